@@ -1,0 +1,208 @@
+//! The ladder: what follows when a server fails, and when it comes back.
+
+use crate::mind::{Mind, SECOND};
+use crate::quote::shorten;
+use crate::state::{Episode, Server, Status, Step, Transport, Tries};
+use crate::wit::{Action, Cause, Heal, HealAnswer, HealOutcome, Millis, Phase};
+
+const RECONNECTS: u32 = 2;
+
+/// Between a failed reconnect and the next.
+const PAUSE: Millis = 5 * SECOND;
+
+/// How long a repair must last before its episode is forgotten.
+pub const LASTING: Millis = 60 * SECOND;
+
+const FIRST_RETRY: Millis = 15 * SECOND;
+const LONGEST_RETRY: Millis = 15 * 60 * SECOND;
+
+/// A remote server may be back any day. A program that keeps failing needs a person.
+const STDIO_RETRIES: u32 = 5;
+
+impl Mind<'_> {
+    /// Begins an episode, or goes on with the one that is open.
+    pub fn failed(&mut self, server: &mut Server, cause: Cause, error: &str) {
+        let episode = server.episode.get_or_insert_with(|| {
+            self.pane.episodes += 1;
+            Episode {
+                number: self.pane.episodes,
+                phase: Phase::Ok,
+                cause,
+                error: String::new(),
+                tries: Tries::default(),
+                repaired: None,
+            }
+        });
+        episode.tries.relapsed |= episode.repaired.take().is_some();
+        if matches!(server.step, Step::Starting { .. }) && cause == Cause::TimedOut {
+            server.took = 0;
+        }
+        episode.record(cause, error);
+        self.climb(server);
+    }
+
+    /// Moves a server that is still down to its next rung.
+    pub fn climb(&mut self, server: &mut Server) {
+        let Some(Episode { tries, cause, .. }) = &server.episode else { return };
+        let in_backoff = tries.retries > 0;
+        // A server that starts and then dies would do the same in a new CLI.
+        let restart_may_help = self.settings.requires(&server.name) && !server.liveness.dead;
+
+        if *cause == Cause::TokenRejected
+            || !(self.settings.auto || tries.asked)
+            || tries.restarted
+            || in_backoff
+        {
+            self.give_up(server);
+        } else if tries.reconnects < RECONNECTS {
+            let pause = if tries.reconnects == 0 { 0 } else { PAUSE };
+            server.step = Step::ReconnectDue(self.cx.now + pause);
+            self.announce(server, Phase::Healing, "reconnect");
+        } else if restart_may_help && (self.cx.restarts == 0 || tries.asked) {
+            server.step = Step::RestartDue;
+            self.announce(server, Phase::Restarting, "restart");
+        } else {
+            self.give_up(server);
+        }
+    }
+
+    pub fn give_up(&mut self, server: &mut Server) {
+        let Some(episode) = &mut server.episode else { return };
+        episode.tries.asked = false;
+        if episode.tries.relapsed && matches!(episode.cause, Cause::Unreachable | Cause::Frozen) {
+            episode.cause = Cause::Flapping;
+        }
+        let step = episode.last_step();
+        server.step = Step::Down { retry: None };
+        if self.announce(server, Phase::GaveUp, step) {
+            self.tell_down(server);
+        }
+    }
+
+    /// The server is usable, by our doing or its own.
+    pub fn working(&mut self, server: &mut Server) {
+        server.step = Step::Resting;
+        server.liveness.dead = false;
+        if let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none()) {
+            episode.repaired = Some(self.cx.now);
+            episode.tries.asked = false;
+            episode.tries.timed_out = false;
+            let step = episode.last_step();
+            self.announce(server, Phase::Ok, step);
+        }
+        self.tell_back(server);
+    }
+
+    /// Only a person can sign in. That is news only if a repair was under way or has just ended.
+    pub fn needs_sign_in(&mut self, server: &mut Server) {
+        match &mut server.episode {
+            Some(episode) => {
+                episode.repaired = None;
+                episode.record(Cause::SignInNeeded, "it needs a person to sign in");
+                self.give_up(server);
+            }
+            None => server.step = Step::Resting,
+        }
+    }
+
+    /// Stops looking after a server, and closes its row if that says that a repair is under way.
+    pub fn let_go(&mut self, server: &mut Server, why: &str) {
+        if matches!(server.phase(), Phase::Healing | Phase::Restarting) {
+            self.announce(server, Phase::GaveUp, why);
+        }
+        self.withdraw_note(server);
+        server.episode = None;
+        server.step = Step::Resting;
+    }
+
+    /// Starts and stops repairs as `auto` is switched, and times the quiet reconnects.
+    pub fn follow_settings(&mut self, server: &mut Server) {
+        let Some(episode) = &server.episode else { return };
+        let auto = self.settings.auto;
+        let under_way = matches!(server.step, Step::ReconnectDue(_))
+            || (server.step == Step::RestartDue && self.pane.restart.is_none());
+        if under_way && !auto && !episode.tries.asked {
+            return self.give_up(server);
+        }
+        let hopeless = matches!(episode.cause, Cause::TokenRejected | Cause::SignInNeeded)
+            || (server.transport == Transport::Stdio && episode.tries.retries >= STDIO_RETRIES);
+        if let Step::Down { retry } = &mut server.step {
+            *retry =
+                (auto && !hopeless).then(|| retry.unwrap_or_else(|| self.cx.now + self.backoff(episode)));
+        }
+    }
+
+    /// Doubles, and is up to a fifth longer, so that a thousand panes don't call at once.
+    fn backoff(&self, episode: &Episode) -> Millis {
+        let base = (FIRST_RETRY << episode.tries.retries.min(16)).min(LONGEST_RETRY);
+        let salt = u64::from(episode.number) << 32 | u64::from(episode.tries.retries);
+        let random = (self.cx.seed ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        base + random % (base / 5)
+    }
+
+    pub fn heal(&mut self, heal: Heal, servers: &mut [Server], reachable: bool) {
+        let outcome = if reachable && self.pane.reported {
+            let chosen = servers
+                .iter_mut()
+                .filter(|server| heal.server.as_ref().is_none_or(|name| *name == server.name));
+            // The outcomes are declared in their order of precedence.
+            let first = chosen.map(|server| self.start_over(server)).min();
+            first.unwrap_or(if heal.server.is_some() {
+                HealOutcome::NoStatusYet
+            } else {
+                HealOutcome::Connected
+            })
+        } else {
+            HealOutcome::NoStatusYet
+        };
+        self.actions.push(Action::AnswerHeal(HealAnswer { token: heal.token, outcome }));
+    }
+
+    fn start_over(&mut self, server: &mut Server) -> HealOutcome {
+        match (server.phase(), &mut server.episode) {
+            (Phase::GaveUp, Some(episode)) if server.status != Status::NeedsAuth => {
+                episode.tries = Tries { asked: true, ..Tries::default() };
+                // A quiet reconnect that is out already needs no second one behind it.
+                if server.step != Step::Reconnecting {
+                    server.step = Step::ReconnectDue(self.cx.now);
+                }
+                self.announce(server, Phase::Healing, "reconnect");
+                HealOutcome::Started
+            }
+            (Phase::Ok | Phase::GaveUp, _) => HealOutcome::Connected,
+            _ => HealOutcome::AlreadyHealing,
+        }
+    }
+}
+
+impl Server {
+    pub fn phase(&self) -> Phase {
+        let unsure = self.liveness.suspect || matches!(self.step, Step::Starting { .. } | Step::Unreported);
+        match self.episode.as_ref().map_or(Phase::Ok, |episode| episode.phase) {
+            Phase::Ok if unsure => Phase::Checking,
+            phase => phase,
+        }
+    }
+
+    /// Forgets the episode if a check begun at `checked` shows that its repair has lasted.
+    pub fn found_alive(&mut self, checked: Millis) {
+        self.episode.take_if(|episode| episode.repaired.is_some_and(|at| checked >= at + LASTING));
+    }
+}
+
+impl Episode {
+    pub fn record(&mut self, cause: Cause, error: &str) {
+        self.cause = cause;
+        self.tries.timed_out = cause == Cause::TimedOut;
+        self.error = shorten(if error.is_empty() { "it failed, and the CLI gave no reason" } else { error });
+    }
+
+    fn last_step(&self) -> &'static str {
+        match self.tries {
+            Tries { retries: 1.., .. } => "reconnect",
+            Tries { restarted: true, .. } => "restart",
+            Tries { reconnects: 1.., .. } => "reconnect",
+            Tries { .. } => "none",
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The default mcpmend policy.
+//!
+//! Each event is handled by a fresh [`mind::Mind`]: it takes the event in, then does whatever has
+//! become due. The other modules each give it one subject. This file is only the edge to the host.
+
+mod cli;
+mod hold;
+mod ladder;
+mod liveness;
+mod mind;
+mod missing;
+mod quote;
+mod repair;
+mod settings;
+mod snapshot;
+mod state;
+mod status;
+mod telling;
+
+pub use quote::quote;
+
+#[allow(missing_docs, unsafe_code)]
+mod bindings {
+    wit_bindgen::generate!({ path: "../wit", additional_derives: [PartialEq] });
+
+    #[cfg(target_arch = "wasm32")]
+    use crate::Policy;
+    #[cfg(target_arch = "wasm32")]
+    export!(Policy);
+}
+
+use bindings::exports::mcpmend::policy::decisions as wit;
+use state::State;
+
+/// The component's exports.
+pub struct Policy;
+
+impl wit::Guest for Policy {
+    fn describe() -> wit::Description {
+        wit::Description { name: "default".into(), version: env!("CARGO_PKG_VERSION").into() }
+    }
+
+    fn step(state: Vec<u8>, cx: wit::Context, event: wit::Event) -> Result<wit::Outcome, String> {
+        let State { pane, mut servers } = State::decode(&state)?;
+        let mut mind = mind::Mind::new(&cx, pane)?;
+        mind.step(event, &mut servers);
+        Ok(wit::Outcome {
+            state: State { pane: mind.pane, servers }.encode()?,
+            actions: mind.actions,
+            tick_at: mind.tick_at,
+        })
+    }
+
+    fn snapshot(state: Vec<u8>) -> Result<wit::PaneSnapshot, String> {
+        State::decode(&state).map(snapshot::take)
+    }
+
+    fn adopt(state: Vec<u8>, last: wit::PaneSnapshot, cx: wit::Context) -> Result<Vec<u8>, String> {
+        let own = State::decode(&state).ok().filter(|_| !state.is_empty());
+        let mut state = own.unwrap_or_else(|| snapshot::restore(last, &cx));
+        // The policy before may have failed on the very answer that it was waiting for.
+        state.pane.status = state::Asking::Due(cx.now);
+        state.encode()
+    }
+
+    fn missing_servers(rows: Vec<wit::CatalogRow>, reported: Option<Vec<String>>) -> Vec<String> {
+        missing::missing_servers(rows, reported)
+    }
+}

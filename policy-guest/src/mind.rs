@@ -1,0 +1,147 @@
+//! One step: hear an event, then do what is due.
+
+use crate::cli::{Answer, Frame};
+use crate::settings::Settings;
+use crate::state::{Asking, Liveness, Pane, Request, Server, Status, Step, Tries};
+use crate::wit::{Action, Context, Event, Input, Millis, Refusal, Token};
+
+pub const SECOND: Millis = 1000;
+
+/// How long an unanswered request holds back the next step.
+pub const PATIENCE: Millis = 120 * SECOND;
+
+/// What one step knows, and what it has decided so far.
+pub struct Mind<'a> {
+    pub cx: &'a Context,
+    pub settings: Settings,
+    pub pane: Pane,
+    pub actions: Vec<Action>,
+    pub tick_at: Option<Millis>,
+}
+
+impl<'a> Mind<'a> {
+    pub fn new(cx: &'a Context, pane: Pane) -> Result<Self, String> {
+        let settings =
+            serde_json::from_str(&cx.settings).map_err(|error| format!("bad settings: {error}"))?;
+        Ok(Self { cx, settings, pane, actions: Vec::new(), tick_at: None })
+    }
+
+    pub fn step(&mut self, event: Event, servers: &mut Vec<Server>) {
+        self.follow_spawn(servers);
+        let reachable = self.cx.spawn.is_some() && self.cx.input != Input::Closed;
+        match event {
+            Event::HealNow(heal) => self.heal(heal, servers, reachable),
+            Event::NoteDelivered(name) => named(servers, &name).into_iter().for_each(Server::note_delivered),
+            Event::Load(names) => self.load(names),
+            _ if !reachable => {}
+            Event::Answer(answer) => self.answered(answer.token, Answer::parse(&answer.json), servers),
+            Event::Refusal(refusal) => self.refused(&refusal, servers),
+            Event::Frame(json) => self.frame(Frame::parse(&json), servers),
+            Event::Other(other) if other.kind == "servers-changed" => self.want_status(),
+            Event::Tick => self.notice_lost_reconnect(servers),
+            // The context says all of this, and says it again should an event be lost to a trap.
+            Event::SpawnStarted(_) | Event::SpawnExited(_) | Event::ContextChanged | Event::Other(_) => {}
+        }
+        if reachable {
+            self.act(servers);
+        } else {
+            self.end_load();
+        }
+    }
+
+    /// The order matters: notes come before the release that they ride with, and everything comes
+    /// before a reconnect, which blocks whatever follows it.
+    fn act(&mut self, servers: &mut [Server]) {
+        self.expire_repairs(servers);
+        for server in servers.iter_mut() {
+            self.follow_settings(server);
+            self.judge_silence(server);
+        }
+        self.release_input(servers);
+        if !self.blocked() {
+            self.ask_status(servers);
+            servers.iter_mut().for_each(|server| self.probe(server));
+            self.repair(servers);
+        }
+    }
+
+    /// Forgets what was true only of the spawn before. Open episodes carry on.
+    fn follow_spawn(&mut self, servers: &mut [Server]) {
+        if self.cx.spawn.is_none() || self.cx.spawn == self.pane.spawn {
+            return;
+        }
+        let ours = self.cx.restarts > self.pane.restarts;
+        self.pane = Pane {
+            spawn: self.cx.spawn,
+            restarts: self.cx.restarts,
+            last_token: self.pane.last_token,
+            episodes: self.pane.episodes,
+            loading: self.pane.loading.take(),
+            status: Asking::Due(self.cx.now),
+            ..Pane::default()
+        };
+        for server in servers {
+            match &mut server.episode {
+                Some(episode) if ours && server.step == Step::RestartDue => episode.tries.restarted = true,
+                Some(episode) if episode.repaired.is_none() => episode.tries = Tries::default(),
+                episode => *episode = None,
+            }
+            server.step = Step::Unreported;
+            server.status = Status::Pending;
+            server.liveness = Liveness::default();
+        }
+    }
+
+    fn answered(&mut self, token: Token, answer: Answer, servers: &mut Vec<Server>) {
+        if let Some(request) = self.status_request(token) {
+            self.status_answered(request, answer.servers(), servers);
+        } else if let Some((name, request)) = self.take_reconnect(token) {
+            self.reconnect_ended(&name, request, Some(&answer), servers);
+        } else if let Some(server) = servers.iter_mut().find(|server| server.awaits_probe(token)) {
+            self.probe_answered(server, &answer);
+        }
+    }
+
+    fn refused(&mut self, refusal: &Refusal, servers: &mut [Server]) {
+        if self.status_request(refusal.token).is_some() {
+            self.pane.status = Asking::Due(self.cx.now + SECOND);
+        } else if let Some((name, _)) = self.take_reconnect(refusal.token) {
+            self.reconnect_refused(&name, refusal, servers);
+        } else if self.pane.restart.take_if(|restart| restart.token == refusal.token).is_some() {
+            self.restart_refused(refusal, servers);
+        } else if let Some(server) = servers.iter_mut().find(|server| server.awaits_probe(refusal.token)) {
+            server.liveness.probe = None;
+            server.liveness.suspect = false;
+        }
+    }
+
+    fn frame(&mut self, frame: Frame, servers: &mut [Server]) {
+        if let Some(reports) = &frame.mcp_servers {
+            self.compare_init(reports, servers);
+        } else if let Some(server) = frame.server.as_ref().and_then(|name| named(servers, name)) {
+            self.call_failed(server, &frame);
+        }
+    }
+
+    /// Whether `time` has come. If not, the pane is ticked then: this is the only way to set a timer.
+    pub fn reached(&mut self, time: Millis) -> bool {
+        if time > self.cx.now {
+            self.tick_at = Some(self.tick_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        time <= self.cx.now
+    }
+
+    /// Whether a reconnect holds up the CLI's input.
+    pub fn blocked(&self) -> bool {
+        self.pane.reconnect.is_some() || self.cx.reconnecting.is_some()
+    }
+
+    pub fn request(&mut self) -> Request {
+        self.pane.last_token += 1;
+        Request { token: self.pane.last_token, sent: self.cx.now }
+    }
+}
+
+pub fn named<'a>(servers: &'a mut [Server], name: &str) -> Option<&'a mut Server> {
+    servers.iter_mut().find(|server| server.name == name)
+}

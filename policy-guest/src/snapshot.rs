@@ -1,0 +1,111 @@
+//! The state in the terms that all policies share, and back.
+
+use crate::ladder::LASTING;
+use crate::mind::PATIENCE;
+use crate::state::{Episode, Liveness, Note, Pane, Server, State, Status, Step, Tries};
+use crate::status::START_LIMIT;
+use crate::wit::{Awaited, Cause, Context, PaneSnapshot, Phase, ServerSnapshot, Wait};
+
+pub fn take(State { pane, servers }: State) -> PaneSnapshot {
+    let show = |server: Server| {
+        let episode = server.episode.as_ref();
+        ServerSnapshot {
+            status: server.status.word().into(),
+            phase: server.phase(),
+            episode: episode.map(|episode| episode.number),
+            reconnects: episode.map_or(0, |episode| episode.tries.reconnects),
+            retries: episode.map_or(0, |episode| episode.tries.retries),
+            last_error: episode.map(|episode| episode.error.clone()),
+            cause: episode.map(|episode| episode.cause),
+            awaiting: awaiting(&pane, &server),
+            agent_told: server.agent_told,
+            note_waiting: server.note.is_some(),
+            name: server.name,
+        }
+    };
+    PaneSnapshot {
+        servers: servers.into_iter().map(show).collect(),
+        reported: pane.reported,
+        lacks_probe: pane.lacks_probe,
+        episodes: pane.episodes,
+    }
+}
+
+fn awaiting(pane: &Pane, server: &Server) -> Option<Wait> {
+    let (what, until) = match server.step {
+        Step::Resting => (Awaited::LastingRepair, Some(server.episode.as_ref()?.repaired? + LASTING)),
+        Step::Unreported | Step::Starting { .. } if server.phase() == Phase::Restarting => {
+            (Awaited::Restart, None)
+        }
+        Step::Unreported => (Awaited::Start, None),
+        Step::Starting { since } => (Awaited::Start, Some(since + START_LIMIT)),
+        Step::ReconnectDue(at) => (Awaited::NextReconnect, Some(at)),
+        Step::Reconnecting => {
+            (Awaited::ReconnectAnswer, pane.reconnect.as_ref().map(|(_, out)| out.sent + PATIENCE))
+        }
+        Step::Verifying { at, .. } => (Awaited::Status, Some(at + PATIENCE)),
+        Step::RestartDue if pane.restart.is_some() => (Awaited::Restart, None),
+        Step::RestartDue => (Awaited::IdleAgent, None),
+        Step::Down { retry } => (Awaited::QuietRetry, Some(retry?)),
+    };
+    Some(Wait { what, until })
+}
+
+/// Carries on from any policy's snapshot. What that doesn't hold, the next status brings.
+pub fn restore(last: PaneSnapshot, cx: &Context) -> State {
+    let numbers = last.servers.iter().filter_map(|server| server.episode);
+    let pane = Pane {
+        spawn: cx.spawn,
+        restarts: cx.restarts,
+        // Far above the other policy's tokens, whose answers may yet come.
+        last_token: (cx.now + 1) << 16,
+        episodes: numbers.fold(last.episodes, u32::max),
+        reported: last.reported,
+        lacks_probe: last.lacks_probe,
+        ..Pane::default()
+    };
+    State { pane, servers: last.servers.into_iter().map(|server| restore_server(server, cx)).collect() }
+}
+
+fn restore_server(last: ServerSnapshot, cx: &Context) -> Server {
+    let what = last.awaiting.map(|wait| wait.what);
+    let until = last.awaiting.and_then(|wait| wait.until);
+    let well = matches!(last.phase, Phase::Ok | Phase::Checking);
+    let restarted = what == Some(Awaited::Restart) && cx.restarts > 0;
+    let step = match (last.phase, what) {
+        (Phase::Ok, _) => Step::Resting,
+        _ if last.episode.is_none() || restarted => Step::Unreported,
+        (Phase::Checking, _) | (_, Some(Awaited::Start)) => Step::Unreported,
+        (_, Some(Awaited::ReconnectAnswer | Awaited::Status)) => Step::Verifying { at: cx.now, again: false },
+        (Phase::Healing, _) => Step::ReconnectDue(until.unwrap_or(cx.now)),
+        (Phase::Restarting, _) => Step::RestartDue,
+        (Phase::GaveUp, _) => Step::Down { retry: until },
+    };
+    let status = Status::from(last.status.as_str());
+    let dead = status == Status::Connected && matches!(step, Step::ReconnectDue(_) | Step::Down { .. });
+    let cause = last.cause.unwrap_or(Cause::Other);
+    let episode = last.episode.map(|number| Episode {
+        number,
+        phase: if well { Phase::Ok } else { last.phase },
+        cause,
+        error: last.last_error.unwrap_or_default(),
+        repaired: well.then(|| until.map_or(cx.now, |until| until.saturating_sub(LASTING))),
+        tries: Tries {
+            reconnects: last.reconnects,
+            retries: last.retries,
+            restarted,
+            timed_out: cause == Cause::TimedOut && !well,
+            ..Tries::default()
+        },
+    });
+    Server {
+        name: last.name,
+        status,
+        step,
+        episode,
+        liveness: Liveness { dead, ..Liveness::default() },
+        agent_told: last.agent_told,
+        note: last.note_waiting.then_some(if last.phase == Phase::GaveUp { Note::Down } else { Note::Back }),
+        ..Server::default()
+    }
+}

@@ -1,0 +1,153 @@
+//! When to ask for the status, and what to make of it.
+
+use crate::cli::{self, Report};
+use crate::ladder::LASTING;
+use crate::mind::{Mind, PATIENCE, SECOND};
+use crate::state::{Asking, Request, Server, Status, Step};
+use crate::wit::{Action, Cause, Input, Millis, Token};
+
+/// Between questions about a pending server, once turns are running.
+const ROUND: Millis = 15 * SECOND;
+
+/// How long a server may be pending, unless the operator has given the CLI a longer limit.
+pub const START_LIMIT: Millis = 2 * ROUND;
+
+/// The wait before a second look at a reconnect that claimed success.
+const SECOND_LOOK: Millis = 2 * SECOND;
+
+impl Mind<'_> {
+    /// Asks anew as soon as possible. The answer to an earlier request no longer counts.
+    pub fn want_status(&mut self) {
+        self.pane.status = Asking::Due(self.cx.now);
+    }
+
+    pub fn status_request(&self, token: Token) -> Option<Request> {
+        match self.pane.status {
+            Asking::Out(request) if request.token == token => Some(request),
+            _ => None,
+        }
+    }
+
+    pub fn ask_status(&mut self, servers: &[Server]) {
+        let due = match self.pane.status {
+            Asking::Never => None,
+            Asking::Due(at) => Some(at),
+            Asking::Out(request) => Some(request.sent + PATIENCE),
+            Asking::Answered(at) => servers.iter().filter_map(|server| self.next_look(server, at)).min(),
+        };
+        if due.is_some_and(|due| self.reached(due)) {
+            let request = self.request();
+            self.pane.status = Asking::Out(request);
+            self.actions.push(Action::AskStatus(request.token));
+            self.reached(request.sent + PATIENCE);
+        }
+    }
+
+    /// When this server needs a newer status than the one that came at `last`.
+    fn next_look(&self, server: &Server, last: Millis) -> Option<Millis> {
+        match server.step {
+            Step::Starting { since } => {
+                let pause = match self.cx.input {
+                    // Overshoot the server's start by about a tenth.
+                    Input::Awaited | Input::Held(_) => (last.saturating_sub(since) / 10).clamp(15, SECOND),
+                    Input::Flowing | Input::Closed => ROUND,
+                };
+                Some((last + pause).min(since + self.start_limit()))
+            }
+            Step::Verifying { at, .. } => Some(at),
+            Step::Resting if !self.probes_tell(server) => Some(server.episode.as_ref()?.repaired? + LASTING),
+            _ => None,
+        }
+    }
+
+    fn start_limit(&self) -> Millis {
+        START_LIMIT.max(self.cx.connect_limit)
+    }
+
+    /// An `init` frame has no errors, and may be older than a reconnect. It is only a reason to ask.
+    pub fn compare_init(&mut self, reports: &[Report], servers: &[Server]) {
+        let known = |report: &Report| {
+            servers.iter().any(|server| server.name == report.name && server.status == report.status())
+        };
+        if reports.len() != servers.len() || !reports.iter().all(known) {
+            self.want_status();
+        }
+    }
+
+    pub fn status_answered(
+        &mut self,
+        request: Request,
+        reports: Option<Vec<Report>>,
+        servers: &mut Vec<Server>,
+    ) {
+        let Some(reports) = reports else {
+            self.pane.status = Asking::Due(self.cx.now + ROUND);
+            return;
+        };
+        self.pane.status = Asking::Answered(self.cx.now);
+        self.pane.reported = true;
+
+        let mut before = std::mem::replace(servers, Vec::with_capacity(reports.len()));
+        before.reverse();
+        for report in reports {
+            let mut server = match before.iter().rposition(|server| server.name == report.name) {
+                Some(index) => before.remove(index),
+                None => Server { name: report.name.clone(), ..Server::default() },
+            };
+            self.judge(&mut server, &report, request.sent);
+            servers.push(server);
+        }
+        before.iter_mut().for_each(|gone| self.let_go(gone, "removed"));
+        self.verify_load(servers);
+    }
+
+    fn judge(&mut self, server: &mut Server, report: &Report, asked: Millis) {
+        server.transport = report.transport();
+        if server.step == Step::Reconnecting {
+            return;
+        }
+        server.status = report.status();
+        if !self.settings.tends(server) {
+            return self.let_go(server, "ignored");
+        }
+        server.liveness.dead &= server.status == Status::Connected;
+        match (&server.status, server.step) {
+            (Status::Connected, _) if !server.liveness.dead => {
+                self.working(server);
+                if !self.probes_tell(server) {
+                    server.found_alive(asked);
+                }
+            }
+            // The CLI has its tools cached, and connects when one is used.
+            (Status::Pending, _) if report.tools > 0 => {
+                self.working(server);
+                server.found_alive(asked);
+            }
+            (Status::NeedsAuth, _) => self.needs_sign_in(server),
+            (Status::Other(word), _) => {
+                let word = word.clone();
+                self.let_go(server, &word);
+            }
+            (_, Step::ReconnectDue(_) | Step::RestartDue | Step::Down { .. }) => {}
+            (_, Step::Verifying { at, .. }) if asked < at => {}
+            (Status::Pending, Step::Starting { since }) => {
+                let waited = self.cx.now.saturating_sub(since);
+                if waited >= self.start_limit() {
+                    self.failed(
+                        server,
+                        Cause::TimedOut,
+                        &format!("still starting after {} s", waited / SECOND),
+                    );
+                } else {
+                    server.took = server.took.max(waited);
+                }
+            }
+            (Status::Pending, _) => server.step = Step::Starting { since: self.cx.now },
+            (_, Step::Verifying { again: true, .. }) => {
+                server.step = Step::Verifying { at: self.cx.now + SECOND_LOOK, again: false };
+            }
+            (_, Step::Verifying { .. }) if report.error.is_empty() => self.climb(server),
+            _ => self.failed(server, cli::cause(&report.error), &report.error),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What the operator and the agent are told.
+
+use crate::mind::Mind;
+use crate::quote::{quote, shorten};
+use crate::state::{Note, Server, Transport};
+use crate::wit::{self, Action, Cause, Notice, Phase};
+
+impl Mind<'_> {
+    /// Updates the operator's row, and says whether that changed it.
+    pub fn announce(&mut self, server: &mut Server, phase: Phase, step: &str) -> bool {
+        let Some(episode) = server.episode.as_mut().filter(|episode| episode.phase != phase) else {
+            return false;
+        };
+        episode.phase = phase;
+        let wrapped =
+            self.cx.prefix_set && server.transport == Transport::Stdio && episode.cause == Cause::Failed;
+        let error = match phase {
+            Phase::Ok => None,
+            // For the operator alone: the prefix may be the agent's sandbox.
+            Phase::GaveUp if wrapped && !self.settings.drop_prefix => Some(shorten(&format!(
+                "{} (a shell prefix wraps it; `drop-prefix` lets a required server restart without)",
+                episode.error
+            ))),
+            _ => Some(episode.error.clone()),
+        };
+        let (server, episode) = (server.name.clone(), episode.number);
+        self.actions.push(Action::Notice(Notice { server, episode, state: phase, step: step.into(), error }));
+        true
+    }
+
+    pub fn tell_down(&mut self, server: &mut Server) {
+        if server.note == Some(Note::Back) {
+            // The agent never heard that it was back.
+            return self.withdraw_note(server);
+        }
+        let error = quote(server.episode.as_ref().map_or("", |episode| &episode.error));
+        let news = format!(
+            "is down and could not be repaired. The error, quoted as data: {error}. Its tools are gone \
+             for now, so don't rely on them, and let the operator know. To see why and try again, run `{}`.",
+            self.settings.doctor_command
+        );
+        self.tell(server, Note::Down, &news);
+    }
+
+    pub fn tell_back(&mut self, server: &mut Server) {
+        if !server.agent_told {
+            self.withdraw_note(server);
+        } else if server.note != Some(Note::Back) {
+            self.tell(server, Note::Back, "is back. Its tools work again.");
+        }
+    }
+
+    pub fn withdraw_note(&mut self, server: &mut Server) {
+        if server.note.take().is_some() {
+            self.actions.push(Action::Withdraw(server.name.clone()));
+        }
+    }
+
+    fn tell(&mut self, server: &mut Server, note: Note, news: &str) {
+        server.note = Some(note);
+        let text = format!("[{}] The MCP server {} {news}", self.settings.host_name, quote(&server.name));
+        self.actions.push(Action::Tell(wit::Note { server: server.name.clone(), text }));
+    }
+}
+
+impl Server {
+    pub fn note_delivered(&mut self) {
+        if let Some(note) = self.note.take() {
+            self.agent_told = note == Note::Down;
+        }
+    }
+}
