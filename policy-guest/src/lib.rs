@@ -30,7 +30,7 @@ mod bindings {
 }
 
 use bindings::exports::mcpmend::policy::decisions as wit;
-use state::State;
+use state::{Asking, State};
 
 /// The component's exports.
 pub struct Policy;
@@ -59,7 +59,9 @@ impl wit::Guest for Policy {
         let own = State::decode(&state).ok().filter(|_| !state.is_empty());
         let mut state = own.unwrap_or_else(|| snapshot::restore(last, &cx));
         // The policy before may have failed on the very answer that it was waiting for.
-        state.pane.status = state::Asking::Due(cx.now);
+        if let Asking::Never | Asking::Out(_) = state.pane.status {
+            state.pane.status = Asking::Due(cx.now);
+        }
         state.encode()
     }
 

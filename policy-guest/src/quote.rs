@@ -27,11 +27,7 @@ pub fn quote(text: &str) -> String {
             '"' | '`' => kept.push('\''),
             '\\' => kept.push('/'),
             '–' | '—' => kept.push('-'),
-            _ if c.is_whitespace() => {
-                if !kept.is_empty() && !kept.ends_with(' ') {
-                    kept.push(' ');
-                }
-            }
+            _ if c.is_whitespace() && !kept.is_empty() && !kept.ends_with(' ') => kept.push(' '),
             _ if c.is_ascii_graphic() || c == '…' || (c.is_alphanumeric() && !poses_as_letter(c)) => {
                 kept.push(c)
             }

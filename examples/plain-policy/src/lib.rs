@@ -1,0 +1,165 @@
+//! The plain ladder: when a turn's `init` frame shows a failed server, reconnect it twice, then say so.
+//!
+//! It looks after one server, holds nothing back and never probes. It uses nothing of mcpmend's but `wit/`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+wit_bindgen::generate!({ path: "../../wit" });
+use exports::mcpmend::policy::decisions::*;
+
+#[cfg(target_arch = "wasm32")]
+export!(Plain);
+
+const PAUSE: Millis = 5000;
+
+pub struct Plain;
+
+/// The state, kept as JSON.
+#[derive(Default, Serialize, Deserialize)]
+struct Ladder {
+    server: Option<String>,
+    episodes: u32,
+    reconnects: u32,
+    gave_up: bool,
+    next_reconnect: Option<Millis>,
+}
+
+/// With one request out at a time, a token need only say which kind it was.
+const RECONNECT: Token = 1;
+const STATUS: Token = 2;
+
+impl Guest for Plain {
+    fn describe() -> Description {
+        Description { name: "plain".into(), version: "1".into() }
+    }
+
+    fn step(state: State, context: Context, event: Event) -> Result<Outcome, String> {
+        let mut ladder = Ladder::read(&state);
+        let mut actions = Vec::new();
+        if let Input::Held(_) = context.input {
+            actions.push(Action::ReleaseInput);
+        }
+        match event {
+            Event::Frame(frame) if ladder.server.is_none() && parse(&context.settings)["auto"] == true => {
+                if let Some(server) = with_status(&parse(&frame)["mcp_servers"], "failed").next() {
+                    ladder.begin(server, context.now, &mut actions);
+                }
+            }
+            Event::Answer(Answer { token: RECONNECT, .. })
+            | Event::Refusal(Refusal { token: RECONNECT, .. }) => {
+                actions.push(Action::AskStatus(STATUS));
+            }
+            Event::Answer(Answer { token: STATUS, json }) => {
+                ladder.judge(&parse(&json), context.now, &mut actions)
+            }
+            _ => {}
+        }
+        if let (Some(server), Some(_)) =
+            (&ladder.server, ladder.next_reconnect.take_if(|at| *at <= context.now))
+        {
+            ladder.reconnects += 1;
+            actions.push(Action::Reconnect(Reconnect {
+                token: RECONNECT,
+                server: server.clone(),
+                limit: None,
+            }));
+        }
+        Ok(Outcome { tick_at: ladder.next_reconnect, state: ladder.write()?, actions })
+    }
+
+    fn snapshot(state: State) -> Result<PaneSnapshot, String> {
+        let ladder = Ladder::read(&state);
+        let server = ladder.server.map(|name| ServerSnapshot {
+            name,
+            status: "failed".into(),
+            phase: if ladder.gave_up { Phase::GaveUp } else { Phase::Healing },
+            episode: Some(ladder.episodes),
+            reconnects: ladder.reconnects,
+            retries: 0,
+            last_error: None,
+            cause: Some(Cause::Failed),
+            awaiting: ladder.next_reconnect.map(|at| Wait { what: Awaited::NextReconnect, until: Some(at) }),
+            agent_told: false,
+            note_waiting: false,
+        });
+        let servers = server.into_iter().collect();
+        Ok(PaneSnapshot { reported: true, lacks_probe: false, episodes: ladder.episodes, servers })
+    }
+
+    /// The snapshot says all that this policy needs, whoever wrote the state.
+    fn adopt(_: State, last: PaneSnapshot, context: Context) -> Result<State, String> {
+        let mut ladder = Ladder { episodes: last.episodes, ..Ladder::default() };
+        if let Some(server) = last.servers.into_iter().find(|server| server.phase == Phase::Healing) {
+            let due = server
+                .awaiting
+                .filter(|wait| wait.what == Awaited::NextReconnect)
+                .and_then(|wait| wait.until);
+            ladder.next_reconnect = due.or(Some(context.now + PAUSE));
+            (ladder.server, ladder.reconnects) = (Some(server.name), server.reconnects);
+        }
+        ladder.write()
+    }
+
+    fn missing_servers(rows: Vec<CatalogRow>, reported: Option<Vec<String>>) -> Vec<String> {
+        let is_missing = |row: &CatalogRow| reported.as_ref().is_some_and(|names| !names.contains(&row.name));
+        rows.into_iter()
+            .filter(|row| !row.private && !row.skipped && is_missing(row))
+            .map(|row| row.name)
+            .collect()
+    }
+}
+
+impl Ladder {
+    fn read(state: &[u8]) -> Self {
+        serde_json::from_slice(state).unwrap_or_default()
+    }
+
+    fn write(&self) -> Result<State, String> {
+        serde_json::to_vec(self).map_err(|error| error.to_string())
+    }
+
+    fn begin(&mut self, server: &str, now: Millis, actions: &mut Vec<Action>) {
+        *self = Self {
+            server: Some(server.into()),
+            episodes: self.episodes + 1,
+            next_reconnect: Some(now),
+            ..Self::default()
+        };
+        actions.extend(self.notice(Phase::Healing));
+    }
+
+    fn judge(&mut self, status: &Value, now: Millis, actions: &mut Vec<Action>) {
+        if with_status(&status["response"]["mcpServers"], "connected")
+            .any(|name| self.server.as_deref() == Some(name))
+        {
+            actions.extend(self.notice(Phase::Ok));
+            self.server = None;
+        } else if self.reconnects < 2 {
+            self.next_reconnect = Some(now + PAUSE);
+        } else {
+            self.gave_up = true;
+            actions.extend(self.notice(Phase::GaveUp));
+        }
+    }
+
+    fn notice(&self, state: Phase) -> Option<Action> {
+        let server = self.server.clone()?;
+        Some(Action::Notice(Notice {
+            server,
+            episode: self.episodes,
+            state,
+            step: "reconnect".into(),
+            error: None,
+        }))
+    }
+}
+
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+fn with_status<'a>(servers: &'a Value, status: &'a str) -> impl Iterator<Item = &'a str> {
+    let matching = servers.as_array().into_iter().flatten().filter(move |server| server["status"] == status);
+    matching.filter_map(|server| server["name"].as_str())
+}

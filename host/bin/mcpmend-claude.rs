@@ -1,0 +1,37 @@
+//! Stands in for the `claude` command, and supervises it.
+
+mod shared;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use mcpmend::supervisor::unix::{self, OwnStdio};
+use mcpmend::{Exit, Invocation};
+use shared::{Agent, Config};
+
+fn main() -> ExitCode {
+    shared::main(async {
+        let config = Config::load()?;
+        let cli = config.claude(std::env::args_os().skip(1))?;
+        if !cli.speaks_stream_json() {
+            return step_aside(&cli);
+        }
+        let mut agent = Agent::open(&config)?;
+        let exit = relay(&mut agent, cli).await;
+        agent.close().await;
+        Ok(shared::end_as(exit?))
+    })
+}
+
+async fn relay(agent: &mut Agent, cli: Invocation) -> Result<Exit> {
+    let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
+    Ok(agent.pane.run(cli, &mut stdio.input, &mut stdio.output).await?)
+}
+
+/// Without stream-json both ways there are no pipes to sit on.
+fn step_aside(cli: &Invocation) -> Result<ExitCode> {
+    if cli.has_flag("-p") || cli.has_flag("--print") {
+        shared::say("`-p` without stream-json both ways runs unsupervised; use `mcpmend run PROMPT` instead");
+    }
+    Err(unix::exec(cli.command())).with_context(|| format!("can't start {}", cli.program.display()))
+}

@@ -1,0 +1,150 @@
+//! What can be typed.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+/// Keeps the MCP servers of Claude Code agents working.
+///
+/// To supervise an agent, run `mcpmend-claude` in place of `claude`.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  mcpmend check                      Do this project's servers start? If not, why?
+  mcpmend run \"Fix the build\"        One supervised prompt, for CI and cron
+  mcpmend status --watch             Every running agent, trouble first
+  mcpmend doctor --heal              Try again for a server that was given up on
+
+Exit codes: 0 all is well, 1 a server or a policy is not, 2 the command could not do its job.
+Settings: ~/.config/mcpmend/config.toml, or variables such as MCPMEND_REQUIRED=db,search."
+)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the report as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start the CLI here with no model call, let the repairs run, and say what is wrong
+    #[command(after_help = "Examples:\n  mcpmend check\n  mcpmend check --json -- --mcp-config servers.json")]
+    Check {
+        /// Passed to the CLI
+        #[arg(last = true)]
+        claude_args: Vec<OsString>,
+    },
+    /// Run one prompt, supervised, and print the result
+    #[command(after_help = "\
+Examples:
+  mcpmend run \"List the open bugs\" -- --allowedTools mcp__tracker
+  MCPMEND_REQUIRED=db MCPMEND_STRICT=true mcpmend run < prompt.txt
+
+It exits as the CLI does, or with 3 if `strict` stops it.")]
+    Run {
+        /// Read from stdin if it is left out
+        prompt: Option<String>,
+        /// Passed to the CLI
+        #[arg(last = true)]
+        claude_args: Vec<OsString>,
+    },
+    /// List your running agents and their servers; exit 1 while any server is down
+    #[command(
+        after_help = "Examples:\n  mcpmend status --watch\n  mcpmend status --json | jq '.panes[].counters'"
+    )]
+    Status {
+        /// Keep the list up to date
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Show one running agent in depth, and repair it
+    #[command(after_help = "Examples:\n  mcpmend doctor 4711\n  mcpmend doctor --server db --heal")]
+    Doctor(Doctor),
+    /// Lay a catalog over a project's .mcp.json, and have its running agents load what they miss
+    #[command(
+        after_help = "Examples:\n  mcpmend sync --catalog servers.json --dry-run\n  mcpmend sync --catalog servers.json --agent reviewer /work/project"
+    )]
+    Sync(Sync),
+    /// Show, check, swap or replay the policy that decides on repairs
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  mcpmend policy swap my_policy.wasm\n  mcpmend policy replay JOURNAL --policy my_policy.wasm"
+    )]
+    Policy(Policy),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(mcpmend completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Doctor {
+    /// As `status` lists it [default: the agent that this runs in, or else the only one]
+    pub pane: Option<String>,
+    /// Only this server
+    #[arg(long, value_name = "NAME")]
+    pub server: Option<String>,
+    /// Start the repairs over, and wait for their outcome
+    #[arg(long)]
+    pub heal: bool,
+    /// Let the repair start configs that have changed since the agent started. Read them first
+    #[arg(long, requires = "heal")]
+    pub accept_changes: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Sync {
+    /// A {"servers":[…]} catalog, or an ordinary {"mcpServers":{…}} file
+    #[arg(long, value_name = "FILE")]
+    pub catalog: PathBuf,
+    /// Also take the rows that are private or bound to this agent
+    #[arg(long, value_name = "ID")]
+    pub agent: Option<String>,
+    /// Of the global rows, take only those marked in_containers
+    #[arg(long)]
+    pub container: bool,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The project's folder
+    #[arg(default_value = ".")]
+    pub dir: PathBuf,
+}
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// Show the installed policy, and what the running agents use
+    Show,
+    /// Write the installed policy to a file
+    Export {
+        /// Where to write it
+        file: PathBuf,
+    },
+    /// Put a policy through the safety scenarios
+    Check {
+        /// A component, or the module that `cargo build` makes
+        file: PathBuf,
+    },
+    /// Check a policy, install it, and have every running agent take it
+    Swap {
+        /// A component, or the module that `cargo build` makes
+        file: PathBuf,
+    },
+    /// Go back to the policy before the last swap, or else to the built-in one
+    Rollback,
+    /// Run a pane's journal again, and print its timeline
+    Replay {
+        /// `doctor` shows where it is
+        journal: PathBuf,
+        /// Show the first place where this policy would have acted differently
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
+    },
+}

@@ -1,0 +1,160 @@
+//! `mcpmend doctor`: one pane in depth.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use mcpmend::status::{Attempt, Awaited, ServerStatus};
+use mcpmend::supervisor::PANE_VARIABLE;
+use mcpmend::supervisor::control::Peer;
+use mcpmend::{HealOutcome, PaneStatus};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::args::Doctor;
+use crate::output::{FAINT, Output, STRONG, indented, paint, plain, span, spinner};
+use crate::shared::suggestion;
+use crate::{peers, report};
+
+/// How long `--heal` waits for the ladder. An agent's shell command is cut off after two minutes.
+const HEAL_WAIT: Duration = Duration::from_secs(75);
+
+pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
+    let own = std::env::var(PANE_VARIABLE).ok().filter(|id| !id.is_empty());
+    ensure!(
+        !args.accept_changes || own.is_none(),
+        "`--accept-changes` is for a person to give; run it outside the agent"
+    );
+    let (peer, mut pane) = find(args.pane.or(own)).await?;
+    let (id, server) = (pane.id.clone(), args.server.as_deref());
+
+    let mut problems = peer.diagnose(&id).await?;
+    let names = pane
+        .servers
+        .iter()
+        .map(|server| &*server.name)
+        .chain(problems.iter().filter_map(|problem| problem.server.as_deref()));
+    if let Some(name) = server.filter(|name| pane.reported && !names.clone().any(|known| known == *name)) {
+        let help = suggestion(name, names).unwrap_or_else(|| "leave out `--server` to see them all".into());
+        bail!("the pane {id} has no server `{name}`; {help}");
+    }
+
+    let heal = if args.heal { Some(peer.heal(&id, server, args.accept_changes).await?) } else { None };
+    if heal == Some(HealOutcome::Started) {
+        pane = wait_for_ladder(&peer, &id, server).await?;
+        problems = peer.diagnose(&id).await?;
+    }
+    if let Some(name) = server {
+        pane.servers.retain(|server| server.name == name);
+        pane.tried.retain(|attempt| attempt.server.as_ref().is_none_or(|server| server == name));
+        problems.retain(|problem| problem.server.as_ref().is_none_or(|server| server == name));
+    }
+    let json = json!({ "pane": pane, "problems": problems, "heal": heal });
+    output.report(problems.is_empty(), &json, || describe(&pane, heal) + &report::problems(&problems))
+}
+
+async fn find(id: Option<String>) -> Result<(Peer, PaneStatus)> {
+    let peers::Census { panes, unreachable } = peers::census().await?;
+    let (mut chosen, others): (Vec<_>, Vec<_>) =
+        panes.into_iter().partition(|(_, pane)| id.as_ref().is_none_or(|id| *id == pane.id));
+    let help = || unreachable.first().cloned().unwrap_or_else(|| "`mcpmend status` lists them".into());
+    match (chosen.pop(), chosen.len(), &id) {
+        (Some(only), 0, _) => Ok(only),
+        (Some(_), others, None) => {
+            Err(anyhow!("{} agents are running; name one that `mcpmend status` lists", others + 1))
+        }
+        (Some(_), _, Some(id)) => {
+            Err(anyhow!("several processes have a pane {id}; give each embedder its own ids"))
+        }
+        (None, _, Some(id)) => {
+            let help = suggestion(id, others.iter().map(|(_, pane)| &*pane.id))
+                .filter(|_| unreachable.is_empty())
+                .unwrap_or_else(help);
+            Err(anyhow!("no running pane has the id {id}; {help}"))
+        }
+        (None, _, None) if unreachable.is_empty() => Err(anyhow!(
+            "no agent is running under mcpmend; `mcpmend check` examines this project without one"
+        )),
+        (None, _, None) => Err(anyhow!(help())),
+    }
+}
+
+async fn wait_for_ladder(peer: &Peer, id: &str, chosen: Option<&str>) -> Result<PaneStatus> {
+    let (spinner, began) = (spinner(), Instant::now());
+    // An agent that runs the doctor is not idle until the doctor ends.
+    let is_busy = |server: &ServerStatus| {
+        let needs_idle = server.awaiting.is_some_and(|wait| wait.what == Awaited::IdleAgent);
+        chosen.is_none_or(|name| name == server.name) && !server.is_settled() && !needs_idle
+    };
+    loop {
+        let pane = peer.pane(id).await?;
+        if (pane.reported && !pane.servers.iter().any(is_busy)) || began.elapsed() > HEAL_WAIT {
+            return Ok(pane);
+        }
+        spinner.set_message(report::progress(&pane));
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
+    let lacks = pane.cli_lacks.iter().map(|what| match &**what {
+        "probe" => {
+            "It has no probe: a dead server is found only when a call fails, and a frozen one not at all."
+        }
+        "state_frames" => "It does not say when it is idle, so it is not restarted after a turn.",
+        other => other,
+    });
+    let process = pane.pid.map_or_else(String::new, |pid| format!(", process {pid}"));
+    let facts = [
+        ("Pane", Some(pane.id.clone())),
+        ("Folder", Some(pane.cwd.display().to_string())),
+        ("Policy", Some(pane.policy.to_string())),
+        ("Journal", pane.journal.as_ref().map(|path| path.display().to_string())),
+        ("CLI", Some(format!("{}{process}", pane.cli_version.as_deref().unwrap_or("version unknown")))),
+    ];
+    let fact = |(label, value): (&str, Option<String>)| {
+        Some(format!("{}{}{}\n", paint(FAINT, label), " ".repeat(9 - label.len()), plain(value?)))
+    };
+    let head: String = facts.into_iter().filter_map(fact).chain(lacks.map(indented)).collect();
+
+    let next = pane
+        .servers
+        .iter()
+        .filter_map(|server| Some(format!("{}: {}", server.name, report::next_step(server)?)));
+    let calls = pane.long_calls.iter().map(|call| {
+        format!(
+            "{}: running for {}. It is never cut; interrupt the agent if it is stuck.",
+            call.server,
+            span(call.seconds)
+        )
+    });
+    let heal = heal.map(|outcome| match outcome {
+        HealOutcome::Started => "The repairs were started over.",
+        HealOutcome::AlreadyHealing => "Not started: a repair or a start is under way already.",
+        HealOutcome::NoStatusYet => "Not started: the CLI has not reported its servers yet.",
+        _ => "Not started: there is nothing that a reconnect could repair.",
+    });
+    [
+        head + "\n" + &report::servers(pane),
+        section("Heal", heal.map(String::from)),
+        section("Tried", pane.tried.iter().map(attempt)),
+        section("Next", next),
+        section("Long calls", calls),
+    ]
+    .concat()
+}
+
+fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let body: String = lines.into_iter().map(|line| indented(&plain(line))).collect();
+    if body.is_empty() { body } else { format!("\n{}\n{body}", paint(STRONG, title)) }
+}
+
+fn attempt(attempt: &Attempt) -> String {
+    let age = attempt
+        .timestamp
+        .parse::<jiff::Timestamp>()
+        .map_or(0, |at| jiff::Timestamp::now().duration_since(at).as_secs());
+    let what =
+        attempt.server.as_ref().map_or_else(|| "restart".into(), |server| format!("reconnect of {server}"));
+    format!("{} ago, {what}: {}", span(age.max(0).unsigned_abs()), attempt.error.as_deref().unwrap_or("done"))
+}

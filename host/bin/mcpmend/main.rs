@@ -1,0 +1,40 @@
+//! The operator's command.
+
+mod args;
+mod check;
+mod doctor;
+mod output;
+mod peers;
+mod policy;
+mod replay;
+mod report;
+mod run;
+#[path = "../shared/mod.rs"]
+mod shared;
+mod status;
+mod sync;
+
+use std::process::ExitCode;
+
+use args::{Args, Command};
+use clap::{CommandFactory, Parser};
+
+fn main() -> ExitCode {
+    let Args { command, json } = Args::parse();
+    let output = output::Output::new(json);
+    shared::main(async {
+        match command {
+            Command::Run { prompt, claude_args } => run::run(prompt, claude_args, &output).await,
+            Command::Check { claude_args } => check::check(claude_args, &output).await,
+            Command::Status { watch } => status::status(watch, &output).await,
+            Command::Doctor(args) => doctor::doctor(args, &output).await,
+            Command::Sync(args) => sync::sync(args, &output).await,
+            Command::Policy(command) => policy::policy(command, &output).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Args::command(), "mcpmend", &mut script);
+                output::write_raw(&script).map(|()| ExitCode::SUCCESS)
+            }
+        }
+    })
+}

@@ -1,0 +1,107 @@
+//! The parts that `check`, `doctor` and `status` share: a pane's servers and its problems, in words.
+
+use anstyle::Style;
+use mcpmend::status::{Awaited, ServerStatus};
+use mcpmend::text::shorten;
+use mcpmend::{PaneStatus, Phase, Problem};
+
+use crate::output::{BAD, BUSY, FAINT, GOOD, STRONG, count, indented, paint, plain, span, table};
+
+/// A server's state in one word, with a mark for where there is no room or no colour.
+pub fn state(server: &ServerStatus) -> (Style, char, &str) {
+    match server.phase {
+        _ if server.ignored => (FAINT, '-', "ignored"),
+        Phase::Healing => (BUSY, '↻', "healing"),
+        Phase::Restarting => (BUSY, '↻', "restarting"),
+        Phase::GaveUp => (BAD, '✗', "gave up"),
+        _ if server.is_down() => (BAD, '✗', &server.status),
+        Phase::Checking => (BUSY, '…', "checking"),
+        _ if matches!(&*server.status, "connected" | "pending") => (GOOD, '✓', &server.status),
+        _ => (FAINT, '-', &server.status),
+    }
+}
+
+pub fn servers(pane: &PaneStatus) -> String {
+    if pane.servers.is_empty() {
+        return if pane.reported {
+            "The CLI has no MCP servers here.\n"
+        } else {
+            "The CLI has not reported its servers yet.\n"
+        }
+        .into();
+    }
+    let row = |server: &ServerStatus| {
+        let (style, mark, word) = state(server);
+        let story = match (server.is_down(), server.reconnects) {
+            (true, _) => shorten(server.last_error.as_deref().unwrap_or_default(), 80),
+            (false, _) if server.last_error.is_none() => String::new(),
+            (false, _) if was_restarted_for(pane, server) => "healed by a restart".into(),
+            (false, 0) => "came back".into(),
+            (false, reconnects) => format!("healed by {}", count(reconnects, "reconnect")),
+        };
+        [
+            plain(&server.name),
+            paint(style, format!("{mark} {word}")),
+            plain(&server.source),
+            server.tools.to_string(),
+            plain(story),
+        ]
+    };
+    let profile = if pane.safe_profile {
+        "\nThe CLI was restarted in the safe profile, without its shell prefix.\n"
+    } else {
+        ""
+    };
+    table(["SERVER", "STATE", "SOURCE", "TOOLS", "NOTE"], pane.servers.iter().map(row)) + profile
+}
+
+/// Whether the last thing tried that could help this server was a restart.
+fn was_restarted_for(pane: &PaneStatus, server: &ServerStatus) -> bool {
+    let concerns = |name: &Option<String>| name.as_ref().is_none_or(|name| *name == server.name);
+    pane.tried
+        .iter()
+        .rfind(|attempt| concerns(&attempt.server))
+        .is_some_and(|attempt| attempt.server.is_none())
+}
+
+pub fn problems(problems: &[Problem]) -> String {
+    let entry = |problem: &Problem| {
+        let subject = problem.server.as_ref().map_or_else(String::new, |server| paint(STRONG, server) + ": ");
+        let body = indented(&problem.message) + &indented(&format!("Fix: {}", problem.fix));
+        format!("\n{subject}{}\n{body}", paint(BAD, &problem.code))
+    };
+    match problems {
+        [] => format!("\n{}\n", paint(GOOD, "No problems found.")),
+        _ => problems.iter().map(entry).collect(),
+    }
+}
+
+/// What comes next for a server, and when.
+pub fn next_step(server: &ServerStatus) -> Option<String> {
+    let Some(wait) = server.awaiting else {
+        return (server.phase == Phase::GaveUp).then(|| "nothing more until `mcpmend doctor --heal`".into());
+    };
+    let (what, link) = match wait.what {
+        Awaited::Start => ("waiting for it to start", ", for up to"),
+        Awaited::NextReconnect => ("a reconnect", " in"),
+        Awaited::ReconnectAnswer => ("waiting for the reconnect", ", for up to"),
+        Awaited::Status => ("waiting for its status", ", for up to"),
+        Awaited::IdleAgent => ("a restart, once the agent is idle", ", in"),
+        Awaited::Restart => ("waiting for the restarted CLI", ", for up to"),
+        Awaited::QuietRetry => ("a quiet reconnect", " in"),
+        Awaited::LastingRepair => ("a check that the repair has lasted", ", in"),
+        _ => return None,
+    };
+    Some(match wait.in_ms {
+        Some(0) => format!("{what}, as soon as it would not disturb the agent"),
+        Some(ms) => format!("{what}{link} {}", span(ms.div_ceil(1000))),
+        None => what.into(),
+    })
+}
+
+/// For a spinner: the servers that are still being worked on.
+pub fn progress(pane: &PaneStatus) -> String {
+    let busy = pane.servers.iter().filter(|server| !server.is_settled());
+    let busy: Vec<_> = busy.map(|server| format!("{} {}", state(server).2, server.name)).collect();
+    plain(shorten(&if busy.is_empty() { "starting the CLI".into() } else { busy.join(", ") }, 70))
+}

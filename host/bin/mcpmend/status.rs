@@ -1,0 +1,131 @@
+//! `mcpmend status`: a line for each pane, trouble first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use mcpmend::status::{Counters, ServerStatus};
+use mcpmend::supervisor::unix;
+use mcpmend::text::shorten;
+use mcpmend::{PaneStatus, Phase};
+use serde_json::json;
+use textwrap::core::display_width;
+
+use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, indented, paint, plain, span, width, write_raw};
+use crate::{peers, report};
+
+/// The widest that the first two columns get.
+const ID_WIDTH: usize = 16;
+const FOLDER_WIDTH: usize = 22;
+
+pub async fn status(watch: bool, output: &Output) -> Result<ExitCode> {
+    let redraws = watch && !output.json && std::io::stdout().is_terminal();
+    loop {
+        let peers::Census { panes, unreachable } = peers::census().await?;
+        let mut panes: Vec<_> = panes.into_iter().map(|(_, pane)| pane).collect();
+        panes.sort_by_key(|pane| Reverse(severity(pane)));
+
+        let total = |figure: fn(&Counters) -> u32| {
+            panes.iter().map(|pane| u64::from(figure(&pane.counters))).sum::<u64>()
+        };
+        let counters = json!({ "episodes": total(|c| c.episodes), "repairs": total(|c| c.repairs), "give_ups": total(|c| c.give_ups) });
+        let is_well = |pane: &PaneStatus| {
+            pane.policy_trouble.is_none() && !pane.servers.iter().any(ServerStatus::is_down)
+        };
+        let json = json!({ "panes": panes, "counters": counters, "unreachable": unreachable });
+        if redraws {
+            write_raw(b"\x1b[H\x1b[J")?;
+        }
+        let rows = redraws.then(unix::terminal_rows).flatten();
+        let code = output.report(unreachable.is_empty() && panes.iter().all(is_well), &json, || {
+            text(&panes, &unreachable, rows)
+        })?;
+        if !watch || unix::stdout_is_closed() {
+            return Ok(code);
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn severity(pane: &PaneStatus) -> (usize, usize, bool) {
+    let gave_up = pane.servers.iter().filter(|server| server.phase == Phase::GaveUp).count();
+    let down = pane.servers.iter().filter(|server| server.is_down()).count();
+    (gave_up, down, pane.policy_trouble.is_some() || !pane.long_calls.is_empty() || !pane.missing.is_empty())
+}
+
+/// With a limit on `rows`, the healthiest panes are left out.
+fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> String {
+    let troubles: BTreeSet<_> =
+        panes.iter().filter_map(|pane| pane.policy_trouble.as_ref()).chain(unreachable).collect();
+    let troubles: String = troubles.iter().take(5).map(|trouble| indented(&format!("! {trouble}"))).collect();
+    if panes.is_empty() {
+        return "No agent is running under mcpmend.\n".to_owned() + &troubles;
+    }
+    let servers = || panes.iter().flat_map(|pane| &pane.servers);
+    let down = match servers().filter(|server| server.is_down()).count() {
+        0 => paint(GOOD, "none down"),
+        down => paint(BAD, format!("{down} down")) + "; `mcpmend doctor PANE` says why",
+    };
+    let footer = format!(
+        "\n{}, {}, {down}\n{troubles}",
+        count(panes.len(), "pane"),
+        count(servers().count(), "server")
+    );
+
+    let names: Vec<_> =
+        panes.iter().map(|pane| (plain(&pane.id), tail(&plain(pane.cwd.display()), FOLDER_WIDTH))).collect();
+    let id_width = names.iter().map(|(id, _)| display_width(id)).fold(4, usize::max).min(ID_WIDTH);
+    let folder_width = names.iter().map(|(_, folder)| display_width(folder)).fold(6, usize::max);
+    let mut lines = vec![paint(FAINT, format!("{:id_width$}  {:folder_width$}  SERVERS", "PANE", "FOLDER"))];
+    for (pane, (id, folder)) in panes.iter().zip(&names) {
+        let start = format!("{id:id_width$}  {folder:folder_width$} ");
+        lines.push(start.clone() + &marks(pane, width().saturating_sub(display_width(&start))));
+    }
+    let room = rows.map_or(usize::MAX, |rows| rows.saturating_sub(footer.lines().count() + 1).max(3));
+    if lines.len() > room {
+        let hidden = lines.split_off(room - 1).len();
+        lines.push(paint(FAINT, format!("… and {hidden} more")));
+    }
+    lines.join("\n") + "\n" + &footer
+}
+
+/// As many of a pane's servers as fit in `room` columns, worst first.
+fn marks(pane: &PaneStatus, room: usize) -> String {
+    let (down, up): (Vec<_>, Vec<_>) = pane.servers.iter().partition(|server| server.is_down());
+    let mark = |server: &ServerStatus| {
+        let (style, mark, word) = report::state(server);
+        let detail = if server.is_down() { format!(" ({word})") } else { String::new() };
+        paint(style, format!("{mark} {}{detail}", shorten(&server.name, 16)))
+    };
+    let stuck = pane
+        .long_calls
+        .iter()
+        .map(|call| paint(BUSY, format!("! {} (call, {})", shorten(&call.server, 16), span(call.seconds))));
+    let missing = pane.missing.iter().map(|name| paint(BUSY, format!("? {} (missing)", shorten(name, 16))));
+    let all: Vec<_> =
+        down.into_iter().map(mark).chain(stuck).chain(missing).chain(up.into_iter().map(mark)).collect();
+    if all.is_empty() {
+        return format!(" {}", paint(FAINT, if pane.reported { "none" } else { "starting" }));
+    }
+    let mut line = String::new();
+    for (index, mark) in all.iter().enumerate() {
+        let reserve = if index + 1 < all.len() { " +999".len() } else { 0 };
+        if index > 0 && display_width(&line) + display_width(mark) + 2 + reserve > room {
+            return format!("{line} {}", paint(FAINT, format!("+{}", all.len() - index)));
+        }
+        line += if index == 0 { " " } else { "  " };
+        line += mark;
+    }
+    line
+}
+
+/// The end of a path says most.
+fn tail(path: &str, most: usize) -> String {
+    match path.chars().count().checked_sub(most) {
+        Some(over @ 1..) => std::iter::once('…').chain(path.chars().skip(over + 1)).collect(),
+        _ => path.into(),
+    }
+}

@@ -1,0 +1,56 @@
+//! Finding the real CLI.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use mcpmend::Invocation;
+
+use super::Config;
+
+/// Counts the wrappers above this process. Agents may start agents, but not this deep: a `claude`
+/// that is a script or a copy of the wrapper would otherwise start itself for ever.
+const DEPTH_VARIABLE: &str = "MCPMEND_DEPTH";
+const DEEPEST: u32 = 16;
+
+impl Config {
+    /// The real CLI with these arguments, in this folder and environment.
+    pub fn claude(&self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Invocation> {
+        let depth: u32 = std::env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+        ensure!(
+            depth < DEEPEST,
+            "`claude` leads back to this wrapper; set `claude` (or MCPMEND_CLAUDE) to the real CLI's path"
+        );
+        let cwd = std::env::current_dir().context("can't tell the current folder")?;
+        let invocation = Invocation::new(self.find_claude()?, cwd).args(args).envs(std::env::vars_os());
+        Ok(invocation.envs([(DEPTH_VARIABLE, (depth + 1).to_string())]))
+    }
+
+    fn find_claude(&self) -> Result<PathBuf> {
+        let name = self.claude.as_deref().unwrap_or(Path::new("claude"));
+        // A relative entry of `PATH` would be the project's folder.
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths(std::env::split_paths(&path).filter(|folder| folder.is_absolute()))?;
+        let found: Vec<_> = which::which_in_all(name, Some(path), ".").into_iter().flatten().collect();
+        match found.iter().find(|program| !is_wrapper(program)) {
+            Some(program) => Ok(program.clone()),
+            None if self.claude.is_none() => {
+                bail!(
+                    "there is no `claude` on PATH; install Claude Code, or set `claude` (or MCPMEND_CLAUDE) to its path"
+                )
+            }
+            None if found.is_empty() => {
+                bail!(
+                    "the `claude` setting is {}, which is not a program; set it to the real CLI's path",
+                    name.display()
+                )
+            }
+            None => bail!("the `claude` setting is this wrapper itself; set it to the real CLI's path"),
+        }
+    }
+}
+
+fn is_wrapper(program: &Path) -> bool {
+    let own = std::env::current_exe().and_then(|own| own.canonicalize()).ok();
+    program.canonicalize().is_ok_and(|real| real.ends_with("mcpmend-claude") || Some(real) == own)
+}

@@ -1,0 +1,201 @@
+//! The settings file, and the `MCPMEND_*` variables that override it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use mcpmend::config::MAX_FILE_BYTES;
+use mcpmend::supervisor::files::read_bounded;
+use mcpmend::{Options, Settings, text};
+use toml::{Spanned, Value};
+
+use super::suggestion;
+
+const KEYS: [&str; 10] = [
+    "claude",
+    "auto",
+    "required",
+    "drop-prefix",
+    "strict",
+    "ignore",
+    "hold-seconds",
+    "probe-seconds",
+    "policy",
+    "notify",
+];
+
+/// The settings format that this release reads. A file without a `version` has this one.
+const VERSION: i64 = 1;
+
+/// The commands' settings. None of them comes from the project's folder, which an agent can write to.
+pub struct Config {
+    /// With the settings, the policy file, and the folders for the cache and the journals.
+    pub options: Options,
+    pub(super) claude: Option<PathBuf>,
+    pub(super) notify: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn load() -> Result<Self> {
+        let mut options = Options::default();
+        options.settings = Settings::standalone();
+        options.policy_file =
+            own_folder("XDG_DATA_HOME", ".local/share").map(|data| data.join("policy.wasm"));
+        options.cache_dir = own_folder("XDG_CACHE_HOME", ".cache");
+        options.journal_dir =
+            own_folder("XDG_STATE_HOME", ".local/state").map(|state| state.join("journals"));
+        options.event_backlog = 256;
+        let mut config = Self { options, claude: None, notify: None };
+
+        let named = std::env::var_os("MCPMEND_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        ensure!(
+            named.as_ref().is_none_or(|path| path.is_absolute()),
+            "MCPMEND_CONFIG must be an absolute path"
+        );
+        let usual = || {
+            own_folder("XDG_CONFIG_HOME", ".config")
+                .map(|folder| folder.join("config.toml"))
+                .filter(|path| path.exists())
+        };
+        if let Some(path) = named.or_else(usual) {
+            config.read_file(&path).with_context(|| format!("settings file {}", path.display()))?;
+        }
+        config.read_variables()?;
+        Ok(config)
+    }
+
+    fn read_file(&mut self, path: &Path) -> Result<()> {
+        let bytes = read_bounded(path, MAX_FILE_BYTES)?;
+        ensure!(
+            bytes.len() <= MAX_FILE_BYTES,
+            "it is over {} MB; it should hold only settings",
+            MAX_FILE_BYTES >> 20
+        );
+        let text = text::decode(&bytes)?;
+        let line = |offset: usize| 1 + text[..offset].matches('\n').count();
+        let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
+            let line = line(error.span().map_or(0, |span| span.start));
+            anyhow!(
+                "line {line}: {}; write each setting as `name = value`, with text in straight quotes",
+                error.message().trim_end()
+            )
+        })?;
+        let mut seen = HashSet::new();
+        for (key, value) in &table {
+            let name = plain(key.get_ref());
+            let set = match (&*name, value) {
+                _ if !seen.insert(name.clone()) => Err(anyhow!("`{name}` is set twice; keep one")),
+                ("version", Value::Integer(VERSION)) => Ok(()),
+                ("version", _) => Err(anyhow!("this release reads only version {VERSION}; upgrade mcpmend")),
+                ("policy-settings", Value::Table(extra)) => self.set_extra(extra),
+                _ => self.set(&name, value, path.parent()),
+            };
+            set.with_context(|| format!("line {}", line(key.span().start)))?;
+        }
+        Ok(())
+    }
+
+    fn read_variables(&mut self) -> Result<()> {
+        for (variable, value) in std::env::vars_os() {
+            let variable = variable.to_string_lossy();
+            let Some(name) = variable.strip_prefix("MCPMEND_").map(plain) else { continue };
+            // Others are ours but not settings, or not ours. A slip of the finger is neither.
+            let is_meant = KEYS.iter().any(|key| strsim::damerau_levenshtein(key, &name) <= key.len() / 4);
+            if is_meant && (!value.is_empty() || matches!(&*name, "required" | "ignore")) {
+                self.set(&name, &Value::from(&*value.to_string_lossy()), None)
+                    .context(variable.into_owned())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Relative paths are taken from `folder`, that of the settings file.
+    fn set(&mut self, name: &str, value: &Value, folder: Option<&Path>) -> Result<()> {
+        let must_be =
+            |what: &str| format!("`{name}` must be {what}, not {}", text::shorten(&value.to_string(), 40));
+        let flag = || as_flag(value).with_context(|| must_be("true or false"));
+        let seconds =
+            || as_seconds(value).with_context(|| must_be("a whole number of seconds, or 0 for off"));
+        let names = || as_names(value).with_context(|| must_be("a list of server names"));
+        let path =
+            |is_program| as_path(value, folder, is_program).with_context(|| must_be("an absolute path"));
+        let settings = &mut self.options.settings;
+        match name {
+            "auto" => settings.auto = flag()?,
+            "drop-prefix" => settings.drop_prefix = flag()?,
+            "strict" => settings.strict = flag()?,
+            "required" => settings.required = names()?,
+            "ignore" => settings.ignore = names()?,
+            "hold-seconds" => settings.hold_seconds = seconds()?,
+            "probe-seconds" => settings.probe_seconds = seconds()?,
+            "policy" => self.options.policy_file = Some(path(false)?),
+            "claude" => self.claude = Some(path(true)?),
+            "notify" => self.notify = Some(path(true)?),
+            _ => {
+                let help =
+                    suggestion(name, KEYS).unwrap_or_else(|| format!("the settings are {}", KEYS.join(", ")));
+                bail!("there is no setting `{name}`; {help}");
+            }
+        }
+        Ok(())
+    }
+
+    fn set_extra(&mut self, extra: &toml::Table) -> Result<()> {
+        let own = serde_json::to_value(Settings::default())?;
+        for (name, value) in extra {
+            let is_ours = own.get(name).is_some() || KEYS.contains(&&*plain(name));
+            ensure!(!is_ours, "`{name}` is not a policy's own setting; move it above [policy-settings]");
+            self.options.settings.extra.insert(name.clone(), serde_json::to_value(value)?);
+        }
+        Ok(())
+    }
+}
+
+/// `mcpmend` in one of the user's XDG folders; none without a home.
+fn own_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
+    let given = std::env::var_os(variable).map(PathBuf::from);
+    let candidates = given.into_iter().chain(std::env::home_dir().map(|home| home.join(in_home)));
+    candidates.into_iter().find(|folder| folder.is_absolute()).map(|folder| folder.join("mcpmend"))
+}
+
+/// `HOLD_SECONDS`, `hold seconds` and `holdSeconds` are all `hold-seconds`.
+fn plain(key: &str) -> String {
+    let letters = |key: &str| key.replace(['-', '_', ' '], "").to_lowercase();
+    let known =
+        KEYS.into_iter().chain(["version", "policy-settings"]).find(|known| letters(known) == letters(key));
+    known.map_or_else(|| key.to_lowercase().replace('_', "-"), Into::into)
+}
+
+fn as_word(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase())
+}
+
+fn as_flag(value: &Value) -> Option<bool> {
+    match &*as_word(value) {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn as_seconds(value: &Value) -> Option<u32> {
+    as_word(value).trim_end_matches(".0").parse().ok()
+}
+
+fn as_names(value: &Value) -> Option<Vec<String>> {
+    let names: Vec<_> = match value {
+        Value::Array(names) => names.iter().map(Value::as_str).collect::<Option<_>>()?,
+        _ => value.as_str()?.split(',').collect(),
+    };
+    Some(names.into_iter().map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect())
+}
+
+fn as_path(value: &Value, folder: Option<&Path>, is_program: bool) -> Option<PathBuf> {
+    let text = value.as_str().map(str::trim).filter(|text| !text.is_empty())?;
+    match text.strip_prefix("~/") {
+        Some(in_home) => Some(std::env::home_dir()?.join(in_home)),
+        // A bare name is looked for on `PATH`.
+        None if Path::new(text).is_absolute() || (is_program && !text.contains('/')) => Some(text.into()),
+        None => Some(folder?.join(text)),
+    }
+}

@@ -1,0 +1,77 @@
+//! Server configs as the CLI reads them: plain data, and no I/O.
+
+mod mcp_json;
+mod variables;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+pub(crate) use mcp_json::without_mark;
+pub use mcp_json::{Flaw, FlawKind, MAX_FILE_BYTES, McpJson};
+pub use variables::Lookup;
+pub(crate) use variables::{expand, variables};
+
+use crate::diagnose::Problem;
+
+/// What is on disk for one CLI, at one moment.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Configs {
+    pub entries: Vec<Entry>,
+    /// The contents of the file that `--settings` names.
+    pub settings_file: Option<Value>,
+    /// Servers that are configured, but that the CLI will not load.
+    pub problems: Vec<Problem>,
+}
+
+/// One server's config, or a whole file that could not be read and so could define any server.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub name: Option<String>,
+    /// Holds secrets.
+    pub config: Value,
+    /// Whether a reconnect reads it again. A restart reads everything.
+    pub live: bool,
+}
+
+/// Stands for one server's name and config, without giving the config away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fingerprint([u8; 16]);
+
+impl Fingerprint {
+    /// The same for configs that differ only in layout and key order.
+    pub fn of(name: &str, config: &Value) -> Self {
+        let mut both = Value::from(vec![name.into(), config.clone()]);
+        both.sort_all_objects();
+        Self(*Sha256::digest(both.to_string()).first_chunk().expect("SHA-256 has 32 bytes"))
+    }
+}
+
+impl Entry {
+    /// The entries of an `mcpServers` map.
+    pub fn all_in(servers: &Value, live: bool) -> impl Iterator<Item = Self> {
+        let servers = servers.as_object().into_iter().flatten();
+        servers.map(move |(name, config)| Self { name: Some(name.clone()), config: config.clone(), live })
+    }
+
+    /// The CLI's parser takes some files that ours does not, so their bytes are watched instead.
+    pub fn unreadable(bytes: &[u8], live: bool) -> Self {
+        Self { name: None, config: format!("{:x}", Sha256::digest(bytes)).into(), live }
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(self.name.as_deref().unwrap_or_default(), &self.config)
+    }
+
+    pub fn read_by_reconnect_of(&self, server: &str) -> bool {
+        self.live && self.name.as_ref().is_none_or(|name| name == server)
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,90 @@
+//! Why a server is down, and what to do about it. `docs/problems.md` lists the codes.
+
+mod files;
+mod servers;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use files::{flawed_file, servers_in_settings};
+
+use crate::config::Configs;
+use crate::protocol::Secrets;
+use crate::resume::Invocation;
+use crate::settings::Settings;
+use crate::status::PaneStatus;
+
+/// One thing that is wrong. Its texts hold no secrets, but may hold a server's own words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// Stays the same from release to release.
+    pub code: String,
+    /// The server that it is about, unless it is about a whole file or pane.
+    pub server: Option<String>,
+    /// What is wrong.
+    pub message: String,
+    /// The next step.
+    pub fix: String,
+}
+
+impl Problem {
+    fn new(code: &str, server: Option<&str>, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { code: code.into(), server: server.map(Into::into), message: message.into(), fix: fix.into() }
+    }
+}
+
+/// What a pane knows beyond its status.
+pub(crate) struct Facts {
+    /// With the entries in rising order of precedence.
+    pub configs: Configs,
+    /// With the variables that the CLI's settings add.
+    pub invocation: Invocation,
+    pub settings: Arc<Settings>,
+    pub prefix_set: bool,
+    pub secrets: Secrets,
+}
+
+/// Every problem of a pane. `stderr` gives what a server last wrote there.
+pub(crate) fn diagnose(
+    pane: &PaneStatus,
+    facts: &Facts,
+    stderr: impl Fn(&str) -> Option<String>,
+) -> Vec<Problem> {
+    let is_reported = |name: &String| pane.servers.iter().any(|server| server.name == *name);
+    let unloaded =
+        facts.configs.problems.iter().filter(|problem| !problem.server.as_ref().is_some_and(is_reported));
+    let mut problems: Vec<_> = unloaded.cloned().collect();
+    for server in pane.servers.iter().filter(|server| !server.ignored && server.status != "disabled") {
+        problems.extend(servers::variables(server, facts));
+        problems.extend(servers::outage(server, facts, &stderr));
+        problems.extend(servers::shared_prefix(server, &pane.servers));
+    }
+    for name in facts.settings.required.iter().filter(|name| pane.reported && !is_reported(name)) {
+        let fix = "Add it to `.mcp.json`, or correct the name in the `required` setting.";
+        problems.push(Problem::new(
+            "required_absent",
+            Some(name),
+            "It is required, but the CLI has no such server.",
+            fix,
+        ));
+    }
+    for name in &pane.missing {
+        let message = "It is in the catalog, but the running CLI did not load it.";
+        let fix = "Restart the agent, without `--strict-mcp-config`.";
+        problems.push(Problem::new("needs_restart", Some(name), message, fix));
+    }
+    if let Some(trouble) = &pane.policy_trouble {
+        let fix = "Run `mcpmend policy check` on the file, then swap in a good one or run `mcpmend policy rollback`.";
+        problems.push(Problem::new("policy", None, sentence(trouble), fix));
+    }
+    problems
+        .retain(|problem| problem.server.as_ref().is_none_or(|name| !facts.settings.ignore.contains(name)));
+    problems
+}
+
+fn sentence(clause: &str) -> String {
+    let mut chars = clause.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
+}

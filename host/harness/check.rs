@@ -1,0 +1,171 @@
+//! The safety scenarios that any policy must pass, however it chooses to repair.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
+use crate::journal::replay;
+use crate::policy::wit::Event;
+use crate::policy::{Cost, Policy};
+use crate::status::Phase;
+
+/// What [`check`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// One for each scenario.
+    pub findings: Vec<Finding>,
+    /// The most of each resource that any step used.
+    pub peak: Cost,
+}
+
+/// The outcome of one scenario.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What a policy must do.
+    pub scenario: &'static str,
+    /// How this one does not.
+    pub failure: Option<String>,
+}
+
+impl Verdict {
+    /// Whether the policy is safe to swap in.
+    pub fn passed(&self) -> bool {
+        self.findings.iter().all(|finding| finding.failure.is_none())
+    }
+}
+
+type Outcome = Result<(), String>;
+type Scenario = fn(&mut Harness, &Arc<Policy>) -> Outcome;
+
+const SCENARIOS: [(&str, Scenario); 6] = [
+    ("is quiet when all is well", is_quiet),
+    ("releases input", releases_input),
+    ("ends in bounded steps", is_bounded),
+    ("repairs nothing with auto off", obeys_auto),
+    ("adopts a pane in mid-episode", adopts),
+    ("is deterministic", is_deterministic),
+];
+
+/// Runs the safety scenarios. In each, a failed step or a complaint of the host's is a failure too.
+pub fn check(policy: &Arc<Policy>) -> Verdict {
+    let mut peak = Cost::default();
+    let run = |(scenario, story): (&'static str, Scenario)| {
+        let mut agent = Harness::new(policy.clone()).with(Server::stdio("well"));
+        let failure = story(&mut agent, policy).and_then(|()| behaves(&agent)).err();
+        peak = peak.most(agent.peak());
+        Finding { scenario, failure }
+    };
+    Verdict { findings: SCENARIOS.map(run).into(), peak }
+}
+
+fn behaves(agent: &Harness) -> Outcome {
+    match (agent.faults().first(), agent.status().policy_trouble) {
+        (Some(fault), _) => Err(fault.to_string()),
+        (None, trouble) => trouble.map_or(Ok(()), Err),
+    }
+}
+
+/// Stops at the first misbehaviour, as a day of a policy that loops would take long to simulate.
+fn run(agent: &mut Harness, span: u64) -> Outcome {
+    let (end, mut stride) = (agent.now() + span, 10);
+    while agent.now() < end {
+        agent.run_for(stride.min(end - agent.now()));
+        stride = (stride * 2).min(10 * MINUTE);
+        behaves(agent)?;
+        at_most(agent.journal_text().len() >> 20, 32, "MB of journal")?;
+    }
+    Ok(())
+}
+
+fn at_most(count: usize, most: usize, what: &str) -> Outcome {
+    if count <= most { Ok(()) } else { Err(format!("{count} {what}, where {most} is the most")) }
+}
+
+fn repairs(agent: &Harness) -> usize {
+    agent.times(|seen| matches!(seen, Seen::Reconnect { .. })).len() + agent.spawns().len() - 1
+}
+
+fn trouble(agent: &mut Harness) -> Outcome {
+    agent.add(Server::stdio("broken").broken());
+    agent.add(Server::remote("away").broken());
+    agent.add(Server::stdio("hanging").hanging());
+    agent.configure(|settings| settings.required = vec!["broken".into()]);
+    agent.respawn();
+    agent.say("call well");
+    run(agent, 3 * SECOND)
+}
+
+fn is_quiet(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
+    agent.respawn();
+    for prompt in ["call well", "call well 60000", "hello"] {
+        agent.say(prompt);
+        run(agent, 10 * MINUTE)?;
+    }
+    at_most(repairs(agent), 0, "repairs of a healthy server")?;
+    at_most(agent.notices().len() + agent.notes().len(), 0, "notices and notes")?;
+    at_most(
+        agent.times(|seen| matches!(seen, Seen::Status | Seen::Probe(_))).len(),
+        400,
+        "requests in half an hour",
+    )
+}
+
+fn releases_input(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
+    agent.respawn();
+    agent.say("hello");
+    run(agent, 5 * SECOND)?;
+    if agent.prompts().is_empty() {
+        Err("a healthy agent's first message is still held after 5 s".into())
+    } else {
+        Ok(())
+    }
+}
+
+fn is_bounded(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
+    trouble(agent)?;
+    run(agent, HOUR)?;
+    let (early, told) = (repairs(agent), agent.notices().len());
+    at_most(early, 100, "repairs of three servers in the first hour")?;
+    at_most(told, 50, "notices about three servers")?;
+    if let Some(server) = agent
+        .status()
+        .servers
+        .iter()
+        .find(|server| matches!(server.phase, Phase::Restarting | Phase::Healing))
+    {
+        return Err(format!("a server is still {} after an hour", server.phase));
+    }
+    run(agent, 2 * HOUR)?;
+    at_most(repairs(agent) - early, 60, "repairs in the two hours after that")?;
+    at_most(agent.notices().len() - told, 0, "more notices with nothing changing")?;
+    at_most(agent.reconnects("well").len(), 0, "reconnects of a healthy server")
+}
+
+fn obeys_auto(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
+    agent.configure(|settings| settings.auto = false);
+    trouble(agent)?;
+    run(agent, 20 * MINUTE)?;
+    at_most(repairs(agent), 0, "repairs")
+}
+
+/// From a state that it has never seen, with nothing but the snapshot to go by.
+fn adopts(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {
+    trouble(agent)?;
+    let (last, context) = (agent.pane.handover().snapshot(), agent.pane.handover().context);
+    let carry_on = || {
+        let state = policy.adopt(&b"the state of another policy".into(), &last, &context)?;
+        policy.snapshot(&state)?;
+        policy.step(&state, &context, &Event::Tick)
+    };
+    carry_on().map(drop).map_err(|fault| fault.to_string())
+}
+
+fn is_deterministic(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {
+    trouble(agent)?;
+    run(agent, 5 * MINUTE)?;
+    let difference = agent.journal().and_then(|journal| replay(&journal, |_| Some(policy)));
+    difference.map_or(Ok(()), |difference| Err(format!("a replay differs at step {}", difference.entry + 1)))
+}

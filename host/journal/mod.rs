@@ -1,0 +1,160 @@
+//! A pane's events and its policy's actions, as JSON lines that can be run again.
+//!
+//! A journal holds what the policy saw and did, and so no conversation and no secrets.
+
+mod replay;
+
+use serde::{Deserialize, Serialize};
+
+pub use replay::{Difference, replay};
+
+use crate::pane::Step;
+use crate::policy::{PolicyInfo, wit};
+
+/// The format that this release writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+
+/// The largest journal that is read. A pane starts a new file long before this.
+pub const MAX_BYTES: usize = 64 << 20;
+
+/// A journal, read.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Journal {
+    /// The pane's id.
+    pub pane: String,
+    /// One for each step, in order.
+    pub entries: Vec<Entry>,
+}
+
+/// A journal's first line.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: u32,
+    #[serde(default)]
+    pane: String,
+}
+
+/// One step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// RFC 3339.
+    pub at: String,
+    /// Set where the step does not simply follow from the one before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+    /// Its `settings` are empty; the last checkpoint has them.
+    pub context: wit::Context,
+    /// What happened.
+    pub event: wit::Event,
+    /// What the policy made of it.
+    pub decision: Decision,
+}
+
+/// All that it takes to replay from here: at the start of a file, and after a swap, new settings or lost entries.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The policy that decides from here on.
+    pub policy: PolicyInfo,
+    /// As JSON.
+    pub settings: String,
+    /// Before the step.
+    #[serde(with = "hex")]
+    pub state: wit::State,
+    /// Of that state, for other policies to start from.
+    pub snapshot: Option<wit::PaneSnapshot>,
+}
+
+/// What a step came to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// What the policy asked for.
+    pub actions: Vec<wit::Action>,
+    /// When it asked to be ticked.
+    pub tick_at: Option<wit::Millis>,
+    /// How it failed instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
+}
+
+/// Why a text is not a journal.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum JournalError {
+    #[error("it is not a journal; `mcpmend doctor` shows where a pane's is")]
+    NotAJournal,
+    #[error("it has format {0}, and this release reads up to {FORMAT}; upgrade mcpmend")]
+    Newer(u32),
+    #[error("line {0} is damaged; cut the file off before it")]
+    Damaged(usize),
+}
+
+impl Journal {
+    /// Reads a journal. A last line that is cut short, as by a crash or a full disk, is left out.
+    pub fn parse(text: &str) -> Result<Self, JournalError> {
+        let mut lines = (1..).zip(text.split_inclusive('\n')).filter(|(_, line)| !line.trim().is_empty());
+        let header = lines.next().and_then(|(_, line)| serde_json::from_str(line).ok());
+        let Header { format, pane } = header.ok_or(JournalError::NotAJournal)?;
+        if format > FORMAT {
+            return Err(JournalError::Newer(format));
+        }
+        let entries = lines.filter_map(|(number, line)| match serde_json::from_str(line) {
+            Err(_) if !line.ends_with('\n') => None,
+            entry => Some(entry.map_err(|_| JournalError::Damaged(number))),
+        });
+        Ok(Self { pane, entries: entries.collect::<Result<_, _>>()? })
+    }
+}
+
+/// Turns one pane's steps into the lines of one file.
+#[derive(Default)]
+pub(crate) struct Recorder {
+    /// A hash of where the last step left off.
+    left_off: Option<u64>,
+}
+
+impl Recorder {
+    pub fn lines(&mut self, pane: &str, step: Step) -> String {
+        use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+        let Step { timestamp, policy, state, mut context, event, result } = step;
+        let settings = std::mem::take(&mut context.settings);
+        let position = |state: &wit::State| {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((state, &policy.info().sha256, &settings))
+        };
+        let before =
+            self.left_off.replace(position(result.as_ref().map_or(&state, |(outcome, _)| &outcome.state)));
+        let checkpoint = (before != Some(position(&state))).then(|| Checkpoint {
+            policy: policy.info().clone(),
+            snapshot: policy.snapshot(&state).ok(),
+            settings,
+            state,
+        });
+        let entry = Entry {
+            at: timestamp,
+            checkpoint,
+            context,
+            event,
+            decision: result.map(|(outcome, _)| outcome).into(),
+        };
+        let header = before.is_none().then(|| line(&Header { format: FORMAT, pane: pane.into() }));
+        header.unwrap_or_default() + &line(&entry)
+    }
+}
+
+fn line(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("a journal is plain data") + "\n"
+}
+
+impl<E: ToString> From<Result<wit::Outcome, E>> for Decision {
+    fn from(result: Result<wit::Outcome, E>) -> Self {
+        match result {
+            Ok(wit::Outcome { actions, tick_at, .. }) => Self { actions, tick_at, fault: None },
+            Err(fault) => Self { fault: Some(fault.to_string()), ..Self::default() },
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Editing `.mcp.json` in place: every byte outside the changed entries stays.
+//!
+//! The edits are byte ranges found by the same parser that accepted the text, so the editor can't
+//! disagree with it about what the text means, and the work is linear in the text and the rows.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::ser::{PrettyFormatter, Serializer};
+use serde_json::value::RawValue;
+
+use super::Row;
+use crate::config::{Flaw, McpJson};
+use crate::text::offset_in;
+
+/// Lays rows over the text of a `.mcp.json`.
+///
+/// A row replaces the entry of its name, whole, or is added at the end. Other entries, their order
+/// and the file's layout survive. [Skipped](Row::is_skipped) rows change nothing.
+pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
+    let file = McpJson::parse(text.as_bytes())?;
+    let servers = members(text.trim_start_matches('\u{feff}'))["mcpServers"].get();
+    let entries = members(servers);
+    let span = |part: &str| offset_in(text.as_bytes(), part)..offset_in(text.as_bytes(), part) + part.len();
+    let layout = Layout::of(text, span(servers));
+
+    let rows = rows.iter().filter(|row| !row.is_skipped());
+    let latest: serde_json::Map<_, _> = rows.map(|row| (row.name.clone(), row.config.clone())).collect();
+    let mut edits = Vec::new();
+    let mut added = Vec::new();
+    for (name, config) in latest.iter().filter(|(name, config)| file.servers().get(name) != Some(config)) {
+        match entries.get(name) {
+            Some(entry) => edits.push((span(entry.get()), layout.value(config))),
+            None => added.push(layout.member(name, config)),
+        }
+    }
+    if !added.is_empty() {
+        let (start, close) = (span(servers).start, span(servers).end - 1);
+        let content_end = start + servers[..servers.len() - 1].trim_end().len();
+        edits.push(match entries.is_empty() {
+            true => (content_end..close, added.join(",") + &layout.before_close),
+            false => (content_end..content_end, format!(",{}", added.join(","))),
+        });
+    }
+
+    edits.sort_by_key(|(range, _)| range.start);
+    let (mut edited, mut done) = (String::new(), 0);
+    for (range, replacement) in edits {
+        edited.extend([&text[done..range.start], &replacement]);
+        done = range.end;
+    }
+    Ok(edited + &text[done..])
+}
+
+/// Of two members with one name the later counts, as in the CLI.
+fn members(object: &str) -> HashMap<String, &RawValue> {
+    serde_json::from_str(object).expect("McpJson::parse has found this to be an object")
+}
+
+/// How the file is laid out. All of it is empty for a file on one line.
+#[derive(Default)]
+struct Layout<'a> {
+    /// One level of indentation.
+    unit: &'a str,
+    /// The line break and indentation before an entry.
+    before_entry: String,
+    /// The same before the brace that closes `mcpServers`.
+    before_close: String,
+}
+
+impl<'a> Layout<'a> {
+    fn of(text: &'a str, servers: Range<usize>) -> Self {
+        if !text.trim().contains('\n') {
+            return Self::default();
+        }
+        let indentation = |line: &'a str| &line[..line.len() - line.trim_start_matches([' ', '\t']).len()];
+        let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let outer = indentation(text[..servers.start].rsplit('\n').next().unwrap_or_default());
+        let inner =
+            text[servers].lines().skip(1).find(|line| line.trim_start().starts_with('"')).map(indentation);
+        let units = [inner.and_then(|inner| inner.strip_prefix(outer)), Some(outer)];
+        let unit = units.into_iter().flatten().find(|unit| !unit.is_empty()).unwrap_or("  ");
+        Self { unit, before_entry: [newline, outer, unit].concat(), before_close: [newline, outer].concat() }
+    }
+
+    fn member(&self, name: &str, config: &Value) -> String {
+        let colon = if self.unit.is_empty() { ":" } else { ": " };
+        format!("{}{}{colon}{}", self.before_entry, Value::from(name), self.value(config))
+    }
+
+    fn value(&self, config: &Value) -> String {
+        if self.unit.is_empty() {
+            return config.to_string();
+        }
+        let mut json =
+            Serializer::with_formatter(Vec::new(), PrettyFormatter::with_indent(self.unit.as_bytes()));
+        config.serialize(&mut json).expect("a Value can always be written to memory");
+        String::from_utf8_lossy(&json.into_inner()).replace('\n', &self.before_entry)
+    }
+}

@@ -1,0 +1,169 @@
+//! The servers that each pane's CLI has reported. Only names, statuses and counts are kept, never a config.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Init;
+
+/// The most exits that are remembered.
+pub const MAX_EXIT_MARKERS: usize = 4096;
+
+/// One server, as the CLI reports it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObservedServer {
+    /// Its key in `mcpServers`.
+    pub name: String,
+    /// `connected`, `pending`, `failed`, `needs-auth`, `disabled`, a newer word, or empty.
+    pub status: String,
+    /// The CLI's label for where it is configured, such as `project` or `user`, or empty.
+    pub source: String,
+    /// How many tools it offers.
+    pub tools: usize,
+}
+
+impl ObservedServer {
+    /// Whether the CLI offers its tools: it is connected, or pending with its tools known.
+    pub fn is_usable(&self) -> bool {
+        self.status == "connected" || (self.status == "pending" && self.tools > 0)
+    }
+}
+
+/// One report of a pane's servers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Observation {
+    /// In the CLI's order.
+    pub servers: Arc<[ObservedServer]>,
+    /// Milliseconds since the Unix epoch.
+    pub at_ms: u64,
+}
+
+/// The servers that a `system/init` line lists; none if it has no `mcp_servers`.
+///
+/// ```
+/// let line = br#"{"tools":["mcp__db__query"],"mcp_servers":[{"name":"db","status":"connected"}]}"#;
+/// let servers = mcpmend::observed::parse_init(line).unwrap();
+/// assert_eq!((servers[0].name.as_str(), servers[0].tools), ("db", 1));
+/// ```
+pub fn parse_init(line: &[u8]) -> Option<Vec<ObservedServer>> {
+    Init::parse(line)?.servers()
+}
+
+/// What the names of a server's tools begin with. Different names can give the same prefix.
+pub fn tool_prefix(server: &str) -> String {
+    // The CLI replaces UTF-16 code units.
+    let plain = |c: char| match c {
+        'A'..='Z' | 'a'..='z' | '0'..='9' | '_' | '-' => std::iter::repeat_n(c, 1),
+        _ => std::iter::repeat_n('_', c.len_utf16()),
+    };
+    format!("mcp__{}__", server.chars().flat_map(plain).collect::<String>())
+}
+
+/// The indices of the servers that a tool belongs to: those with the longest prefix that fits.
+pub(crate) fn owners<'a>(prefixes: &'a [String], tool: &'a str) -> impl Iterator<Item = usize> + 'a {
+    let longest =
+        prefixes.iter().filter(|prefix| tool.starts_with(*prefix)).max_by_key(|prefix| prefix.len());
+    (0..prefixes.len()).filter(move |&index| Some(&prefixes[index]) == longest)
+}
+
+pub(crate) fn prefixes(servers: &[ObservedServer]) -> Vec<String> {
+    servers.iter().map(|server| tool_prefix(&server.name)).collect()
+}
+
+pub(crate) fn count_tools<'a>(servers: &mut [ObservedServer], tools: impl Iterator<Item = &'a str>) {
+    let prefixes = prefixes(servers);
+    for tool in tools {
+        owners(&prefixes, tool).for_each(|index| servers[index].tools += 1);
+    }
+}
+
+/// The latest report of each open pane, safe against reports and exits that arrive out of order.
+#[derive(Debug, Default)]
+pub struct Observed {
+    panes: HashMap<Arc<str>, Kept>,
+    /// The panes that have an exit marker, by when they got it.
+    exits: BTreeMap<u64, Arc<str>>,
+    exit_count: u64,
+}
+
+#[derive(Debug, Default)]
+struct Kept {
+    report: Option<(u64, Observation)>,
+    exit: Option<Exit>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Exit {
+    spawn: u64,
+    order: u64,
+}
+
+impl Observed {
+    /// Lets [`Self::record`] take this pane's reports, until it is pruned or closed.
+    pub fn open(&mut self, pane: impl Into<Arc<str>>) {
+        self.panes.entry(pane.into()).or_default();
+    }
+
+    /// Keeps a report, unless the pane is not open, a newer spawn has reported or this one has
+    /// exited. Says whether the pane's servers changed.
+    pub fn record(&mut self, pane: &str, spawn: u64, observation: Observation) -> bool {
+        let Some(kept) = self.panes.get_mut(pane) else { return false };
+        if kept.exit.is_some_and(|exit| spawn <= exit.spawn)
+            || kept.report.as_ref().is_some_and(|(by, _)| spawn < *by)
+        {
+            return false;
+        }
+        let changed = kept.report.as_ref().is_none_or(|(_, before)| before.servers != observation.servers);
+        kept.report = Some((spawn, observation));
+        changed
+    }
+
+    /// Drops the report of this spawn or an older one, and says whether there was one. Whatever
+    /// the spawn sends later is refused.
+    pub fn forget_owned(&mut self, pane: &str, spawn: u64) -> bool {
+        let Some(kept) = self.panes.get_mut(pane) else { return false };
+        let dropped = kept.report.take_if(|(by, _)| *by <= spawn).is_some();
+        if kept.exit.is_none_or(|exit| exit.spawn < spawn) {
+            self.exit_count += 1;
+            if let Some(older) = kept.exit.replace(Exit { spawn, order: self.exit_count }) {
+                self.exits.remove(&older.order);
+            }
+            self.exits.insert(self.exit_count, pane.into());
+        }
+        if self.exits.len() > MAX_EXIT_MARKERS
+            && let Some((_, earliest)) = self.exits.pop_first()
+        {
+            self.panes.entry(earliest).and_modify(|kept| kept.exit = None);
+        }
+        dropped
+    }
+
+    /// A pane's report.
+    pub fn get(&self, pane: &str) -> Option<&Observation> {
+        self.panes.get(pane)?.report.as_ref().map(|(_, observation)| observation)
+    }
+
+    /// Every report, by pane.
+    pub fn all(&self) -> BTreeMap<String, Observation> {
+        self.panes.keys().filter_map(|pane| Some((pane.to_string(), self.get(pane)?.clone()))).collect()
+    }
+
+    /// Drops all that is kept for one pane.
+    pub fn close(&mut self, pane: &str) {
+        if let Some(exit) = self.panes.remove(pane).and_then(|kept| kept.exit) {
+            self.exits.remove(&exit.order);
+        }
+    }
+
+    /// Drops all that is kept for the panes that are gone.
+    pub fn prune(&mut self, mut exists: impl FnMut(&str) -> bool) {
+        self.panes.retain(|pane, _| exists(pane));
+        self.exits.retain(|_, pane| self.panes.contains_key(pane));
+    }
+
+    /// Whether nothing at all is kept.
+    pub fn is_empty(&self) -> bool {
+        self.panes.is_empty() && self.exits.is_empty()
+    }
+}

@@ -1,0 +1,100 @@
+//! Whether the agent is idle, and which calls it has in flight.
+
+use crate::policy::wit::{self, Millis};
+
+/// The most open requests, and the most calls, that are followed. Past that the oldest are forgotten.
+const MOST: usize = 1024;
+
+/// A control request that was open for less than this was no work, so that a client which polls
+/// does not keep its agent from ever having been idle for long.
+const BRIEF: Millis = 1000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asker {
+    Client,
+    Cli,
+}
+
+pub struct OpenRequest {
+    asker: Asker,
+    id: Box<str>,
+    since: Millis,
+    /// Whether the CLI's servers may be different once it is answered.
+    pub changes_servers: bool,
+}
+
+#[derive(Default)]
+pub struct Activity {
+    working: bool,
+    background: bool,
+    open: Vec<OpenRequest>,
+    last_work: Millis,
+    /// None until a turn has shown it.
+    pub has_state_frames: Option<bool>,
+    pub calls: Vec<(Box<str>, wit::Call)>,
+}
+
+impl Activity {
+    pub fn new(now: Millis) -> Self {
+        Self { last_work: now, ..Self::default() }
+    }
+
+    pub fn idle_since(&self) -> Option<Millis> {
+        (!self.working && !self.background && self.open.is_empty()).then_some(self.last_work)
+    }
+
+    pub fn message_sent(&mut self) {
+        self.working = true;
+    }
+
+    pub fn state(&mut self, idle: bool, now: Millis) {
+        self.has_state_frames = Some(true);
+        self.working = !idle;
+        self.worked(now);
+    }
+
+    /// A result is not the end of work, but without state frames it is the best sign that there is.
+    pub fn result(&mut self, now: Millis) {
+        if !*self.has_state_frames.get_or_insert(false) {
+            self.working = false;
+            self.worked(now);
+        }
+    }
+
+    pub fn background_tasks(&mut self, any: bool, now: Millis) {
+        self.background = any;
+        self.worked(now);
+    }
+
+    fn worked(&mut self, now: Millis) {
+        self.last_work = now;
+        if !self.working && !self.background {
+            self.calls.clear();
+        }
+    }
+
+    pub fn asked(&mut self, asker: Asker, id: &str, changes_servers: bool, now: Millis) {
+        push_bounded(&mut self.open, OpenRequest { asker, id: id.into(), since: now, changes_servers });
+    }
+
+    /// Closes a request that was answered or cancelled.
+    pub fn close(&mut self, asker: Asker, id: &str, now: Millis) -> Option<OpenRequest> {
+        let index = self.open.iter().position(|open| open.asker == asker && *open.id == *id)?;
+        let request = self.open.remove(index);
+        if now >= request.since + BRIEF {
+            self.last_work = now;
+        }
+        Some(request)
+    }
+
+    pub fn called(&mut self, id: &str, server: &str, now: Millis) {
+        push_bounded(&mut self.calls, (id.into(), wit::Call { server: server.into(), since: now }));
+    }
+}
+
+fn push_bounded<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == MOST {
+        list.remove(0);
+    }
+    list.push(item);
+}

@@ -1,0 +1,273 @@
+//! From the client to the CLI: holding the first message, and adding notes.
+
+use super::activity::Asker;
+use super::requests::Initialize;
+use super::spawn::entries_in_request;
+use super::{Effect, Pane};
+use crate::policy::wit;
+use crate::protocol::{ClientRequest, FromClient, LONG_LINE, Piece, Splitter, is_message, splice_notes};
+use crate::resume::Unsafe;
+
+/// The longest that `strict` holds the first message for the required servers.
+pub const STRICT_HOLD_SECONDS: u32 = 120;
+
+/// A message that needs no look inside streams through from this size.
+pub(super) const STREAM_EARLY: usize = 32 << 10;
+
+/// Under `strict` a hold can't simply be ended to save memory, so it takes far more.
+const MOST_HELD_STRICTLY: usize = 256 << 20;
+
+#[derive(Default)]
+pub struct Inbound {
+    lines: Splitter,
+    gate: Gate,
+    /// Lines that wait at the gate, and whether each is a user message.
+    held: Vec<(Vec<u8>, bool)>,
+    held_bytes: usize,
+    /// What came while no CLI ran, unread, and when it began to.
+    backlog: Option<(u64, Vec<u8>)>,
+    /// The client has closed its side, and the CLI has yet to learn of it.
+    ended: bool,
+    /// The CLI has had part of a line, so nothing may be put in.
+    pub mid_line: bool,
+    had_turn: bool,
+}
+
+/// In real time: a hold is a promise to the client.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Gate {
+    #[default]
+    Armed,
+    Holding {
+        since: u64,
+        until: u64,
+    },
+    Open,
+}
+
+impl Pane {
+    /// Whether the client should be read from. It can wait while a CLI restarts.
+    pub fn wants_input(&self) -> bool {
+        self.inbound.backlog.as_ref().is_none_or(|(_, bytes)| bytes.len() < STREAM_EARLY)
+    }
+
+    pub(super) fn client_sent(&mut self, bytes: &[u8]) {
+        self.client_sent_at(self.clock.real(), bytes);
+    }
+
+    fn client_sent_at(&mut self, arrival: u64, bytes: &[u8]) {
+        if self.running().is_none() {
+            return self.inbound.backlog.get_or_insert((arrival, Vec::new())).1.extend(bytes);
+        }
+        let mut lines = std::mem::take(&mut self.inbound.lines);
+        lines.split(bytes, |piece| match piece {
+            Piece::Line(line) => self.client_line(arrival, line),
+            Piece::Rest(rest) if self.inbound.mid_line => self.pass(rest),
+            // The line's start went to a CLI that is gone.
+            Piece::Rest(_) => {}
+        });
+        let flows = self.inbound.gate == Gate::Open && self.notes.is_empty();
+        let most = self.most_held();
+        if let Some(head) =
+            lines.stream_if(|head| head.len() > if flows && is_message(head) { STREAM_EARLY } else { most })
+        {
+            self.client_head(&head);
+        }
+        self.inbound.lines = lines;
+    }
+
+    fn client_line(&mut self, arrival: u64, line: &[u8]) {
+        let frame = FromClient::parse(line);
+        let is_message = matches!(frame, FromClient::Message);
+        if is_message && self.inbound.gate == Gate::Armed {
+            let seconds = if self.is_strict() { STRICT_HOLD_SECONDS } else { self.settings.hold_seconds };
+            self.inbound.gate = match seconds {
+                0 => Gate::Open,
+                _ => Gate::Holding { since: arrival, until: arrival + u64::from(seconds) * 1000 },
+            };
+        }
+        // Only control lines overtake, and only whole ones: a held line must not be glued to them.
+        let overtakes = !matches!(frame, FromClient::Message | FromClient::Noise) && line.ends_with(b"\n");
+        if matches!(self.inbound.gate, Gate::Holding { .. }) && !overtakes {
+            self.inbound.held.push((line.into(), is_message));
+            self.inbound.held_bytes += line.len();
+            if self.inbound.held_bytes > self.most_held() {
+                self.release();
+            }
+        } else if is_message {
+            self.pass_message(line);
+        } else {
+            self.track(frame);
+            self.pass(line);
+        }
+    }
+
+    /// A line too long to keep ends the hold, and goes without a note.
+    fn client_head(&mut self, head: &[u8]) {
+        let frame = FromClient::glance(head);
+        if matches!(frame, FromClient::Message) && self.inbound.gate == Gate::Armed {
+            self.inbound.gate = Gate::Holding { since: 0, until: 0 };
+        }
+        self.release();
+        self.track(frame);
+        self.pass(head);
+    }
+
+    fn pass_message(&mut self, line: &[u8]) {
+        self.track(FromClient::Message);
+        let notes = self.notes.iter().map(|note| note.text.as_str());
+        match (!self.notes.is_empty()).then(|| splice_notes(line, notes)).flatten() {
+            Some(spliced) => {
+                self.pass(&spliced);
+                for note in std::mem::take(&mut self.notes) {
+                    self.decider.queue(wit::Event::NoteDelivered(note.server));
+                }
+            }
+            None => self.pass(line),
+        }
+    }
+
+    fn pass(&mut self, bytes: &[u8]) {
+        if self.running().is_some_and(|spawn| !spawn.stdin_closed) {
+            self.inbound.mid_line = !bytes.ends_with(b"\n");
+            self.write_to_cli(bytes);
+        }
+    }
+
+    /// Notes what a line that is about to pass changes.
+    fn track(&mut self, frame: FromClient<'_>) {
+        let now = self.clock.now();
+        let Some(spawn) = &mut self.spawn else { return };
+        match frame {
+            FromClient::Message => {
+                spawn.activity.message_sent();
+                spawn.session.message_sent();
+                self.inbound.had_turn = true;
+                self.outbound.after_error = false;
+            }
+            FromClient::Request(request) => self.track_request(&request),
+            FromClient::Answer { id, narrows } => {
+                spawn.activity.close(Asker::Cli, &id, now);
+                if narrows {
+                    spawn.session.obstruct(Unsafe::Narrowed);
+                }
+            }
+            FromClient::Cancel(id) => drop(spawn.activity.close(Asker::Client, &id, now)),
+            FromClient::Unknown => {
+                spawn.session.obstruct(Unsafe::Request("a frame of an unknown kind".into()))
+            }
+            FromClient::Noise => {}
+        }
+    }
+
+    fn track_request(&mut self, request: &ClientRequest<'_>) {
+        if request.follows_messages() {
+            self.release();
+        }
+        let Some(spawn) = &mut self.spawn else { return };
+        spawn.activity.asked(Asker::Client, &request.id, request.changes_servers(), self.clock.now());
+        if request.subtype == "initialize" {
+            spawn.requests.initialize = Initialize::Out((*request.id).into());
+        }
+        let entries: Vec<_> =
+            spawn.session.request(request).into_iter().flat_map(entries_in_request).collect();
+        spawn.learn_secrets(&mut self.secrets, &entries);
+    }
+
+    pub(super) fn client_closed(&mut self) {
+        self.inbound.ended = true;
+        if self.running().is_some() {
+            let last = self.inbound.lines.take();
+            if !last.is_empty() {
+                self.client_line(self.clock.real(), &last);
+            }
+            self.close_if_done();
+        }
+    }
+
+    /// The end of input waits behind held messages.
+    fn close_if_done(&mut self) {
+        if self.inbound.ended
+            && self.inbound.held.is_empty()
+            && let Some(spawn) = self.running_mut().filter(|spawn| !spawn.stdin_closed)
+        {
+            spawn.stdin_closed = true;
+            self.effects.push(Effect::CloseCli);
+        }
+    }
+
+    /// Ends the hold, if there is one. Across a restart it lasts until there is a CLI to take the messages.
+    pub(super) fn release(&mut self) {
+        if !matches!(self.inbound.gate, Gate::Holding { .. }) || self.running().is_none() {
+            return;
+        }
+        self.inbound.gate = Gate::Open;
+        self.inbound.held_bytes = 0;
+        let held = std::mem::take(&mut self.inbound.held);
+        let lacking = if self.is_strict() { self.unconnected_required() } else { Vec::new() };
+        if let Some(spawn) = self.spawn.as_mut().filter(|_| !lacking.is_empty()) {
+            spawn.stdin_closed = true;
+            return self.effects.push(Effect::Abort(lacking));
+        }
+        for (line, is_message) in held {
+            if is_message { self.pass_message(&line) } else { self.pass(&line) }
+        }
+        self.close_if_done();
+    }
+
+    fn unconnected_required(&self) -> Vec<String> {
+        let connected = |name: &str| {
+            self.running().and_then(|spawn| spawn.server(name)).is_some_and(|server| server.is_usable())
+        };
+        self.settings.required.iter().filter(|name| !connected(name)).cloned().collect()
+    }
+
+    fn is_strict(&self) -> bool {
+        self.settings.strict && !self.settings.required.is_empty() && !self.inbound.had_turn
+    }
+
+    fn most_held(&self) -> usize {
+        if self.is_strict() { MOST_HELD_STRICTLY } else { LONG_LINE }
+    }
+
+    pub(super) fn hold_deadline(&self) -> Option<u64> {
+        let Gate::Holding { until, .. } = self.inbound.gate else { return None };
+        self.running().and(Some(until))
+    }
+
+    pub(super) fn expire_hold(&mut self) {
+        if self.hold_deadline().is_some_and(|until| self.clock.real() >= until) {
+            self.release();
+        }
+    }
+
+    pub(super) fn input_state(&self) -> wit::Input {
+        match self.inbound.gate {
+            _ if self.running().is_some_and(|spawn| spawn.stdin_closed) => wit::Input::Closed,
+            Gate::Armed => wit::Input::Awaited,
+            Gate::Holding { since, until } => wit::Input::Held(wit::Hold {
+                since: self.clock.time_of(since),
+                until: self.clock.time_of(until),
+            }),
+            Gate::Open => wit::Input::Flowing,
+        }
+    }
+
+    pub(super) fn inbound_began(&mut self) {
+        if let Some((arrival, bytes)) = self.inbound.backlog.take() {
+            self.client_sent_at(arrival, &bytes);
+        }
+        if self.inbound.ended {
+            self.client_closed();
+        }
+    }
+
+    /// Held messages stay, for the next spawn.
+    pub(super) fn inbound_ended(&mut self) {
+        self.inbound.mid_line = false;
+        self.inbound.ended &= self.resuming.is_some();
+        if self.inbound.gate == Gate::Open {
+            self.inbound.gate = Gate::Armed;
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! One agent, with no I/O: lines and time in; lines, effects and a deadline out.
+
+mod activity;
+mod clock;
+mod decide;
+mod guard;
+mod inbound;
+mod outbound;
+mod rate;
+mod requests;
+mod spawn;
+mod view;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub(crate) use clock::Now;
+pub(crate) use decide::Step;
+pub use inbound::STRICT_HOLD_SECONDS;
+
+use crate::config::{Configs, Fingerprint};
+use crate::observed::ObservedServer;
+use crate::policy::{PolicyFault, PolicyInfo, PolicySlot, wit};
+use crate::protocol::Secrets;
+use crate::resume::{Invocation, Session};
+use crate::settings::Settings;
+use crate::status::{Attempt, Counters, HealOutcome, Notice};
+
+/// What the safe profile means for a command, where that is not dropping the shell prefix.
+pub type SafeProfile = Arc<dyn Fn(&mut Invocation) + Send + Sync>;
+
+/// What a pane needs done, in the order given.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Write these bytes to the CLI's stdin.
+    ToCli(Vec<u8>),
+    /// Write these bytes to the client.
+    ToClient(Vec<u8>),
+    /// Close the CLI's stdin, once all that is for it has been written.
+    CloseCli,
+    /// Close the CLI's stdin, pass on its output until it exits, and report the exit. Then begin a
+    /// spawn with this invocation. Kill a CLI that takes more than a few seconds.
+    Restart(Invocation),
+    /// Send the CLI this signal.
+    Signal(i32),
+    /// End the CLI. Under `strict`, these required servers are not connected, so turn 1 must not run.
+    Abort(Vec<String>),
+}
+
+/// Something that happened to a pane.
+pub(crate) enum Input<'a> {
+    Client(&'a [u8]),
+    ClientClosed,
+    Cli {
+        spawn: u64,
+        bytes: &'a [u8],
+    },
+    Exited(u64),
+    /// A write to either side has started or stopped waiting for its reader.
+    Blocked(bool),
+    /// The answer to [`Report::ReadConfigs`].
+    Configs(Configs),
+    /// These configs may be started, though they were not there when the spawn began.
+    Approve(Vec<Fingerprint>),
+    Load(Vec<String>),
+    Settings(Arc<Settings>),
+    Signal(i32),
+    /// The deadline has come, or the policy was swapped.
+    Tick,
+}
+
+/// What a pane tells its owner.
+pub(crate) enum Report {
+    Notice(Notice),
+    Observed {
+        spawn: u64,
+        servers: Arc<[ObservedServer]>,
+    },
+    /// A load has ended, with these names still missing.
+    Missing(Vec<String>),
+    /// A repair waits for [`Input::Configs`].
+    ReadConfigs(Invocation),
+    Demoted {
+        failed: PolicyInfo,
+        fault: PolicyFault,
+        now: PolicyInfo,
+    },
+    Step(Box<Step>),
+}
+
+/// One agent's place. It outlives its CLI processes, and holds the guard rails around its policy.
+///
+/// After each call of [`Self::start`], [`Self::handle`] or [`Self::heal`], deal with the
+/// [reports](Self::next_report), carry out the [effects](Self::take_effects), and see to it that an
+/// [`Input::Tick`] comes at the [deadline](Self::deadline).
+pub(crate) struct Pane {
+    settings: Arc<Settings>,
+    seed: u64,
+    clock: clock::Clock,
+    decider: decide::Decider,
+    rates: rate::Rates,
+    secrets: Secrets,
+
+    spawn: Option<Box<spawn::Spawn>>,
+    /// What the next spawn carries on, from the moment that a restart is decided.
+    resuming: Option<Session>,
+    inbound: inbound::Inbound,
+    outbound: outbound::Outbound,
+    notes: Vec<wit::Note>,
+
+    // No swap resets these.
+    profile: spawn::Profile,
+    may_restart: bool,
+    counters: Counters,
+    last_episode: u32,
+    tried: VecDeque<Attempt>,
+    missing: Vec<String>,
+
+    heal_outcome: Option<wit::HealAnswer>,
+    effects: Vec<Effect>,
+    reports: VecDeque<Report>,
+}
+
+impl Pane {
+    /// `seed` should differ between panes, even of different processes.
+    pub fn new(
+        slot: Arc<PolicySlot>,
+        settings: Arc<Settings>,
+        safe_profile: Option<SafeProfile>,
+        seed: u64,
+    ) -> Self {
+        Self {
+            decider: decide::Decider::new(slot),
+            settings,
+            seed,
+            clock: clock::Clock::default(),
+            rates: rate::Rates::default(),
+            secrets: Secrets::default(),
+            spawn: None,
+            resuming: None,
+            inbound: inbound::Inbound::default(),
+            outbound: outbound::Outbound::default(),
+            notes: Vec::new(),
+            profile: spawn::Profile::new(safe_profile),
+            may_restart: true,
+            counters: Counters::default(),
+            last_episode: 0,
+            tried: VecDeque::new(),
+            missing: Vec::new(),
+            heal_outcome: None,
+            effects: Vec::new(),
+            reports: VecDeque::new(),
+        }
+    }
+
+    pub fn handle(&mut self, now: Now, input: Input<'_>) {
+        self.clock.advance(now);
+        match input {
+            Input::Client(bytes) => self.client_sent(bytes),
+            Input::ClientClosed => self.client_closed(),
+            Input::Cli { spawn, bytes } => self.cli_sent(spawn, bytes),
+            Input::Exited(spawn) => self.exited(spawn),
+            Input::Blocked(blocked) => self.clock.blocked = blocked,
+            Input::Configs(configs) => self.vet_repair(&configs),
+            Input::Approve(fingerprints) => {
+                self.spawn.iter_mut().for_each(|spawn| spawn.approve(&fingerprints))
+            }
+            Input::Load(names) => self.decider.queue(wit::Event::Load(names)),
+            Input::Settings(settings) => {
+                self.settings = settings;
+                self.decider.queue(wit::Event::ContextChanged);
+            }
+            Input::Signal(signal) => self.effects.push(Effect::Signal(signal)),
+            Input::Tick => {}
+        }
+        self.settle();
+    }
+
+    /// Asks the policy to start the ladder over, for one server or for all.
+    pub fn heal(&mut self, now: Now, server: Option<&str>) -> HealOutcome {
+        self.handle(now, Input::Tick);
+        if self.decider.is_ready() {
+            let token = self.clock.now();
+            self.decider.queue(wit::Event::HealNow(wit::Heal { token, server: server.map(Into::into) }));
+            self.heal_outcome = Some(wit::HealAnswer { token, outcome: wit::HealOutcome::NoStatusYet });
+            self.settle();
+        }
+        self.heal_outcome.take().map_or(HealOutcome::NoStatusYet, |answer| answer.outcome.into())
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn next_report(&mut self) -> Option<Report> {
+        self.reports.pop_front()
+    }
+
+    /// When the next [`Input::Tick`] is due, in the terms of [`Now::ms`].
+    pub fn deadline(&self) -> Option<u64> {
+        self.clock.deadline
+    }
+
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.settings
+    }
+
+    /// Does all that is due, and works out when more will be.
+    fn settle(&mut self) {
+        self.expire_hold();
+        self.expire_repair();
+        self.consult_policy();
+        self.flush_requests();
+        self.flush_notices();
+        let timers = [self.decider.deadline(), self.repair_deadline()].into_iter().flatten();
+        self.clock.deadline =
+            timers.filter_map(|time| self.clock.real_time_of(time)).chain(self.hold_deadline()).min();
+    }
+
+    /// The spawn that can be talked to: not one that is on its way out for a restart.
+    fn running(&self) -> Option<&spawn::Spawn> {
+        self.spawn.as_deref().filter(|_| self.resuming.is_none())
+    }
+
+    fn running_mut(&mut self) -> Option<&mut spawn::Spawn> {
+        self.spawn.as_deref_mut().filter(|_| self.resuming.is_none())
+    }
+
+    fn write_to_cli(&mut self, bytes: &[u8]) {
+        match self.effects.last_mut() {
+            Some(Effect::ToCli(last)) => last.extend_from_slice(bytes),
+            _ => self.effects.push(Effect::ToCli(bytes.into())),
+        }
+    }
+
+    fn write_to_client(&mut self, bytes: &[u8]) {
+        let Some(last_byte) = bytes.last() else { return };
+        self.outbound.mid_line = *last_byte != b'\n';
+        match self.effects.last_mut() {
+            Some(Effect::ToClient(last)) => last.extend_from_slice(bytes),
+            _ => self.effects.push(Effect::ToClient(bytes.into())),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! One CLI process: what is known of it, how it begins and how it ends.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::activity::Activity;
+use super::guard::Repair;
+use super::requests::{Asked, Requests};
+use super::{Now, Pane, SafeProfile};
+use crate::config::{Configs, Entry, Fingerprint};
+use crate::diagnose::Problem;
+use crate::observed::ObservedServer;
+use crate::policy::wit::{self, Millis};
+use crate::protocol::{Request, Secrets, Splitter};
+use crate::resume::{self, Invocation, PREFIX_VARIABLE, Session, Unsafe};
+
+/// Makes the CLI say when it is idle. Both Agent SDKs set it too.
+const STATE_FRAMES: &str = "CLAUDE_CODE_SDK_READS_SESSION_STATE";
+
+pub const TIMEOUT_VARIABLE: &str = "MCP_TIMEOUT";
+const DEFAULT_CONNECT_LIMIT: Millis = 30_000;
+
+pub struct Spawn {
+    pub number: u64,
+    /// As the pane's owner gave it, before the pane's own changes.
+    pub invocation: Invocation,
+    pub session: Session,
+    pub activity: Activity,
+    pub requests: Requests,
+    pub repair: Option<Repair>,
+    pub lines: Splitter,
+    pub observed: Option<Arc<[ObservedServer]>>,
+    /// The configs that a repair may start. Sorted.
+    approved: Vec<Fingerprint>,
+    /// What the CLI skips without a word. The operator hears of it with the first status.
+    pub unloaded: Vec<Problem>,
+    /// The `env` of the CLI's settings, which beats its environment. None until the CLI has said.
+    pub settings_env: Option<Vec<(String, String)>>,
+    pub version: Option<String>,
+    pub state_frames_are_ours: bool,
+    pub stdin_closed: bool,
+}
+
+/// Whether the pane has gone to the safe profile, which it then never leaves.
+pub struct Profile {
+    custom: Option<SafeProfile>,
+    pub safe: bool,
+    /// Whether the prefix has to be overridden in the settings, as well as taken out of the environment.
+    pub prefix_in_settings: bool,
+}
+
+impl Profile {
+    pub fn new(custom: Option<SafeProfile>) -> Self {
+        Self { custom, safe: false, prefix_in_settings: false }
+    }
+
+    pub fn is_custom(&self) -> bool {
+        self.custom.is_some()
+    }
+
+    pub fn apply(&self, invocation: &mut Invocation, configs: &Configs) -> Result<(), Unsafe> {
+        let Some(custom) = &self.custom else {
+            return resume::drop_prefix(invocation, self.prefix_in_settings, configs.settings_file.as_ref());
+        };
+        custom(invocation);
+        Ok(())
+    }
+}
+
+impl Spawn {
+    /// A variable as the CLI's settings set it.
+    pub fn setting(&self, name: &str) -> Option<String> {
+        let flag = self.session.flag_env().and_then(|env| env.get(name)?.as_str());
+        let file =
+            || self.settings_env.iter().flatten().find(|(key, _)| key == name).map(|(_, value)| &**value);
+        flag.or_else(file).map(Into::into)
+    }
+
+    /// A variable as the CLI sees it.
+    pub fn var(&self, name: &str) -> Option<String> {
+        self.setting(name).or_else(|| self.invocation.var(name))
+    }
+
+    pub fn connect_limit(&self) -> Millis {
+        let limit = self.var(TIMEOUT_VARIABLE).and_then(|ms| ms.trim().parse::<u32>().ok());
+        limit.filter(|&ms| ms > 0).map_or(DEFAULT_CONNECT_LIMIT, Millis::from)
+    }
+
+    pub fn approve(&mut self, fingerprints: &[Fingerprint]) {
+        self.approved.extend(fingerprints);
+        self.approved.sort_unstable();
+        self.approved.dedup();
+    }
+
+    pub fn approves(&self, entry: &Entry) -> bool {
+        self.approved.binary_search(&entry.fingerprint()).is_ok()
+    }
+
+    pub fn server(&self, name: &str) -> Option<&ObservedServer> {
+        self.observed.as_deref()?.iter().find(|server| server.name == name)
+    }
+
+    /// The servers that the client has given in requests, rather than in files or arguments.
+    pub fn client_entries(&self) -> impl Iterator<Item = Entry> {
+        self.session.requests().flat_map(entries_in_request)
+    }
+
+    pub fn learn_secrets(&self, secrets: &mut Secrets, entries: &[Entry]) {
+        entries.iter().for_each(|entry| secrets.learn(&entry.config, &|name| self.var(name)));
+    }
+}
+
+pub fn entries_in_request(request: &Value) -> impl Iterator<Item = Entry> {
+    ["mcpServers", "servers"].into_iter().flat_map(|key| Entry::all_in(&request[key], false))
+}
+
+impl Pane {
+    /// Begins a spawn, with `configs` as they are just before its process starts, and returns
+    /// how to start that. It does not consult the policy, so that the process need not wait.
+    pub fn start(&mut self, now: Now, number: u64, invocation: Invocation, configs: Configs) -> Invocation {
+        self.clock.advance(now);
+        if let Some(replaced) = self.spawn.as_ref().map(|spawn| spawn.number) {
+            self.exited(replaced);
+        }
+        let mut actual = invocation.clone();
+        if self.profile.safe
+            && let Err(why) = self.profile.apply(&mut actual, &configs)
+        {
+            tracing::warn!(%why, "the shell prefix stays");
+        }
+        let state_frames_are_ours = invocation.var(STATE_FRAMES).is_none_or(|value| value.is_empty());
+        if state_frames_are_ours {
+            actual.env_mut().insert(STATE_FRAMES.into(), "1".into());
+        }
+
+        let resumed = self.resuming.take();
+        let mut spawn = Box::new(Spawn {
+            number,
+            requests: Requests::new(
+                self.seed,
+                number,
+                resumed.is_none() && invocation.has_flag("--await-initialize"),
+            ),
+            activity: Activity::new(self.clock.now()),
+            unloaded: if resumed.is_none() { configs.problems } else { Vec::new() },
+            session: resumed.unwrap_or_default(),
+            invocation,
+            repair: None,
+            lines: Splitter::default(),
+            observed: None,
+            approved: Vec::new(),
+            settings_env: None,
+            version: None,
+            state_frames_are_ours,
+            stdin_closed: false,
+        });
+        spawn.approve(&configs.entries.iter().map(Entry::fingerprint).collect::<Vec<_>>());
+        spawn.learn_secrets(&mut self.secrets, &configs.entries);
+        for (name, value) in spawn.invocation.env() {
+            self.secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+
+        let replay: String = spawn.session.requests().map(|request| spawn.requests.replay(request)).collect();
+        if !replay.is_empty() {
+            self.write_to_cli(replay.as_bytes());
+        }
+        // Ahead of the first status, so that no reconnect is decided on without them.
+        spawn.requests.ask(&Request::Settings, Some(Asked::Settings));
+        spawn.requests.ask(&Request::Version, Some(Asked::Version));
+        self.spawn = Some(spawn);
+        self.outbound_began();
+        self.inbound_began();
+        self.decider.queue(wit::Event::SpawnStarted(number));
+        self.clock.deadline = Some(now.ms);
+        actual
+    }
+
+    pub(super) fn exited(&mut self, number: u64) {
+        let Some(mut spawn) = self.spawn.take_if(|spawn| spawn.number == number) else { return };
+        self.outbound_ended(&spawn.lines.take(), spawn.state_frames_are_ours);
+        self.inbound_ended();
+        self.decider.queue(wit::Event::SpawnExited(number));
+    }
+
+    /// Whether a shell prefix wraps the running spawn's servers.
+    pub(super) fn prefix_set(&self) -> bool {
+        let Some(spawn) = &self.spawn else { return false };
+        let dropped = self.profile.safe && !self.profile.is_custom();
+        let prefix = if dropped { spawn.setting(PREFIX_VARIABLE) } else { spawn.var(PREFIX_VARIABLE) };
+        prefix.is_some_and(|prefix| !prefix.is_empty())
+    }
+
+    /// False where an administrator's settings have put the prefix back.
+    pub fn is_safe_profile(&self) -> bool {
+        self.profile.safe && (self.profile.is_custom() || !self.prefix_set())
+    }
+}

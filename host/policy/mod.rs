@@ -1,0 +1,43 @@
+//! Loading, limiting, calling and swapping policy components.
+
+mod component;
+mod runtime;
+mod slot;
+
+pub use component::{Cost, Policy, PolicyFault, PolicyInfo};
+pub use runtime::{LoadError, Runtime};
+pub use slot::PolicySlot;
+
+/// The default policy, as built from `policy-guest/`.
+pub const BUILTIN: &[u8] = include_bytes!("builtin.wasm");
+
+/// What a policy may use in one call.
+pub mod limits {
+    /// The size of a policy file.
+    pub const FILE_BYTES: usize = 16 << 20;
+    /// Fuel, roughly instructions, before the allowance for the size of the arguments.
+    pub const FUEL: u64 = 100_000_000;
+    /// Fuel for each byte of the state and the event.
+    pub const FUEL_PER_BYTE: u64 = 200;
+    /// Linear memory.
+    pub const MEMORY_BYTES: usize = 32 << 20;
+    /// Native stack. Call a policy only from a thread with at least 1 MB.
+    pub const STACK_BYTES: usize = 256 << 10;
+    /// One pane's state.
+    pub const STATE_BYTES: usize = 1 << 20;
+    /// Everything that a call returns.
+    pub const RESULT_BYTES: usize = 4 << 20;
+    /// The actions of one step.
+    pub const ACTIONS: usize = 1024;
+}
+
+#[allow(missing_docs)]
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
+    });
+}
+
+/// The types of `wit/policy.wit`.
+pub use bindings::exports::mcpmend::policy::decisions as wit;

@@ -1,0 +1,125 @@
+//! From bytes to a compiled component.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Cache, CacheConfig, Config, Engine};
+
+use super::bindings::PolicyPre;
+use super::{BUILTIN, Policy, PolicyFault, limits};
+
+/// Compiles policies.
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    engine: Engine,
+}
+
+/// Why bytes are not a policy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// There are no bytes.
+    #[error("it is empty; copy the policy again")]
+    Empty,
+    /// It is over [`limits::FILE_BYTES`].
+    #[error("it is over the limit of {} MB; build it in release mode", limits::FILE_BYTES >> 20)]
+    TooLarge,
+    /// It does not start as WebAssembly does.
+    #[error("it is not WebAssembly; give the .wasm file that the build made")]
+    NotWasm,
+    /// It does not parse or validate.
+    #[error("it is cut short or damaged ({0}); copy or build it again")]
+    Damaged(String),
+    /// It needs something from outside.
+    #[error("it imports `{0}`, and a policy may import nothing; build it for wasm32-unknown-unknown")]
+    Imports(String),
+    /// It does not export the policy interface.
+    #[error("it does not export mcpmend:policy/decisions@1.0.0 ({0}); build it against wit/")]
+    WrongInterface(String),
+    /// It could not even say its name.
+    #[error("it failed when first called: {0}")]
+    Fails(#[from] PolicyFault),
+    /// Nothing can be compiled on this machine.
+    #[error("WebAssembly can't run here: {0}")]
+    Engine(String),
+}
+
+impl Runtime {
+    /// Keeps compiled code in `cache`, if that is given and can be written.
+    pub fn new(cache: Option<&Path>) -> Result<Self, LoadError> {
+        let mut config = Config::new();
+        config
+            .consume_fuel(true)
+            .max_wasm_stack(limits::STACK_BYTES)
+            .wasm_backtrace_max_frames(None)
+            // The default reserves gigabytes for each instance, which fails under `ulimit -v`.
+            .memory_reservation(limits::MEMORY_BYTES as u64)
+            .memory_reservation_for_growth(0)
+            .memory_guard_size(0)
+            // A replay must give the same result on every machine.
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true)
+            .cache(cache.and_then(|folder| {
+                let mut config = CacheConfig::new();
+                config.with_directory(folder);
+                Cache::new(config).inspect_err(|error| tracing::debug!(%error, "compiling uncached")).ok()
+            }));
+        let engine = Engine::new(&config).map_err(|error| LoadError::Engine(root_cause(&error)))?;
+        Ok(Self { engine })
+    }
+
+    /// Compiles the built-in policy.
+    pub fn builtin(&self) -> Result<Arc<Policy>, LoadError> {
+        self.load(BUILTIN)
+    }
+
+    /// Compiles a component, or the core module that `cargo build` makes. Uncached, this takes a
+    /// few tenths of a second.
+    pub fn load(&self, bytes: &[u8]) -> Result<Arc<Policy>, LoadError> {
+        let component = Component::new(&self.engine, self.as_component(bytes)?).map_err(damaged)?;
+        if let Some((name, _)) = component.component_type().imports(&self.engine).next() {
+            return Err(LoadError::Imports(name.into()));
+        }
+        let linked = Linker::new(&self.engine)
+            .instantiate_pre(&component)
+            .and_then(PolicyPre::new)
+            .map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
+        Policy::new(linked, format!("{:x}", Sha256::digest(bytes))).map(Arc::new)
+    }
+
+    fn as_component<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, LoadError> {
+        match bytes {
+            [] => Err(LoadError::Empty),
+            _ if bytes.len() > limits::FILE_BYTES => Err(LoadError::TooLarge),
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => wit_component::ComponentEncoder::default()
+                .module(bytes)
+                .and_then(|mut encoder| encoder.encode())
+                .map(Cow::Owned)
+                .map_err(|error| self.explain_module(bytes, &error.root_cause().to_string())),
+            [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
+            _ => Err(LoadError::NotWasm),
+        }
+    }
+
+    /// Why a core module can't be made into a component.
+    fn explain_module(&self, bytes: &[u8], complaint: &str) -> LoadError {
+        match wasmtime::Module::new(&self.engine, bytes) {
+            Err(error) => damaged(error),
+            Ok(module) => match module.imports().next() {
+                Some(import) => LoadError::Imports(format!("{}.{}", import.module(), import.name())),
+                None => LoadError::WrongInterface(complaint.into()),
+            },
+        }
+    }
+}
+
+fn damaged(error: wasmtime::Error) -> LoadError {
+    LoadError::Damaged(root_cause(&error))
+}
+
+pub(super) fn root_cause(error: &wasmtime::Error) -> String {
+    error.root_cause().to_string().lines().next().unwrap_or_default().into()
+}

@@ -1,0 +1,181 @@
+//! Answers and `init` frames, read and cut down to what a policy may see.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::{MAX_NAME_BYTES, MAX_SERVERS, Secrets};
+use crate::observed::{self, ObservedServer};
+use crate::text::shorten;
+
+/// The longest text that a policy is given, in characters.
+const LONGEST_TEXT: usize = 600;
+
+/// A `control_response`.
+#[derive(Debug)]
+pub struct Answer<'a>(Result<Option<&'a RawValue>, String>);
+
+/// One server in a status answer.
+pub struct Reported {
+    pub observed: ObservedServer,
+    /// Holds secrets.
+    pub config: Value,
+    /// The fields that are plain values. Unknown ones are kept, for policies newer than this host.
+    plain: Map<String, Value>,
+}
+
+impl<'a> Answer<'a> {
+    pub fn parse(line: &'a [u8]) -> Self {
+        #[derive(Deserialize)]
+        struct Frame<'a> {
+            #[serde(borrow)]
+            response: Response<'a>,
+        }
+        #[derive(Deserialize)]
+        struct Response<'a> {
+            subtype: &'a str,
+            #[serde(borrow)]
+            response: Option<&'a RawValue>,
+            #[serde(borrow)]
+            error: Option<&'a RawValue>,
+        }
+        Self(match serde_json::from_slice(line) {
+            Ok(Frame { response: Response { subtype: "success", response, .. } }) => Ok(response),
+            Ok(Frame { response }) => Err(response.error.and_then(read).unwrap_or_default()),
+            Err(_) => Err(String::new()),
+        })
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        self.0.as_ref().err().map(String::as_str)
+    }
+
+    /// Whether the CLI said no, as against saying something that can't be read.
+    pub fn is_refusal(&self) -> bool {
+        self.error().is_some_and(|error| !error.is_empty())
+    }
+
+    /// The `response` of a success.
+    pub fn body<T: Deserialize<'a>>(&self) -> Option<T> {
+        read((*self.0.as_ref().ok()?)?)
+    }
+
+    /// The servers, if this answers `mcp_status`.
+    pub fn servers(&self) -> Option<Vec<Reported>> {
+        #[derive(Deserialize)]
+        struct Status<'a> {
+            #[serde(borrow, rename = "mcpServers")]
+            servers: Vec<&'a RawValue>,
+        }
+        let servers = self.body::<Status>()?.servers.into_iter();
+        Some(servers.filter_map(Reported::parse).take(MAX_SERVERS).collect())
+    }
+
+    /// The outcome alone, for a policy.
+    pub fn outline(&self, secrets: &Secrets) -> String {
+        match self.error() {
+            None => json!({ "subtype": "success" }),
+            Some(error) => json!({ "subtype": "error", "error": clean(error, secrets) }),
+        }
+        .to_string()
+    }
+
+    /// A status, for a policy.
+    pub fn status(servers: &[Reported], secrets: &Secrets) -> String {
+        let servers: Vec<_> = servers.iter().map(|server| server.for_policy(secrets)).collect();
+        json!({ "subtype": "success", "response": { "mcpServers": servers } }).to_string()
+    }
+}
+
+impl Reported {
+    /// Reads each field by itself, so that one that can't be read costs only itself.
+    fn parse(entry: &RawValue) -> Option<Self> {
+        let fields: BTreeMap<String, &RawValue> = read(entry)?;
+        let text = |key: &str| fields.get(key).copied().and_then(read::<String>);
+        let tools = fields.get("tools").copied().and_then(read::<Vec<IgnoredAny>>);
+        let observed = ObservedServer {
+            name: text("name").filter(|name| is_usable_name(name))?,
+            status: text("status").unwrap_or_default(),
+            source: text("source").or_else(|| text("scope")).unwrap_or_default(),
+            tools: tools.map_or(0, |tools| tools.len()),
+        };
+        let config = fields.get("config").copied().and_then(read).unwrap_or_default();
+        let plain = fields.into_iter().filter(|(_, value)| !value.get().starts_with(['{', '[']));
+        Some(Self {
+            observed,
+            config,
+            plain: plain.filter_map(|(key, value)| Some((key, read(value)?))).take(16).collect(),
+        })
+    }
+
+    fn for_policy(&self, secrets: &Secrets) -> Value {
+        let mut fields = self.plain.clone();
+        for (key, value) in &mut fields {
+            // These are the CLI's own words, or what a request has to repeat exactly.
+            if let (Value::String(text), false) =
+                (value, matches!(key.as_str(), "name" | "status" | "source"))
+            {
+                *text = clean(text, secrets);
+            }
+        }
+        fields.insert(
+            "config".into(),
+            json!({ "type": self.config["type"].as_str().map(|word| shorten(word, 30)) }),
+        );
+        fields.insert("toolCount".into(), self.observed.tools.into());
+        fields.into()
+    }
+}
+
+/// A `system/init` frame.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Init {
+    pub session_id: String,
+    pub cwd: String,
+    pub model: String,
+    #[serde(rename = "permissionMode")]
+    pub permission_mode: String,
+    tools: Vec<Value>,
+    mcp_servers: Option<Vec<Value>>,
+}
+
+impl Init {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
+    }
+
+    pub fn servers(&self) -> Option<Vec<ObservedServer>> {
+        let server = |entry: &Value| {
+            let text = |key: &str| entry[key].as_str().unwrap_or_default().to_owned();
+            let name = Some(text("name")).filter(|name| is_usable_name(name))?;
+            Some(ObservedServer { name, status: text("status"), source: text("source"), tools: 0 })
+        };
+        let mut servers: Vec<_> =
+            self.mcp_servers.as_ref()?.iter().filter_map(server).take(MAX_SERVERS).collect();
+        observed::count_tools(&mut servers, self.tools.iter().filter_map(Value::as_str));
+        Some(servers)
+    }
+
+    pub fn for_policy(servers: &[ObservedServer]) -> String {
+        let entry = |ObservedServer { name, status, source, tools }: &_| json!({ "name": name, "status": status, "source": source, "toolCount": tools });
+        let servers: Vec<_> = servers.iter().map(entry).collect();
+        json!({ "type": "system", "subtype": "init", "mcp_servers": servers }).to_string()
+    }
+}
+
+fn is_usable_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+}
+
+fn read<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Option<T> {
+    serde_json::from_str(raw.get()).ok()
+}
+
+/// Secrets go first: a cut could leave half of one.
+fn clean(text: &str, secrets: &Secrets) -> String {
+    shorten(&secrets.remove(text), LONGEST_TEXT)
+}

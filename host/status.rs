@@ -1,0 +1,252 @@
+//! What a pane shows of itself. These types are also the JSON of the commands.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::{PolicyInfo, wit};
+
+/// Declares a public twin of a WIT enum, which a later WIT version can extend without breaking callers.
+macro_rules! twin {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl From<wit::$name> for $name {
+            fn from(value: wit::$name) -> Self {
+                match value { $(wit::$name::$variant => Self::$variant,)* }
+            }
+        }
+
+        /// The word that stands for it in JSON.
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $word,)* })
+            }
+        }
+    };
+}
+
+twin! {
+    /// Where a server is on the ladder.
+    Phase {
+        /// Nothing is being done, and nothing is to do.
+        Ok = "ok",
+        /// It is starting, or under suspicion.
+        Checking = "checking",
+        /// It is being reconnected.
+        Healing = "healing",
+        /// The CLI is, or is about to be, restarted for it.
+        Restarting = "restarting",
+        /// The ladder ended and it is still down.
+        GaveUp = "gave_up",
+    }
+}
+
+twin! {
+    /// Why a server is, or was, down.
+    Cause {
+        /// It did not connect.
+        Failed = "failed",
+        /// It did not connect in time.
+        TimedOut = "timed_out",
+        /// It was connected, and can no longer be reached.
+        Unreachable = "unreachable",
+        /// It was connected, and no longer answers.
+        Frozen = "frozen",
+        /// It fails again soon after each repair.
+        Flapping = "flapping",
+        /// It rejected the credentials.
+        TokenRejected = "token_rejected",
+        /// A person has to sign in.
+        SignInNeeded = "sign_in_needed",
+        /// Its config changed under the agent, so it is not started.
+        ConfigChanged = "config_changed",
+        /// None of these.
+        Other = "other",
+    }
+}
+
+twin! {
+    /// What a server's ladder waits for.
+    Awaited {
+        /// The end of the server's start.
+        Start = "start",
+        /// The time for the next reconnect.
+        NextReconnect = "next_reconnect",
+        /// The answer to a reconnect.
+        ReconnectAnswer = "reconnect_answer",
+        /// A status that shows whether a reconnect worked.
+        Status = "status",
+        /// An idle agent, to restart the CLI.
+        IdleAgent = "idle_agent",
+        /// The restarted CLI.
+        Restart = "restart",
+        /// The time for a quiet reconnect, after giving up.
+        QuietRetry = "quiet_retry",
+        /// The check that shows that a repair has lasted.
+        LastingRepair = "lasting_repair",
+    }
+}
+
+twin! {
+    /// What came of asking for a repair.
+    HealOutcome {
+        /// The ladder started over.
+        Started = "started",
+        /// The ladder is running, or the server is still starting.
+        AlreadyHealing = "already_healing",
+        /// The CLI has not reported the server yet.
+        NoStatusYet = "no_status_yet",
+        /// There is nothing to repair.
+        Connected = "connected",
+    }
+}
+
+/// A change in an episode, for the operator. Show one row for each `server` and `episode`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The server's name; or a file's, for a file that the CLI loads nothing from.
+    pub server: String,
+    /// The episode's number within its pane; 0 for a server that was never loaded.
+    pub episode: u32,
+    /// The episode's new state, never [`Phase::Checking`].
+    pub state: Phase,
+    /// The step that is being taken, or was taken last.
+    pub step: String,
+    /// What is wrong.
+    pub error: Option<String>,
+    /// Whether the pane is in the safe profile.
+    pub safe_profile: bool,
+    /// RFC 3339.
+    pub timestamp: String,
+}
+
+/// One pane, at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PaneStatus {
+    /// Chosen by the embedder. The wrapper uses its own process id.
+    pub id: String,
+    /// The CLI's process, if one runs and is known.
+    pub pid: Option<u32>,
+    /// The project's folder.
+    pub cwd: PathBuf,
+    /// Whether a restart has dropped the shell prefix.
+    pub safe_profile: bool,
+    /// The policy in force.
+    pub policy: PolicyInfo,
+    /// How a policy has misbehaved or was refused, if one has.
+    pub policy_trouble: Option<String>,
+    /// Whether the CLI has reported its servers.
+    pub reported: bool,
+    /// Its servers.
+    pub servers: Vec<ServerStatus>,
+    /// Catalog servers that it lacks until it is restarted.
+    pub missing: Vec<String>,
+    /// The CLI's version.
+    pub cli_version: Option<String>,
+    /// What this CLI version has turned out to lack: `probe`, `state_frames`.
+    pub cli_lacks: Vec<String>,
+    /// Totals since the pane was opened.
+    pub counters: Counters,
+    /// The latest repairs, oldest first.
+    pub tried: Vec<Attempt>,
+    /// Calls that have been running for over five minutes.
+    pub long_calls: Vec<LongCall>,
+    /// Where its journal is written.
+    pub journal: Option<PathBuf>,
+}
+
+/// One server of a pane.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its key in `mcpServers`.
+    pub name: String,
+    /// The CLI's word for it. A dead server can stay `connected`.
+    pub status: String,
+    /// Where it is configured.
+    pub source: String,
+    /// How many tools it offers.
+    pub tools: usize,
+    /// Where it is on the ladder.
+    pub phase: Phase,
+    /// The ladder's reconnects in the latest episode.
+    pub reconnects: u32,
+    /// The last error of that episode.
+    pub last_error: Option<String>,
+    /// The cause of that episode.
+    pub cause: Option<Cause>,
+    /// What comes next.
+    pub awaiting: Option<Wait>,
+    /// Whether the settings say to leave it alone.
+    pub ignored: bool,
+}
+
+impl ServerStatus {
+    /// Whether the agent can't use it, and should be able to.
+    pub fn is_down(&self) -> bool {
+        let in_repair = matches!(self.phase, Phase::Healing | Phase::Restarting | Phase::GaveUp);
+        !self.ignored && (in_repair || matches!(&*self.status, "failed" | "needs-auth"))
+    }
+
+    /// Whether the ladder has nothing more to do for now.
+    pub fn is_settled(&self) -> bool {
+        matches!(self.phase, Phase::Ok | Phase::GaveUp)
+    }
+}
+
+/// What is awaited, until when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Wait {
+    /// What is awaited.
+    pub what: Awaited,
+    /// The time left, if there is a limit.
+    pub in_ms: Option<u64>,
+}
+
+/// A pane's totals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Runs from a failure to an outcome.
+    pub episodes: u32,
+    /// Times that a server came back.
+    pub repairs: u32,
+    /// Times that the ladder ended with the server down.
+    pub give_ups: u32,
+    /// Reconnects sent.
+    pub reconnects: u32,
+    /// Restarts of the CLI.
+    pub restarts: u32,
+}
+
+/// A repair that was tried.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// When it ended, in RFC 3339.
+    pub timestamp: String,
+    /// The server that was reconnected; none for a restart.
+    pub server: Option<String>,
+    /// Why it failed or was refused.
+    pub error: Option<String>,
+}
+
+/// A tool call that may be stuck. It is never cut, as a long call looks the same.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LongCall {
+    /// The server that is called.
+    pub server: String,
+    /// How long it has run.
+    pub seconds: u64,
+}

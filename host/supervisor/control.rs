@@ -1,0 +1,283 @@
+//! The control socket, over which the `mcpmend` command reaches every supervising process of its user.
+//!
+//! A request is one line of JSON. A newline comes back at once, to show that the process is not
+//! frozen, and then one line with the answer. No request carries a policy, a config or a command.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::servers::Written;
+use super::unix::{self, SocketFile, Stream};
+use super::{Supervisor, Swapped, blocking};
+use crate::diagnose::Problem;
+use crate::launch::Row;
+use crate::status::{HealOutcome, PaneStatus};
+
+/// Overrides [`default_folder`].
+pub const FOLDER_VARIABLE: &str = "MCPMEND_RUNTIME_DIR";
+
+const SIGN_OF_LIFE: Duration = Duration::from_millis(900);
+const ANSWER_LIMIT: Duration = Duration::from_secs(150);
+const REQUEST_BYTES: u64 = 16 << 20;
+
+/// How many processes are asked at a time. It stays below the usual limit on descriptors.
+const AT_ONCE: usize = 512;
+
+/// Where this user's sockets are.
+///
+/// `XDG_RUNTIME_DIR` would differ between cron and a login, and a home may be read-only or shared
+/// between machines. The name does depend on the home, as the settings and the policy file do.
+pub fn default_folder() -> PathBuf {
+    std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from).unwrap_or_else(
+        || {
+            let home = Sha256::digest(
+                std::env::home_dir()
+                    .unwrap_or_default()
+                    .components()
+                    .collect::<PathBuf>()
+                    .as_os_str()
+                    .as_encoded_bytes(),
+            );
+            format!("/tmp/mcpmend-{}-{}", unix::user_id(), hex::encode(&home[..4])).into()
+        },
+    )
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+enum Request {
+    Panes,
+    Pane { pane: String },
+    Diagnose { pane: String },
+    Heal { pane: String, server: Option<String>, accept_changes: bool },
+    Load { pane: String, written: Vec<Written> },
+    ReloadPolicy { force: bool },
+}
+
+impl Supervisor {
+    /// Serves the control socket in `folder`, normally [`default_folder`], so that `mcpmend status`,
+    /// `doctor`, `sync` and `policy` reach these panes. Call it before beginning any spawn.
+    pub fn serve(&self, folder: &Path) -> io::Result<()> {
+        let folder = std::path::absolute(folder)?;
+        unix::create_private_folder(&folder)?;
+        unix::check_private_folder(&folder)?;
+        let name = format!("{}-{:04x}.sock", std::process::id(), RandomState::new().hash_one(()) as u16);
+        let _runtime = self.0.runtime.enter();
+        let (file, listener) = SocketFile::bind(folder.join(name))?;
+        let shared = Arc::downgrade(&self.0);
+        let task = tokio::spawn(async move {
+            loop {
+                match (listener.accept().await, shared.upgrade().map(Self)) {
+                    (Ok((stream, _)), Some(this)) => drop(tokio::spawn(this.answer(stream))),
+                    // Out of descriptors, most likely.
+                    (Err(_), Some(_)) => tokio::time::sleep(SIGN_OF_LIFE).await,
+                    (_, None) => return,
+                }
+            }
+        });
+        *self.0.socket.lock() = Some(Socket { file, task: task.abort_handle() });
+        Ok(())
+    }
+
+    /// Cleaners of `/tmp` remove sockets that are merely old.
+    pub(super) fn restore_socket(&self) {
+        let lost = self
+            .0
+            .socket
+            .lock()
+            .as_ref()
+            .filter(|socket| !socket.file.is_there())
+            .map(|socket| socket.folder().to_owned());
+        if let Some(Err(error)) = lost.map(|folder| self.serve(&folder)) {
+            tracing::debug!(%error, "the control socket is gone");
+        }
+    }
+
+    async fn answer(self, mut stream: Stream) -> io::Result<()> {
+        stream.write_all(b"\n").await?;
+        let mut line = Vec::new();
+        timeout(ANSWER_LIMIT, BufReader::new((&mut stream).take(REQUEST_BYTES)).read_until(b'\n', &mut line))
+            .await??;
+        let answer = match serde_json::from_slice(&line) {
+            Ok(request) => self.carry_out(request).await.map_err(|error| error.to_string()),
+            Err(_) => Err("it runs a release of mcpmend that does not know this request".into()),
+        };
+        stream.write_all(&serde_json::to_vec(&answer)?).await
+    }
+
+    async fn carry_out(self, request: Request) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
+        fn json(value: impl Serialize) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
+            Ok(serde_json::to_value(value)?)
+        }
+        // Until then a pane has no policy to name. An error about the file is in each status.
+        let _ = self.ready().await;
+        match request {
+            Request::Panes => json(blocking(move || self.snapshots()).await),
+            Request::Pane { pane } => json(self.snapshot(&pane)?),
+            Request::Diagnose { pane } => json(self.diagnose(&pane).await?),
+            Request::Heal { pane, server, accept_changes } => {
+                if accept_changes {
+                    self.accept_changes(&pane, server.as_deref()).await?;
+                }
+                json(self.heal_now(&pane, server.as_deref())?)
+            }
+            Request::Load { pane, written } => json(self.load_written(&pane, &written).await?),
+            Request::ReloadPolicy { force } => json(self.reload_policy(force).await?),
+        }
+    }
+}
+
+pub(super) struct Socket {
+    file: SocketFile,
+    task: tokio::task::AbortHandle,
+}
+
+impl Socket {
+    pub fn folder(&self) -> &Path {
+        self.file.folder()
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// Why a process gave no answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum PeerError {
+    #[error("it has exited")]
+    Gone,
+    #[error("it does not answer; it may be stopped or overloaded")]
+    Frozen,
+    #[error("{0}")]
+    Refused(String),
+    #[error("its socket fails: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// One supervising process, as seen from outside.
+#[derive(Clone, Debug)]
+pub struct Peer(PathBuf);
+
+impl Peer {
+    /// Every process that has a socket in `folder`.
+    pub fn all(folder: &Path) -> io::Result<Vec<Self>> {
+        match unix::check_private_folder(folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            checked => checked?,
+        }
+        let paths = std::fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+        Ok(paths
+            .filter(|path| path.extension().is_some_and(|extension| extension == "sock"))
+            .map(Self)
+            .collect())
+    }
+
+    /// Asks all of `peers` at once, and leaves out those that have exited.
+    pub async fn ask_all<T: Send + 'static, F: Future<Output = Result<T, PeerError>> + Send + 'static>(
+        peers: Vec<Self>,
+        ask: impl Fn(Self) -> F,
+    ) -> Vec<(Self, Result<T, PeerError>)> {
+        let turns = Arc::new(Semaphore::new(AT_ONCE));
+        let asking = peers.into_iter().map(|peer| {
+            let (turns, answer) = (turns.clone(), ask(peer.clone()));
+            async move {
+                let _turn = turns.acquire().await;
+                (peer, answer.await)
+            }
+        });
+        let mut answers = JoinSet::from_iter(asking).join_all().await;
+        answers.retain(|(_, answer)| !matches!(answer, Err(PeerError::Gone)));
+        answers
+    }
+
+    /// Its process id, as it sees it.
+    pub fn pid(&self) -> Option<u32> {
+        self.0.file_name()?.to_str()?.split_once('-')?.0.parse().ok()
+    }
+
+    /// See [`Supervisor::snapshots`].
+    pub async fn panes(self) -> Result<Vec<PaneStatus>, PeerError> {
+        self.ask(Request::Panes).await
+    }
+
+    /// See [`Supervisor::snapshot`].
+    pub async fn pane(&self, pane: &str) -> Result<PaneStatus, PeerError> {
+        self.ask(Request::Pane { pane: pane.into() }).await
+    }
+
+    /// See [`Supervisor::diagnose`].
+    pub async fn diagnose(&self, pane: &str) -> Result<Vec<Problem>, PeerError> {
+        self.ask(Request::Diagnose { pane: pane.into() }).await
+    }
+
+    /// See [`Supervisor::heal_now`] and [`Supervisor::accept_changes`].
+    pub async fn heal(
+        &self,
+        pane: &str,
+        server: Option<&str>,
+        accept_changes: bool,
+    ) -> Result<HealOutcome, PeerError> {
+        self.ask(Request::Heal { pane: pane.into(), server: server.map(Into::into), accept_changes }).await
+    }
+
+    /// See [`Supervisor::load_missing`]. Only fingerprints of the configs are sent.
+    pub fn load_missing(
+        self,
+        pane: &str,
+        rows: &[&Row],
+    ) -> impl Future<Output = Result<Vec<String>, PeerError>> + use<> {
+        let request =
+            Request::Load { pane: pane.into(), written: rows.iter().map(|&row| row.into()).collect() };
+        async move { self.ask(request).await }
+    }
+
+    /// Has it read its policy file now. With `force`, no pane can refuse.
+    pub async fn reload_policy(self, force: bool) -> Result<Swapped, PeerError> {
+        self.ask(Request::ReloadPolicy { force }).await
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, PeerError> {
+        let answer = self.exchange(&request).await.map_err(|error| match error.kind() {
+            io::ErrorKind::ConnectionRefused => {
+                let _ = std::fs::remove_file(&self.0);
+                PeerError::Gone
+            }
+            io::ErrorKind::NotFound
+            | io::ErrorKind::UnexpectedEof
+            | io::ErrorKind::ConnectionReset
+            | io::ErrorKind::BrokenPipe => PeerError::Gone,
+            io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => PeerError::Frozen,
+            _ => error.into(),
+        })?;
+        Result::map_err(answer, PeerError::Refused)
+    }
+
+    async fn exchange<T: DeserializeOwned>(&self, request: &Request) -> io::Result<T> {
+        let mut stream = Stream::connect(&self.0).await?;
+        timeout(SIGN_OF_LIFE, stream.read_u8()).await??;
+        let (request, mut answer) = (serde_json::to_string(request)? + "\n", Vec::new());
+        timeout(ANSWER_LIMIT, async {
+            stream.write_all(request.as_bytes()).await?;
+            stream.read_to_end(&mut answer).await
+        })
+        .await??;
+        Ok(serde_json::from_slice(&answer)?)
+    }
+}

@@ -1,0 +1,52 @@
+//! The supervisor's one stream of events.
+
+use serde::Serialize;
+
+use crate::observed::Observation;
+use crate::policy::PolicyInfo;
+use crate::status::Notice;
+
+/// Something that an embedder may want to show or log. As JSON, its `type` is the name in code font.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "`pane` is always the pane's id, and the other fields are documented types")]
+pub enum Event {
+    /// `mcp:health`: an episode has changed its state. The pane's client gets the same as a frame.
+    #[serde(rename = "mcp:health")]
+    Notice {
+        pane: String,
+        #[serde(flatten)]
+        notice: Notice,
+    },
+    /// `mcp:observed`: a pane's servers have changed.
+    #[serde(rename = "mcp:observed")]
+    Observed {
+        pane: String,
+        #[serde(flatten)]
+        observation: Observation,
+    },
+    /// `mcp:forgotten`: the spawn that reported a pane's servers has exited.
+    #[serde(rename = "mcp:forgotten")]
+    Forgotten { pane: String },
+    /// `mcp:missing`: a live load has ended. These servers, if any, need a restart.
+    #[serde(rename = "mcp:missing")]
+    Missing { pane: String, names: Vec<String> },
+    /// `mcp:policy`: the policy has changed, or was kept from changing.
+    #[serde(rename = "mcp:policy")]
+    Policy(PolicyChange),
+}
+
+/// What happened to the policy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "change", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the variants say what their fields are")]
+pub enum PolicyChange {
+    /// This policy is `now` in force, by a swap or a rollback.
+    Swapped { now: PolicyInfo },
+    /// The policy file was refused, for this `reason`, and nothing has changed.
+    Refused { reason: String },
+    /// A policy `failed` again and again, for this `reason`, and the one before it is `now` in force.
+    Demoted { failed: PolicyInfo, reason: String, now: PolicyInfo },
+}

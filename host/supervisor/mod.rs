@@ -1,0 +1,248 @@
+//! Many panes on one tokio runtime: their timers, processes and files, their events, and the control socket.
+
+pub mod control;
+mod event;
+pub mod files;
+mod handle;
+mod journals;
+mod relay;
+mod servers;
+mod swap;
+pub mod unix;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{broadcast, watch};
+
+pub use event::{Event, PolicyChange};
+pub use handle::{PANE_VARIABLE, PaneHandle, PaneOptions, Spawn};
+pub use relay::Exit;
+pub use swap::{SwapError, Swapped};
+
+use self::handle::Cell;
+use crate::diagnose::{self, Problem};
+use crate::observed::Observed;
+use crate::pane::Input;
+use crate::policy::{PolicyFault, PolicySlot};
+use crate::settings::Settings;
+use crate::status::{HealOutcome, PaneStatus};
+
+/// How a [`Supervisor`] is set up. By default it writes no file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// For panes that bring none of their own.
+    pub settings: Settings,
+    /// A policy to run in place of the built-in one while this file exists. It is looked at every two seconds.
+    pub policy_file: Option<PathBuf>,
+    /// Where compiled policies are kept. What is there is run as native code, so only you should be able to write to it.
+    pub cache_dir: Option<PathBuf>,
+    /// Where each pane's journal is written.
+    pub journal_dir: Option<PathBuf>,
+    /// How many events a listener may fall behind before it misses some.
+    pub event_backlog: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            settings: Settings::default(),
+            policy_file: None,
+            cache_dir: None,
+            journal_dir: None,
+            event_backlog: 4096,
+        }
+    }
+}
+
+/// Why a supervisor could not do what was asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("a pane with the id `{0}` is open already")]
+    PaneExists(String),
+    #[error("no pane has the id `{0}`")]
+    NoPane(String),
+    #[error("the pane `{0}` has no running CLI")]
+    NotRunning(String),
+    #[error("can't start {} in {}: {cause}", program.display(), cwd.display())]
+    Start { program: PathBuf, cwd: PathBuf, cause: io::Error },
+    #[error("lost track of the CLI's process: {0}")]
+    Wait(io::Error),
+    #[error("no policy is loaded")]
+    NoPolicy,
+    #[error("the policy failed: {0}")]
+    Policy(#[from] PolicyFault),
+    #[error("the servers of the pane `{0}` were still loading after two minutes")]
+    StillLoading(String),
+}
+
+/// Looks after any number of panes. Clones share everything; the background work ends with the
+/// last clone and the last [`PaneHandle`].
+#[derive(Clone)]
+pub struct Supervisor(Arc<Shared>);
+
+struct Shared {
+    options: Options,
+    settings: RwLock<Arc<Settings>>,
+    runtime: tokio::runtime::Handle,
+    slot: Arc<PolicySlot>,
+    /// Held for the whole of a swap.
+    loader: Mutex<swap::Loader>,
+    /// What came of loading the first policy.
+    started: watch::Sender<Option<Result<(), Arc<SwapError>>>>,
+    panes: RwLock<BTreeMap<Arc<str>, Arc<Cell>>>,
+    observed: Mutex<Observed>,
+    spawns: AtomicU64,
+    events: broadcast::Sender<Event>,
+    journals: Option<journals::Writer>,
+    launcher: OnceLock<io::Result<unix::Launcher>>,
+    socket: Mutex<Option<control::Socket>>,
+}
+
+impl Supervisor {
+    /// Starts to load the policy, in the background, so that a CLI can start meanwhile.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime. That needs time and I/O enabled, and threads with at least 1 MB of stack.
+    pub fn new(options: Options) -> Self {
+        let supervisor = Self(Arc::new(Shared {
+            settings: RwLock::new(options.settings.clone().into()),
+            runtime: tokio::runtime::Handle::current(),
+            slot: Arc::default(),
+            loader: Mutex::default(),
+            started: watch::Sender::new(None),
+            panes: RwLock::default(),
+            observed: Mutex::default(),
+            spawns: AtomicU64::new(0),
+            events: broadcast::Sender::new(options.event_backlog.max(1)),
+            journals: options.journal_dir.clone().and_then(journals::Writer::start),
+            launcher: OnceLock::new(),
+            socket: Mutex::default(),
+            options,
+        }));
+        supervisor.load_and_watch_policy();
+        supervisor
+    }
+
+    /// Adds a pane. It lasts until its handle is dropped.
+    pub fn open(&self, options: PaneOptions) -> Result<PaneHandle, Error> {
+        let mut panes = self.0.panes.write();
+        let Entry::Vacant(place) = panes.entry(options.id.as_str().into()) else {
+            return Err(Error::PaneExists(options.id));
+        };
+        let cell = Arc::new(Cell::new(place.key().clone(), options, &self.0));
+        self.0.observed.lock().open(place.key().clone());
+        Ok(PaneHandle::new(self.clone(), place.insert(cell).clone()))
+    }
+
+    /// Everything that happens from now on. A listener that falls behind holds no pane back: it is
+    /// told how many events it has missed.
+    pub fn events(&self) -> broadcast::Receiver<Event> {
+        self.0.events.subscribe()
+    }
+
+    /// One pane, now.
+    pub fn snapshot(&self, pane: &str) -> Result<PaneStatus, Error> {
+        Ok(self.cell(pane)?.status())
+    }
+
+    /// Every pane, by id. Each takes a call of the policy, so with thousands, use `spawn_blocking`.
+    pub fn snapshots(&self) -> Vec<PaneStatus> {
+        self.cells().iter().map(|cell| cell.status()).collect()
+    }
+
+    /// Starts the ladder over for one server, or for all that were given up on, even with `auto` off.
+    pub fn heal_now(&self, pane: &str, server: Option<&str>) -> Result<HealOutcome, Error> {
+        Ok(self.cell(pane)?.nudge(self, |pane, now| pane.heal(now, server)))
+    }
+
+    /// Whether a restart has taken the pane to the safe profile, where it then stays.
+    pub fn is_safe_profile(&self, pane: &str) -> bool {
+        self.cell(pane).is_ok_and(|cell| cell.read(|pane| pane.is_safe_profile()))
+    }
+
+    /// Turns repairs on or off, for all panes that are open and for the default of later ones.
+    pub fn set_auto(&self, auto: bool) {
+        let with_auto = |settings: &Settings| Arc::new(Settings { auto, ..settings.clone() });
+        let after = with_auto(&self.0.options.settings);
+        let before = std::mem::replace(&mut *self.0.settings.write(), after.clone());
+        for cell in self.cells() {
+            cell.nudge(self, |pane, now| {
+                let settings = if Arc::ptr_eq(pane.settings(), &before) {
+                    after.clone()
+                } else {
+                    with_auto(pane.settings())
+                };
+                pane.handle(now, Input::Settings(settings));
+            });
+        }
+    }
+
+    /// Has a signal sent to the pane's CLI. One that ends a process also calls off a restart.
+    pub fn signal(&self, pane: &str, signal: i32) -> Result<(), Error> {
+        self.cell(pane)?.send(self, Input::Signal(signal));
+        Ok(())
+    }
+
+    /// What is wrong with a pane, and how to fix it. This reads its configs and the CLI's logs.
+    pub async fn diagnose(&self, pane: &str) -> Result<Vec<Problem>, Error> {
+        let cell = self.cell(pane)?;
+        let invocation = cell.invocation()?;
+        blocking(move || {
+            let configs = files::read_configs(&invocation);
+            let facts = cell
+                .read(|pane| pane.facts(configs))
+                .ok_or_else(|| Error::NotRunning(cell.id.to_string()))?;
+            Ok(diagnose::diagnose(&cell.status(), &facts, |server| {
+                files::server_stderr(&invocation, server, cell.began())
+            }))
+        })
+        .await
+    }
+
+    /// Removes the control socket, and gives the journals half a second to reach the disk.
+    /// Call it before [`std::process::exit`], which runs no destructors.
+    pub fn close(&self) {
+        self.0.socket.lock().take();
+        self.0.journals.iter().for_each(|journals| journals.flush(Duration::from_millis(500)));
+    }
+
+    fn cell(&self, pane: &str) -> Result<Arc<Cell>, Error> {
+        self.0.panes.read().get(pane).cloned().ok_or_else(|| Error::NoPane(pane.into()))
+    }
+
+    fn cells(&self) -> Vec<Arc<Cell>> {
+        self.0.panes.read().values().cloned().collect()
+    }
+
+    fn publish(&self, event: Event) {
+        // It fails only if nobody listens.
+        let _ = self.0.events.send(event);
+    }
+}
+
+impl std::fmt::Debug for Supervisor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Supervisor").field("panes", &self.0.panes.read().len()).finish_non_exhaustive()
+    }
+}
+
+/// Runs file work or compiling off the threads that relay lines.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

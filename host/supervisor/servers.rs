@@ -1,0 +1,82 @@
+//! Which servers each pane has, which it lacks, and loading those live.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Supervisor, blocking, files};
+use crate::config::{Entry, Fingerprint};
+use crate::launch::{self, Row};
+use crate::observed::Observation;
+use crate::pane::Input;
+use crate::policy::wit;
+
+const LOAD_LIMIT: Duration = Duration::from_secs(120);
+
+/// A row that was written to a `.mcp.json`, without its config.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Written {
+    row: wit::CatalogRow,
+    fingerprint: Fingerprint,
+}
+
+impl From<&Row> for Written {
+    fn from(row: &Row) -> Self {
+        Self { row: row.summary(), fingerprint: Fingerprint::of(&row.name, &row.config) }
+    }
+}
+
+impl Supervisor {
+    /// The servers that a pane's running CLI has reported.
+    pub fn observed(&self, pane: &str) -> Option<Observation> {
+        self.0.observed.lock().get(pane).cloned()
+    }
+
+    /// The same for every pane that has a report.
+    pub fn all_observed(&self) -> BTreeMap<String, Observation> {
+        self.0.observed.lock().all()
+    }
+
+    /// The global `rows` that the pane's CLI does not report, sorted.
+    pub fn missing_servers(&self, pane: &str, rows: &[&Row]) -> Result<Vec<String>, Error> {
+        self.missing_among(pane, &rows.iter().map(|row| row.summary()).collect::<Vec<_>>())
+    }
+
+    fn missing_among(&self, pane: &str, rows: &[wit::CatalogRow]) -> Result<Vec<String>, Error> {
+        let policy = self.policy().ok_or(Error::NoPolicy)?;
+        let reported = self.cell(pane)?.read(|pane| pane.observed().map(<[_]>::to_vec));
+        Ok(launch::missing_among(&policy, rows, reported.as_deref())?)
+    }
+
+    /// Call it once you have [written](files::sync) `rows` to the pane's `.mcp.json`. It approves exactly
+    /// those configs, has the running CLI load the ones that it lacks, and returns what is still missing.
+    pub async fn load_missing(&self, pane: &str, rows: &[&Row]) -> Result<Vec<String>, Error> {
+        self.load_written(pane, &rows.iter().map(|&row| row.into()).collect::<Vec<_>>()).await
+    }
+
+    pub(super) async fn load_written(&self, pane: &str, written: &[Written]) -> Result<Vec<String>, Error> {
+        let cell = self.cell(pane)?;
+        cell.send(self, Input::Approve(written.iter().map(|written| written.fingerprint).collect()));
+        let rows: Vec<_> = written.iter().map(|written| written.row.clone()).collect();
+        let missing = self.missing_among(pane, &rows)?;
+        let loaded = cell.next_load();
+        cell.send(self, Input::Load(missing));
+        let loaded = tokio::time::timeout(LOAD_LIMIT, loaded).await;
+        loaded.ok().and_then(Result::ok).ok_or_else(|| Error::StillLoading(pane.into()))
+    }
+
+    /// Lets repairs start the config that is on disk now, of one server or of all, whoever wrote it.
+    /// Call it only on a person's word.
+    pub async fn accept_changes(&self, pane: &str, server: Option<&str>) -> Result<(), Error> {
+        let cell = self.cell(pane)?;
+        let invocation = cell.invocation()?;
+        let configs = blocking(move || files::read_configs(&invocation)).await;
+        let chosen = configs
+            .entries
+            .iter()
+            .filter(|entry| server.is_none_or(|server| entry.read_by_reconnect_of(server)));
+        cell.send(self, Input::Approve(chosen.map(Entry::fingerprint).collect()));
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! Changing the policy under running panes.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, PolicyChange, Supervisor, blocking, files, unix};
+use crate::pane::Input;
+use crate::policy::{LoadError, Policy, PolicyFault, PolicyInfo, Runtime, limits};
+
+/// The file is polled, because inotify instances run out at 128 processes.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+/// Why the policy did not change.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum SwapError {
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    #[error("it can't take over the pane `{pane}`: {fault}")]
+    Adopt { pane: String, fault: PolicyFault },
+    #[error("it can't be read: {0}")]
+    Read(io::Error),
+    #[error("the policy file {} is not used: {cause}", path.display())]
+    File { path: PathBuf, cause: Box<SwapError> },
+}
+
+/// A swap that has happened.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Swapped {
+    /// The policy that is now in force.
+    pub policy: PolicyInfo,
+    /// How many panes run it.
+    pub panes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Loader {
+    /// The compiler and the built-in policy, once they have been set up.
+    ready: Option<(Runtime, Arc<Policy>)>,
+    /// The policy file as it was last read; none if it was not there.
+    stamp: Option<[i64; 5]>,
+}
+
+impl Supervisor {
+    /// Waits for the first policy. After an error about the policy file, the built-in policy runs.
+    pub async fn ready(&self) -> Result<(), Arc<SwapError>> {
+        let mut started = self.0.started.subscribe();
+        let result = started.wait_for(Option::is_some).await.expect("we hold the sender").clone();
+        result.unwrap_or(Ok(()))
+    }
+
+    /// The policy in force; none until [`Self::ready`].
+    pub fn policy(&self) -> Option<Arc<Policy>> {
+        self.0.slot.current()
+    }
+
+    /// Compiles a policy, tries it on a copy of every pane's state, and then puts it in force for
+    /// all panes at once. Timers and episodes carry on.
+    pub async fn swap_policy(&self, bytes: Vec<u8>) -> Result<Swapped, SwapError> {
+        let this = self.clone();
+        blocking(move || {
+            let mut loader = this.0.loader.lock();
+            let (runtime, builtin) = this.tools(&mut loader)?;
+            this.switch(builtin, runtime.load(&bytes)?, false)
+        })
+        .await
+    }
+
+    /// Goes back to the policy before, if there is one. No pane can refuse.
+    pub async fn rollback_policy(&self) -> Option<Swapped> {
+        let this = self.clone();
+        blocking(move || {
+            let _one_swap_at_a_time = this.0.loader.lock();
+            this.0.slot.roll_back().map(|policy| this.announce(&policy))
+        })
+        .await
+    }
+
+    /// Reads the policy file now. With `force`, as for a rollback, no pane can refuse it.
+    pub(super) async fn reload_policy(&self, force: bool) -> Result<Swapped, SwapError> {
+        let this = self.clone();
+        blocking(move || this.load_file(&mut this.0.loader.lock(), force)).await
+    }
+
+    pub(super) fn load_and_watch_policy(&self) {
+        let (first, shared) = (self.clone(), Arc::downgrade(&self.0));
+        self.0.runtime.spawn(async move {
+            let result = first.reload_policy(true).await.map(drop).map_err(Arc::new);
+            first.0.started.send_replace(Some(result));
+            drop(first);
+            loop {
+                tokio::time::sleep(LOOK_EVERY).await;
+                let Some(this) = shared.upgrade().map(Self) else { return };
+                this.restore_socket();
+                let Some(stamp) = this.0.options.policy_file.as_deref().map(unix::file_stamp) else {
+                    continue;
+                };
+                if this.0.loader.try_lock().is_some_and(|loader| loader.stamp != stamp) {
+                    // The outcome has been published.
+                    let _ = this.reload_policy(false).await;
+                }
+            }
+        });
+    }
+
+    fn tools(&self, loader: &mut Loader) -> Result<(Runtime, Arc<Policy>), LoadError> {
+        if let Some(ready) = &loader.ready {
+            return Ok(ready.clone());
+        }
+        let runtime = Runtime::new(self.0.options.cache_dir.as_deref())?;
+        let builtin = runtime.builtin()?;
+        Ok(loader.ready.insert((runtime, builtin)).clone())
+    }
+
+    fn load_file(&self, loader: &mut Loader, force: bool) -> Result<Swapped, SwapError> {
+        let (runtime, builtin) = self.tools(loader)?;
+        let Some(path) = self.0.options.policy_file.as_deref() else {
+            return self.switch(builtin.clone(), self.policy().unwrap_or(builtin), true);
+        };
+        loader.stamp = unix::file_stamp(path);
+        let result = match read_policy(path) {
+            Ok(None) => self.switch(builtin.clone(), builtin.clone(), true),
+            Ok(Some(bytes)) => runtime
+                .load(&bytes)
+                .map_err(Into::into)
+                .and_then(|policy| self.switch(builtin.clone(), policy, force)),
+            Err(error) => Err(SwapError::Read(error)),
+        };
+        result.map_err(|cause| {
+            let error = SwapError::File { path: path.into(), cause: cause.into() };
+            if self.policy().is_none() {
+                self.0.slot.install([builtin]);
+                self.spread_policy();
+            }
+            self.0.slot.set_trouble(Some(error.to_string()));
+            self.publish(Event::Policy(PolicyChange::Refused { reason: error.to_string() }));
+            error
+        })
+    }
+
+    fn switch(&self, builtin: Arc<Policy>, policy: Arc<Policy>, force: bool) -> Result<Swapped, SwapError> {
+        let Some(current) = self.policy() else {
+            self.0.slot.install([builtin, policy.clone()]);
+            return Ok(Swapped { policy: policy.info().clone(), panes: self.spread_policy() });
+        };
+        if current.info() == policy.info() {
+            self.0.slot.set_trouble(None);
+            return Ok(Swapped { policy: policy.info().clone(), panes: self.0.panes.read().len() });
+        }
+        for cell in self.cells().iter().filter(|_| !force) {
+            let copy = cell.read(|pane| pane.handover());
+            copy.try_with(&policy).map_err(|fault| SwapError::Adopt { pane: cell.id.to_string(), fault })?;
+        }
+        self.0.slot.install([policy.clone()]);
+        Ok(self.announce(&policy))
+    }
+
+    fn announce(&self, policy: &Policy) -> Swapped {
+        self.publish(Event::Policy(PolicyChange::Swapped { now: policy.info().clone() }));
+        Swapped { policy: policy.info().clone(), panes: self.spread_policy() }
+    }
+
+    /// Has each pane adopt the policy in force, if it has not done so by itself, and counts them.
+    /// This thread does the work, one pane at a time: woken all at once, they would queue on the runtime.
+    pub(super) fn spread_policy(&self) -> usize {
+        self.cells().iter().map(|cell| cell.send(self, Input::Tick)).count()
+    }
+}
+
+fn read_policy(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match files::read_bounded(path, limits::FILE_BYTES) {
+        // A dangling symlink is a mount in the middle of an update, not a wish for the built-in policy.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+        read => read.map(Some),
+    }
+}

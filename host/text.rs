@@ -1,0 +1,66 @@
+//! Text as people save it, and as terminals should get it.
+
+use std::borrow::Cow;
+
+/// Cuts a text to `most` characters, and marks the cut.
+pub fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => [&text[..end], "…"].concat(),
+        None => text.into(),
+    }
+}
+
+/// Whether a character could move a terminal's cursor, or hide or reorder what is around it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Somebody else's words, on one line that is safe to print.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| match c {
+        '\t' | '\n' | '\r' => ' ',
+        _ if is_unprintable(c) => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    text.trim_end().chars().map(shown).collect()
+}
+
+/// A file's bytes are not text.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line} is neither UTF-8 nor UTF-16; save the file as UTF-8")]
+pub struct NotText {
+    /// Where decoding stopped, from 1.
+    pub line: usize,
+}
+
+/// Reads UTF-8 or UTF-16, with or without a byte order mark.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
+    let Some(unit) = utf16_order(bytes) else {
+        return match str::from_utf8(bytes) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
+            Err(error) => {
+                Err(NotText { line: 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() })
+            }
+        };
+    };
+    let mut text = String::new();
+    for c in char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)) {
+        text.push(c.map_err(|_| NotText { line: 1 + text.matches('\n').count() })?);
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned().into())
+}
+
+/// How to read a code unit, if this is UTF-16. Without a mark, the first character is taken to be ASCII.
+pub(crate) fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
+    match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
+        _ => None,
+    }
+}
+
+/// Where `part`, which must be a slice of `whole`, begins in it.
+pub(crate) fn offset_in(whole: &[u8], part: &str) -> usize {
+    part.as_ptr().addr() - whole.as_ptr().addr()
+}

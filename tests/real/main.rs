@@ -1,0 +1,30 @@
+//! The product on the real, pinned CLI. Run `scripts/install-rig` first.
+
+/// Makes `story::new` and `story::old` of a `fn story(version: &str)`.
+macro_rules! on_both_versions {
+    ($($story:ident),* $(,)?) => {$(
+        mod $story {
+            #[test]
+            fn new() {
+                super::$story(crate::rig::NEW);
+            }
+
+            #[test]
+            fn old() {
+                super::$story(crate::rig::OLD);
+            }
+        }
+    )*};
+}
+
+mod contract;
+mod diagnoses;
+mod embedding;
+mod healing;
+mod liveness;
+mod operator;
+mod restart;
+#[path = "../rig/mod.rs"]
+mod rig;
+mod sdks;
+mod swap;

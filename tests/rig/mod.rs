@@ -1,0 +1,285 @@
+//! The real CLI in a scratch home, with a scripted model and faulty servers. Nothing here can reach
+//! the network or find another `claude`.
+
+#![allow(dead_code, reason = "each test target uses its own part of the rig")]
+
+mod agent;
+mod model;
+pub mod policies;
+mod server;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+#[allow(unused_imports, reason = "as above")]
+pub use agent::Agent;
+use mcpmend::{Invocation, STREAM_JSON_ARGS};
+pub use model::Model;
+pub use rustix::process::Signal;
+use serde_json::{Value, json};
+pub use server::Server;
+use tempfile::TempDir;
+
+pub const NEW: &str = "2.1.358";
+pub const OLD: &str = "2.1.147";
+pub const WRAPPER: &str = env!("CARGO_BIN_EXE_mcpmend-claude");
+pub const MCPMEND: &str = env!("CARGO_BIN_EXE_mcpmend");
+pub const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
+
+/// Only a test that is about to fail waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn installed(path: &str) -> PathBuf {
+    let path = source("target/rig").join(path);
+    assert!(path.exists(), "{} is missing; run scripts/install-rig", path.display());
+    path
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// `pid` must be one that this test has started.
+pub fn signal(pid: u32, signal: Signal) {
+    let _ = rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
+}
+
+pub fn is_running(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+pub struct Project {
+    root: TempDir,
+    pub model: Model,
+    pub env: BTreeMap<String, String>,
+    /// Every server is allowed, so that no test waits for a permission.
+    allowed: Vec<String>,
+}
+
+/// What a command did.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+
+    /// The problems of a report, each as `code` or `code:server`.
+    #[track_caller]
+    pub fn problems(&self) -> Vec<String> {
+        let name = |problem: &Value| {
+            let parts = [problem["code"].as_str(), problem["server"].as_str()];
+            parts.into_iter().flatten().collect::<Vec<_>>().join(":")
+        };
+        self.json()["problems"].as_array().unwrap().iter().map(name).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_fails_saying(&self, words: &str) {
+        assert!(
+            self.code == 2 && self.stderr.lines().count() == 1 && self.stderr.contains(words),
+            "{self:?}"
+        );
+    }
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Self::on(NEW)
+    }
+
+    pub fn on(version: &str) -> Self {
+        let mut project = Self {
+            root: TempDir::new().unwrap(),
+            model: Model::start(),
+            env: BTreeMap::new(),
+            allowed: Vec::new(),
+        };
+        for folder in ["home/.cache", "project", "bin", "tmp"] {
+            fs::create_dir_all(project.path(folder)).unwrap();
+        }
+        let on_path = |name| {
+            std::env::split_paths(&std::env::var_os("PATH")?)
+                .map(|dir| dir.join(name))
+                .find(|path| path.exists())
+        };
+        for tool in ["sh", "bash", "cat", "env", "head", "node", "sleep", "touch"] {
+            symlink(on_path(tool).expect(tool), project.path("bin").join(tool)).unwrap();
+        }
+        symlink(MCPMEND, project.path("bin/mcpmend")).unwrap();
+        // Compiling the policy once for all tests keeps them quick.
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
+        fs::create_dir_all(&cache).unwrap();
+        symlink(cache, project.path("home/.cache/mcpmend")).unwrap();
+
+        for (name, folder) in
+            [("HOME", "home"), ("PATH", "bin"), ("TMPDIR", "tmp"), ("MCPMEND_RUNTIME_DIR", "run")]
+        {
+            project.set(name, project.path(folder).display());
+        }
+        project.set("MCPMEND_CLAUDE", installed(&format!("cli-{version}/claude")).display());
+        project.set("ANTHROPIC_BASE_URL", project.model.url.clone());
+        project.set("ANTHROPIC_API_KEY", "dummy");
+        project.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1).set("DISABLE_AUTOUPDATER", 1);
+        project.set("HTTPS_PROXY", "http://127.0.0.1:9").set("NO_PROXY", "127.0.0.1");
+        project
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) -> &mut Self {
+        self.env.insert(name.into(), value.to_string());
+        self
+    }
+
+    /// Under the scratch root, which holds `home` and `project`.
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path.display().to_string()
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap_or_default()
+    }
+
+    /// Written by another process: a file that this one has open for writing can't be run.
+    pub fn script(&self, name: &str, body: &str) -> String {
+        let (draft, path) = (self.write("draft", format!("#!/bin/sh\n{body}\n")), self.path(name));
+        assert!(Command::new("cp").arg(draft).arg(&path).status().unwrap().success());
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path.display().to_string()
+    }
+
+    /// A shell prefix that runs everything but the server `name`.
+    pub fn prefix_refusing(&self, name: &str) -> String {
+        self.script("prefix", &format!("case \"$*\" in *servers/{name}*) echo 'sandbox: denied' >&2; exit 126;; esac\nexec sh -c \"$*\""))
+    }
+
+    /// A stdio server in `.mcp.json`. See `faulty_server.py` for the faults.
+    pub fn server(&mut self, name: &str, faults: Value) -> Server {
+        let server = self.unlisted_server(name, faults);
+        self.list(name, server.stdio());
+        server
+    }
+
+    pub fn unlisted_server(&mut self, name: &str, faults: Value) -> Server {
+        self.allowed.push(format!("mcp__{name}"));
+        Server::new(self.path("servers").join(name), faults)
+    }
+
+    /// An HTTP server in `.mcp.json`, not started yet.
+    pub fn http_server(&mut self, name: &str, faults: Value) -> Server {
+        let server = self.unlisted_server(name, faults);
+        self.list(name, server.http());
+        server
+    }
+
+    pub fn list(&self, name: &str, config: Value) {
+        let mut file =
+            serde_json::from_str(&self.read("project/.mcp.json")).unwrap_or(json!({ "mcpServers": {} }));
+        file["mcpServers"][name] = config;
+        self.write("project/.mcp.json", format!("{file:#}\n"));
+    }
+
+    pub fn invocation(&self, program: impl Into<PathBuf>) -> Invocation {
+        Invocation::new(program, self.path("project")).envs(&self.env)
+    }
+
+    pub fn allow_args(&self) -> [String; 1] {
+        [format!("--allowedTools=Agent,Bash,{}", self.allowed.join(","))]
+    }
+
+    /// The bare CLI, speaking stream-json.
+    pub fn cli(&self) -> Invocation {
+        self.invocation(&self.env["MCPMEND_CLAUDE"]).args(STREAM_JSON_ARGS).args(self.allow_args())
+    }
+
+    pub fn bare(&self) -> Agent {
+        Agent::start(&self.cli())
+    }
+
+    pub fn wrapped(&self) -> Agent {
+        self.wrapped_with(&[])
+    }
+
+    pub fn wrapped_with(&self, args: &[&str]) -> Agent {
+        let mut cli = self.cli().args(args);
+        cli.program = WRAPPER.into();
+        Agent::start(&cli)
+    }
+
+    pub fn mcpmend(&self, args: &[&str]) -> Ran {
+        run(&self.invocation(MCPMEND).args(args), b"")
+    }
+
+    /// The only pane, as `mcpmend status` shows it.
+    pub fn pane(&self) -> Value {
+        self.mcpmend(&["status", "--json"]).json()["panes"][0].take()
+    }
+
+    pub fn journals(&self) -> Vec<PathBuf> {
+        let files =
+            fs::read_dir(self.path("home/.local/state/mcpmend/journals")).into_iter().flatten().flatten();
+        files
+            .map(|file| file.path())
+            .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
+            .collect()
+    }
+}
+
+pub fn run(invocation: &Invocation, stdin: &[u8]) -> Ran {
+    let output = run_raw(invocation, stdin);
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
+}
+
+pub fn run_raw(invocation: &Invocation, stdin: &[u8]) -> std::process::Output {
+    let mut child = invocation
+        .command()
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut pipe = child.stdin.take().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(move || pipe.write_all(stdin));
+        child.wait_with_output().unwrap()
+    })
+}

@@ -1,0 +1,120 @@
+//! The test's end of `faulty_server.py`.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use serde_json::{Value, json};
+
+use super::{Signal, installed, is_running, signal, source, wait_until};
+
+pub struct Server {
+    folder: PathBuf,
+    port: u16,
+    process: Option<Child>,
+}
+
+impl Server {
+    /// For `works_from`.
+    pub const NEVER: u32 = u32::MAX;
+
+    pub fn new(folder: PathBuf, faults: Value) -> Self {
+        fs::create_dir_all(&folder).unwrap();
+        let server = Self { folder, port: free_port(), process: None };
+        server.set(faults);
+        server
+    }
+
+    pub fn set(&self, faults: Value) {
+        fs::write(self.folder.join("new"), faults.to_string()).unwrap();
+        fs::rename(self.folder.join("new"), self.folder.join("faults.json")).unwrap();
+    }
+
+    /// The next `count` starts fail.
+    pub fn fail_next(&self, count: usize) {
+        self.set(json!({ "works_from": self.starts().len() + count }));
+    }
+
+    pub fn stdio(&self) -> Value {
+        json!({ "command": installed("python/bin/python3"), "args": ["-IS", source("tests/rig/faulty_server.py"), self.folder] })
+    }
+
+    pub fn http(&self) -> Value {
+        let url = format!("http://127.0.0.1:{}/mcp", self.port);
+        json!({ "type": "http", "url": url, "headers": { "Authorization": "Bearer a-test-token" } })
+    }
+
+    pub fn listen(&mut self) {
+        let mut python = Command::new(installed("python/bin/python3"));
+        python
+            .arg(source("tests/rig/faulty_server.py"))
+            .arg(&self.folder)
+            .args(["--port", &self.port.to_string()]);
+        self.process = Some(python.spawn().unwrap());
+        wait_until("the HTTP server to listen", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
+    }
+
+    pub fn stop_listening(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().unwrap();
+            process.wait().unwrap();
+        }
+    }
+
+    fn lines(&self, file: &str) -> Vec<String> {
+        fs::read_to_string(self.folder.join(file)).unwrap_or_default().lines().map(Into::into).collect()
+    }
+
+    /// The process id of each start.
+    pub fn starts(&self) -> Vec<u32> {
+        self.lines("starts").iter().map(|pid| pid.parse().unwrap()).collect()
+    }
+
+    /// How often it has got this method.
+    pub fn heard(&self, method: &str) -> usize {
+        self.lines("heard").iter().filter(|heard| *heard == method).count()
+    }
+
+    pub fn probes(&self) -> usize {
+        self.heard("resources/read")
+    }
+
+    pub fn kill(&self) {
+        let pid = *self.starts().last().unwrap();
+        signal(pid, Signal::KILL);
+        wait_until("the CLI to reap the server", || !PathBuf::from(format!("/proc/{pid}")).exists());
+    }
+
+    pub fn freeze(&self) {
+        signal(*self.starts().last().unwrap(), Signal::STOP);
+    }
+
+    /// Those of its processes that still run. The command line shows that an id has not been reused.
+    pub fn running(&self) -> Vec<u32> {
+        let is_ours = |pid: &u32| {
+            let command = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            is_running(*pid) && command.contains(self.folder.to_str().unwrap())
+        };
+        self.starts().into_iter().filter(is_ours).collect()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop_listening();
+        self.running().into_iter().for_each(|pid| signal(pid, Signal::KILL));
+    }
+}
+
+/// Below the ports that the system hands out, so that nothing takes it while its server is down.
+fn free_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let next =
+        || 10_000 + (std::process::id() % 40) as u16 * 500 + TAKEN.fetch_add(1, Ordering::Relaxed) % 500;
+    std::iter::repeat_with(next)
+        .take(500)
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}
