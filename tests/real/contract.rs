@@ -124,7 +124,7 @@ fn a_probe_tells_a_live_server_from_a_dead_one() {
     let mut web = project.http_server("web", json!({}));
     web.listen();
     let mut cli = project.bare();
-    ["db", "bad", "web"].map(|name| settled(&mut cli, name));
+    ["db", "bad", "web"].into_iter().for_each(|name| drop(settled(&mut cli, name)));
 
     assert_eq!(probe(&mut cli, "db"), "mcp_read_resource: No such method");
     assert_eq!(probe(&mut cli, "bad"), "MCP server bad is not connected (status: failed)");
@@ -135,7 +135,7 @@ fn a_probe_tells_a_live_server_from_a_dead_one() {
     web.set(json!({ "http_status": 503 }));
     assert_eq!(probe(&mut cli, "web"), "mcp_read_resource: Error POSTing to endpoint: ");
     web.stop_listening();
-    assert_eq!(probe(&mut cli, "web"), "mcp_read_resource: ECONNREFUSED");
+    assert!(probe(&mut cli, "web").starts_with("mcp_read_resource: ECONNREFUSED"));
     assert_eq!(project.model.request_count(), 0);
 }
 

@@ -1,1 +1,168 @@
-//! x
+//! `check`, `run`, `status`, `doctor` and `sync`, on the real CLI.
+
+use serde_json::json;
+
+use crate::rig::{MCPMEND, Project, Server, WRAPPER, run, wait_until};
+
+on_both_versions!(run_uses_a_flaky_servers_tool, sync_makes_a_new_server_callable_in_the_same_cli);
+
+#[test]
+fn check_heals_and_reports_with_no_key_and_no_model_call() {
+    let mut project = Project::new();
+    let servers = [project.server("well", json!({})), project.server("flaky", json!({ "works_from": 2 }))];
+    project.env.remove("ANTHROPIC_API_KEY");
+
+    let ran = project.mcpmend(&["check", "--json"]);
+    assert_eq!((ran.code, &*ran.stderr, ran.problems()), (0, "", vec![]));
+    let flaky = &ran.json()["servers"][1];
+    let promised = json!({
+        "name": "flaky", "status": "connected", "source": "project", "tools": 1, "phase": "ok", "reconnects": 1,
+        "last_error": "Connection closed",
+    });
+    promised.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&flaky[key], value));
+    assert_eq!((&ran.json()["safe_profile"], project.model.request_count()), (&json!(false), 0));
+    wait_until("the servers to be gone", || servers.iter().all(|server| server.running().is_empty()));
+}
+
+fn run_uses_a_flaky_servers_tool(version: &str) {
+    let mut project = Project::on(version);
+    let _db = project.server("db", json!({ "works_from": 1 + usize::from(version == crate::rig::NEW) }));
+    let ran = project.mcpmend(&["run", "use mcp__db__echo", "--", "--allowedTools", "mcp__db"]);
+    assert_eq!((ran.code, &*ran.stdout, &*ran.stderr), (0, "got: echoed\n", ""));
+}
+
+#[test]
+fn run_prints_and_exits_as_claude_p_does() {
+    let project = Project::new();
+    for prompt in ["hello", "refuse"] {
+        let bare = run(&project.invocation(&project.env["MCPMEND_CLAUDE"]).args(["-p", prompt]), b"");
+        let ours = run(&project.invocation(MCPMEND).args(["run"]), prompt.as_bytes());
+        assert_eq!((ours.code, ours.stdout), (bare.code, bare.stdout));
+        assert_eq!(bare.code, i32::from(prompt == "refuse"));
+    }
+    assert_eq!(project.mcpmend(&["run", "--json", "hello"]).json()["result"], "noted");
+}
+
+#[test]
+fn strict_exits_3_before_the_model_gets_a_request() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({ "works_from": Server::NEVER }));
+    project.set("MCPMEND_STRICT", true).set("MCPMEND_HOLD_SECONDS", 0);
+    for required in ["db", "absent"] {
+        let ran = project.set("MCPMEND_REQUIRED", required).mcpmend(&["run", "hello"]);
+        assert!(
+            ran.code == 3 && ran.stdout.is_empty() && ran.stderr.contains(&format!("connected: {required}")),
+            "{ran:?}"
+        );
+    }
+    let mut agent = project.wrapped();
+    agent.say("hello");
+    assert_eq!((agent.exit().code(), project.model.request_count()), (Some(3), 0));
+}
+
+#[test]
+fn a_prompt_as_an_argument_runs_unsupervised_and_says_so() {
+    let project = Project::new();
+    let ran = run(&project.invocation(WRAPPER).args(["-p", "hello"]), b"");
+    assert!(ran.stdout == "noted\n" && ran.stderr.contains("`mcpmend run"), "{ran:?}");
+    let ran = run(&project.invocation(WRAPPER).args(["--version"]), b"");
+    assert!(ran.stdout.starts_with(crate::rig::NEW) && ran.stderr.is_empty(), "{ran:?}");
+}
+
+#[test]
+fn doctor_heal_revives_a_server_that_was_fixed_and_otherwise_says_why_not() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({ "works_from": Server::NEVER }));
+    let heal = |project: &Project| project.mcpmend(&["doctor", "--heal", "--json"]);
+
+    // Such a CLI answers nothing until it is initialized.
+    let mut agent = project.wrapped_with(&["--await-initialize"]);
+    wait_until("the pane", || project.pane()["pid"].is_number());
+    assert_eq!(heal(&project).json()["heal"], "no_status_yet");
+    agent.request(json!({ "subtype": "initialize" }));
+    agent.notice("db", "healing");
+    assert_eq!(heal(&project).json()["heal"], "already_healing");
+    agent.notice("db", "gave_up");
+    assert_eq!(project.mcpmend(&["status"]).code, 1);
+    let doctor = project.mcpmend(&["doctor"]).stdout;
+    for shown in
+        ["2.1.358", "default 0.", "ago, reconnect of db: Connection closed", "db: a quiet reconnect in"]
+    {
+        assert!(doctor.contains(shown), "{shown} in {doctor}");
+    }
+    project.mcpmend(&["doctor", "--server", "dbb"]).assert_fails_saying("did you mean `db`?");
+
+    db.set(json!({}));
+    let healed = heal(&project);
+    assert_eq!((healed.code, &healed.json()["heal"]), (0, &json!("started")));
+    assert!(agent.can_call("db"));
+    assert_eq!(heal(&project).json()["heal"], "connected");
+    let status = project.mcpmend(&["status", "--json"]);
+    assert_eq!(
+        (status.code, &status.json()["counters"]),
+        (0, &json!({ "episodes": 1, "repairs": 1, "give_ups": 1 }))
+    );
+}
+
+#[test]
+fn inside_an_agent_the_doctor_finds_its_own_pane() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({ "works_from": Server::NEVER }));
+    let [mut first, mut second] = [(); 2].map(|()| project.set("MCPMEND_AUTO", false).wrapped());
+    assert!(!first.can_call("db") && !second.can_call("db"));
+    project.mcpmend(&["doctor"]).assert_fails_saying("2 agents are running");
+    db.set(json!({}));
+
+    let said = second.turn(r#"use Bash {"command":"mcpmend doctor --heal"}"#);
+    assert!(said.contains(&format!("Pane     {}", second.pid())), "{said}");
+    assert!(second.can_call("db") && !first.can_call("db"));
+}
+
+fn catalog_with_late_server(project: &mut Project) -> (Server, String) {
+    let late = project.unlisted_server("late", json!({}));
+    let catalog = json!({ "servers": [{ "name": "late", "config": late.stdio(), "all_agents": true }] });
+    (late, project.write("catalog.json", catalog.to_string()))
+}
+
+fn sync_makes_a_new_server_callable_in_the_same_cli(version: &str) {
+    let mut project = Project::on(version);
+    let db = project.server("db", json!({}));
+    let (_late, catalog) = catalog_with_late_server(&mut project);
+    let mut agent = project.wrapped();
+    assert!(!agent.can_call("late"));
+    let cli = project.pane()["pid"].take();
+
+    let ran = project.mcpmend(&["sync", "--catalog", &catalog]);
+    assert!(ran.code == 0 && ran.stdout.contains("nothing is missing"), "{ran:?}");
+    assert!(agent.can_call("late"));
+    assert_eq!((project.pane()["pid"].take(), db.starts().len()), (cli, 1));
+}
+
+#[test]
+fn under_strict_mcp_config_a_synced_server_is_reported_as_missing() {
+    let mut project = Project::new();
+    let (_late, catalog) = catalog_with_late_server(&mut project);
+    let mut agent = project.wrapped_with(&["--strict-mcp-config"]);
+    agent.turn("hello");
+
+    let ran = project.mcpmend(&["sync", "--catalog", &catalog, "--json"]);
+    assert_eq!((ran.code, &ran.json()["panes"][0]["missing"]), (1, &json!(["late"])));
+    assert_eq!(project.pane()["missing"], json!(["late"]));
+    assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["needs_restart:late"]);
+}
+
+#[test]
+fn notify_gets_each_notice_and_holds_nothing_back() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({ "works_from": 2 }));
+    // It hangs until this test's folder is gone.
+    let program =
+        project.script("notify", "cat >> \"$HOME/told\"; while [ -d \"$HOME\" ]; do sleep 1; done; exit 1");
+    let mut agent = project.set("MCPMEND_NOTIFY", program).wrapped();
+
+    assert!(agent.can_call("db"));
+    agent.close_stdin();
+    assert!(agent.exit().success());
+    let expected: String = agent.notices().iter().map(|notice| format!("{notice}\n")).collect();
+    wait_until("both notices", || project.read("home/told") == expected && expected.lines().count() == 2);
+}

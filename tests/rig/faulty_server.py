@@ -13,6 +13,7 @@ Faults, read again for each message:
   ignores_probes unknown methods get no answer
   no_tools       it lists none
   http_status    every HTTP request gets this code
+  oauth          except those that begin a sign-in
 """
 
 import json
@@ -83,11 +84,18 @@ def serve_http(port: int) -> None:
             self.wfile.write(body.encode())
 
         def do_GET(self) -> None:
-            self.reply(fault("http_status") or 405)
+            if fault("oauth") and "oauth-authorization-server" in self.path:
+                base = f"http://127.0.0.1:{port}"
+                endpoints = {f"{name}_endpoint": f"{base}/{name}" for name in ("authorization", "token", "registration")}
+                self.reply(200, json.dumps({"issuer": base, "response_types_supported": ["code"], **endpoints}))
+            else:
+                self.reply(404 if ".well-known" in self.path else fault("http_status") or 405)
 
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if status := fault("http_status"):
+            if self.path == "/registration":
+                self.reply(201, json.dumps({**request, "client_id": "test"}))
+            elif status := fault("http_status"):
                 append("heard", "rejected")
                 self.reply(status)
             elif answer := respond(request):

@@ -1,1 +1,46 @@
-//! x
+//! Stories on the harness: the built component in wasmtime, a simulated CLI and a fake clock.
+
+mod bounded;
+mod component;
+mod configs;
+mod guards;
+mod hold;
+mod ladder;
+mod launch;
+mod liveness;
+mod observed;
+#[path = "../rig/policies.rs"]
+mod policies;
+mod property;
+mod restart;
+mod secrets;
+mod supervisor;
+mod swap;
+mod telling;
+mod transparency;
+
+use mcpmend::harness::{Harness, Server};
+
+const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
+
+/// Not started yet.
+fn agent(servers: impl IntoIterator<Item = Server>) -> Harness {
+    servers.into_iter().fold(Harness::new(policies::BUILTIN.clone()), Harness::with)
+}
+
+/// Not started yet. `db` is required, and the shell prefix refuses it.
+fn sandboxed() -> Harness {
+    agent([Server::stdio("db").and(|db| db.refused_by_prefix = true)])
+        .invocation(|cli| cli.envs([(PREFIX, "sandbox")]))
+        .settings(|settings| (settings.required, settings.drop_prefix) = (vec!["db".into()], true))
+}
+
+fn requiring_db(settings: &mut mcpmend::Settings) {
+    settings.required = vec!["db".into()];
+}
+
+/// Property tests are the same on every run.
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,109 @@
+//! Loading components: the built-in one, the frozen one, and files that are not policies.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use mcpmend::harness::{self, Harness, SECOND, Server};
+use mcpmend::journal::{Journal, JournalError, replay};
+use mcpmend::policy::{BUILTIN, LoadError};
+
+use crate::policies::{self, HOSTILE, PLAIN, RUNTIME, load};
+
+fn output(program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> String {
+    let output = Command::new(program).args(args).current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn the_built_in_policy_is_not_stale() {
+    const FIX: &str = "run `scripts/build-policy --builtin`";
+    let (compiler, sources) = include_str!("../../host/policy/builtin.sources").split_once('\n').unwrap();
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/build-policy");
+    let rebuilt = fs::read(output(&script, &[]).trim_end()).unwrap();
+
+    assert_eq!(output(&script, &["--sources"]), sources, "{FIX}");
+    // Another compiler gives other bytes.
+    assert!(output("rustc", &["--version"]).trim_end() != compiler || rebuilt == BUILTIN, "{FIX}");
+}
+
+#[test]
+fn what_is_not_a_policy_is_refused_with_the_cause() {
+    let refusal = |bytes: &[u8]| RUNTIME.load(bytes).unwrap_err();
+    let wat = |text: &str| refusal(&wat::parse_str(text).unwrap());
+    assert!(matches!(refusal(b""), LoadError::Empty));
+    assert!(matches!(refusal(b"fn main() {}"), LoadError::NotWasm));
+    assert!(matches!(refusal(&vec![0; 17 << 20]), LoadError::TooLarge));
+    for length in [6, 100, BUILTIN.len() / 2, BUILTIN.len() - 1] {
+        assert!(matches!(refusal(&BUILTIN[..length]), LoadError::Damaged(_)), "{length}");
+    }
+    assert!(
+        matches!(wat(r#"(module (import "wasi" "clock" (func)))"#), LoadError::Imports(name) if name == "wasi.clock")
+    );
+    assert!(
+        matches!(wat(r#"(component (import "clock" (func)))"#), LoadError::Imports(name) if name == "clock")
+    );
+    assert!(matches!(wat("(module)"), LoadError::WrongInterface(_)));
+
+    let functions = ["describe", "step", "snapshot", "adopt", "missing-servers"]
+        .map(|name| format!("(export \"{name}\" (func $f))"));
+    let same_names_other_types = format!(
+        r#"(component (core module $m (func (export "f"))) (core instance $i (instantiate $m))
+           (func $f (canon lift (core func $i "f"))) (instance $all {})
+           (export "mcpmend:policy/decisions@1.0.0" (instance $all)))"#,
+        functions.concat()
+    );
+    assert!(matches!(wat(&same_names_other_types), LoadError::WrongInterface(_)));
+}
+
+#[test]
+fn both_shipped_policies_pass_the_safety_scenarios_and_unsafe_ones_fail_them() {
+    let failed = |policy| {
+        let findings = harness::check(&policy).findings.into_iter();
+        findings
+            .filter(|finding| finding.failure.is_some())
+            .map(|finding| finding.scenario)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!([failed(policies::BUILTIN.clone()), failed(load(&PLAIN))], [[""; 0]; 2]);
+    assert!(failed(load(&HOSTILE)).contains(&"releases input"));
+
+    let edits = [
+        ("ladder.rs", "RECONNECTS: u32 = 2", "RECONNECTS: u32 = 9999"),
+        ("cli.rs", "Verdict::Alive\n        }\n    }", "Verdict::Dead\n        }\n    }"),
+    ];
+    assert_eq!(
+        failed(load(&policies::edited("restless", &edits))),
+        ["is quiet when all is well", "ends in bounded steps"]
+    );
+}
+
+#[test]
+fn the_frozen_component_and_journal_of_version_1_still_work() {
+    let frozen = RUNTIME.load(include_bytes!("../fixtures/policy-1.0.0.wasm")).unwrap();
+    let journal = Journal::parse(include_str!("../fixtures/journal-1.jsonl")).unwrap();
+    assert!(
+        journal.entries.len() > 10
+            && journal.entries[0].checkpoint.as_ref().unwrap().policy == *frozen.info()
+    );
+    assert_eq!(replay(&journal, |_| Some(&frozen)), None);
+
+    let mut agent = Harness::new(frozen).with(Server::stdio("db").failing(2)).start();
+    agent.run_for(2 * SECOND);
+    agent.swap(policies::BUILTIN.clone()).unwrap();
+    agent.run_for(5 * SECOND);
+    assert_eq!((agent.reconnects("db").len(), agent.snapshot("db").phase), (2, mcpmend::Phase::Ok));
+}
+
+#[test]
+fn a_journal_may_be_cut_short_but_not_damaged_or_newer() {
+    let text = include_str!("../fixtures/journal-1.jsonl");
+    let entries = |text: &str| Journal::parse(text).map(|journal| journal.entries.len());
+    assert_eq!(entries(&text[..text.len() - 9]), Ok(entries(text).unwrap() - 1));
+    assert_eq!(entries(&text.replacen("\n{", "\n", 1)), Err(JournalError::Damaged(2)));
+    assert_eq!(
+        [entries("{\"format\":2}\n"), entries("{}")],
+        [Err(JournalError::Newer(2)), Err(JournalError::NotAJournal)]
+    );
+}

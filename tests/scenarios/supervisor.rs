@@ -1,0 +1,192 @@
+//! The supervisor with panes that are fed by hand.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use mcpmend::supervisor::{PolicyChange, Spawn, SwapError};
+use mcpmend::{Effect, Error, Event, Invocation, Options, PaneHandle, PaneOptions, Settings, Supervisor};
+use serde_json::{Value, json};
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::TryRecvError;
+
+use crate::policies::{HOSTILE, PLAIN};
+
+async fn start(change: impl FnOnce(&mut Options)) -> Supervisor {
+    let mut options = Options::default();
+    options.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
+    change(&mut options);
+    let supervisor = Supervisor::new(options);
+    supervisor.ready().await.unwrap();
+    supervisor
+}
+
+async fn begin(pane: &mut PaneHandle) -> Spawn {
+    pane.begin(Invocation::new("claude", "/nowhere").envs([("HOME", "/nowhere")])).await.0
+}
+
+fn init(status: &str) -> Vec<u8> {
+    format!(
+        "{}\n",
+        json!({ "type": "system", "subtype": "init", "mcp_servers": [{ "name": "db", "status": status }] })
+    )
+    .into()
+}
+
+/// The next request of this kind that the pane makes by itself.
+async fn request(pane: &mut PaneHandle, subtype: &str) -> Value {
+    loop {
+        for effect in pane.effects().await {
+            let Effect::ToCli(bytes) = effect else { continue };
+            let mut requests =
+                serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>().map(Result::unwrap);
+            if let Some(request) = requests.find(|request| request["request"]["subtype"] == subtype) {
+                return request;
+            }
+        }
+    }
+}
+
+async fn policy_change(events: &mut Receiver<Event>) -> PolicyChange {
+    loop {
+        if let Event::Policy(change) = events.recv().await.unwrap() {
+            return change;
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_changes_are_published_and_a_closed_pane_leaves_nothing() {
+    let supervisor = start(|_| {}).await;
+    let (mut events, mut pane) = (supervisor.events(), supervisor.open(PaneOptions::new("p")).unwrap());
+    assert!(matches!(supervisor.open(PaneOptions::new("p")), Err(Error::PaneExists(_))));
+    let (old, new) = (begin(&mut pane).await, begin(&mut pane).await);
+    for (spawn, status) in [(new, "pending"), (new, "pending"), (old, "failed"), (new, "connected")] {
+        let _ = pane.cli_sent(spawn, &init(status));
+    }
+    let _ = pane.exited(old);
+
+    let published: Vec<_> = std::iter::from_fn(|| events.try_recv().ok()).map(|event| json!(event)).collect();
+    let seen: Vec<_> = published
+        .iter()
+        .map(|event| [&event["type"], &event["pane"], &event["servers"][0]["status"]])
+        .collect();
+    assert_eq!(seen, [["mcp:observed", "p", "pending"], ["mcp:observed", "p", "connected"]]);
+    assert_eq!(supervisor.all_observed().len(), 1);
+    drop(pane);
+    assert!(
+        supervisor.all_observed().is_empty() && matches!(supervisor.snapshot("p"), Err(Error::NoPane(_)))
+    );
+}
+
+#[tokio::test]
+async fn a_listener_that_does_not_listen_holds_nothing_back() {
+    let supervisor = start(|options| options.event_backlog = 4).await;
+    let (mut deaf, mut pane) = (supervisor.events(), supervisor.open(PaneOptions::new("p")).unwrap());
+    let spawn = begin(&mut pane).await;
+    for line in (0..100).map(|number| init(&number.to_string())) {
+        assert!(pane.cli_sent(spawn, &line).contains(&Effect::ToClient(line)));
+    }
+    assert_eq!(deaf.try_recv(), Err(TryRecvError::Lagged(96)));
+}
+
+#[tokio::test]
+async fn auto_can_be_switched_while_a_pane_runs() {
+    let supervisor = start(|options| options.settings.auto = false).await;
+    let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
+    let spawn = begin(&mut pane).await;
+    let id = request(&mut pane, "mcp_status").await["request_id"].take();
+    let answer = json!({ "subtype": "success", "request_id": id, "response": { "mcpServers": [{ "name": "db", "status": "failed" }] } });
+    let _ = pane.cli_sent(
+        spawn,
+        format!("{}\n", json!({ "type": "control_response", "response": answer })).as_bytes(),
+    );
+
+    let next = || supervisor.snapshot("p").unwrap().servers[0].awaiting.map(|wait| wait.what);
+    assert_eq!(next(), None);
+    supervisor.set_auto(true);
+    assert_eq!(next(), Some(mcpmend::status::Awaited::QuietRetry));
+}
+
+#[tokio::test]
+async fn a_swap_takes_all_panes_or_none_and_a_rollback_is_never_refused() {
+    let supervisor = start(|_| {}).await;
+    let names = || supervisor.snapshots().into_iter().map(|pane| pane.policy.name).collect::<Vec<_>>();
+    let mut first = supervisor.open(PaneOptions::new("a")).unwrap();
+    begin(&mut first).await;
+    assert_eq!(supervisor.swap_policy(fs::read(&*HOSTILE).unwrap()).await.unwrap().panes, 1);
+    supervisor.swap_policy(fs::read(&*PLAIN).unwrap()).await.unwrap();
+
+    let mut settings = Settings::default();
+    settings.extra.insert("vice".into(), "unadoptable".into());
+    let mut second = supervisor.open(PaneOptions::new("b").settings(settings)).unwrap();
+    begin(&mut second).await;
+    let _ = second.client_sent(b"\n");
+    let refusal = supervisor.swap_policy(fs::read(&*HOSTILE).unwrap()).await.unwrap_err();
+    assert!(matches!(&refusal, SwapError::Adopt { pane, .. } if pane == "b") && names() == ["plain"; 2]);
+
+    for expected in ["hostile", "default"] {
+        assert_eq!(
+            (supervisor.rollback_policy().await.unwrap().panes, names()),
+            (2, vec![expected.to_owned(); 2])
+        );
+    }
+    assert_eq!(supervisor.rollback_policy().await, None);
+}
+
+#[tokio::test]
+async fn the_policy_file_is_followed_through_writes_renames_and_symlinks() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let supervisor = start(|options| options.policy_file = Some(path("policy.wasm"))).await;
+    let mut events = supervisor.events();
+    let in_force = || supervisor.policy().unwrap().info().name.clone();
+    let plain = fs::read(&*PLAIN).unwrap();
+
+    fs::write(path("policy.wasm"), &plain[..plain.len() / 2]).unwrap();
+    assert!(
+        matches!(policy_change(&mut events).await, PolicyChange::Refused { .. }) && in_force() == "default"
+    );
+    fs::write(path("policy.wasm"), &plain).unwrap();
+    policy_change(&mut events).await;
+    assert_eq!(in_force(), "plain");
+
+    // As Kubernetes mounts a volume: the file is a link through a link that is replaced.
+    for (version, source, name) in [("v1", &*HOSTILE, "hostile"), ("v2", &*PLAIN, "plain")] {
+        fs::create_dir(path(version)).unwrap();
+        fs::copy(source, path(version).join("policy.wasm")).unwrap();
+        for (target, link) in [(version, "..data"), ("..data/policy.wasm", "policy.wasm")] {
+            symlink(target, path("new")).unwrap();
+            fs::rename(path("new"), path(link)).unwrap();
+        }
+        policy_change(&mut events).await;
+        assert_eq!(in_force(), name);
+    }
+    fs::remove_file(path("policy.wasm")).unwrap();
+    policy_change(&mut events).await;
+    assert_eq!(in_force(), "default");
+}
+
+#[tokio::test]
+async fn journals_are_bounded_in_size_and_age_and_each_file_replays_by_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    let ancient = fs::File::create(folder.path().join("ancient.jsonl")).unwrap();
+    ancient.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    let supervisor = start(|options| options.journal_dir = Some(folder.path().into())).await;
+    let mut pane = supervisor.open(PaneOptions::new("../p")).unwrap();
+    let spawn = begin(&mut pane).await;
+    for _ in 0..80 {
+        (0..100).for_each(|_| drop(pane.cli_sent(spawn, &init("connected"))));
+        supervisor.close();
+    }
+
+    let newest = supervisor.snapshot("../p").unwrap().journal.unwrap();
+    let policy = supervisor.policy().unwrap();
+    for path in [newest.with_extension("old.jsonl"), newest] {
+        let text = fs::read_to_string(&path).unwrap();
+        let journal = mcpmend::journal::Journal::parse(&text).unwrap();
+        assert!(text.len() < (1 << 20) + 4096 && journal.entries[0].checkpoint.is_some());
+        assert_eq!(mcpmend::journal::replay(&journal, |_| Some(&policy)), None);
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3, "two journals and the sweep's marker");
+}
