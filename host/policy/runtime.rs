@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Cache, CacheConfig, Config, Engine};
+use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
+use wit_component::ComponentEncoder;
 
 use super::bindings::PolicyPre;
 use super::{BUILTIN, Policy, PolicyFault, limits};
@@ -94,25 +95,23 @@ impl Runtime {
         match bytes {
             [] => Err(LoadError::Empty),
             _ if bytes.len() > limits::FILE_BYTES => Err(LoadError::TooLarge),
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => wit_component::ComponentEncoder::default()
-                .module(bytes)
-                .and_then(|mut encoder| encoder.encode())
-                .map(Cow::Owned)
-                .map_err(|error| self.explain_module(bytes, &error.root_cause().to_string())),
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => self.encode(bytes).map(Cow::Owned),
             [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
             _ => Err(LoadError::NotWasm),
         }
     }
 
-    /// Why a core module can't be made into a component.
-    fn explain_module(&self, bytes: &[u8], complaint: &str) -> LoadError {
-        match wasmtime::Module::new(&self.engine, bytes) {
-            Err(error) => damaged(error),
-            Ok(module) => match module.imports().next() {
+    /// Makes a component of a core module.
+    fn encode(&self, module: &[u8]) -> Result<Vec<u8>, LoadError> {
+        // The encoder trusts its input, and can panic on a damaged module or a damaged type section in it.
+        Module::validate(&self.engine, module).map_err(damaged)?;
+        let encoded = std::panic::catch_unwind(|| ComponentEncoder::default().module(module)?.encode());
+        encoded.map_err(|_| LoadError::Damaged("its interface can't be read".into()))?.or_else(|complaint| {
+            Err(match Module::new(&self.engine, module).map_err(damaged)?.imports().next() {
                 Some(import) => LoadError::Imports(format!("{}.{}", import.module(), import.name())),
-                None => LoadError::WrongInterface(complaint.into()),
-            },
-        }
+                None => LoadError::WrongInterface(complaint.root_cause().to_string()),
+            })
+        })
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Reported {
     pub observed: ObservedServer,
     /// Holds secrets.
     pub config: Value,
-    /// The fields that are plain values. Unknown ones are kept, for policies newer than this host.
+    /// The fields that are strings, numbers or booleans. Unknown ones are kept, for policies newer than this host.
     plain: Map<String, Value>,
 }
 
@@ -103,7 +103,7 @@ impl Reported {
             tools: tools.map_or(0, |tools| tools.len()),
         };
         let config = fields.get("config").copied().and_then(read).unwrap_or_default();
-        let plain = fields.into_iter().filter(|(_, value)| !value.get().starts_with(['{', '[']));
+        let plain = fields.into_iter().filter(|(_, value)| !value.get().starts_with(['{', '[', 'n']));
         Some(Self {
             observed,
             config,

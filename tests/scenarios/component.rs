@@ -45,6 +45,8 @@ fn what_is_not_a_policy_is_refused_with_the_cause() {
         matches!(wat(r#"(component (import "clock" (func)))"#), LoadError::Imports(name) if name == "clock")
     );
     assert!(matches!(wat("(module)"), LoadError::WrongInterface(_)));
+    let component = wat::parse_str("(component (core module (func) (func) (func)))").unwrap();
+    assert!(matches!(refusal(&component[..component.len() - 3]), LoadError::Damaged(_)));
 
     let functions = ["describe", "step", "snapshot", "adopt", "missing-servers"]
         .map(|name| format!("(export \"{name}\" (func $f))"));

@@ -167,6 +167,7 @@ fn the_full_limit_is_for_a_required_server_a_heal_or_an_agent_idle_for_a_minute(
 #[test]
 fn hanging_servers_delay_no_turn_by_more_than_one_limit_and_most_turns_not_at_all() {
     let mut agent = agent(["a", "b", "c"].map(|name| Server::stdio(name).hanging())).start();
+    agent.say("hello");
     agent.run_for(20 * SECOND);
     let mut sent = Vec::new();
     for _ in 0..300 {
@@ -174,7 +175,7 @@ fn hanging_servers_delay_no_turn_by_more_than_one_limit_and_most_turns_not_at_al
         agent.say("work 3000");
         agent.run_for(12 * SECOND);
     }
-    let delays: Vec<_> = agent.prompts().iter().zip(sent).map(|(prompt, sent)| prompt.at - sent).collect();
+    let delays: Vec<_> = agent.prompts()[1..].iter().zip(sent).map(|(prompt, sent)| prompt.at - sent).collect();
     assert!(
         delays.iter().all(|&delay| delay <= 5 * SECOND)
             && delays.iter().filter(|&&delay| delay > 0).count() < 15,
