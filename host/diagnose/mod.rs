@@ -58,8 +58,11 @@ pub(crate) fn diagnose(
     let mut problems: Vec<_> = unloaded.cloned().collect();
     for server in pane.servers.iter().filter(|server| !server.ignored && server.status != "disabled") {
         problems.extend(servers::variables(server, facts));
-        problems.extend(servers::outage(server, facts, &stderr));
-        problems.extend(servers::shared_prefix(server, &pane.servers));
+        let shared = servers::shared_prefix(server, &pane.servers);
+        // The CLI lists no tools for the second of two servers that share a prefix.
+        problems
+            .extend(servers::outage(server, facts, &stderr).filter(|_| server.is_down() || shared.is_none()));
+        problems.extend(shared);
     }
     for name in facts.settings.required.iter().filter(|name| pane.reported && !is_reported(name)) {
         let fix = "Add it to `.mcp.json`, or correct the name in the `required` setting.";

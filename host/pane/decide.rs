@@ -152,8 +152,9 @@ impl Pane {
     /// Runs the policy until it has heard all that is due.
     pub(super) fn consult_policy(&mut self) {
         let mut refusal_fuel = 0;
-        while let Some(policy) = self.follow_swap()
+        while (self.decider.is_ready() || self.follow_swap().is_some())
             && let Some(event) = self.next_event()
+            && let Some(policy) = self.follow_swap()
         {
             let refused =
                 if let Event::Refusal(refusal) = &event { Some(refusal.reason.clone()) } else { None };
@@ -172,8 +173,8 @@ impl Pane {
         }
     }
 
-    /// The policy in force, once it has adopted this pane.
-    fn follow_swap(&mut self) -> Option<Arc<Policy>> {
+    /// The policy in force, once it has adopted this pane. A line that needs no step never waits for that.
+    pub(super) fn follow_swap(&mut self) -> Option<Arc<Policy>> {
         let current = self.decider.slot.current()?;
         match &self.decider.policy {
             Some(policy) if Arc::ptr_eq(policy, &current) => return Some(current),

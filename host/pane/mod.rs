@@ -172,7 +172,7 @@ impl Pane {
                 self.decider.queue(wit::Event::ContextChanged);
             }
             Input::Signal(signal) => self.effects.push(Effect::Signal(signal)),
-            Input::Tick => {}
+            Input::Tick => drop(self.follow_swap()),
         }
         self.settle();
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -193,7 +193,23 @@ pub(super) fn move_settings_to_file(invocation: &mut Invocation) -> Option<Named
 }
 
 /// What a stdio server last wrote to its stderr since `since`, from the CLI's own log of it.
-pub(super) fn server_stderr(invocation: &Invocation, server: &str, since: SystemTime) -> Option<String> {
+/// The CLI writes that out once a second, so this blocks until it is there or the `deadline` has come.
+pub(super) fn server_stderr(
+    invocation: &Invocation,
+    server: &str,
+    since: SystemTime,
+    deadline: Instant,
+) -> Option<String> {
+    loop {
+        let stderr = logged_stderr(invocation, server, since);
+        if stderr.is_some() || Instant::now() >= deadline {
+            return stderr;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn logged_stderr(invocation: &Invocation, server: &str, since: SystemTime) -> Option<String> {
     let dashed = |text: &str| {
         text.encode_utf16()
             .map(|unit| match u8::try_from(unit) {

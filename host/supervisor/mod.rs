@@ -16,7 +16,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{broadcast, watch};
@@ -203,8 +203,9 @@ impl Supervisor {
             let facts = cell
                 .read(|pane| pane.facts(configs))
                 .ok_or_else(|| Error::NotRunning(cell.id.to_string()))?;
+            let deadline = Instant::now() + Duration::from_millis(1500);
             Ok(diagnose::diagnose(&cell.status(), &facts, |server| {
-                files::server_stderr(&invocation, server, cell.began())
+                files::server_stderr(&invocation, server, cell.began(), deadline)
             }))
         })
         .await

@@ -1,1 +1,29 @@
-//! x
+//! The two commands as processes, around stand-ins for the CLI that do exactly what a test needs.
+
+mod policy;
+#[path = "../rig/mod.rs"]
+mod rig;
+mod settings;
+mod status;
+mod sync;
+mod wrapper;
+
+use rig::{Project, WRAPPER};
+
+/// A project whose CLI is this shell script.
+fn with_cli(script: &str) -> Project {
+    let mut project = Project::new();
+    project.set("MCPMEND_CLAUDE", project.script("fake-cli", script)).set("MCPMEND_HOLD_SECONDS", 0);
+    project
+}
+
+fn wrapper(project: &Project) -> mcpmend::Invocation {
+    project.invocation(WRAPPER).args(mcpmend::STREAM_JSON_ARGS)
+}
+
+/// The same command, after a line of shell such as `ulimit -f 0`.
+fn after(setup: &str, mut command: mcpmend::Invocation) -> mcpmend::Invocation {
+    let program = std::mem::replace(&mut command.program, "/bin/sh".into());
+    command.args.splice(..0, ["-c".into(), format!("{setup}; exec \"$0\" \"$@\"").into(), program.into()]);
+    command
+}

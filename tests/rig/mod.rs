@@ -246,7 +246,7 @@ impl Project {
 
     /// The only pane, as `mcpmend status` shows it.
     pub fn pane(&self) -> Value {
-        self.mcpmend(&["status", "--json"]).json()["panes"][0].take()
+        self.mcpmend(&["status", "--json"]).json()["panes"][0].clone()
     }
 
     pub fn journals(&self) -> Vec<PathBuf> {

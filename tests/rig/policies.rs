@@ -18,6 +18,11 @@ pub static BUILTIN: LazyLock<Arc<Policy>> = LazyLock::new(|| RUNTIME.builtin().u
 pub static PLAIN: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), "plain-policy"));
 pub static HOSTILE: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), "hostile-policy"));
 
+/// The default policy with another state format, so that in a swap it has only the snapshot to go by.
+pub static COUSIN: LazyLock<PathBuf> = LazyLock::new(|| {
+    edited("cousin", &[("state.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")])
+});
+
 pub fn load(path: &Path) -> Arc<Policy> {
     RUNTIME.load(&fs::read(path).unwrap()).unwrap()
 }

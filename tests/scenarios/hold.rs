@@ -175,7 +175,8 @@ fn hanging_servers_delay_no_turn_by_more_than_one_limit_and_most_turns_not_at_al
         agent.say("work 3000");
         agent.run_for(12 * SECOND);
     }
-    let delays: Vec<_> = agent.prompts()[1..].iter().zip(sent).map(|(prompt, sent)| prompt.at - sent).collect();
+    let delays: Vec<_> =
+        agent.prompts()[1..].iter().zip(sent).map(|(prompt, sent)| prompt.at - sent).collect();
     assert!(
         delays.iter().all(|&delay| delay <= 5 * SECOND)
             && delays.iter().filter(|&&delay| delay > 0).count() < 15,

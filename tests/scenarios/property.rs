@@ -12,7 +12,6 @@ use proptest::test_runner::{TestError, TestRunner};
 
 use crate::policies::{self, BUILTIN, load};
 use crate::seeded;
-use crate::swap::COUSIN;
 
 const NAMES: [&str; 3] = ["db", "files", "web"];
 
@@ -149,8 +148,9 @@ fn mend(agent: &mut Harness, name: &str) {
 
 #[test]
 fn the_default_policy_keeps_its_promises() {
+    let cousin = load(&policies::COUSIN);
     let cases = std::env::var("PROPTEST_CASES").map_or(40, |cases| cases.parse().unwrap());
-    TestRunner::new(seeded(cases)).run(&stories(), |story| holds([&BUILTIN, &COUSIN], &story)).unwrap();
+    TestRunner::new(seeded(cases)).run(&stories(), |story| holds([&BUILTIN, &cousin], &story)).unwrap();
 }
 
 #[test]

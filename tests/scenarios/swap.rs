@@ -11,13 +11,10 @@ use mcpmend::policy::wit::Action;
 use crate::policies::{self, BUILTIN, HOSTILE, PLAIN, load};
 use crate::{agent, sandboxed};
 
-/// The default policy with another state format, so that it has only the snapshot to go by.
-pub static COUSIN: LazyLock<Arc<Policy>> = LazyLock::new(|| {
-    load(&policies::edited(
-        "cousin",
-        &[("state.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")],
-    ))
-});
+fn cousin() -> Arc<Policy> {
+    static LOADED: LazyLock<Arc<Policy>> = LazyLock::new(|| load(&policies::COUSIN));
+    LOADED.clone()
+}
 
 #[test]
 fn a_swap_at_any_moment_repeats_no_step_and_loses_none() {
@@ -25,7 +22,7 @@ fn a_swap_at_any_moment_repeats_no_step_and_loses_none() {
         let mut agent = sandboxed().with(Server::stdio("broken").broken()).start();
         agent.say("hello");
         agent.run_for(swap_at.unwrap_or(0));
-        swap_at.inspect(|_| agent.swap(COUSIN.clone()).unwrap());
+        swap_at.inspect(|_| agent.swap(cousin()).unwrap());
         agent.run_for(14 * SECOND - agent.now());
         agent.say("hello");
         agent.run_for(SECOND);
@@ -69,7 +66,7 @@ fn a_replay_shows_the_first_place_where_another_policy_would_differ() {
     let mut agent: Harness = agent([Server::stdio("db").broken()]).start();
     agent.run_for(MINUTE);
     let journal = agent.journal().unwrap();
-    assert_eq!([&*BUILTIN, &*COUSIN].map(|policy| replay(&journal, |_| Some(policy))), [None, None]);
+    assert_eq!([&*BUILTIN, &*cousin()].map(|policy| replay(&journal, |_| Some(policy))), [None, None]);
 
     let keener =
         load(&policies::edited("keener", &[("ladder.rs", "RECONNECTS: u32 = 2", "RECONNECTS: u32 = 3")]));

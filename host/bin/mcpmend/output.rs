@@ -63,7 +63,8 @@ pub fn plain(text: impl Display) -> String {
 
 /// The terminal's columns; without one, a width that reads well in a log.
 pub fn width() -> usize {
-    Table::new().width().map_or(100, |columns| usize::from(columns).max(40))
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    given.or_else(|| Table::new().width()).map_or(100, |columns| usize::from(columns).max(40))
 }
 
 /// Columns with no borders, wrapped to fit. The cells must be harmless already.

@@ -1,0 +1,82 @@
+//! Start-up and memory, on the real CLI.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::Target::AtMost;
+use crate::rig::{Agent, Project, wait_until};
+use crate::{compare, in_turns, median, memory};
+
+const ROUNDS: usize = 21;
+
+fn project(works_from: u32) -> (Project, [crate::rig::Server; 3]) {
+    let mut project = Project::new();
+    let servers = [("db", works_from), ("files", 0), ("search", 0)]
+        .map(|(name, from)| project.server(name, json!({ "works_from": from })));
+    (project, servers)
+}
+
+/// Milliseconds from the start to the end of `story`.
+fn timed(start: impl FnOnce() -> Agent, story: impl FnOnce(&mut Agent)) -> f64 {
+    let began = Instant::now();
+    let mut agent = start();
+    story(&mut agent);
+    let took = began.elapsed();
+    agent.close_stdin();
+    agent.exit();
+    took.as_secs_f64() * 1e3
+}
+
+/// What one would write without mcpmend.
+fn poll_and_reconnect(cli: &mut Agent) {
+    loop {
+        match cli.status("db")["status"].as_str() {
+            Some("connected") => return,
+            Some("failed") => drop(cli.request(json!({ "subtype": "mcp_reconnect", "serverName": "db" }))),
+            _ => std::thread::sleep(Duration::from_millis(20)),
+        }
+    }
+}
+
+pub fn run() {
+    let (mut project, servers) = project(0);
+    let call = |agent: &mut Agent| assert!(agent.can_call("db"));
+    timed(|| project.wrapped(), call);
+    let warm = project.path("home/.cache");
+    let [ours, cold, bare] = in_turns(ROUNDS, |index| {
+        let _ = std::fs::remove_dir_all(project.path("cold/mcpmend"));
+        project.set("XDG_CACHE_HOME", if index == 1 { project.path("cold") } else { warm.clone() }.display());
+        timed(|| if index < 2 { project.wrapped() } else { project.bare() }, call)
+    })
+    .map(|samples| median(&samples));
+    compare("Start to first result", "ms", ours, ("the bare CLI", bare), AtMost(1.1));
+    compare("The same, with no compiled policy cached", "ms", cold, ("the bare CLI", bare), AtMost(1.1));
+
+    let [ours, script] = in_turns(ROUNDS, |index| {
+        servers[0].fail_next(2);
+        match index {
+            0 => timed(|| project.wrapped(), call),
+            _ => timed(|| project.bare(), |cli| [poll_and_reconnect, call].iter().for_each(|part| part(cli))),
+        }
+    })
+    .map(|samples| median(&samples));
+    compare(
+        "Start to first working call, first connect fails",
+        "ms",
+        ours,
+        ("a polling script", script),
+        AtMost(1.2),
+    );
+
+    for (measure, cache) in
+        [("Wrapper memory (RSS)", warm), ("The same, with no compiled policy cached", project.path("colder"))]
+    {
+        let (probes, mut agent) =
+            (servers[0].probes(), project.set("XDG_CACHE_HOME", cache.display()).wrapped());
+        (0..5).for_each(|_| call(&mut agent));
+        wait_until("a probe", || servers[0].probes() > probes);
+        let cli = project.pane()["pid"].as_u64().unwrap() as u32;
+        compare(measure, "MB", memory(agent.pid(), "VmRSS"), ("the CLI", memory(cli, "VmRSS")), AtMost(0.1));
+    }
+}

@@ -1,0 +1,44 @@
+//! One call of the policy.
+
+use std::time::Instant;
+
+use mcpmend::harness::{Harness, MINUTE, Server};
+use mcpmend::policy::wit::Event;
+
+use crate::Target::AtMost;
+use crate::rig::policies::{BUILTIN, HOSTILE, load};
+use crate::{compare, in_turns, median, micros};
+
+pub fn run() {
+    let servers = (0..10).map(|number| Server::stdio(&format!("server{number}")));
+    let mut agent = servers.fold(Harness::new(BUILTIN.clone()), Harness::with).start();
+    agent.run_for(2 * MINUTE);
+
+    // Each step of a healthy pane's first two minutes, with the state that it began from.
+    let entries = agent.journal().unwrap().entries;
+    let (settings, mut state) = (entries[0].checkpoint.clone().unwrap().settings, Vec::new());
+    let steps: Vec<_> = (entries.into_iter())
+        .map(|mut entry| {
+            entry.context.settings.clone_from(&settings);
+            let next = BUILTIN.step(&state, &entry.context, &entry.event).unwrap().0.state;
+            (std::mem::replace(&mut state, next), entry.context, entry.event)
+        })
+        .collect();
+
+    let policies = [BUILTIN.clone(), load(&HOSTILE)];
+    for (measure, sign) in [
+        ("Policy step, 10 servers: a probe's answer", "mcp_read_resource"),
+        ("Policy step, 10 servers: a whole status", "mcpServers"),
+    ] {
+        let (state, context, event) = steps
+            .iter()
+            .rfind(|(.., event)| matches!(event, Event::Answer(answer) if answer.json.contains(sign)))
+            .unwrap();
+        let [ours, empty] = in_turns(5000, |index| {
+            let began = Instant::now();
+            std::hint::black_box(policies[index].step(state, context, event).unwrap());
+            micros(began.elapsed())
+        });
+        compare(measure, "µs", median(&ours), ("an empty component", median(&empty)), AtMost(2.0));
+    }
+}

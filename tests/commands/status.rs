@@ -1,0 +1,137 @@
+//! `status` and `doctor`, over the control socket.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use mcpmend::{Effect, Invocation, Options, PaneHandle, PaneOptions, Supervisor};
+use serde_json::{Value, json};
+
+use crate::rig::{Project, Signal, signal, wait_until};
+use crate::with_cli;
+
+/// A pane whose CLI reports these servers.
+async fn pane(supervisor: &Supervisor, id: &str, servers: Value) -> PaneHandle {
+    let mut pane = supervisor.open(PaneOptions::new(id)).unwrap();
+    let folder = format!("/nowhere/a/rather/long/path/to/the/project/of/{id}");
+    let (spawn, _) = pane.begin(Invocation::new("claude", folder).envs([("HOME", "/nowhere")])).await;
+    let Some(Effect::ToCli(sent)) = pane.effects().await.pop() else { panic!() };
+    let asked: Value = serde_json::Deserializer::from_slice(&sent).into_iter().last().unwrap().unwrap();
+    let answer = json!({ "subtype": "success", "request_id": asked["request_id"], "response": { "mcpServers": servers } });
+    let _ = pane.cli_sent(
+        spawn,
+        format!("{}\n", json!({ "type": "control_response", "response": answer })).as_bytes(),
+    );
+    pane
+}
+
+async fn serving(project: &Project) -> Supervisor {
+    let mut options = Options::default();
+    (options.settings.auto, options.settings.required) = (false, vec![]);
+    let supervisor = Supervisor::new(options);
+    supervisor.ready().await.unwrap();
+    supervisor.serve(&project.path("run")).unwrap();
+    supervisor
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_hundred_panes_fit_80_columns_with_trouble_first() {
+    let mut project = Project::new();
+    let (supervisor, mut panes) = (serving(&project).await, Vec::new());
+    for number in 0..200 {
+        let status = |server| if (number, server) == (150, 9) { "failed" } else { "connected" };
+        let servers: Vec<_> = (0..10)
+            .map(|server| json!({ "name": format!("server-{server}"), "status": status(server) }))
+            .collect();
+        panes.push(pane(&supervisor, &format!("agent-{number}"), servers.into()).await);
+    }
+
+    let ran = project.set("COLUMNS", 80).mcpmend(&["status"]);
+    let lines: Vec<_> = ran.stdout.lines().collect();
+    assert!(
+        lines[1].starts_with("agent-150")
+            && lines[1].contains("✗ server-9 (gave up)")
+            && lines[2].starts_with("agent-0 "),
+        "{ran:?}"
+    );
+    assert!(lines.len() == 203 && lines.iter().all(|line| line.chars().count() <= 80), "{ran:?}");
+    assert_eq!(
+        (ran.code, lines[202]),
+        (1, "200 panes, 2000 servers, 1 down; `mcpmend doctor PANE` says why")
+    );
+    project.mcpmend(&["doctor", "agent150"]).assert_fails_saying("did you mean `agent-150`?");
+
+    panes.remove(150);
+    let ran = project.mcpmend(&["status", "--json"]);
+    let promised = ["id", "pid", "cwd", "safe_profile", "policy", "servers", "missing"];
+    assert!(ran.code == 0 && promised.iter().all(|key| ran.json()["panes"][0].get(key).is_some()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_servers_words_cannot_move_the_cursor_and_colour_is_only_where_it_is_wanted() {
+    const WILD: &str = "\x1b[2J\r\x08\u{9b}1A\u{202e}\x7f";
+    let mut project = Project::new();
+    let supervisor = serving(&project).await;
+    let _pane =
+        pane(&supervisor, WILD, json!([{ "name": WILD, "status": "failed", "source": WILD, "error": WILD }]))
+            .await;
+
+    // Without colour, escape sequences would be stripped whoever wrote them.
+    project.set("CLICOLOR_FORCE", 1);
+    for args in [
+        &["status"][..],
+        &["doctor"],
+        &["doctor", "--json"],
+        &["doctor", "--server", WILD.trim_end_matches('\x7f')],
+    ] {
+        let ran = project.mcpmend(args);
+        let uncoloured = ["\x1b[0m", "\x1b[1m", "\x1b[2m", "\x1b[31m", "\x1b[32m"]
+            .iter()
+            .fold(ran.stdout + &ran.stderr, |text, colour| text.replace(colour, ""));
+        assert!(
+            uncoloured.contains("[2J")
+                && !uncoloured.replace('\n', "").contains(mcpmend::text::is_unprintable),
+            "{uncoloured:?}"
+        );
+    }
+    assert_eq!(project.mcpmend(&["doctor", "--json"]).json()["pane"]["servers"][0]["name"], WILD);
+    assert!(project.mcpmend(&["status"]).stdout.contains("\x1b[31m"));
+    assert!(!project.set("NO_COLOR", 1).mcpmend(&["status"]).stdout.contains('\x1b'));
+}
+
+#[test]
+fn dead_sockets_are_cleared_a_frozen_process_is_named_and_a_removed_socket_comes_back() {
+    let project = with_cli("exec cat > /dev/null");
+    project.mcpmend(&["doctor"]).assert_fails_saying("no agent is running");
+    let [alive, frozen, dead] = [(); 3].map(|()| project.wrapped());
+    let status = || project.mcpmend(&["status", "--json"]);
+    wait_until("three panes", || status().json()["panes"][2].is_object());
+    signal(frozen.pid(), Signal::STOP);
+    drop(dead);
+
+    let ran = status();
+    assert_eq!(
+        (ran.code, &ran.json()["panes"][0]["id"], &ran.json()["panes"][1]),
+        (1, &json!(alive.pid().to_string()), &Value::Null)
+    );
+    assert!(
+        ran.json()["unreachable"][0]
+            .as_str()
+            .unwrap()
+            .starts_with(&format!("process {}: it does not answer", frozen.pid()))
+    );
+    assert_eq!(fs::read_dir(project.path("run")).unwrap().count(), 2);
+    assert_eq!(fs::metadata(project.path("run")).unwrap().permissions().mode() & 0o777, 0o700);
+
+    fs::remove_dir_all(project.path("run")).unwrap();
+    wait_until("the socket to be back", || status().json()["panes"][0].is_object());
+}
+
+#[test]
+fn a_folder_that_others_can_open_is_not_used() {
+    let project = with_cli("echo ran");
+    fs::create_dir(project.path("run")).unwrap();
+    fs::set_permissions(project.path("run"), fs::Permissions::from_mode(0o777)).unwrap();
+    project.mcpmend(&["status"]).assert_fails_saying("chmod 700");
+    let ran = crate::rig::run(&crate::wrapper(&project), b"");
+    assert!(ran.stdout == "ran\n" && ran.stderr.contains("won't see this agent"), "{ran:?}");
+}
