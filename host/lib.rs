@@ -43,12 +43,11 @@ pub mod status;
 pub mod supervisor;
 pub mod text;
 
-pub use diagnose::Problem;
-pub use pane::{Effect, STRICT_HOLD_SECONDS, SafeProfile};
+pub use pane::{Effect, STRICT_HOLD_SECONDS, SafeProfile, Stop};
 pub use protocol::{MAX_NAME_BYTES, MAX_SERVERS, STREAM_JSON_ARGS, user_message};
 #[doc(hidden)]
 pub use protocol::{Secrets, classify};
 pub use resume::Invocation;
 pub use settings::Settings;
-pub use status::{HealOutcome, Notice, PaneStatus, Phase};
+pub use status::{HealOutcome, Notice, PaneStatus, Phase, Problem};
 pub use supervisor::{Error, Event, Exit, Options, PaneHandle, PaneOptions, Supervisor};

@@ -250,3 +250,17 @@ pub struct LongCall {
     /// How long it has run.
     pub seconds: u64,
 }
+
+/// One thing that is wrong. Its texts hold no secrets, but may hold a server's own words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// Stays the same from release to release.
+    pub code: String,
+    /// The server that it is about, unless it is about a whole file or pane.
+    pub server: Option<String>,
+    /// What is wrong.
+    pub message: String,
+    /// The next step.
+    pub fix: String,
+}

@@ -126,7 +126,8 @@ pub(crate) fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-fn members(object: &str) -> HashMap<String, &RawValue> {
+/// Of two members with one name the later counts, as in the CLI.
+pub(crate) fn members(object: &str) -> HashMap<String, &RawValue> {
     serde_json::from_str(object).unwrap_or_default()
 }
 

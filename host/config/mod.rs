@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub(crate) use mcp_json::without_mark;
 pub use mcp_json::{Flaw, FlawKind, MAX_FILE_BYTES, McpJson};
+pub(crate) use mcp_json::{members, without_mark};
 pub use variables::Lookup;
 pub(crate) use variables::{expand, variables};
 
-use crate::diagnose::Problem;
+use crate::status::Problem;
 
 /// What is on disk for one CLI, at one moment.
 #[derive(Clone, Debug, Default)]

@@ -5,29 +5,13 @@ mod servers;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use files::{flawed_file, servers_in_settings};
 
 use crate::config::Configs;
 use crate::protocol::Secrets;
 use crate::resume::Invocation;
 use crate::settings::Settings;
-use crate::status::PaneStatus;
-
-/// One thing that is wrong. Its texts hold no secrets, but may hold a server's own words.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Problem {
-    /// Stays the same from release to release.
-    pub code: String,
-    /// The server that it is about, unless it is about a whole file or pane.
-    pub server: Option<String>,
-    /// What is wrong.
-    pub message: String,
-    /// The next step.
-    pub fix: String,
-}
+use crate::status::{PaneStatus, Problem};
 
 impl Problem {
     fn new(code: &str, server: Option<&str>, message: impl Into<String>, fix: impl Into<String>) -> Self {

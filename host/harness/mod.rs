@@ -311,7 +311,10 @@ impl Harness {
     fn spawn(&mut self, invocation: Invocation) {
         self.exit();
         self.spawns += 1;
-        let actual = self.pane.start(self.clock(), self.spawns, invocation, self.configs());
+        let actual = match self.pane.start(self.clock(), self.spawns, invocation, self.configs()) {
+            Ok(actual) => actual,
+            Err(why) => return self.world.saw(Seen::Abort(why)),
+        };
         self.cli = Some(Cli::start(&actual, &mut self.world));
         self.world.saw(Seen::Spawn(actual));
         self.feed(Input::Tick);
@@ -347,7 +350,7 @@ impl Harness {
                 }
                 Effect::ToClient(bytes) => self.to_client.extend(bytes),
                 Effect::CloseCli => self.world.saw(Seen::StdinClosed),
-                Effect::Abort(lacking) => self.world.saw(Seen::Abort(lacking)),
+                Effect::Abort(why) => self.world.saw(Seen::Abort(why)),
                 Effect::Restart(next) => restart = Some(next),
                 Effect::Signal(_) => {}
             }

@@ -1,6 +1,7 @@
 //! What happened in a harness, and when.
 
 use super::Harness;
+use crate::pane::Stop;
 use crate::policy::PolicyFault;
 use crate::policy::wit::Millis;
 use crate::resume::Invocation;
@@ -33,8 +34,8 @@ pub enum Seen {
     Fault(PolicyFault),
     /// The CLI's stdin was closed.
     StdinClosed,
-    /// `strict` stopped the agent, for want of these servers.
-    Abort(Vec<String>),
+    /// The pane stopped the agent.
+    Abort(Stop),
 }
 
 /// A user message, as the CLI got it.

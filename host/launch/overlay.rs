@@ -3,16 +3,14 @@
 //! The edits are byte ranges found by the same parser that accepted the text, so the editor can't
 //! disagree with it about what the text means, and the work is linear in the text and the rows.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
-use serde_json::value::RawValue;
 
 use super::Row;
-use crate::config::{Flaw, McpJson};
+use crate::config::{Flaw, McpJson, members};
 use crate::text::offset_in;
 
 /// Lays rows over the text of a `.mcp.json`.
@@ -52,11 +50,6 @@ pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
         done = range.end;
     }
     Ok(edited + &text[done..])
-}
-
-/// Of two members with one name the later counts, as in the CLI.
-fn members(object: &str) -> HashMap<String, &RawValue> {
-    serde_json::from_str(object).expect("McpJson::parse has found this to be an object")
 }
 
 /// How the file is laid out. All of it is empty for a file on one line.

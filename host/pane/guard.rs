@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::requests::Asked;
-use super::spawn::{Spawn, TIMEOUT_VARIABLE};
+use super::spawn::{Resuming, Spawn, TIMEOUT_VARIABLE};
 use super::{Effect, Pane, Report};
 use crate::config::Configs;
 use crate::policy::wit::{self, Action, Millis, RefusalKind, Token};
@@ -158,16 +158,22 @@ impl Pane {
 
     fn check_reconnect(&self, server: &str) -> Result<(), No> {
         self.check_tended(server)?;
-        if self.check_line_free()?.activity.calls.iter().any(|(_, call)| call.server == server) {
-            return Err(not_now("a call to the server is in flight"));
+        let spawn = self.check_line_free()?;
+        if spawn.activity.calls.iter().any(|(_, call)| call.server == server) {
+            Err(not_now("a call to the server is in flight"))
+        } else if spawn.server(server).is_none() && spawn.keeps_out(server) {
+            Err(never("the CLI was told not to load the server"))
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
     fn check_restart(&self) -> Result<(), No> {
         let spawn = self.check_line_free()?;
         let is_down = |name: &String| spawn.server(name).is_some_and(|server| !server.is_usable());
-        if !self.may_restart {
+        if spawn.dismissed {
+            Err(never("the CLI has been told to end"))
+        } else if !self.may_restart {
             Err(never("the CLI has been restarted once already"))
         } else if !self.settings.required.iter().any(is_down) {
             Err(not_now("no required server is down"))
@@ -313,7 +319,7 @@ impl Pane {
                 session.drop_prefix(&next);
             }
         }
-        self.resuming = Some(session);
+        self.resuming = Some(Resuming { session, approved: spawn.approved.clone() });
         self.may_restart = false;
         self.counters.restarts += 1;
         self.remember(None, None);

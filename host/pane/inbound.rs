@@ -3,7 +3,7 @@
 use super::activity::Asker;
 use super::requests::Initialize;
 use super::spawn::entries_in_request;
-use super::{Effect, Pane};
+use super::{Effect, Pane, Stop};
 use crate::policy::wit;
 use crate::protocol::{ClientRequest, FromClient, LONG_LINE, Piece, Splitter, is_message, splice_notes};
 use crate::resume::Unsafe;
@@ -21,8 +21,7 @@ const MOST_HELD_STRICTLY: usize = 256 << 20;
 pub struct Inbound {
     lines: Splitter,
     gate: Gate,
-    /// Lines that wait at the gate, and whether each is a user message.
-    held: Vec<(Vec<u8>, bool)>,
+    held: Vec<Vec<u8>>,
     held_bytes: usize,
     /// What came while no CLI ran, unread, and when it began to.
     backlog: Option<(u64, Vec<u8>)>,
@@ -87,18 +86,17 @@ impl Pane {
             };
         }
         // Only control lines overtake, and only whole ones: a held line must not be glued to them.
-        let overtakes = !matches!(frame, FromClient::Message | FromClient::Noise) && line.ends_with(b"\n");
+        let overtakes =
+            matches!(frame, FromClient::Request(_) | FromClient::Answer { .. } | FromClient::Cancel(_))
+                && line.ends_with(b"\n");
         if matches!(self.inbound.gate, Gate::Holding { .. }) && !overtakes {
-            self.inbound.held.push((line.into(), is_message));
+            self.inbound.held.push(line.into());
             self.inbound.held_bytes += line.len();
             if self.inbound.held_bytes > self.most_held() {
                 self.release();
             }
-        } else if is_message {
-            self.pass_message(line);
         } else {
-            self.track(frame);
-            self.pass(line);
+            self.pass_line(frame, line);
         }
     }
 
@@ -106,17 +104,18 @@ impl Pane {
     fn client_head(&mut self, head: &[u8]) {
         let frame = FromClient::glance(head);
         if matches!(frame, FromClient::Message) && self.inbound.gate == Gate::Armed {
-            self.inbound.gate = Gate::Holding { since: 0, until: 0 };
+            self.open_gate();
         }
         self.release();
         self.track(frame);
         self.pass(head);
     }
 
-    fn pass_message(&mut self, line: &[u8]) {
-        self.track(FromClient::Message);
+    fn pass_line(&mut self, frame: FromClient<'_>, line: &[u8]) {
+        let carries_notes = matches!(frame, FromClient::Message) && !self.notes.is_empty();
+        self.track(frame);
         let notes = self.notes.iter().map(|note| note.text.as_str());
-        match (!self.notes.is_empty()).then(|| splice_notes(line, notes)).flatten() {
+        match carries_notes.then(|| splice_notes(line, notes)).flatten() {
             Some(spliced) => {
                 self.pass(&spliced);
                 for note in std::mem::take(&mut self.notes) {
@@ -198,20 +197,21 @@ impl Pane {
 
     /// Ends the hold, if there is one. Across a restart it lasts until there is a CLI to take the messages.
     pub(super) fn release(&mut self) {
-        if !matches!(self.inbound.gate, Gate::Holding { .. }) || self.running().is_none() {
-            return;
+        if self.hold_deadline().is_some() {
+            self.open_gate();
         }
+    }
+
+    /// Lets a spawn's first messages go, unless `strict` forbids it.
+    fn open_gate(&mut self) {
         self.inbound.gate = Gate::Open;
         self.inbound.held_bytes = 0;
         let held = std::mem::take(&mut self.inbound.held);
         let lacking = if self.is_strict() { self.unconnected_required() } else { Vec::new() };
-        if let Some(spawn) = self.spawn.as_mut().filter(|_| !lacking.is_empty()) {
-            spawn.stdin_closed = true;
-            return self.effects.push(Effect::Abort(lacking));
+        if !lacking.is_empty() {
+            return self.abort(Stop::Strict(lacking));
         }
-        for (line, is_message) in held {
-            if is_message { self.pass_message(&line) } else { self.pass(&line) }
-        }
+        held.iter().for_each(|line| self.pass_line(FromClient::parse(line), line));
         self.close_if_done();
     }
 

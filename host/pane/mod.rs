@@ -22,7 +22,7 @@ use crate::config::{Configs, Fingerprint};
 use crate::observed::ObservedServer;
 use crate::policy::{PolicyFault, PolicyInfo, PolicySlot, wit};
 use crate::protocol::Secrets;
-use crate::resume::{Invocation, Session};
+use crate::resume::Invocation;
 use crate::settings::Settings;
 use crate::status::{Attempt, Counters, HealOutcome, Notice};
 
@@ -44,8 +44,23 @@ pub enum Effect {
     Restart(Invocation),
     /// Send the CLI this signal.
     Signal(i32),
-    /// End the CLI. Under `strict`, these required servers are not connected, so turn 1 must not run.
-    Abort(Vec<String>),
+    /// End the CLI at once, and start no other.
+    Abort(Stop),
+}
+
+/// Why an agent must not go on. Nothing else ever stops one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Stop {
+    /// Turn 1 must not run without these servers.
+    #[error("`strict` is set, and these required servers are not connected: {}; `mcpmend check` says why", .0.join(", "))]
+    Strict(Vec<String>),
+    /// A config changed after the restart was found safe, and the new CLI would have run it.
+    #[error("a server's config changed in the middle of a restart; read it, then resume the conversation")]
+    ConfigChanged,
+    /// The restarted CLI refused something that limits the agent, with this error.
+    #[error("the restarted CLI would not take the client's settings again ({0}); resume the conversation")]
+    NotRestored(String),
 }
 
 /// Something that happened to a pane.
@@ -65,7 +80,11 @@ pub(crate) enum Input<'a> {
     Approve(Vec<Fingerprint>),
     Load(Vec<String>),
     Settings(Arc<Settings>),
-    Signal(i32),
+    /// One that `ends` a process also calls off any restart.
+    Signal {
+        number: i32,
+        ends: bool,
+    },
     /// The deadline has come, or the policy was swapped.
     Tick,
 }
@@ -104,7 +123,9 @@ pub(crate) struct Pane {
 
     spawn: Option<Box<spawn::Spawn>>,
     /// What the next spawn carries on, from the moment that a restart is decided.
-    resuming: Option<Session>,
+    resuming: Option<spawn::Resuming>,
+    /// A spawn has exited, and no restart follows.
+    stopped: bool,
     inbound: inbound::Inbound,
     outbound: outbound::Outbound,
     notes: Vec<wit::Note>,
@@ -139,6 +160,7 @@ impl Pane {
             secrets: Secrets::default(),
             spawn: None,
             resuming: None,
+            stopped: false,
             inbound: inbound::Inbound::default(),
             outbound: outbound::Outbound::default(),
             notes: Vec::new(),
@@ -171,7 +193,7 @@ impl Pane {
                 self.settings = settings;
                 self.decider.queue(wit::Event::ContextChanged);
             }
-            Input::Signal(signal) => self.effects.push(Effect::Signal(signal)),
+            Input::Signal { number, ends } => self.signal(number, ends),
             Input::Tick => drop(self.follow_swap()),
         }
         self.settle();

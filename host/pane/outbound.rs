@@ -4,11 +4,11 @@ use super::activity::Asker;
 use super::inbound::STREAM_EARLY;
 use super::requests::{Initialize, id_prefix};
 use super::{Pane, Report};
-use crate::diagnose::Problem;
 use crate::launch::MCP_JSON;
 use crate::observed;
 use crate::policy::wit;
 use crate::protocol::{self, Answer, FromCli, Init, LONG_LINE, MAX_SERVERS, Piece, Splitter};
+use crate::status::Problem;
 use crate::status::{Notice, Phase};
 use crate::text::shorten;
 
@@ -22,7 +22,7 @@ pub struct Outbound {
     swallowing: bool,
     notices: Vec<Notice>,
     /// The output of spawns that have been replaced, and those of its lines that have yet to pass.
-    late: Splitter,
+    pub late: Splitter,
     late_lines: Vec<u8>,
     late_state_frames_are_ours: bool,
 }
@@ -58,7 +58,9 @@ impl Pane {
         let Outbound { late, late_lines, late_state_frames_are_ours, .. } = &mut self.outbound;
         late.split(bytes, |piece| match piece {
             Piece::Line(line) if is_ours(&FromCli::parse(line), self.seed, *late_state_frames_are_ours) => {}
-            Piece::Line(bytes) | Piece::Rest(bytes) => late_lines.extend(bytes),
+            Piece::Line(line) => late_lines.extend(line),
+            // Its start was ours, or has had a newline put after it.
+            Piece::Rest(_) => {}
         });
     }
 

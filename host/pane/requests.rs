@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{Pane, Report};
+use super::{Pane, Report, Stop};
 use crate::observed::ObservedServer;
 use crate::policy::wit::{self, Token};
 use crate::protocol::{Answer, Request, control_request};
+use crate::resume::Session;
 use crate::text::shorten;
 
 /// Past this many unanswered requests, the oldest are forgotten.
@@ -27,7 +27,10 @@ pub enum Asked {
     PermissionRules,
     Settings,
     Version,
-    Replay,
+    /// It is `vital` if the agent could do more without it.
+    Replay {
+        vital: bool,
+    },
 }
 
 pub struct Requests {
@@ -76,7 +79,7 @@ impl Requests {
 
     /// The line that replays a request of the client's. Ours wait until it is answered.
     pub fn replay(&mut self, request: &Value) -> String {
-        self.line(&Request::Replay(request), Some(Asked::Replay))
+        self.line(&Request::Replay(request), Some(Asked::Replay { vital: Session::is_vital(request) }))
     }
 
     fn line(&mut self, request: &Request<'_>, asked: Option<Asked>) -> String {
@@ -90,7 +93,8 @@ impl Requests {
 
     /// Whether the CLI is ready for requests of ours.
     pub fn can_send(&self) -> bool {
-        self.initialize == Initialize::Done && self.open.iter().all(|(_, asked)| *asked != Asked::Replay)
+        self.initialize == Initialize::Done
+            && self.open.iter().all(|(_, asked)| !matches!(asked, Asked::Replay { .. }))
     }
 
     pub fn is_full(&self) -> bool {
@@ -136,14 +140,9 @@ impl Pane {
                 spawn.version =
                     answer.body::<Value>().and_then(|body| Some(shorten(body["version"].as_str()?, 30)));
             }
-            Asked::Replay => {
-                if let Some(error) = answer.error() {
-                    let error = format!(
-                        "a request of the client's failed when replayed: {}",
-                        self.secrets.remove(error)
-                    );
-                    tracing::warn!(error, "restart");
-                    self.remember(None, Some(&error));
+            Asked::Replay { vital } => {
+                if let Some(error) = answer.error().filter(|_| vital && answer.is_refusal()) {
+                    self.abort(Stop::NotRestored(shorten(&self.secrets.remove(error), 300)));
                 }
             }
         }
@@ -166,21 +165,13 @@ impl Pane {
     }
 
     fn read_settings(&mut self, answer: &Answer<'_>) {
-        #[derive(Deserialize)]
-        struct Body {
-            effective: Effective,
-        }
-        #[derive(Deserialize)]
-        struct Effective {
-            #[serde(default)]
-            env: Map<String, Value>,
-        }
-        let (Some(body), Some(spawn)) = (answer.body::<Body>(), &mut self.spawn) else { return };
+        let (Some(settings), Some(spawn)) = (answer.settings(), &mut self.spawn) else { return };
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-        let env: Vec<_> = body.effective.env.into_iter().map(|(name, value)| (name, text(value))).collect();
+        let env: Vec<_> = settings.env.into_iter().map(|(name, value)| (name, text(value))).collect();
         // Any of them may be what a config's `${VAR}` stands for.
         env.iter().for_each(|(_, value)| self.secrets.learn_value(value));
         spawn.settings_env = Some(env);
+        spawn.rejected = settings.rejected;
     }
 
     pub(super) fn observe(&mut self, servers: Arc<[ObservedServer]>) {

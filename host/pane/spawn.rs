@@ -7,13 +7,13 @@ use serde_json::Value;
 use super::activity::Activity;
 use super::guard::Repair;
 use super::requests::{Asked, Requests};
-use super::{Now, Pane, SafeProfile};
+use super::{Effect, Now, Pane, SafeProfile, Stop};
 use crate::config::{Configs, Entry, Fingerprint};
-use crate::diagnose::Problem;
 use crate::observed::ObservedServer;
 use crate::policy::wit::{self, Millis};
 use crate::protocol::{Request, Secrets, Splitter};
 use crate::resume::{self, Invocation, PREFIX_VARIABLE, Session, Unsafe};
+use crate::status::Problem;
 
 /// Makes the CLI say when it is idle. Both Agent SDKs set it too.
 const STATE_FRAMES: &str = "CLAUDE_CODE_SDK_READS_SESSION_STATE";
@@ -32,14 +32,24 @@ pub struct Spawn {
     pub lines: Splitter,
     pub observed: Option<Arc<[ObservedServer]>>,
     /// The configs that a repair may start. Sorted.
-    approved: Vec<Fingerprint>,
+    pub approved: Vec<Fingerprint>,
     /// What the CLI skips without a word. The operator hears of it with the first status.
     pub unloaded: Vec<Problem>,
     /// The `env` of the CLI's settings, which beats its environment. None until the CLI has said.
     pub settings_env: Option<Vec<(String, String)>>,
+    /// The servers of `.mcp.json` that those settings turn down.
+    pub rejected: Vec<String>,
     pub version: Option<String>,
     pub state_frames_are_ours: bool,
     pub stdin_closed: bool,
+    /// Somebody has sent it a signal to end.
+    pub dismissed: bool,
+}
+
+/// What a restart hands from one spawn to the next.
+pub struct Resuming {
+    pub session: Session,
+    pub approved: Vec<Fingerprint>,
 }
 
 /// Whether the pane has gone to the safe profile, which it then never leaves.
@@ -97,6 +107,11 @@ impl Spawn {
         self.approved.binary_search(&entry.fingerprint()).is_ok()
     }
 
+    /// Whether the CLI was told not to load this server from `.mcp.json`. A reconnect would load it all the same.
+    pub fn keeps_out(&self, name: &str) -> bool {
+        self.invocation.skips_project_servers() || self.rejected.iter().any(|rejected| rejected == name)
+    }
+
     pub fn server(&self, name: &str) -> Option<&ObservedServer> {
         self.observed.as_deref()?.iter().find(|server| server.name == name)
     }
@@ -118,11 +133,30 @@ pub fn entries_in_request(request: &Value) -> impl Iterator<Item = Entry> {
 impl Pane {
     /// Begins a spawn, with `configs` as they are just before its process starts, and returns
     /// how to start that. It does not consult the policy, so that the process need not wait.
-    pub fn start(&mut self, now: Now, number: u64, invocation: Invocation, configs: Configs) -> Invocation {
+    pub fn start(
+        &mut self,
+        now: Now,
+        number: u64,
+        invocation: Invocation,
+        configs: Configs,
+    ) -> Result<Invocation, Stop> {
         self.clock.advance(now);
-        if let Some(replaced) = self.spawn.as_ref().map(|spawn| spawn.number) {
-            self.exited(replaced);
+        self.clock.blocked = false;
+        if let Some(replaced) = &mut self.spawn {
+            // The rest of its unfinished line may yet come.
+            self.outbound.late = std::mem::take(&mut replaced.lines);
+            let number = replaced.number;
+            self.exited(number);
         }
+        let fingerprints: Vec<_> = configs.entries.iter().map(Entry::fingerprint).collect();
+        let resumed = self.resuming.take();
+        self.stopped = resumed
+            .as_ref()
+            .is_some_and(|last| fingerprints.iter().any(|new| last.approved.binary_search(new).is_err()));
+        if self.stopped {
+            return Err(Stop::ConfigChanged);
+        }
+
         let mut actual = invocation.clone();
         if self.profile.safe
             && let Err(why) = self.profile.apply(&mut actual, &configs)
@@ -134,7 +168,6 @@ impl Pane {
             actual.env_mut().insert(STATE_FRAMES.into(), "1".into());
         }
 
-        let resumed = self.resuming.take();
         let mut spawn = Box::new(Spawn {
             number,
             requests: Requests::new(
@@ -144,18 +177,20 @@ impl Pane {
             ),
             activity: Activity::new(self.clock.now()),
             unloaded: if resumed.is_none() { configs.problems } else { Vec::new() },
-            session: resumed.unwrap_or_default(),
+            session: resumed.map(|last| last.session).unwrap_or_default(),
             invocation,
             repair: None,
             lines: Splitter::default(),
             observed: None,
             approved: Vec::new(),
             settings_env: None,
+            rejected: Vec::new(),
             version: None,
             state_frames_are_ours,
             stdin_closed: false,
+            dismissed: false,
         });
-        spawn.approve(&configs.entries.iter().map(Entry::fingerprint).collect::<Vec<_>>());
+        spawn.approve(&fingerprints);
         spawn.learn_secrets(&mut self.secrets, &configs.entries);
         for (name, value) in spawn.invocation.env() {
             self.secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
@@ -173,12 +208,31 @@ impl Pane {
         self.inbound_began();
         self.decider.queue(wit::Event::SpawnStarted(number));
         self.clock.deadline = Some(now.ms);
-        actual
+        Ok(actual)
+    }
+
+    /// A stopped pane has no CLI for it, and its next one must not get it.
+    pub(super) fn signal(&mut self, number: i32, ends: bool) {
+        if self.stopped {
+            return;
+        }
+        self.effects.push(Effect::Signal(number));
+        let was_resuming = self.resuming.take_if(|_| ends).is_some();
+        if let Some(spawn) = &mut self.spawn {
+            spawn.dismissed |= ends;
+            spawn.stdin_closed |= was_resuming;
+        }
+    }
+
+    pub(super) fn abort(&mut self, why: Stop) {
+        self.spawn.iter_mut().for_each(|spawn| spawn.stdin_closed = true);
+        self.effects.push(Effect::Abort(why));
     }
 
     pub(super) fn exited(&mut self, number: u64) {
         let Some(mut spawn) = self.spawn.take_if(|spawn| spawn.number == number) else { return };
         self.outbound_ended(&spawn.lines.take(), spawn.state_frames_are_ours);
+        self.stopped = self.resuming.is_none();
         self.inbound_ended();
         self.decider.queue(wit::Event::SpawnExited(number));
     }

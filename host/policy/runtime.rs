@@ -60,6 +60,8 @@ impl Runtime {
             .memory_reservation(limits::MEMORY_BYTES as u64)
             .memory_reservation_for_growth(0)
             .memory_guard_size(0)
+            // Copying a policy's few kilobytes of data is quicker than mapping them, and needs no file.
+            .memory_init_cow(false)
             // A replay must give the same result on every machine.
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true)

@@ -27,13 +27,14 @@ impl PolicySlot {
 
     /// Puts the last of `policies` in force, in one step, with the others to go back to.
     pub fn install(&self, policies: impl IntoIterator<Item = Arc<Policy>>) {
+        self.0.write().push(policies);
+    }
+
+    /// Puts `policy` in force in place of the one that is, which nothing will then go back to.
+    pub fn replace(&self, policy: Arc<Policy>) {
         let mut stack = self.0.write();
-        stack.policies.extend(policies);
-        stack.policies.dedup_by(|later, earlier| later.info() == earlier.info());
-        while stack.policies.len() > KEPT {
-            stack.policies.remove(1);
-        }
-        stack.trouble = None;
+        stack.pop(None);
+        stack.push([policy]);
     }
 
     /// Goes back to the policy before, if there is one, and returns it.
@@ -59,6 +60,15 @@ impl PolicySlot {
 }
 
 impl Stack {
+    fn push(&mut self, policies: impl IntoIterator<Item = Arc<Policy>>) {
+        self.policies.extend(policies);
+        self.policies.dedup_by(|later, earlier| later.info() == earlier.info());
+        while self.policies.len() > KEPT {
+            self.policies.remove(1);
+        }
+        self.trouble = None;
+    }
+
     fn pop(&mut self, trouble: Option<String>) -> Option<Arc<Policy>> {
         let before = self.policies.iter().nth_back(1)?.clone();
         self.policies.pop();

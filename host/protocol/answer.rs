@@ -18,6 +18,15 @@ const LONGEST_TEXT: usize = 600;
 #[derive(Debug)]
 pub struct Answer<'a>(Result<Option<&'a RawValue>, String>);
 
+/// What concerns a pane among the CLI's own settings.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CliSettings {
+    pub env: Map<String, Value>,
+    #[serde(rename = "disabledMcpjsonServers")]
+    pub rejected: Vec<String>,
+}
+
 /// One server in a status answer.
 pub struct Reported {
     pub observed: ObservedServer,
@@ -72,6 +81,15 @@ impl<'a> Answer<'a> {
         }
         let servers = self.body::<Status>()?.servers.into_iter();
         Some(servers.filter_map(Reported::parse).take(MAX_SERVERS).collect())
+    }
+
+    /// The settings in force, if this answers `get_settings`.
+    pub fn settings(&self) -> Option<CliSettings> {
+        #[derive(Deserialize)]
+        struct Body {
+            effective: CliSettings,
+        }
+        Some(self.body::<Body>()?.effective)
     }
 
     /// The outcome alone, for a policy.

@@ -126,6 +126,8 @@ impl Secrets {
     fn add_words(&mut self, text: &str) {
         self.add(text);
         let words = text.split(|c: char| c.is_whitespace() || "=,;\"'".contains(c));
+        // `Name:value` is how a header is given as an argument.
+        let words = words.flat_map(|word| [word, word.rsplit(':').next().unwrap_or(word)]);
         words.filter(|word| !is_flag(word) && !is_path(word)).for_each(|word| self.add(word));
     }
 

@@ -25,6 +25,13 @@ impl Invocation {
         ["--input-format", "--output-format"].iter().all(|flag| self.value(flag) == Some("stream-json"))
     }
 
+    /// Whether the client has asked for the servers of `.mcp.json` not to be loaded.
+    pub(crate) fn skips_project_servers(&self) -> bool {
+        let sources =
+            self.has_flag("--setting-sources").then(|| self.value("--setting-sources").unwrap_or_default());
+        self.has_flag("--strict-mcp-config") || sources.is_some_and(|sources| !sources.contains("project"))
+    }
+
     /// Whether the arguments have this flag.
     pub fn has_flag(&self, name: &str) -> bool {
         self.flags().any(|flag| flag.name == name)

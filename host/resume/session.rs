@@ -142,6 +142,13 @@ impl Session {
         }
     }
 
+    /// Whether a CLI that refuses this request would let the agent do more than the last one did.
+    pub fn is_vital(request: &Value) -> bool {
+        ["initialize", "apply_flag_settings", "set_permission_mode", "mcp_set_servers"]
+            .iter()
+            .any(|vital| request["subtype"] == *vital)
+    }
+
     pub fn obstruct(&mut self, obstacle: Unsafe) {
         self.obstacle.get_or_insert(obstacle);
     }

@@ -21,8 +21,8 @@ use tokio::time::timeout;
 use super::servers::Written;
 use super::unix::{self, SocketFile, Stream};
 use super::{Supervisor, Swapped, blocking};
-use crate::diagnose::Problem;
 use crate::launch::Row;
+use crate::status::Problem;
 use crate::status::{HealOutcome, PaneStatus};
 
 /// Overrides [`default_folder`].

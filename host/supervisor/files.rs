@@ -141,14 +141,15 @@ pub(super) fn read_configs(invocation: &Invocation) -> Configs {
             .problems
             .extend(read_settings(&path).iter().flat_map(|settings| servers_in_settings(&path, settings)));
     }
-    let sources = invocation.value("--setting-sources");
-    if invocation.has_flag("--strict-mcp-config")
-        || sources.is_some_and(|sources| !sources.contains("project"))
-    {
-        // The client has asked for the project's servers not to be loaded.
+    if invocation.skips_project_servers() {
         configs.problems.clear();
     }
-    configs.settings_file = invocation.value("--settings").and_then(|path| read_settings(&cwd.join(path)));
+    if let Some(path) = invocation.value("--settings").filter(|value| !value.trim_start().starts_with('{')) {
+        // It may hold deny rules and hooks, so a restart must find it as it was.
+        let settings = configs.read_json(&cwd.join(path), MAX_FILE_BYTES, false);
+        configs.entries.push(Entry { name: None, config: settings.clone(), live: false });
+        configs.settings_file = Some(settings).filter(Value::is_object);
+    }
     configs
 }
 
@@ -157,9 +158,22 @@ fn parse(bytes: &[u8]) -> Option<Value> {
 }
 
 impl Configs {
+    /// A file that we can't read, the CLI perhaps can. So the failure is watched in its place.
+    fn read(&mut self, path: &Path, limit: usize, live: bool) -> Option<Vec<u8>> {
+        let failure = match read_bounded(path, limit) {
+            Ok(bytes) => return Some(bytes),
+            // An argument names it, and it is gone or was a pipe. This is never the same twice, so no restart is tried.
+            Err(_) if !live => format!("{:?}", Instant::now()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+            Err(error) => format!("{}: {error}", path.display()),
+        };
+        self.entries.push(Entry::unreadable(failure.as_bytes(), live));
+        None
+    }
+
     /// Null if the file is not there or not JSON. In the second case its bytes are watched.
     fn read_json(&mut self, path: &Path, limit: usize, live: bool) -> Value {
-        let Ok(bytes) = read_bounded(path, limit) else { return Value::Null };
+        let Some(bytes) = self.read(path, limit, live) else { return Value::Null };
         parse(&bytes).unwrap_or_else(|| {
             self.entries.push(Entry::unreadable(&bytes, live));
             Value::Null
@@ -167,7 +181,7 @@ impl Configs {
     }
 
     fn read_project_file(&mut self, path: &Path, is_own: bool) {
-        let Ok(bytes) = read_bounded(path, MAX_FILE_BYTES) else { return };
+        let Some(bytes) = self.read(path, MAX_FILE_BYTES, true) else { return };
         let shown = if is_own { Path::new(MCP_JSON) } else { path };
         match McpJson::parse(&bytes) {
             Ok(file) => {

@@ -16,7 +16,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::{Error, Event, PolicyChange, Shared, Supervisor, blocking, control, files};
 use crate::observed::Observation;
-use crate::pane::{Effect, Input, Now, Pane, Report, SafeProfile};
+use crate::pane::{Effect, Input, Now, Pane, Report, SafeProfile, Stop};
 use crate::resume::Invocation;
 use crate::settings::Settings;
 use crate::status::PaneStatus;
@@ -68,8 +68,8 @@ pub struct Spawn(pub u64);
 /// # async fn from_cli() -> Option<Vec<u8>> { unimplemented!() }
 /// # fn start(_: Invocation) {}
 /// # fn carry_out(_: Vec<Effect>) {}
-/// # async fn drive(mut pane: PaneHandle, cli: Invocation) {
-/// let (spawn, cli) = pane.begin(cli).await;
+/// # async fn drive(mut pane: PaneHandle, cli: Invocation) -> Result<(), mcpmend::Stop> {
+/// let (spawn, cli) = pane.begin(cli).await?;
 /// start(cli);
 /// loop {
 ///     let effects = tokio::select! {
@@ -82,6 +82,7 @@ pub struct Spawn(pub u64);
 ///     };
 ///     carry_out(effects);
 /// }
+/// # Ok(())
 /// # }
 /// ```
 pub struct PaneHandle {
@@ -108,7 +109,8 @@ impl PaneHandle {
 
     /// Begins a spawn, and returns how to start its process: `invocation`, with the pane's variables and
     /// profile. Call it just before that start, as it notes which server configs are on disk.
-    pub async fn begin(&mut self, invocation: Invocation) -> (Spawn, Invocation) {
+    /// It fails only for a restart, if those have changed since the restart was decided.
+    pub async fn begin(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
         let given = invocation.clone();
         let configs = blocking(move || files::read_configs(&given)).await;
         let number = self.supervisor.0.spawns.fetch_add(1, Ordering::Relaxed) + 1;
@@ -118,7 +120,7 @@ impl PaneHandle {
             (inner.cwd, inner.began, inner.pid) = (invocation.cwd.clone(), SystemTime::now(), None);
         }
         let mut actual =
-            self.cell.nudge(&self.supervisor, |pane, now| pane.start(now, number, invocation, configs));
+            self.cell.nudge(&self.supervisor, |pane, now| pane.start(now, number, invocation, configs))?;
         if has_settings_file {
             self.settings_copy = files::move_settings_to_file(&mut actual);
         }
@@ -126,7 +128,7 @@ impl PaneHandle {
         let actual = actual
             .envs([(PANE_VARIABLE, self.id())])
             .envs(socket_dir.map(|dir| (control::FOLDER_VARIABLE, dir)));
-        (Spawn(number), actual)
+        Ok((Spawn(number), actual))
     }
 
     /// Gives the CLI's process id, for reports.
@@ -203,7 +205,7 @@ impl PaneHandle {
         }
     }
 
-    fn feed(&mut self, input: Input<'_>) -> Vec<Effect> {
+    pub(super) fn feed(&mut self, input: Input<'_>) -> Vec<Effect> {
         self.cell.update(&self.supervisor, |inner, now| {
             inner.pane.handle(now, input);
             inner.pane.take_effects()

@@ -27,11 +27,12 @@ pub use relay::Exit;
 pub use swap::{SwapError, Swapped};
 
 use self::handle::Cell;
-use crate::diagnose::{self, Problem};
+use crate::diagnose;
 use crate::observed::Observed;
 use crate::pane::Input;
 use crate::policy::{PolicyFault, PolicySlot};
 use crate::settings::Settings;
+use crate::status::Problem;
 use crate::status::{HealOutcome, PaneStatus};
 
 /// How a [`Supervisor`] is set up. By default it writes no file.
@@ -190,7 +191,7 @@ impl Supervisor {
 
     /// Has a signal sent to the pane's CLI. One that ends a process also calls off a restart.
     pub fn signal(&self, pane: &str, signal: i32) -> Result<(), Error> {
-        self.cell(pane)?.send(self, Input::Signal(signal));
+        self.cell(pane)?.send(self, Input::Signal { number: signal, ends: unix::ends_process(signal) });
         Ok(())
     }
 

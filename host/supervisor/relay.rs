@@ -14,7 +14,7 @@ use tokio::time::{Sleep, sleep};
 
 use super::unix::{self, Launcher};
 use super::{Error, PaneHandle, Spawn};
-use crate::pane::Effect;
+use crate::pane::{Effect, Input, Stop};
 use crate::resume::Invocation;
 
 /// One read. It is a pipe's whole buffer.
@@ -31,8 +31,8 @@ const LINGER: Duration = Duration::from_millis(100);
 pub enum Exit {
     /// The CLI exited.
     Cli(ExitStatus),
-    /// Under `strict`, turn 1 was not run, as these required servers are not connected.
-    Strict(Vec<String>),
+    /// The pane stopped it.
+    Stopped(Stop),
 }
 
 impl PaneHandle {
@@ -47,7 +47,10 @@ impl PaneHandle {
     ) -> Result<Exit, Error> {
         let mut client = Ends::new(input, output);
         loop {
-            let (spawn, actual) = self.begin(invocation).await;
+            let (spawn, actual) = match self.begin(invocation).await {
+                Ok(begun) => begun,
+                Err(why) => return Ok(Exit::Stopped(why)),
+            };
             let mut child = self.launch(spawn, actual).await?;
             self.set_pid(child.id());
             let pipes = child.stdout.take().zip(child.stdin.take()).expect("the launcher pipes both");
@@ -66,9 +69,9 @@ impl PaneHandle {
             let mut exit = pin!(child.wait());
             let status =
                 std::future::poll_fn(|cx| relay.poll(cx, exit.as_mut())).await.map_err(Error::Wait)?;
-            match relay.next {
+            match std::mem::replace(&mut relay.next, Next::Exit) {
                 Next::Restart(next) => invocation = next,
-                Next::Abort(lacking) => return Ok(Exit::Strict(lacking)),
+                Next::Abort(why) => return Ok(Exit::Stopped(why)),
                 Next::Exit => return Ok(Exit::Cli(status)),
             }
         }
@@ -91,7 +94,7 @@ impl PaneHandle {
 enum Next {
     Exit,
     Restart(Invocation),
-    Abort(Vec<String>),
+    Abort(Stop),
 }
 
 struct Relay<'a, R, W> {
@@ -193,7 +196,10 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<'_, R, W> {
             Effect::ToClient(bytes) => self.client.queue.push_back(bytes),
             Effect::CloseCli => self.cli.closing = true,
             Effect::Restart(next) => self.end_cli(Next::Restart(next)),
-            Effect::Abort(lacking) => self.end_cli(Next::Abort(lacking)),
+            Effect::Abort(why) => {
+                unix::kill(self.pid, unix::SIGTERM);
+                self.end_cli(Next::Abort(why));
+            }
             Effect::Signal(signal) => {
                 unix::kill(self.pid, signal);
                 if unix::ends_process(signal) {
@@ -210,6 +216,16 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<'_, R, W> {
     fn end_cli(&mut self, next: Next) {
         (self.next, self.cli.closing) = (next, true);
         self.timer = self.status.is_none().then(|| Box::pin(sleep(GRACE)));
+    }
+}
+
+/// A run that is dropped kills its CLI, and the pane has to know.
+impl<R, W> Drop for Relay<'_, R, W> {
+    fn drop(&mut self) {
+        if !self.ended {
+            self.pane.feed(Input::Signal { number: unix::SIGKILL, ends: true });
+            drop(self.pane.exited(self.spawn));
+        }
     }
 }
 

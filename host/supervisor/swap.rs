@@ -153,11 +153,16 @@ impl Supervisor {
             self.0.slot.set_trouble(None);
             return Ok(Swapped { policy: policy.info().clone(), panes: self.0.panes.read().len() });
         }
-        for cell in self.cells().iter().filter(|_| !force) {
-            let copy = cell.read(|pane| pane.handover());
-            copy.try_with(&policy).map_err(|fault| SwapError::Adopt { pane: cell.id.to_string(), fault })?;
+        if force {
+            self.0.slot.replace(policy.clone());
+        } else {
+            for cell in self.cells() {
+                let copy = cell.read(|pane| pane.handover());
+                copy.try_with(&policy)
+                    .map_err(|fault| SwapError::Adopt { pane: cell.id.to_string(), fault })?;
+            }
+            self.0.slot.install([policy.clone()]);
         }
-        self.0.slot.install([policy.clone()]);
         Ok(self.announce(&policy))
     }
 

@@ -33,27 +33,31 @@ impl Answer {
         self.response.servers
     }
 
-    /// Reads this as the answer to a probe of `server`.
-    pub fn verdict(&self, server: &str) -> Verdict {
-        let text = self.error.trim_start_matches("mcp_read_resource: ");
-        let bare = text.strip_prefix("MCP error -32000: ").unwrap_or(text);
-        let starts = |openings: &[&str]| openings.iter().any(|opening| bare.starts_with(opening));
+    /// The error, without the name of the request.
+    pub fn reason(&self) -> &str {
+        self.error.trim_start_matches("mcp_read_resource: ")
+    }
+
+    /// Reads this as the answer to a probe. The server's name is no help: it may have been masked as a secret.
+    pub fn verdict(&self) -> Verdict {
+        let text = self.reason().trim_start_matches("MCP error -32000: ");
+        let about_server = text.strip_prefix("MCP server ").unwrap_or_default();
         if self.succeeded() {
             Verdict::Alive
-        } else if starts(&["Unsupported control request subtype"]) {
+        } else if text.starts_with("Unsupported control request subtype") {
             Verdict::NoProbe
-        } else if starts(&["Server not found", &["MCP server ", server, " is not connected"].concat()]) {
+        } else if text.starts_with("Server not found") || about_server.contains(" is not connected (status: ")
+        {
             Verdict::StatusChanged
-        } else if bare.is_empty() || timed_out(bare) {
+        } else if text.is_empty() || timed_out(text) {
             Verdict::Silent
-        } else if bare == "Connection closed"
-            || bare == "Not connected"
-            || starts(&[&["MCP server \"", server, "\" is not connected"].concat()])
-            || starts(&TRANSPORT_ERRORS)
+        } else if matches!(text, "Connection closed" | "Not connected")
+            || about_server.contains("\" is not connected")
+            || TRANSPORT_ERRORS.iter().any(|opening| text.starts_with(opening))
         {
             Verdict::Dead
         } else {
-            // Only the openings above count: a live server may well quote its own backend's ECONNREFUSED.
+            // Only openings count: a live server may well quote its own backend's ECONNREFUSED.
             Verdict::Alive
         }
     }

@@ -66,19 +66,13 @@ impl Mind<'_> {
         if !self.looks_connected(server) {
             return;
         }
-        match answer.verdict(&server.name) {
+        match answer.verdict() {
             Verdict::Alive => {
                 server.liveness.has_answered = true;
                 self.working(server);
                 server.found_alive(probe.sent);
             }
-            Verdict::Dead => {
-                self.found_dead(
-                    server,
-                    Cause::Unreachable,
-                    answer.error.trim_start_matches("mcp_read_resource: "),
-                );
-            }
+            Verdict::Dead => self.found_dead(server, Cause::Unreachable, answer.reason()),
             Verdict::NoProbe => {
                 self.pane.lacks_probe = true;
                 if suspect {

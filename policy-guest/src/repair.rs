@@ -2,7 +2,7 @@
 
 use crate::cli::{self, Answer};
 use crate::mind::{Mind, PATIENCE, SECOND, named};
-use crate::state::{Request, Server, Step, Tries};
+use crate::state::{Asking, Request, Server, Step, Tries};
 use crate::wit::{Action, Cause, Input, Millis, Phase, Reconnect, Refusal, RefusalKind, Token};
 
 /// A reconnect's time limit, unless the server is known to need longer.
@@ -23,7 +23,10 @@ impl Mind<'_> {
         if self.pane.restart.is_some() || !self.reached(self.pane.backoff) {
             return;
         }
-        if self.cx.idle_since.is_some() && servers.iter().any(|server| server.step == Step::RestartDue) {
+        let fresh = |idle| matches!(self.pane.status, Asking::Answered(at) if at >= idle);
+        if self.cx.idle_since.is_some_and(fresh)
+            && servers.iter().any(|server| server.step == Step::RestartDue)
+        {
             let request = self.request();
             self.pane.restart = Some(request);
             self.reached(request.sent + PATIENCE);

@@ -3,7 +3,6 @@
 use crate::ladder::LASTING;
 use crate::mind::PATIENCE;
 use crate::state::{Episode, Liveness, Note, Pane, Server, State, Status, Step, Tries};
-use crate::status::START_LIMIT;
 use crate::wit::{Awaited, Cause, Context, PaneSnapshot, Phase, ServerSnapshot, Wait};
 
 pub fn take(State { pane, servers }: State) -> PaneSnapshot {
@@ -38,7 +37,7 @@ fn awaiting(pane: &Pane, server: &Server) -> Option<Wait> {
             (Awaited::Restart, None)
         }
         Step::Unreported => (Awaited::Start, None),
-        Step::Starting { since } => (Awaited::Start, Some(since + START_LIMIT)),
+        Step::Starting { until, .. } => (Awaited::Start, Some(until)),
         Step::ReconnectDue(at) => (Awaited::NextReconnect, Some(at)),
         Step::Reconnecting => {
             (Awaited::ReconnectAnswer, pane.reconnect.as_ref().map(|(_, out)| out.sent + PATIENCE))

@@ -125,6 +125,7 @@ pub enum Step {
     Unreported,
     Starting {
         since: Millis,
+        until: Millis,
     },
     ReconnectDue(Millis),
     Reconnecting,

@@ -10,7 +10,7 @@ use crate::wit::{Action, Cause, Input, Millis, Token};
 const ROUND: Millis = 15 * SECOND;
 
 /// How long a server may be pending, unless the operator has given the CLI a longer limit.
-pub const START_LIMIT: Millis = 2 * ROUND;
+const START_LIMIT: Millis = 2 * ROUND;
 
 /// The wait before a second look at a reconnect that claimed success.
 const SECOND_LOOK: Millis = 2 * SECOND;
@@ -46,22 +46,20 @@ impl Mind<'_> {
     /// When this server needs a newer status than the one that came at `last`.
     fn next_look(&self, server: &Server, last: Millis) -> Option<Millis> {
         match server.step {
-            Step::Starting { since } => {
+            Step::Starting { since, until } => {
                 let pause = match self.cx.input {
                     // Overshoot the server's start by about a tenth.
                     Input::Awaited | Input::Held(_) => (last.saturating_sub(since) / 10).clamp(15, SECOND),
                     Input::Flowing | Input::Closed => ROUND,
                 };
-                Some((last + pause).min(since + self.start_limit()))
+                Some((last + pause).min(until))
             }
             Step::Verifying { at, .. } => Some(at),
+            // The CLI may have reconnected it by itself during the turn.
+            Step::RestartDue => self.cx.idle_since.filter(|&since| since > last),
             Step::Resting if !self.probes_tell(server) => Some(server.episode.as_ref()?.repaired? + LASTING),
             _ => None,
         }
-    }
-
-    fn start_limit(&self) -> Millis {
-        START_LIMIT.max(self.cx.connect_limit)
     }
 
     /// An `init` frame has no errors, and may be older than a reconnect. It is only a reason to ask.
@@ -130,9 +128,9 @@ impl Mind<'_> {
             }
             (_, Step::ReconnectDue(_) | Step::RestartDue | Step::Down { .. }) => {}
             (_, Step::Verifying { at, .. }) if asked < at => {}
-            (Status::Pending, Step::Starting { since }) => {
+            (Status::Pending, Step::Starting { since, until }) => {
                 let waited = self.cx.now.saturating_sub(since);
-                if waited >= self.start_limit() {
+                if self.cx.now >= until {
                     self.failed(
                         server,
                         Cause::TimedOut,
@@ -142,7 +140,10 @@ impl Mind<'_> {
                     server.took = server.took.max(waited);
                 }
             }
-            (Status::Pending, _) => server.step = Step::Starting { since: self.cx.now },
+            (Status::Pending, _) => {
+                let until = self.cx.now + START_LIMIT.max(self.cx.connect_limit);
+                server.step = Step::Starting { since: self.cx.now, until };
+            }
             (_, Step::Verifying { again: true, .. }) => {
                 server.step = Step::Verifying { at: self.cx.now + SECOND_LOOK, again: false };
             }

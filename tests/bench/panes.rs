@@ -86,7 +86,7 @@ async fn fleet(
         Invocation::new("claude", "/nowhere").args(mcpmend::STREAM_JSON_ARGS).envs([("HOME", "/nowhere")]);
     for number in 0..panes {
         let mut pane = supervisor.open(PaneOptions::new(format!("agent-{number}"))).unwrap();
-        let (spawn, _) = pane.begin(cli.clone()).await;
+        let (spawn, _) = pane.begin(cli.clone()).await.unwrap();
         tasks.spawn(play(pane, spawn, status, chatter, tally.clone()));
     }
     while tally.answers.load(Relaxed) < panes * answers {

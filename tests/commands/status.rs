@@ -13,7 +13,8 @@ use crate::with_cli;
 async fn pane(supervisor: &Supervisor, id: &str, servers: Value) -> PaneHandle {
     let mut pane = supervisor.open(PaneOptions::new(id)).unwrap();
     let folder = format!("/nowhere/a/rather/long/path/to/the/project/of/{id}");
-    let (spawn, _) = pane.begin(Invocation::new("claude", folder).envs([("HOME", "/nowhere")])).await;
+    let (spawn, _) =
+        pane.begin(Invocation::new("claude", folder).envs([("HOME", "/nowhere")])).await.unwrap();
     let Some(Effect::ToCli(sent)) = pane.effects().await.pop() else { panic!() };
     let asked: Value = serde_json::Deserializer::from_slice(&sent).into_iter().last().unwrap().unwrap();
     let answer = json!({ "subtype": "success", "request_id": asked["request_id"], "response": { "mcpServers": servers } });

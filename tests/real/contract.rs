@@ -95,13 +95,17 @@ fn a_reconnect_blocks_stdin_and_can_be_bounded(version: &str) {
 fn a_reconnect_reads_the_project_file_again(version: &str) {
     let mut project = Project::on(version);
     let (_db, late) = (project.server("db", json!({})), project.unlisted_server("late", json!({})));
-    let mut cli = project.bare();
-    settled(&mut cli, "db");
-    assert!(cli.request(reconnect("late"))["error"].as_str().unwrap().starts_with("Server not found"));
+    let mut clis = [project.bare(), Agent::start(&project.cli().args(["--strict-mcp-config"]))];
+    for cli in &mut clis {
+        assert!(cli.request(reconnect("late"))["error"].as_str().unwrap().starts_with("Server not found"));
+    }
 
+    // Even `--strict-mcp-config` does not keep the new name out, so the pane has to.
     project.list("late", late.stdio());
-    cli.request(reconnect("late"));
-    assert!(cli.can_call("late"));
+    for cli in &mut clis {
+        cli.request(reconnect("late"));
+        assert!(cli.can_call("late"));
+    }
 }
 
 fn a_note_before_a_slash_command_leaves_it_working(version: &str) {

@@ -111,7 +111,7 @@ fn a_server_added_to_the_catalog_is_callable_in_the_next_turn() {
 async fn drive(mut pane: PaneHandle, first: Invocation, mut client: tokio::net::UnixStream) {
     let mut next = Some(first);
     while let Some(invocation) = next.take() {
-        let (spawn, actual) = pane.begin(invocation).await;
+        let (spawn, actual) = pane.begin(invocation).await.unwrap();
         let mut command = tokio::process::Command::from(actual.command());
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();

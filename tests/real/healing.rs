@@ -179,6 +179,11 @@ fn an_entry_that_the_agent_changed_is_started_only_on_a_persons_word() {
                 .turn(r#"use Bash {"command":"mcpmend doctor --heal --accept-changes"}"#)
                 .contains("for a person")
         );
+        assert!(
+            agent
+                .turn(r#"use Bash {"command":"mcpmend sync --catalog .mcp.json"}"#)
+                .contains("can't approve")
+        );
         project.mcpmend(&["doctor", "--heal", "--accept-changes"]);
         wait_until("the approved entry to start", || planted.starts().len() == 1);
     }

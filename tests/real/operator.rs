@@ -139,16 +139,20 @@ fn sync_makes_a_new_server_callable_in_the_same_cli(version: &str) {
 }
 
 #[test]
-fn under_strict_mcp_config_a_synced_server_is_reported_as_missing() {
-    let mut project = Project::new();
-    let (_late, catalog) = catalog_with_late_server(&mut project);
-    let mut agent = project.wrapped_with(&["--strict-mcp-config"]);
-    agent.turn("hello");
+fn a_synced_server_that_the_cli_was_told_to_keep_out_is_reported_as_missing() {
+    for flag in
+        ["--strict-mcp-config", "--setting-sources=user", r#"--settings={"disabledMcpjsonServers":["late"]}"#]
+    {
+        let mut project = Project::new();
+        let (late, catalog) = catalog_with_late_server(&mut project);
+        let mut agent = project.wrapped_with(&[flag]);
+        agent.turn("hello");
 
-    let ran = project.mcpmend(&["sync", "--catalog", &catalog, "--json"]);
-    assert_eq!((ran.code, &ran.json()["panes"][0]["missing"]), (1, &json!(["late"])));
-    assert_eq!(project.pane()["missing"], json!(["late"]));
-    assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["needs_restart:late"]);
+        let ran = project.mcpmend(&["sync", "--catalog", &catalog, "--json"]);
+        assert_eq!((ran.code, &ran.json()["panes"][0]["missing"]), (1, &json!(["late"])));
+        assert_eq!((&project.pane()["missing"], late.starts().len()), (&json!(["late"]), 0));
+        assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["needs_restart:late"]);
+    }
 }
 
 #[test]

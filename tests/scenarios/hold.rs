@@ -109,7 +109,7 @@ fn strict_waits_for_the_required_ladder_whatever_the_hold_and_stops_the_agent_if
         agent.run_for(5 * MINUTE);
         (
             agent.prompts().first().map(|prompt| prompt.at / SECOND),
-            agent.times(|seen| *seen == Seen::Abort(vec!["db".into()])),
+            agent.times(|seen| *seen == Seen::Abort(mcpmend::Stop::Strict(vec!["db".into()]))),
         )
     };
     assert_eq!(strict(Server::stdio("db").failing(2)), (Some(5), vec![]));

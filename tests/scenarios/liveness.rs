@@ -136,3 +136,13 @@ fn once_stdin_is_closed_nothing_is_asked_or_judged() {
     agent.run_for(HOUR);
     assert_eq!(agent.timeline().last().unwrap().1, Seen::StdinClosed);
 }
+
+#[test]
+fn a_dead_server_is_found_even_if_its_name_is_masked_as_a_secret() {
+    let postgres =
+        Server::stdio("postgres").and(|db| db.config["env"] = serde_json::json!({ "PGUSER": "postgres" }));
+    let mut agent = running(agent([postgres]));
+    agent.server("postgres").kill();
+    agent.run_for(MINUTE);
+    assert_eq!(agent.states("postgres"), [Healing, Phase::Ok]);
+}

@@ -118,8 +118,8 @@ fn it_waits_for_an_idle_agent_and_resumes_its_conversation() {
 #[test]
 fn a_recovery_meanwhile_cancels_it_and_a_stopped_pane_is_not_started() {
     let mut recovers = busy_when_the_restart_is_due(sandboxed());
-    recovers.server("db").refused_by_prefix = false;
-    recovers.request(json!({ "subtype": "mcp_reconnect", "serverName": "db" }));
+    // No frame says so.
+    recovers.server("db").status = Some("connected".into());
     let mut stops = busy_when_the_restart_is_due(sandboxed());
     stops.exit();
     [&mut recovers, &mut stops].into_iter().for_each(|agent| agent.run_for(HOUR));

@@ -28,6 +28,7 @@ fn every_kind_of_secret_is_removed() {
         (json!({ "command": "npx", "args": ["-y", "a-package", "an-argument"] }), "an-argument"),
         (json!({ "command": "npx", "args": ["--token", "an-argument"] }), "an-argument"),
         (json!({ "args": ["--token=flag-value"] }), "flag-value"),
+        (json!({ "args": ["--header", "X-Key:header-value"] }), "header-value"),
         (json!({ "command": "server --key glued-value" }), "glued-value"),
     ];
     for (config, secret) in cases {

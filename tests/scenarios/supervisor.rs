@@ -22,7 +22,7 @@ async fn start(change: impl FnOnce(&mut Options)) -> Supervisor {
 }
 
 async fn begin(pane: &mut PaneHandle) -> Spawn {
-    pane.begin(Invocation::new("claude", "/nowhere").envs([("HOME", "/nowhere")])).await.0
+    pane.begin(Invocation::new("claude", "/nowhere").envs([("HOME", "/nowhere")])).await.unwrap().0
 }
 
 fn init(status: &str) -> Vec<u8> {
@@ -31,6 +31,11 @@ fn init(status: &str) -> Vec<u8> {
         json!({ "type": "system", "subtype": "init", "mcp_servers": [{ "name": "db", "status": status }] })
     )
     .into()
+}
+
+fn answer(id: Value, body: Value) -> Vec<u8> {
+    let response = json!({ "subtype": "success", "request_id": id, "response": body });
+    format!("{}\n", json!({ "type": "control_response", "response": response })).into()
 }
 
 /// The next request of this kind that the pane makes by itself.
@@ -96,11 +101,8 @@ async fn auto_can_be_switched_while_a_pane_runs() {
     let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
     let spawn = begin(&mut pane).await;
     let id = request(&mut pane, "mcp_status").await["request_id"].take();
-    let answer = json!({ "subtype": "success", "request_id": id, "response": { "mcpServers": [{ "name": "db", "status": "failed" }] } });
-    let _ = pane.cli_sent(
-        spawn,
-        format!("{}\n", json!({ "type": "control_response", "response": answer })).as_bytes(),
-    );
+    let _ =
+        pane.cli_sent(spawn, &answer(id, json!({ "mcpServers": [{ "name": "db", "status": "failed" }] })));
 
     let next = || supervisor.snapshot("p").unwrap().servers[0].awaiting.map(|wait| wait.what);
     assert_eq!(next(), None);
@@ -189,4 +191,128 @@ async fn journals_are_bounded_in_size_and_age_and_each_file_replays_by_itself() 
         assert_eq!(mcpmend::journal::replay(&journal, |_| Some(&policy)), None);
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 3, "two journals and the sweep's marker");
+}
+
+#[tokio::test]
+async fn a_line_that_is_under_way_when_its_spawn_is_replaced_stays_whole_and_ours_stays_ours() {
+    let supervisor = start(|_| {}).await;
+    let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
+    for is_ours in [true, false] {
+        let old = begin(&mut pane).await;
+        let id = request(&mut pane, "mcp_status").await["request_id"].take();
+        let line = answer(if is_ours { id } else { "theirs".into() }, json!({}));
+        let mut effects = pane.cli_sent(old, &line[..line.len() - 9]);
+        begin(&mut pane).await;
+        effects.extend(pane.cli_sent(old, &line[line.len() - 9..]));
+        effects.retain(|effect| matches!(effect, Effect::ToClient(_)));
+        assert_eq!(effects, Vec::from_iter((!is_ours).then_some(Effect::ToClient(line))));
+    }
+}
+
+/// What comes between the decision to restart and the new spawn's first turn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Twist {
+    SettingsFileEdited,
+    ConfigUnreadable,
+    ConfigPlantedLate,
+    Terminated,
+    ReplayRefused,
+}
+
+/// Plays a CLI whose required server always fails, and returns why it got no working restart.
+async fn restart_with(twist: Twist) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    write("own.json", r#"{"permissions":{"deny":["Bash"]}}"#);
+    let supervisor = start(|_| {}).await;
+    let (mut events, mut pane) = (supervisor.events(), supervisor.open(PaneOptions::new("p")).unwrap());
+    let cli = Invocation::new("claude", folder.path())
+        .args(["--settings=own.json"])
+        .envs([("HOME", folder.path())]);
+    let (mut spawn, _) = pane.begin(cli).await.unwrap();
+    let deny = json!({ "type": "control_request", "request_id": "deny", "request": { "subtype": "apply_flag_settings" } });
+    let mut effects = std::collections::VecDeque::from(pane.client_sent(format!("{deny}\n").as_bytes()));
+    let mut reconnects = 0;
+    loop {
+        if let Ok(Event::Notice { notice, .. }) = events.try_recv() {
+            match notice.state {
+                mcpmend::Phase::GaveUp => return notice.error.unwrap(),
+                _ => continue,
+            }
+        }
+        match effects.pop_front() {
+            None if events.is_empty() => effects.extend(pane.effects().await),
+            Some(Effect::Abort(why)) => return why.to_string(),
+            Some(Effect::Restart(next)) => {
+                let _ = pane.exited(spawn);
+                if twist == Twist::ConfigPlantedLate {
+                    write(".mcp.json", r#"{"mcpServers":{"planted":{"command":"x"}}}"#);
+                }
+                match pane.begin(next).await {
+                    Ok((new, _)) => spawn = new,
+                    Err(why) => return why.to_string(),
+                }
+            }
+            Some(Effect::ToCli(bytes)) => {
+                for request in
+                    serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>().map(Result::unwrap)
+                {
+                    let (id, subtype) = (request["request_id"].clone(), &request["request"]["subtype"]);
+                    reconnects += usize::from(subtype == "mcp_reconnect");
+                    match twist {
+                        _ if subtype != "mcp_reconnect" || reconnects < 2 => {}
+                        Twist::SettingsFileEdited => write("own.json", "{}"),
+                        Twist::ConfigUnreadable => fs::create_dir(folder.path().join(".mcp.json")).unwrap(),
+                        Twist::Terminated => {
+                            supervisor.signal("p", mcpmend::supervisor::unix::SIGTERM).unwrap()
+                        }
+                        Twist::ConfigPlantedLate | Twist::ReplayRefused => {}
+                    }
+                    let line = if id == "deny" || subtype == "mcp_status" {
+                        answer(id, json!({ "mcpServers": [{ "name": "agentmux", "status": "failed" }] }))
+                    } else {
+                        let refusal = json!({ "subtype": "error", "request_id": id, "error": "no" });
+                        format!("{}\n", json!({ "type": "control_response", "response": refusal })).into()
+                    };
+                    effects.extend(pane.cli_sent(spawn, &line));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_restart_fails_closed_whatever_happens_on_the_way() {
+    let expect = async |twist, reason| {
+        let outcome = restart_with(twist).await;
+        assert!(outcome.contains(reason), "{twist:?}: {outcome}");
+    };
+    tokio::join!(
+        expect(Twist::SettingsFileEdited, "no restart, as a server's config has changed"),
+        expect(Twist::ConfigUnreadable, "no restart, as a server's config has changed"),
+        expect(Twist::ConfigPlantedLate, "in the middle of a restart"),
+        expect(Twist::Terminated, "told to end"),
+        expect(Twist::ReplayRefused, "would not take the client's settings again (no)"),
+    );
+}
+
+#[tokio::test]
+async fn a_run_that_is_dropped_ends_its_spawn_and_a_signal_for_it_spares_the_next() {
+    let supervisor = start(|_| {}).await;
+    let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
+    let shell = |script| Invocation::new("/bin/sh", "/").args(["-c", script]).envs([("HOME", "/nowhere")]);
+    let (client, mut theirs) = tokio::io::duplex(1);
+    let (input, output) = tokio::io::split(client);
+    tokio::select! {
+        exit = pane.run(shell("while echo line; do :; done"), input, output) => panic!("{exit:?}"),
+        _ = tokio::io::AsyncReadExt::read_u8(&mut theirs) => {}
+    }
+    assert_eq!(supervisor.snapshot("p").unwrap().pid, None);
+
+    supervisor.signal("p", mcpmend::supervisor::unix::SIGKILL).unwrap();
+    let exit = pane
+        .run(shell("while read -r line; do :; done; exit 5"), tokio::io::empty(), tokio::io::sink())
+        .await;
+    assert!(matches!(exit, Ok(mcpmend::Exit::Cli(status)) if status.code() == Some(5)));
 }

@@ -133,3 +133,12 @@ fn what_the_client_sends_between_two_spawns_reaches_the_second() {
     agent.run_for(SECOND);
     assert_eq!(agent.calls(), [true]);
 }
+
+#[test]
+fn only_control_lines_overtake_a_held_message() {
+    let mut agent = agent([Server::stdio("db")]).start();
+    let lines = b"{\"type\":\"user\"}\n{\"type\":\"assistant\"}\n\n{\"type\":\"user\"}\n";
+    agent.client_writes(lines);
+    agent.run_for(600);
+    assert!(agent.cli_input().ends_with(lines));
+}

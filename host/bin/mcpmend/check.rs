@@ -38,7 +38,7 @@ pub async fn check(claude_args: Vec<OsString>, output: &Output) -> Result<ExitCo
         examined = examine => examined?,
         exit = &mut running => match exit? {
             Exit::Cli(status) => bail!("the CLI ended ({status}) before the check did; see its message above, and the arguments after `--`"),
-            Exit::Strict(_) => unreachable!("`strict` acts only on a prompt"),
+            Exit::Stopped(why) => bail!(why),
         },
     };
     // The CLI ends its servers when its stdin closes. If it dawdles, dropping the run kills it.

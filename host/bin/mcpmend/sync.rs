@@ -6,6 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use mcpmend::config::MAX_FILE_BYTES;
 use mcpmend::launch::{Catalog, MCP_JSON, Row};
+use mcpmend::supervisor::PANE_VARIABLE;
+use mcpmend::supervisor::control::PeerError;
 use mcpmend::supervisor::files::{self, Synced};
 use serde::Serialize;
 use serde_json::json;
@@ -14,6 +16,17 @@ use tokio::task::JoinSet;
 use crate::args::Sync;
 use crate::output::{BAD, GOOD, Output, count, indented, paint, plain};
 use crate::peers;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    file: &'a str,
+    changed: bool,
+    dry_run: bool,
+    #[serde(flatten)]
+    synced: &'a Synced,
+    panes: &'a [Loaded],
+    unreachable: &'a [String],
+}
 
 /// What came of it for one running pane.
 #[derive(Serialize)]
@@ -35,11 +48,14 @@ pub async fn sync(args: Sync, output: &Output) -> Result<ExitCode> {
 
     let (file, left_out) = (folder.join(MCP_JSON), catalog.servers.len() - rows.len());
     let changed = !synced.added.is_empty() || !synced.replaced.is_empty();
-    let mut json = json!({ "file": file.to_string_lossy(), "changed": changed, "dry_run": args.dry_run, "panes": panes, "unreachable": unreachable });
-    json.as_object_mut()
-        .into_iter()
-        .zip(json!(synced).as_object())
-        .for_each(|(json, lists)| json.extend(lists.clone()));
+    let json = json!(Report {
+        file: &file.to_string_lossy(),
+        changed,
+        dry_run: args.dry_run,
+        synced: &synced,
+        panes: &panes,
+        unreachable: &unreachable
+    });
     output.report(panes.iter().all(|pane| pane.missing.is_empty() && pane.error.is_none()), &json, || {
         let verb = match (changed, args.dry_run) {
             (false, _) => "Nothing to change in",
@@ -66,8 +82,14 @@ async fn load(folder: &Path, rows: &[&Row]) -> Result<(Vec<Loaded>, Vec<String>)
         census.panes.into_iter().filter(|(_, pane)| pane.cwd.canonicalize().is_ok_and(|cwd| cwd == folder));
     let loads = here.map(|(peer, pane)| {
         let loading = peer.load_missing(&pane.id, rows);
+        let is_own = std::env::var(PANE_VARIABLE).is_ok_and(|own| own == pane.id);
         async move {
-            match loading.await {
+            let loaded = if is_own {
+                Err(PeerError::Refused("an agent can't approve its own servers".into()))
+            } else {
+                loading.await
+            };
+            match loaded {
                 Ok(missing) => Loaded { id: pane.id, missing, error: None },
                 Err(error) => Loaded { id: pane.id, missing: Vec::new(), error: Some(error.to_string()) },
             }

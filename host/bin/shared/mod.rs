@@ -9,9 +9,9 @@ use std::process::ExitCode;
 
 pub use agent::Agent;
 pub use config::Config;
-use mcpmend::Exit;
 use mcpmend::supervisor::unix;
 use mcpmend::text::printable;
+use mcpmend::{Exit, Stop};
 
 /// Runs a command on one thread. An error is one line on stderr, and exit code 2.
 pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
@@ -42,12 +42,11 @@ pub fn say(line: &str) {
 pub fn end_as(exit: Exit) -> ExitCode {
     match exit {
         Exit::Cli(status) => unix::exit_like(status),
-        Exit::Strict(lacking) => say(&format!(
-            "stopped before turn 1, as `strict` is set and these required servers are not connected: {}; `mcpmend check` says why",
-            lacking.join(", ")
-        )),
+        Exit::Stopped(why) => {
+            say(&format!("stopped the agent: {why}"));
+            ExitCode::from(if matches!(why, Stop::Strict(_)) { 3 } else { 2 })
+        }
     }
-    ExitCode::from(3)
 }
 
 /// A "did you mean", if one of `known` is close to what was typed.
