@@ -13,7 +13,7 @@ use crate::policy::{Cost, Policy, PolicyFault, PolicySlot, limits};
 const CALM: Millis = 50;
 
 /// The least time between a step and the tick that it asks for.
-const SHORTEST_TICK: Millis = 5;
+const SHORTEST_TICK: Millis = 2;
 
 /// The most events that wait for a first policy to be compiled.
 const MOST_WAITING: usize = 2 * limits::ACTIONS;

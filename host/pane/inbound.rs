@@ -12,7 +12,7 @@ use crate::resume::Unsafe;
 pub const STRICT_HOLD_SECONDS: u32 = 120;
 
 /// A message that needs no look inside streams through from this size.
-pub(super) const STREAM_EARLY: usize = 32 << 10;
+pub(super) const STREAM_EARLY: usize = 8 << 10;
 
 /// Under `strict` a hold can't simply be ended to save memory, so it takes far more.
 const MOST_HELD_STRICTLY: usize = 256 << 20;

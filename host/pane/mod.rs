@@ -261,7 +261,12 @@ impl Pane {
         self.outbound.mid_line = *last_byte != b'\n';
         match self.effects.last_mut() {
             Some(Effect::ToClient(last)) => last.extend_from_slice(bytes),
-            _ => self.effects.push(Effect::ToClient(bytes.into())),
+            _ => {
+                let mut buffer =
+                    Vec::with_capacity(bytes.len() + std::mem::take(&mut self.outbound.expected));
+                buffer.extend_from_slice(bytes);
+                self.effects.push(Effect::ToClient(buffer));
+            }
         }
     }
 }

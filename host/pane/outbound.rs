@@ -18,6 +18,8 @@ pub struct Outbound {
     pub mid_line: bool,
     /// A frame after an error `result` spoils the SDKs' typed errors, so notices wait for the next message.
     pub after_error: bool,
+    /// The size of the last read, which the buffer for the client is made ready for.
+    pub expected: usize,
     /// The long line that is streaming is an answer of ours.
     swallowing: bool,
     notices: Vec<Notice>,
@@ -33,8 +35,11 @@ impl Pane {
             return self.replaced_cli_sent(bytes);
         };
         let mut lines = std::mem::take(&mut spawn.lines);
+        self.outbound.expected = bytes.len();
         lines.split(bytes, |piece| match piece {
-            Piece::Line(line) if self.follow(FromCli::parse(line), line) => self.write_to_client(line),
+            Piece::Line(line) if protocol::is_delta(line) || self.follow(FromCli::parse(line), line) => {
+                self.write_to_client(line)
+            }
             Piece::Rest(rest) if !self.outbound.swallowing => {
                 self.write_to_client(rest);
                 self.flush_notices();

@@ -121,6 +121,11 @@ impl<'a> FromCli<'a> {
     }
 }
 
+/// Most lines are deltas, which say nothing to a pane.
+pub fn is_delta(line: &[u8]) -> bool {
+    line.starts_with(br#"{"type":"stream_event""#)
+}
+
 /// Whether the line is conversation. That is never taken out, so it need not be held whole.
 pub fn is_bulk(line: &[u8]) -> bool {
     matches!(leading_type(line), Some(b"stream_event" | b"assistant" | b"user"))

@@ -85,7 +85,12 @@ impl Supervisor {
     /// Reads the policy file now. With `force`, as for a rollback, no pane can refuse it.
     pub(super) async fn reload_policy(&self, force: bool) -> Result<Swapped, SwapError> {
         let this = self.clone();
-        blocking(move || this.load_file(&mut this.0.loader.lock(), force)).await
+        blocking(move || {
+            let loaded = this.load_file(&mut this.0.loader.lock(), force);
+            unix::return_freed_memory();
+            loaded
+        })
+        .await
     }
 
     pub(super) fn load_and_watch_policy(&self) {

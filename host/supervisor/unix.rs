@@ -61,6 +61,16 @@ pub fn exit_like(status: ExitStatus) -> ! {
     std::process::exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
 }
 
+/// Compiling leaves megabytes free, which glibc would keep for the life of each wrapper.
+#[allow(unsafe_code)]
+pub(super) fn return_freed_memory() {
+    // SAFETY: it has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Replaces this process. It returns only if that fails.
 pub fn exec(mut command: Command) -> io::Error {
     command.exec()

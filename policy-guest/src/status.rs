@@ -49,7 +49,7 @@ impl Mind<'_> {
             Step::Starting { since, until } => {
                 let pause = match self.cx.input {
                     // Overshoot the server's start by about a tenth.
-                    Input::Awaited | Input::Held(_) => (last.saturating_sub(since) / 10).clamp(15, SECOND),
+                    Input::Awaited | Input::Held(_) => (last.saturating_sub(since) / 10).clamp(5, SECOND),
                     Input::Flowing | Input::Closed => ROUND,
                 };
                 Some((last + pause).min(until))

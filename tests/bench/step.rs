@@ -10,8 +10,10 @@ use crate::rig::policies::{BUILTIN, HOSTILE, load};
 use crate::{compare, in_turns, median, micros};
 
 pub fn run() {
+    let policy =
+        std::env::var_os("MCPMEND_POLICY").map_or_else(|| BUILTIN.clone(), |file| load(file.as_ref()));
     let servers = (0..10).map(|number| Server::stdio(&format!("server{number}")));
-    let mut agent = servers.fold(Harness::new(BUILTIN.clone()), Harness::with).start();
+    let mut agent = servers.fold(Harness::new(policy.clone()), Harness::with).start();
     agent.run_for(2 * MINUTE);
 
     // Each step of a healthy pane's first two minutes, with the state that it began from.
@@ -20,12 +22,12 @@ pub fn run() {
     let steps: Vec<_> = (entries.into_iter())
         .map(|mut entry| {
             entry.context.settings.clone_from(&settings);
-            let next = BUILTIN.step(&state, &entry.context, &entry.event).unwrap().0.state;
+            let next = policy.step(&state, &entry.context, &entry.event).unwrap().0.state;
             (std::mem::replace(&mut state, next), entry.context, entry.event)
         })
         .collect();
 
-    let policies = [BUILTIN.clone(), load(&HOSTILE)];
+    let policies = [policy, load(&HOSTILE)];
     for (measure, sign) in [
         ("Policy step, 10 servers: a probe's answer", "mcp_read_resource"),
         ("Policy step, 10 servers: a whole status", "mcpServers"),

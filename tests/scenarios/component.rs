@@ -21,7 +21,8 @@ fn the_built_in_policy_is_not_stale() {
     const FIX: &str = "run `scripts/build-policy --builtin`";
     let (compiler, sources) = include_str!("../../host/policy/builtin.sources").split_once('\n').unwrap();
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/build-policy");
-    let rebuilt = fs::read(output(&script, &[]).trim_end()).unwrap();
+    let module = fs::read(output(&script, &[]).trim_end()).unwrap();
+    let rebuilt = wit_component::ComponentEncoder::default().module(&module).unwrap().encode().unwrap();
 
     assert_eq!(output(&script, &["--sources"]), sources, "{FIX}");
     // Another compiler gives other bytes.
@@ -35,8 +36,10 @@ fn what_is_not_a_policy_is_refused_with_the_cause() {
     assert!(matches!(refusal(b""), LoadError::Empty));
     assert!(matches!(refusal(b"fn main() {}"), LoadError::NotWasm));
     assert!(matches!(refusal(&vec![0; 17 << 20]), LoadError::TooLarge));
-    for length in [6, 100, BUILTIN.len() / 2, BUILTIN.len() - 1] {
-        assert!(matches!(refusal(&BUILTIN[..length]), LoadError::Damaged(_)), "{length}");
+    for whole in [BUILTIN, &fs::read(&*PLAIN).unwrap()] {
+        for length in [6, 100, whole.len() / 2, whole.len() - 1] {
+            assert!(matches!(refusal(&whole[..length]), LoadError::Damaged(_)), "{length}");
+        }
     }
     assert!(
         matches!(wat(r#"(module (import "wasi" "clock" (func)))"#), LoadError::Imports(name) if name == "wasi.clock")
@@ -45,8 +48,6 @@ fn what_is_not_a_policy_is_refused_with_the_cause() {
         matches!(wat(r#"(component (import "clock" (func)))"#), LoadError::Imports(name) if name == "clock")
     );
     assert!(matches!(wat("(module)"), LoadError::WrongInterface(_)));
-    let component = wat::parse_str("(component (core module (func) (func) (func)))").unwrap();
-    assert!(matches!(refusal(&component[..component.len() - 3]), LoadError::Damaged(_)));
 
     let functions = ["describe", "step", "snapshot", "adopt", "missing-servers"]
         .map(|name| format!("(export \"{name}\" (func $f))"));

@@ -1,0 +1,13 @@
+//! Whatever the text, its quotation is one short, plain line with no marker, tag or second quote in it.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let quoted = policy_guest::quote(text);
+    let inside = quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap();
+    assert!(
+        !inside.contains(['"', '[', ']', '<', '>', '［', '］', '＜', '＞'])
+            && !inside.contains(mcpmend::text::is_unprintable)
+    );
+    assert!(inside.chars().count() <= 301);
+});
