@@ -2,8 +2,11 @@
 
 #![no_main]
 
+#[path = "../../policy-guest/src/quote.rs"]
+mod quote;
+
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let quoted = policy_guest::quote(text);
+    let quoted = quote::quote(text);
     let inside = quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap();
     assert!(
         !inside.contains(['"', '[', ']', '<', '>', '［', '］', '＜', '＞'])

@@ -4,6 +4,9 @@
 //! become due. The other modules each give it one subject. This file is only the edge to the host.
 
 mod cli;
+#[cfg(target_arch = "wasm32")]
+#[allow(unsafe_code)]
+mod heap;
 mod hold;
 mod ladder;
 mod liveness;
@@ -16,8 +19,6 @@ mod snapshot;
 mod state;
 mod status;
 mod telling;
-
-pub use quote::quote;
 
 #[allow(missing_docs, unsafe_code)]
 mod bindings {

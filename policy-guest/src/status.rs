@@ -85,17 +85,16 @@ impl Mind<'_> {
         self.pane.status = Asking::Answered(self.cx.now);
         self.pane.reported = true;
 
-        let mut before = std::mem::replace(servers, Vec::with_capacity(reports.len()));
-        before.reverse();
-        for report in reports {
-            let mut server = match before.iter().rposition(|server| server.name == report.name) {
-                Some(index) => before.remove(index),
-                None => Server { name: report.name.clone(), ..Server::default() },
-            };
-            self.judge(&mut server, &report, request.sent);
-            servers.push(server);
+        // Put the servers in the order of the reports. Those that are gone end up behind.
+        for (index, report) in reports.iter().enumerate() {
+            let known = servers[index..].iter().position(|server| server.name == report.name);
+            match known {
+                Some(offset) => servers.swap(index, index + offset),
+                None => servers.insert(index, Server { name: report.name.clone(), ..Server::default() }),
+            }
+            self.judge(&mut servers[index], report, request.sent);
         }
-        before.iter_mut().for_each(|gone| self.let_go(gone, "removed"));
+        servers.drain(reports.len()..).for_each(|mut gone| self.let_go(&mut gone, "removed"));
         self.verify_load(servers);
     }
 
