@@ -14,6 +14,8 @@ use crate::policy::{LoadError, Policy, PolicyFault, PolicyInfo, Runtime, limits}
 /// The file is polled, because inotify instances run out at 128 processes.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
+const SPREAD_BATCH: usize = 16;
+
 /// Why the policy did not change.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -177,9 +179,18 @@ impl Supervisor {
     }
 
     /// Has each pane adopt the policy in force, if it has not done so by itself, and counts them.
-    /// This thread does the work, one pane at a time: woken all at once, they would queue on the runtime.
+    ///
+    /// This thread does the adopting, but what follows from it falls to the panes' own tasks. So it
+    /// lets the runtime catch up after every few panes, or other panes' lines would queue behind that work.
     pub(super) fn spread_policy(&self) -> usize {
-        self.cells().iter().map(|cell| cell.send(self, Input::Tick)).count()
+        let cells = self.cells();
+        for (index, batch) in cells.chunks(SPREAD_BATCH).enumerate() {
+            if index > 0 {
+                let _ = self.0.runtime.block_on(self.0.runtime.spawn(async {}));
+            }
+            batch.iter().for_each(|cell| cell.send(self, Input::Tick));
+        }
+        cells.len()
     }
 }
 
