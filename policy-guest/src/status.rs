@@ -98,6 +98,11 @@ impl Mind<'_> {
         self.verify_load(servers);
     }
 
+    fn begin_start(&self, server: &mut Server) {
+        let until = self.cx.now + START_LIMIT.max(self.cx.connect_limit);
+        server.step = Step::Starting { since: self.cx.now, until };
+    }
+
     fn judge(&mut self, server: &mut Server, report: &Report, asked: Millis) {
         server.transport = report.transport();
         if server.step == Step::Reconnecting {
@@ -105,7 +110,15 @@ impl Mind<'_> {
         }
         server.status = report.status();
         if !self.settings.tends(server) {
-            return self.let_go(server, "ignored");
+            // It is never repaired. But if it is required, turn 1 still waits for its start.
+            let awaited = server.status == Status::Pending
+                && self.settings.requires(&server.name)
+                && self.cx.input != Input::Flowing;
+            return match server.step {
+                Step::Starting { until, .. } if awaited && self.cx.now < until => {}
+                _ if awaited => self.begin_start(server),
+                _ => self.let_go(server, "ignored"),
+            };
         }
         server.liveness.dead &= server.status == Status::Connected;
         match (&server.status, server.step) {
@@ -139,10 +152,7 @@ impl Mind<'_> {
                     server.took = server.took.max(waited);
                 }
             }
-            (Status::Pending, _) => {
-                let until = self.cx.now + START_LIMIT.max(self.cx.connect_limit);
-                server.step = Step::Starting { since: self.cx.now, until };
-            }
+            (Status::Pending, _) => self.begin_start(server),
             (_, Step::Verifying { again: true, .. }) => {
                 server.step = Step::Verifying { at: self.cx.now + SECOND_LOOK, again: false };
             }

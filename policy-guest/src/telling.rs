@@ -1,7 +1,7 @@
 //! What the operator and the agent are told.
 
 use crate::mind::Mind;
-use crate::quote::{quote, shorten};
+use crate::quote::quote;
 use crate::state::{Note, Server, Transport};
 use crate::wit::{self, Action, Cause, Notice, Phase};
 
@@ -17,10 +17,10 @@ impl Mind<'_> {
         let error = match phase {
             Phase::Ok => None,
             // For the operator alone: the prefix may be the agent's sandbox.
-            Phase::GaveUp if wrapped && !self.settings.drop_prefix => Some(shorten(&format!(
-                "{} (a shell prefix wraps it; `drop-prefix` lets a required server restart without)",
+            Phase::GaveUp if wrapped && !self.settings.drop_prefix => Some(format!(
+                "{:.220} (a shell prefix wraps it; `drop-prefix` lets a required server restart without)",
                 episode.error
-            ))),
+            )),
             _ => Some(episode.error.clone()),
         };
         let (server, episode) = (server.name.clone(), episode.number);

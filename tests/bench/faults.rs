@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::rig::{Agent, PREFIX, Project, Server, policies, wait_until};
 
-const CALLS: u32 = 12;
+const CALLS: u32 = 15;
 const EVERY: Duration = Duration::from_secs(2);
 
 /// A call that takes longer is interrupted, and counts as failed.
@@ -135,7 +135,7 @@ fn trial(fault: &Fault, contestant: usize) -> String {
         }
     }
     let restarts = agent.notices().iter().filter(|notice| notice["state"] == "restarting").count();
-    let disturbed = !call(&mut agent, "bystander")
+    let disturbed = bystander.running().len() != 1
         || bystander.starts().len() > 1 + restarts
         || (fault.name.starts_with("None") && db.starts().len() > 1);
     let first = first.map_or_else(String::new, |at| format!(", from {:.1} s", at.as_secs_f64()));

@@ -32,6 +32,10 @@ fn a_slow_server_is_callable_in_turn_1(version: &str) {
     let mut agent = project.wrapped();
 
     assert!(agent.can_call("db"));
+    assert_eq!(
+        agent.wait_from(0, |frame| frame["subtype"] == "init")["mcp_servers"][0]["status"],
+        "connected"
+    );
     assert!(agent.notices().is_empty());
 }
 

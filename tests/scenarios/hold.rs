@@ -192,3 +192,11 @@ fn a_server_that_timed_out_is_not_tried_while_the_agent_works() {
     agent.run_for(11 * MINUTE);
     assert!(agent.reconnects("db")[0] > 615 * SECOND);
 }
+
+#[test]
+fn a_required_server_that_is_not_ours_to_repair_is_still_waited_for() {
+    let in_process = Server::stdio("db").slow(3 * SECOND).and(|db| db.config = json!({ "type": "sdk" }));
+    let (at, _) =
+        released(agent([in_process]).settings(requiring_db).settings(|settings| settings.strict = true));
+    assert!((3300..3700).contains(&at), "{at}");
+}

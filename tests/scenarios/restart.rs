@@ -200,3 +200,20 @@ fn a_restart_that_could_widen_what_the_agent_may_do_is_refused_with_the_reason()
         assert!(refusal(agent).contains(reason), "{reason}");
     }
 }
+
+#[test]
+fn the_notice_names_drop_prefix_however_long_the_error_is() {
+    let mut agent = sandboxed().settings(|settings| settings.drop_prefix = false).start();
+    agent.server("db").error = "x".repeat(1000);
+    agent.run_for(10 * SECOND);
+    assert!(
+        agent
+            .notices()
+            .last()
+            .unwrap()
+            .error
+            .as_ref()
+            .unwrap()
+            .ends_with("a required server restart without)")
+    );
+}
