@@ -1,55 +1,21 @@
 //! Carrying out a policy's actions, within rails that no policy can move.
-//!
-//! A repair is checked three times: when it is asked for, once the configs on disk have been read,
-//! and for a restart once more when the permission rules have been listed.
 
-use serde_json::Value;
-
+use super::repair::Stage;
 use super::requests::Asked;
-use super::spawn::{Resuming, Spawn, TIMEOUT_VARIABLE};
-use super::{Effect, Pane, Report};
-use crate::config::Configs;
-use crate::policy::wit::{self, Action, Millis, RefusalKind, Token};
+use super::spawn::Spawn;
+use super::{Pane, Report};
+use crate::policy::wit::{self, Action, RefusalKind, Token};
 use crate::protocol::{MAX_NAME_BYTES, MAX_SERVERS, Request};
-use crate::resume::{PREFIX_VARIABLE, Session, Unsafe};
-use crate::status::Attempt;
+use crate::resume::Unsafe;
 use crate::text::shorten;
-
-/// After this long, a repair that has had no answer no longer keeps out the next.
-const REPAIR_LIMIT: Millis = 120_000;
 
 /// In characters.
 const LONGEST_NOTE: usize = 2000;
 
-/// How many attempts the doctor can show.
-const HISTORY: usize = 16;
+/// A refusal, and its reason.
+pub struct No(pub RefusalKind, pub String);
 
-/// The one repair that is under way.
-pub struct Repair {
-    token: Token,
-    since: Millis,
-    stage: Stage,
-}
-
-enum Stage {
-    VettingReconnect { server: String, limit: Option<Millis> },
-    Reconnecting { server: String },
-    VettingRestart,
-    ListingRules(Box<Configs>),
-}
-
-impl Repair {
-    pub fn server(&self) -> Option<&str> {
-        match &self.stage {
-            Stage::VettingReconnect { server, .. } | Stage::Reconnecting { server } => Some(server),
-            Stage::VettingRestart | Stage::ListingRules(_) => None,
-        }
-    }
-}
-
-struct No(RefusalKind, String);
-
-fn not_now(reason: &str) -> No {
+pub fn not_now(reason: &str) -> No {
     No(RefusalKind::NotNow, reason.into())
 }
 
@@ -116,7 +82,7 @@ impl Pane {
     }
 
     /// Tells the policy if `request` is refused.
-    fn attempt(&mut self, token: Token, request: impl FnOnce(&mut Self) -> Result<(), No>) {
+    pub(super) fn attempt(&mut self, token: Token, request: impl FnOnce(&mut Self) -> Result<(), No>) {
         if let Err(No(kind, reason)) = request(self) {
             self.decider.queue(wit::Event::Refusal(wit::Refusal { token, kind, reason }));
         }
@@ -130,7 +96,7 @@ impl Pane {
         if self.reachable()?.requests.is_full() || !in_rate {
             return Err(not_now("too many requests"));
         }
-        self.spawn.iter_mut().for_each(|spawn| spawn.requests.ask(request, Some(asked)));
+        self.spawn.as_mut().expect("checked just now").requests.ask(request, Some(asked));
         Ok(())
     }
 
@@ -156,7 +122,7 @@ impl Pane {
         Ok(spawn)
     }
 
-    fn check_reconnect(&self, server: &str) -> Result<(), No> {
+    pub(super) fn check_reconnect(&self, server: &str) -> Result<(), No> {
         self.check_tended(server)?;
         let spawn = self.check_line_free()?;
         if spawn.activity.calls.iter().any(|(_, call)| call.server == server) {
@@ -168,7 +134,7 @@ impl Pane {
         }
     }
 
-    fn check_restart(&self) -> Result<(), No> {
+    pub(super) fn check_restart(&self) -> Result<(), No> {
         let spawn = self.check_line_free()?;
         let is_down = |name: &String| spawn.server(name).is_some_and(|server| !server.is_usable());
         if spawn.dismissed {
@@ -182,171 +148,5 @@ impl Pane {
         } else {
             Ok(())
         }
-    }
-
-    fn begin_repair(&mut self, token: Token, stage: Stage) -> Result<(), No> {
-        let now = self.clock.now();
-        let Some(spawn) = self.spawn.as_mut().filter(|spawn| spawn.repair.is_none()) else {
-            return Err(not_now("another repair is out"));
-        };
-        let in_rate = match stage {
-            Stage::VettingRestart => self.rates.restarts.take(now),
-            _ => self.rates.reconnects.take(now),
-        };
-        if !in_rate {
-            return Err(not_now("too many repairs"));
-        }
-        spawn.repair = Some(Repair { token, since: now, stage });
-        self.reports.push_back(Report::ReadConfigs(spawn.invocation.clone()));
-        Ok(())
-    }
-
-    pub(super) fn vet_repair(&mut self, configs: &Configs) {
-        let Some(spawn) = &mut self.spawn else { return };
-        spawn.learn_secrets(&mut self.secrets, &configs.entries);
-        let is_vetting = |repair: &mut Repair| {
-            matches!(repair.stage, Stage::VettingReconnect { .. } | Stage::VettingRestart)
-        };
-        let Some(repair) = spawn.repair.take_if(is_vetting) else { return };
-        self.advance(repair, |pane, repair| match &repair.stage {
-            Stage::VettingReconnect { server, limit } => {
-                pane.reconnect(repair.token, server, *limit, configs).map(Some)
-            }
-            _ => pane.vet_restart(configs),
-        });
-    }
-
-    pub(super) fn rules_listed(&mut self, listing: Option<&Value>) {
-        let Some(spawn) = &mut self.spawn else { return };
-        let Some(repair) = spawn.repair.take_if(|repair| matches!(repair.stage, Stage::ListingRules(_)))
-        else {
-            return;
-        };
-        let rules = Session::check_rules(listing, &spawn.invocation);
-        self.advance(repair, |pane, repair| {
-            rules?;
-            let Stage::ListingRules(configs) = &repair.stage else { unreachable!("taken for this stage") };
-            pane.restart(configs).map(|()| None)
-        });
-    }
-
-    /// Takes a repair to the stage that `next` gives, ends it, or refuses it on the record.
-    fn advance(
-        &mut self,
-        repair: Repair,
-        next: impl FnOnce(&mut Self, &Repair) -> Result<Option<Stage>, No>,
-    ) {
-        self.attempt(repair.token, |pane| {
-            let stage = next(pane, &repair).inspect_err(|No(kind, reason)| {
-                if *kind != RefusalKind::NotNow {
-                    pane.remember(repair.server(), Some(&format!("refused, as {reason}")));
-                }
-            })?;
-            if let (Some(spawn), Some(stage)) = (&mut pane.spawn, stage) {
-                spawn.repair = Some(Repair { stage, ..repair });
-            }
-            Ok(())
-        });
-    }
-
-    fn reconnect(
-        &mut self,
-        token: Token,
-        server: &str,
-        limit: Option<Millis>,
-        configs: &Configs,
-    ) -> Result<Stage, No> {
-        self.check_reconnect(server)?;
-        let spawn = self.spawn.as_mut().expect("checked just now");
-        if configs.entries.iter().any(|entry| entry.read_by_reconnect_of(server) && !spawn.approves(entry)) {
-            return Err(No(
-                RefusalKind::ConfigChanged,
-                "its config has changed since the agent started".into(),
-            ));
-        }
-        // The CLI's limit is a variable, which flag settings can change. They replace the client's whole `env`.
-        let earlier = spawn.connect_limit();
-        let set_limit = |spawn: &mut Spawn, ms: Millis| {
-            let mut env = spawn.session.flag_env().cloned().unwrap_or_default();
-            env.insert(TIMEOUT_VARIABLE.into(), ms.to_string().into());
-            spawn.requests.ask(&Request::FlagEnv(&env), None);
-        };
-        let limit = limit.filter(|&limit| limit < earlier);
-        limit.inspect(|&limit| set_limit(spawn, limit.max(1)));
-        spawn.requests.ask(&Request::Reconnect(server), Some(Asked::Reconnect(token)));
-        limit.inspect(|_| set_limit(spawn, earlier));
-        self.counters.reconnects += 1;
-        Ok(Stage::Reconnecting { server: server.into() })
-    }
-
-    pub(super) fn reconnect_answered(&mut self, token: Token, error: Option<&str>) {
-        let repair =
-            self.spawn.as_mut().and_then(|spawn| spawn.repair.take_if(|repair| repair.token == token));
-        if let Some(repair) = repair {
-            self.remember(repair.server(), error);
-        }
-    }
-
-    fn vet_restart(&mut self, configs: &Configs) -> Result<Option<Stage>, No> {
-        self.check_restart()?;
-        let spawn = self.spawn.as_mut().expect("checked just now");
-        if !configs.entries.iter().all(|entry| spawn.approves(entry)) {
-            return Err(No(
-                RefusalKind::ConfigChanged,
-                "a server's config has changed since the agent started".into(),
-            ));
-        }
-        if !spawn.session.has_turns() {
-            return self.restart(configs).map(|()| None);
-        }
-        spawn.session.restart(&spawn.invocation)?;
-        spawn.requests.ask(&Request::PermissionRules, Some(Asked::PermissionRules));
-        Ok(Some(Stage::ListingRules(configs.clone().into())))
-    }
-
-    fn restart(&mut self, configs: &Configs) -> Result<(), No> {
-        self.check_restart()?;
-        let goes_safe = self.settings.drop_prefix && (self.profile.is_custom() || self.prefix_set());
-        let spawn = self.spawn.as_ref().expect("checked just now");
-        let next = spawn.session.restart(&spawn.invocation)?;
-        let mut session = spawn.session.clone();
-        if goes_safe {
-            self.profile.prefix_in_settings |=
-                spawn.settings_env.is_none() || spawn.setting(PREFIX_VARIABLE).is_some();
-            self.profile.apply(&mut next.clone(), configs)?;
-            self.profile.safe = true;
-            if !self.profile.is_custom() {
-                session.drop_prefix(&next);
-            }
-        }
-        self.resuming = Some(Resuming { session, approved: spawn.approved.clone() });
-        self.may_restart = false;
-        self.counters.restarts += 1;
-        self.remember(None, None);
-        self.effects.push(Effect::Restart(next));
-        Ok(())
-    }
-
-    pub(super) fn repair_deadline(&self) -> Option<Millis> {
-        Some(self.running()?.repair.as_ref()?.since + REPAIR_LIMIT)
-    }
-
-    pub(super) fn expire_repair(&mut self) {
-        if self.repair_deadline().is_some_and(|deadline| self.clock.now() >= deadline)
-            && let Some(repair) = self.running_mut().and_then(|spawn| spawn.repair.take())
-        {
-            self.remember(repair.server(), Some("no answer"));
-        }
-    }
-
-    pub(super) fn remember(&mut self, server: Option<&str>, error: Option<&str>) {
-        if self.tried.len() == HISTORY {
-            self.tried.pop_front();
-        }
-        self.tried.push_back(Attempt {
-            timestamp: self.clock.timestamp(),
-            server: server.map(Into::into),
-            error: error.map(|error| shorten(&self.secrets.remove(error), 300)),
-        });
     }
 }

@@ -7,6 +7,7 @@ mod guard;
 mod inbound;
 mod outbound;
 mod rate;
+mod repair;
 mod requests;
 mod spawn;
 mod view;

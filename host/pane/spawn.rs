@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::activity::Activity;
-use super::guard::Repair;
+use super::repair::Repair;
 use super::requests::{Asked, Requests};
 use super::{Effect, Now, Pane, SafeProfile, Stop};
 use crate::config::{Configs, Entry, Fingerprint};
@@ -225,7 +225,9 @@ impl Pane {
     }
 
     pub(super) fn abort(&mut self, why: Stop) {
-        self.spawn.iter_mut().for_each(|spawn| spawn.stdin_closed = true);
+        if let Some(spawn) = &mut self.spawn {
+            spawn.stdin_closed = true;
+        }
         self.effects.push(Effect::Abort(why));
     }
 

@@ -1,25 +1,20 @@
-//! A pane with a clock, files and listeners around it.
+//! The embedder's end of a pane.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::task::{Context, Poll, Waker, ready};
-use std::time::{Duration, SystemTime};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use tempfile::NamedTempFile;
-use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
 
-use super::{Error, Event, PolicyChange, Shared, Supervisor, blocking, control, files};
-use crate::observed::Observation;
-use crate::pane::{Effect, Input, Now, Pane, Report, SafeProfile, Stop};
+use super::cell::Cell;
+use super::{Event, Supervisor, blocking, control, files};
+use crate::pane::{Effect, Input, SafeProfile, Stop};
 use crate::resume::Invocation;
 use crate::settings::Settings;
-use crate::status::PaneStatus;
 
 /// Holds the pane's id in its CLI's environment, so that a doctor run by the agent finds its own pane.
 pub const PANE_VARIABLE: &str = "MCPMEND_PANE";
@@ -28,8 +23,8 @@ pub const PANE_VARIABLE: &str = "MCPMEND_PANE";
 #[derive(Clone)]
 pub struct PaneOptions {
     pub(super) id: String,
-    settings: Option<Settings>,
-    safe_profile: Option<SafeProfile>,
+    pub(super) settings: Option<Settings>,
+    pub(super) safe_profile: Option<SafeProfile>,
 }
 
 impl PaneOptions {
@@ -115,10 +110,7 @@ impl PaneHandle {
         let configs = blocking(move || files::read_configs(&given)).await;
         let number = self.supervisor.0.spawns.fetch_add(1, Ordering::Relaxed) + 1;
         let has_settings_file = configs.settings_file.is_some();
-        {
-            let mut inner = self.cell.inner.lock();
-            (inner.cwd, inner.began, inner.pid) = (invocation.cwd.clone(), SystemTime::now(), None);
-        }
+        self.cell.note_start(invocation.cwd.clone());
         let mut actual =
             self.cell.nudge(&self.supervisor, |pane, now| pane.start(now, number, invocation, configs))?;
         if has_settings_file {
@@ -133,7 +125,7 @@ impl PaneHandle {
 
     /// Gives the CLI's process id, for reports.
     pub fn set_pid(&mut self, pid: Option<u32>) {
-        self.cell.inner.lock().pid = pid;
+        self.cell.set_pid(pid);
     }
 
     /// The client wrote these bytes. They need not be whole lines, but keep the newlines in.
@@ -185,31 +177,27 @@ impl PaneHandle {
 
     pub(super) fn poll_effects(&mut self, cx: &mut Context<'_>) -> Poll<Vec<Effect>> {
         loop {
-            let deadline = {
-                let mut inner = self.cell.inner.lock();
-                let effects = inner.pane.take_effects();
-                if !effects.is_empty() {
-                    return Poll::Ready(effects);
+            let effects = match self.cell.look(cx.waker()) {
+                (effects, _) if !effects.is_empty() => effects,
+                (_, None) => return Poll::Pending,
+                (_, Some(deadline)) => {
+                    if deadline > Instant::now() {
+                        if self.timer.deadline() != deadline {
+                            self.timer.as_mut().reset(deadline);
+                        }
+                        ready!(self.timer.as_mut().poll(cx));
+                    }
+                    self.feed(Input::Tick)
                 }
-                inner.waker.clone_from(cx.waker());
-                inner.pane.deadline().and_then(|ms| self.cell.opened.checked_add(Duration::from_millis(ms)))
             };
-            let Some(deadline) = deadline else { return Poll::Pending };
-            if deadline > Instant::now() {
-                if self.timer.deadline() != deadline {
-                    self.timer.as_mut().reset(deadline);
-                }
-                ready!(self.timer.as_mut().poll(cx));
+            if !effects.is_empty() {
+                return Poll::Ready(effects);
             }
-            self.cell.update(&self.supervisor, |inner, now| inner.pane.handle(now, Input::Tick));
         }
     }
 
     pub(super) fn feed(&mut self, input: Input<'_>) -> Vec<Effect> {
-        self.cell.update(&self.supervisor, |inner, now| {
-            inner.pane.handle(now, input);
-            inner.pane.take_effects()
-        })
+        self.cell.feed(&self.supervisor, input)
     }
 }
 
@@ -225,139 +213,5 @@ impl Drop for PaneHandle {
 impl fmt::Debug for PaneHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("PaneHandle").field(&self.id()).finish()
-    }
-}
-
-/// A pane where both its handle and the supervisor can reach it.
-pub(super) struct Cell {
-    pub id: Arc<str>,
-    journal: Option<PathBuf>,
-    opened: Instant,
-    inner: Mutex<Inner>,
-}
-
-struct Inner {
-    pane: Pane,
-    /// The task that drives the pane.
-    waker: Waker,
-    cwd: PathBuf,
-    pid: Option<u32>,
-    /// When the latest spawn began.
-    began: SystemTime,
-    /// Those who wait for the end of a load.
-    loads: Vec<oneshot::Sender<Vec<String>>>,
-}
-
-impl Cell {
-    pub fn new(id: Arc<str>, options: PaneOptions, shared: &Shared) -> Self {
-        let settings = options.settings.map_or_else(|| shared.settings.read().clone(), Arc::new);
-        let seed = RandomState::new().hash_one(&id);
-        let mut pane = Pane::new(shared.slot.clone(), settings, options.safe_profile, seed);
-        let journal = shared.journals.as_ref().map(|journals| journals.path_for(&id, seed));
-        if journal.is_some() {
-            pane.record_steps();
-        }
-        let (waker, began) = (Waker::noop().clone(), SystemTime::now());
-        let inner = Inner { pane, waker, cwd: PathBuf::new(), pid: None, began, loads: Vec::new() };
-        Self { id, journal, opened: Instant::now(), inner: inner.into() }
-    }
-
-    pub fn read<T>(&self, look: impl FnOnce(&mut Pane) -> T) -> T {
-        look(&mut self.inner.lock().pane)
-    }
-
-    pub fn status(&self) -> PaneStatus {
-        let inner = self.inner.lock();
-        let (id, cwd, journal) = (self.id.to_string(), inner.cwd.clone(), self.journal.clone());
-        PaneStatus { id, pid: inner.pid, cwd, journal, ..inner.pane.status(self.now()) }
-    }
-
-    pub fn invocation(&self) -> Result<Invocation, Error> {
-        self.read(|pane| pane.invocation().cloned()).ok_or_else(|| Error::NotRunning(self.id.to_string()))
-    }
-
-    pub fn began(&self) -> SystemTime {
-        self.inner.lock().began
-    }
-
-    /// The end of the next load.
-    pub fn next_load(&self) -> oneshot::Receiver<Vec<String>> {
-        let (sender, receiver) = oneshot::channel();
-        let loads = &mut self.inner.lock().loads;
-        loads.retain(|waiting| !waiting.is_closed());
-        loads.push(sender);
-        receiver
-    }
-
-    pub fn send(self: &Arc<Self>, supervisor: &Supervisor, input: Input<'_>) {
-        self.nudge(supervisor, |pane, now| pane.handle(now, input));
-    }
-
-    /// Changes the pane from outside its task, which is woken to carry out what follows.
-    pub fn nudge<T>(
-        self: &Arc<Self>,
-        supervisor: &Supervisor,
-        change: impl FnOnce(&mut Pane, Now) -> T,
-    ) -> T {
-        self.update(supervisor, |inner, now| {
-            let value = change(&mut inner.pane, now);
-            inner.waker.wake_by_ref();
-            value
-        })
-    }
-
-    fn update<T>(self: &Arc<Self>, supervisor: &Supervisor, change: impl FnOnce(&mut Inner, Now) -> T) -> T {
-        let mut inner = self.inner.lock();
-        let value = change(&mut inner, self.now());
-        // Still under the lock, so that a pane's events keep their order.
-        while let Some(report) = inner.pane.next_report() {
-            self.deal_with(report, &mut inner, supervisor);
-        }
-        value
-    }
-
-    fn now(&self) -> Now {
-        Now { ms: self.opened.elapsed().as_millis() as u64, wall: SystemTime::now() }
-    }
-
-    fn deal_with(self: &Arc<Self>, report: Report, inner: &mut Inner, supervisor: &Supervisor) {
-        let pane = self.id.to_string();
-        match report {
-            Report::Notice(notice) => {
-                tracing::info!(pane, server = ?notice.server, state = %notice.state, error = ?notice.error);
-                supervisor.publish(Event::Notice { pane, notice });
-            }
-            Report::Observed { spawn, servers } => {
-                let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-                let observation = Observation { servers, at_ms };
-                if supervisor.0.observed.lock().record(&pane, spawn, observation.clone()) {
-                    supervisor.publish(Event::Observed { pane, observation });
-                }
-            }
-            Report::Missing(names) => {
-                inner.loads.drain(..).for_each(|waiting| drop(waiting.send(names.clone())));
-                supervisor.publish(Event::Missing { pane, names });
-            }
-            Report::ReadConfigs(invocation) => {
-                let (cell, supervisor) = (self.clone(), supervisor.clone());
-                supervisor.0.runtime.clone().spawn_blocking(move || {
-                    cell.send(&supervisor, Input::Configs(files::read_configs(&invocation)));
-                });
-            }
-            Report::Demoted { failed, fault, now } => {
-                supervisor.publish(Event::Policy(PolicyChange::Demoted {
-                    failed,
-                    reason: fault.to_string(),
-                    now,
-                }));
-                let supervisor = supervisor.clone();
-                supervisor.0.runtime.clone().spawn_blocking(move || supervisor.spread_policy());
-            }
-            Report::Step(step) => {
-                if let (Some(journals), Some(path)) = (&supervisor.0.journals, &self.journal) {
-                    journals.write(pane, path.clone(), step);
-                }
-            }
-        }
     }
 }

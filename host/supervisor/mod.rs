@@ -1,5 +1,6 @@
 //! Many panes on one tokio runtime: their timers, processes and files, their events, and the control socket.
 
+mod cell;
 pub mod control;
 mod event;
 pub mod files;
@@ -26,7 +27,7 @@ pub use handle::{PANE_VARIABLE, PaneHandle, PaneOptions, Spawn};
 pub use relay::Exit;
 pub use swap::{SwapError, Swapped};
 
-use self::handle::Cell;
+use self::cell::Cell;
 use crate::diagnose;
 use crate::observed::Observed;
 use crate::pane::Input;

@@ -36,9 +36,12 @@ pub(super) fn kill(pid: Option<u32>, signal: i32) {
     }
 }
 
-/// Passes the signals that this process gets on to a pane's CLI.
+/// Passes the signals that this process gets on to a pane's CLI. One that it was started to ignore,
+/// as under `nohup`, stays ignored for both.
 pub fn forward_signals(supervisor: &Supervisor, pane: &str) -> io::Result<()> {
-    for number in ENDING_SIGNALS.into_iter().chain([libc::SIGUSR1, libc::SIGUSR2]) {
+    for number in
+        ENDING_SIGNALS.into_iter().chain([libc::SIGUSR1, libc::SIGUSR2]).filter(|&number| !is_ignored(number))
+    {
         let (mut signals, supervisor, pane) =
             (signal(SignalKind::from_raw(number))?, supervisor.clone(), pane.to_owned());
         tokio::spawn(async move {
@@ -46,6 +49,15 @@ pub fn forward_signals(supervisor: &Supervisor, pane: &str) -> io::Result<()> {
         });
     }
     Ok(())
+}
+
+#[allow(unsafe_code)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 /// Ends this process as another one ended: with its code, or by its signal.

@@ -41,6 +41,7 @@ fn a_settings_file_reads_the_same_however_it_was_saved() {
     });
     let forms = [
         clean.into(),
+        clean.replace('\n', "\r").replace(' ', "\u{a0}").into_bytes(),
         format!("\u{feff}# mine\r\n{}", clean.replace('\n', "\r\n")).into_bytes(),
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         "version = 1\nAuto=\"No\"\n  REQUIRED = 'a, b'\nhold_seconds = \"3\"".into(),

@@ -60,6 +60,15 @@ fn signals_reach_the_cli_and_its_death_by_one_is_the_wrappers() {
 }
 
 #[test]
+fn under_nohup_a_hangup_is_ignored() {
+    let project = with_cli(&format!("{SPEAKS}; exec sleep 600"));
+    let mut agent = Agent::start(&after("trap '' HUP", wrapper(&project)));
+    signal(cli_pid(&agent), Signal::HUP);
+    [Signal::HUP, Signal::TERM].into_iter().for_each(|sent| signal(agent.pid(), sent));
+    assert_eq!(agent.exit().signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
 fn a_wrapper_that_is_killed_leaves_no_cli_behind() {
     let project = with_cli(&format!("trap '' TERM HUP; {SPEAKS}; exec sleep 600"));
     let agent = Agent::start(&wrapper(&project));

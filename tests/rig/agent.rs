@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Condvar, Mutex};
 
 use mcpmend::{Invocation, user_message};
@@ -26,13 +26,7 @@ pub struct Agent {
 
 impl Agent {
     pub fn start(invocation: &Invocation) -> Self {
-        let mut child = invocation
-            .command()
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child = super::spawn(invocation);
         let mut agent = Self::over(child.stdout.take().unwrap(), child.stdin.take().unwrap());
         let (stderr, heard) = (BufReader::new(child.stderr.take().unwrap()), agent.heard.clone());
         std::thread::spawn(move || {

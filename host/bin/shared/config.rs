@@ -71,7 +71,8 @@ impl Config {
             "it is over {} MB; it should hold only settings",
             MAX_FILE_BYTES >> 20
         );
-        let text = text::decode(&bytes)?;
+        // Text pasted from a web page has no-break spaces, and old editors end lines with a bare CR.
+        let text = text::decode(&bytes)?.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
         let line = |offset: usize| 1 + text[..offset].matches('\n').count();
         let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
             let line = line(error.span().map_or(0, |span| span.start));

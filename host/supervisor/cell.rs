@@ -1,0 +1,177 @@
+//! A pane with a clock, files and listeners around it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::{Error, Event, PaneOptions, PolicyChange, Shared, Supervisor, files};
+use crate::observed::Observation;
+use crate::pane::{Effect, Input, Now, Pane, Report};
+use crate::resume::Invocation;
+use crate::status::PaneStatus;
+
+/// A pane where both its handle and the supervisor can reach it.
+pub(super) struct Cell {
+    pub id: Arc<str>,
+    journal: Option<PathBuf>,
+    opened: Instant,
+    inner: Mutex<Inner>,
+}
+
+struct Inner {
+    pane: Pane,
+    /// The task that drives the pane.
+    waker: Waker,
+    cwd: PathBuf,
+    pid: Option<u32>,
+    /// When the latest spawn began.
+    began: SystemTime,
+    /// Those who wait for the end of a load.
+    loads: Vec<oneshot::Sender<Vec<String>>>,
+}
+
+impl Cell {
+    pub fn new(id: Arc<str>, options: PaneOptions, shared: &Shared) -> Self {
+        let settings = options.settings.map_or_else(|| shared.settings.read().clone(), Arc::new);
+        let seed = RandomState::new().hash_one(&id);
+        let mut pane = Pane::new(shared.slot.clone(), settings, options.safe_profile, seed);
+        let journal = shared.journals.as_ref().map(|journals| journals.path_for(&id, seed));
+        if journal.is_some() {
+            pane.record_steps();
+        }
+        let (waker, began) = (Waker::noop().clone(), SystemTime::now());
+        let inner = Inner { pane, waker, cwd: PathBuf::new(), pid: None, began, loads: Vec::new() };
+        Self { id, journal, opened: Instant::now(), inner: inner.into() }
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&mut Pane) -> T) -> T {
+        look(&mut self.inner.lock().pane)
+    }
+
+    pub fn status(&self) -> PaneStatus {
+        let inner = self.inner.lock();
+        let (id, cwd, journal) = (self.id.to_string(), inner.cwd.clone(), self.journal.clone());
+        PaneStatus { id, pid: inner.pid, cwd, journal, ..inner.pane.status(self.now()) }
+    }
+
+    pub fn invocation(&self) -> Result<Invocation, Error> {
+        self.read(|pane| pane.invocation().cloned()).ok_or_else(|| Error::NotRunning(self.id.to_string()))
+    }
+
+    pub fn began(&self) -> SystemTime {
+        self.inner.lock().began
+    }
+
+    pub fn note_start(&self, cwd: PathBuf) {
+        let mut inner = self.inner.lock();
+        (inner.cwd, inner.began, inner.pid) = (cwd, SystemTime::now(), None);
+    }
+
+    pub fn set_pid(&self, pid: Option<u32>) {
+        self.inner.lock().pid = pid;
+    }
+
+    /// The effects that wait, and the deadline. `waker` is woken if either changes from outside.
+    pub fn look(&self, waker: &Waker) -> (Vec<Effect>, Option<Instant>) {
+        let mut inner = self.inner.lock();
+        inner.waker.clone_from(waker);
+        let deadline =
+            inner.pane.deadline().and_then(|ms| self.opened.checked_add(Duration::from_millis(ms)));
+        (inner.pane.take_effects(), deadline)
+    }
+
+    /// For the pane's own task, which carries out the effects itself.
+    pub fn feed(self: &Arc<Self>, supervisor: &Supervisor, input: Input<'_>) -> Vec<Effect> {
+        self.update(supervisor, |inner, now| {
+            inner.pane.handle(now, input);
+            inner.pane.take_effects()
+        })
+    }
+
+    /// The end of the next load.
+    pub fn next_load(&self) -> oneshot::Receiver<Vec<String>> {
+        let (sender, receiver) = oneshot::channel();
+        let loads = &mut self.inner.lock().loads;
+        loads.retain(|waiting| !waiting.is_closed());
+        loads.push(sender);
+        receiver
+    }
+
+    pub fn send(self: &Arc<Self>, supervisor: &Supervisor, input: Input<'_>) {
+        self.nudge(supervisor, |pane, now| pane.handle(now, input));
+    }
+
+    /// Changes the pane from outside its task, which is woken to carry out what follows.
+    pub fn nudge<T>(
+        self: &Arc<Self>,
+        supervisor: &Supervisor,
+        change: impl FnOnce(&mut Pane, Now) -> T,
+    ) -> T {
+        self.update(supervisor, |inner, now| {
+            let value = change(&mut inner.pane, now);
+            inner.waker.wake_by_ref();
+            value
+        })
+    }
+
+    fn update<T>(self: &Arc<Self>, supervisor: &Supervisor, change: impl FnOnce(&mut Inner, Now) -> T) -> T {
+        let mut inner = self.inner.lock();
+        let value = change(&mut inner, self.now());
+        // Still under the lock, so that a pane's events keep their order.
+        while let Some(report) = inner.pane.next_report() {
+            self.deal_with(report, &mut inner, supervisor);
+        }
+        value
+    }
+
+    fn now(&self) -> Now {
+        Now { ms: self.opened.elapsed().as_millis() as u64, wall: SystemTime::now() }
+    }
+
+    fn deal_with(self: &Arc<Self>, report: Report, inner: &mut Inner, supervisor: &Supervisor) {
+        let pane = self.id.to_string();
+        match report {
+            Report::Notice(notice) => {
+                tracing::info!(pane, server = ?notice.server, state = %notice.state, error = ?notice.error);
+                supervisor.publish(Event::Notice { pane, notice });
+            }
+            Report::Observed { spawn, servers } => {
+                let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+                let observation = Observation { servers, at_ms };
+                if supervisor.0.observed.lock().record(&pane, spawn, observation.clone()) {
+                    supervisor.publish(Event::Observed { pane, observation });
+                }
+            }
+            Report::Missing(names) => {
+                inner.loads.drain(..).for_each(|waiting| drop(waiting.send(names.clone())));
+                supervisor.publish(Event::Missing { pane, names });
+            }
+            Report::ReadConfigs(invocation) => {
+                let (cell, supervisor) = (self.clone(), supervisor.clone());
+                supervisor.0.runtime.clone().spawn_blocking(move || {
+                    cell.send(&supervisor, Input::Configs(files::read_configs(&invocation)));
+                });
+            }
+            Report::Demoted { failed, fault, now } => {
+                supervisor.publish(Event::Policy(PolicyChange::Demoted {
+                    failed,
+                    reason: fault.to_string(),
+                    now,
+                }));
+                let supervisor = supervisor.clone();
+                supervisor.0.runtime.clone().spawn_blocking(move || supervisor.spread_policy());
+            }
+            Report::Step(step) => {
+                if let (Some(journals), Some(path)) = (&supervisor.0.journals, &self.journal) {
+                    journals.write(pane, path.clone(), step);
+                }
+            }
+        }
+    }
+}
