@@ -31,7 +31,9 @@ async fn relay(agent: &mut Agent, cli: Invocation) -> Result<Exit> {
 /// Without stream-json both ways there are no pipes to sit on.
 fn step_aside(cli: &Invocation) -> Result<ExitCode> {
     if cli.has_flag("-p") || cli.has_flag("--print") {
-        shared::say("`-p` without stream-json both ways runs unsupervised; use `mcpmend run PROMPT` instead");
+        shared::say(
+            "`-p` without stream-json both ways runs unsupervised, and without `strict`; use `mcpmend run PROMPT` instead",
+        );
     }
     Err(unix::exec(cli.command())).with_context(|| format!("can't start {}", cli.program.display()))
 }

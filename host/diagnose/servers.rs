@@ -98,7 +98,7 @@ pub fn outage(
         _ if says(&["ECONNREFUSED", "Unable to connect"]) => problem(
             "connection_refused",
             &format!("Nothing listens at its address: {error}"),
-            "Start the server, or correct its \"url\". It is picked up once it is there.",
+            "Start the server, or correct its \"url\".",
         ),
         _ if says(&["Connection closed"]) && facts.prefix_set => problem(
             "shell_prefix",

@@ -8,7 +8,9 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::process::{Pid, Signal, getuid};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -262,8 +264,16 @@ pub fn terminal_rows() -> Option<usize> {
 
 /// Whether stdout is a pipe that nobody reads any more.
 pub fn stdout_is_closed() -> bool {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let stdout = io::stdout();
-    poll(&mut [PollFd::new(&stdout, PollFlags::empty())], Some(&Timespec::default()))
-        .is_ok_and(|failed| failed > 0)
+    has_news(io::stdout().as_fd(), PollFlags::empty(), Duration::ZERO)
+}
+
+/// Whether stdin has bytes, or ends, within this time.
+pub fn stdin_is_ready(patience: Duration) -> bool {
+    has_news(io::stdin().as_fd(), PollFlags::IN, patience)
+}
+
+/// Errors and hang-ups count, whatever is `wanted`.
+fn has_news(descriptor: BorrowedFd<'_>, wanted: PollFlags, patience: Duration) -> bool {
+    poll(&mut [PollFd::new(&descriptor, wanted)], patience.try_into().ok().as_ref())
+        .is_ok_and(|ready| ready > 0)
 }

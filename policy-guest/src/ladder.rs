@@ -169,7 +169,11 @@ impl Mind<'_> {
                 self.announce(server, Phase::Healing, "reconnect");
                 HealOutcome::Started
             }
-            (Phase::Ok | Phase::GaveUp, _) => HealOutcome::Connected,
+            (Phase::Ok | Phase::GaveUp, _) => {
+                // Whoever asks may know more than the last probe did.
+                (server.liveness.first_probe, server.liveness.last_probe) = (Some(self.cx.now), None);
+                HealOutcome::Connected
+            }
             _ => HealOutcome::AlreadyHealing,
         }
     }

@@ -41,6 +41,29 @@ fn run_prints_and_exits_as_claude_p_does() {
         assert_eq!(bare.code, i32::from(prompt == "refuse"));
     }
     assert_eq!(project.mcpmend(&["run", "--json", "hello"]).json()["result"], "noted");
+
+    for command in [
+        project.invocation(&project.env["MCPMEND_CLAUDE"]).args(["-p"]),
+        project.invocation(MCPMEND).args(["run"]),
+    ] {
+        let before = project.model.request_count();
+        run(&command.args(["review this"]), b"a piped diff");
+        assert!(
+            project.model.request_count() > before
+                && project.model.last_heard().contains("review this\\na piped diff")
+        );
+    }
+}
+
+#[test]
+fn a_run_that_ends_before_the_ladder_does_still_names_the_server() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({ "works_from": Server::NEVER }));
+    let ran = project.mcpmend(&["run", "hello"]);
+    assert!(
+        ran.code == 0 && ran.stderr.contains("MCP server \"db\"") && ran.stderr.lines().count() == 1,
+        "{ran:?}"
+    );
 }
 
 #[test]

@@ -146,3 +146,12 @@ fn a_dead_server_is_found_even_if_its_name_is_masked_as_a_secret() {
     agent.run_for(MINUTE);
     assert_eq!(agent.states("postgres"), [Healing, Phase::Ok]);
 }
+
+#[test]
+fn a_heal_does_not_wait_for_the_next_probe_to_find_a_dead_server() {
+    let mut agent = running(db());
+    agent.server("db").kill();
+    agent.heal(None);
+    agent.run_for(SECOND);
+    assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
+}

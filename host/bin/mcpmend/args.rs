@@ -14,13 +14,13 @@ use clap::{Parser, Subcommand};
     max_term_width = 100,
     after_help = "\
 Examples:
-  mcpmend check                      Do this project's servers start? If not, why?
-  mcpmend run \"Fix the build\"        One supervised prompt, for CI and cron
-  mcpmend status --watch             Every running agent, trouble first
-  mcpmend doctor --heal              Try again for a server that was given up on
+  mcpmend check                Do this project's servers start? If not, why?
+  mcpmend run \"Fix the build\"  One supervised prompt, for CI and cron
+  mcpmend status --watch       Every running agent, trouble first
+  mcpmend doctor --heal        Try again for a server that was given up on
 
-Exit codes: 0 all is well, 1 a server or a policy is not, 2 the command could not do its job.
-Settings: ~/.config/mcpmend/config.toml, or variables such as MCPMEND_REQUIRED=db,search."
+Exit codes: 0 all is well, 1 a server or a policy is not, 2 the command failed.
+Settings: ~/.config/mcpmend/config.toml, or variables like MCPMEND_REQUIRED=db."
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -47,7 +47,7 @@ Examples:
 
 It exits as the CLI does, or with 3 if `strict` stops it.")]
     Run {
-        /// Read from stdin if it is left out
+        /// What is piped to stdin is added to it, or stands in for it
         prompt: Option<String>,
         /// Passed to the CLI
         #[arg(last = true)]

@@ -19,6 +19,9 @@ use crate::{peers, report};
 /// How long `--heal` waits for the ladder. An agent's shell command is cut off after two minutes.
 const HEAL_WAIT: Duration = Duration::from_secs(75);
 
+/// A heal has the servers that look connected probed. This is how long their answers get.
+const PROBE_WAIT: Duration = Duration::from_secs(1);
+
 pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
     let own = std::env::var(PANE_VARIABLE).ok().filter(|id| !id.is_empty());
     ensure!(
@@ -40,7 +43,10 @@ pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
     }
 
     let heal = if args.heal { Some(peer.heal(&id, server, args.accept_changes).await?) } else { None };
-    if heal == Some(HealOutcome::Started) {
+    if heal == Some(HealOutcome::Connected) {
+        sleep(PROBE_WAIT).await;
+    }
+    if let Some(HealOutcome::Started | HealOutcome::Connected) = heal {
         pane = wait_for_ladder(&peer, &id, server).await?;
         problems = peer.diagnose(&id).await?;
     }
@@ -129,10 +135,13 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
         )
     });
     let heal = heal.map(|outcome| match outcome {
-        HealOutcome::Started => "The repairs were started over.",
+        HealOutcome::Started if pane.servers.iter().any(ServerStatus::is_down) => {
+            "The repairs were started over, but a server is still down."
+        }
+        HealOutcome::Started => "The repairs were started over, and worked.",
         HealOutcome::AlreadyHealing => "Not started: a repair or a start is under way already.",
         HealOutcome::NoStatusYet => "Not started: the CLI has not reported its servers yet.",
-        _ => "Not started: there is nothing that a reconnect could repair.",
+        _ => "Not started: no server had been given up on that a reconnect could help.",
     });
     [
         head + "\n" + &report::servers(pane),

@@ -107,7 +107,7 @@ impl Store {
             text.extend(error.as_deref().map(indented));
             for ((policy, trouble), panes) in &running {
                 text += &format!("Running {} in {}\n", plain(policy), count(panes, "pane"));
-                text.extend(trouble.as_deref().map(indented));
+                text.extend(trouble.as_deref().filter(|_| error.is_none()).map(indented));
             }
             text
         })
@@ -153,6 +153,7 @@ impl Store {
         let file = self.file()?;
         let previous = file.with_added_extension(PREVIOUS);
         let before = read(&previous).ok().and_then(|bytes| Some((self.runtime.load(&bytes).ok()?, bytes)));
+        let verb = if file.exists() { "Back to" } else { "There is no swap to undo; the policy is" };
         let restore = || {
             let Some(current) = self.installed()? else { return self.runtime.builtin().map_err(Into::into) };
             write_atomically(&file.with_added_extension(ROLLED_BACK), &current)?;
@@ -165,7 +166,7 @@ impl Store {
             anyhow::Ok(policy)
         };
         let policy = restore().with_context(|| format!("can't roll {} back", file.display()))?;
-        announce("Back to", policy.info(), true, output).await
+        announce(verb, policy.info(), true, output).await
     }
 }
 

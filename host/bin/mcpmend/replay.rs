@@ -61,13 +61,17 @@ pub fn replay(path: &Path, policies: &[Arc<Policy>], instead: bool, output: &Out
                 paint(
                     BUSY,
                     format!(
-                        "The steps of {policy} are shown but were not run again; give its file with --policy."
+                        "No difference, but the steps of {policy} were not run again, as it is no longer installed."
                     ),
                 ) + "\n"
             }
             _ => paint(GOOD, format!("No difference in {}.", count(shown.len(), "step"))) + "\n",
         };
-        head + &shown.iter().map(line).collect::<String>() + "\n" + &end
+        // A server that is starting is asked about again and again. The first time says it all.
+        let mut steps: Vec<_> = shown.iter().filter(|entry| !line(entry).is_empty()).collect();
+        let polls = |entry: &Entry| entry.event == Event::Tick && matches!(entry.decision.actions[..], [Action::AskStatus(_)]);
+        steps.dedup_by(|later, earlier| later.checkpoint.is_none() && polls(later) && polls(earlier));
+        head + &steps.into_iter().map(line).collect::<String>() + "\n" + &end
     })
 }
 

@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use mcpmend::supervisor::unix;
 use mcpmend::{STREAM_JSON_ARGS, user_message};
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
@@ -14,6 +16,9 @@ use crate::shared::{self, Agent, Config};
 
 /// The longest prompt that is read from stdin.
 const MAX_PROMPT_BYTES: usize = 64 << 20;
+
+/// With a prompt as an argument, stdin may be a pipe that nobody writes to or closes.
+const STDIN_WAIT: Duration = Duration::from_secs(3);
 
 /// What is printed of a `result` frame.
 #[derive(Deserialize)]
@@ -33,7 +38,9 @@ pub async fn run(prompt: Option<String>, claude_args: Vec<OsString>, output: &Ou
         cli.speaks_stream_json(),
         "`run` chooses the CLI's formats itself; use `mcpmend run --json` for the result frame"
     );
-    let prompt = prompt.map_or_else(read_prompt, Ok)?;
+    let piped = read_stdin(prompt.is_some().then_some(STDIN_WAIT))?;
+    let prompt =
+        prompt.into_iter().chain([piped]).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
     ensure!(!prompt.trim().is_empty(), "there is no prompt; give one as an argument, or on stdin");
 
     let mut agent = Agent::open(&config)?;
@@ -57,9 +64,9 @@ pub async fn run(prompt: Option<String>, claude_args: Vec<OsString>, output: &Ou
     Ok(shared::end_as(exit?))
 }
 
-fn read_prompt() -> Result<String> {
+fn read_stdin(patience: Option<Duration>) -> Result<String> {
     let mut bytes = Vec::new();
-    if !std::io::stdin().is_terminal() {
+    if !std::io::stdin().is_terminal() && patience.is_none_or(unix::stdin_is_ready) {
         std::io::stdin()
             .take(MAX_PROMPT_BYTES as u64 + 1)
             .read_to_end(&mut bytes)

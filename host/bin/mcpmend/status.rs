@@ -37,7 +37,10 @@ pub async fn status(watch: bool, output: &Output) -> Result<ExitCode> {
         };
         let json = json!({ "panes": panes, "counters": counters, "unreachable": unreachable });
         if redraws {
-            write_raw(b"\x1b[H\x1b[J")?;
+            write_raw(
+                format!("\x1b[H\x1b[J{} UTC. Ctrl-C ends this.\n", jiff::Timestamp::now().strftime("%T"))
+                    .as_bytes(),
+            )?;
         }
         let rows = redraws.then(unix::terminal_rows).flatten();
         let code = output.report(unreachable.is_empty() && panes.iter().all(is_well), &json, || {
@@ -67,7 +70,14 @@ fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> St
     let servers = || panes.iter().flat_map(|pane| &pane.servers);
     let down = match servers().filter(|server| server.is_down()).count() {
         0 => paint(GOOD, "none down"),
-        down => paint(BAD, format!("{down} down")) + "; `mcpmend doctor PANE` says why",
+        down => {
+            paint(BAD, format!("{down} down"))
+                + if panes.len() == 1 {
+                    "; `mcpmend doctor` says why"
+                } else {
+                    "; `mcpmend doctor PANE` says why"
+                }
+        }
     };
     let footer = format!(
         "\n{}, {}, {down}\n{troubles}",
@@ -84,7 +94,7 @@ fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> St
         let start = format!("{id:id_width$}  {folder:folder_width$} ");
         lines.push(start.clone() + &marks(pane, width().saturating_sub(display_width(&start))));
     }
-    let room = rows.map_or(usize::MAX, |rows| rows.saturating_sub(footer.lines().count() + 1).max(3));
+    let room = rows.map_or(usize::MAX, |rows| rows.saturating_sub(footer.lines().count() + 2).max(3));
     if lines.len() > room {
         let hidden = lines.split_off(room - 1).len();
         lines.push(paint(FAINT, format!("… and {hidden} more")));

@@ -65,13 +65,16 @@ pub async fn sync(args: Sync, output: &Output) -> Result<ExitCode> {
         let others = (left_out > 0).then(|| {
             indented(&format!("not for this agent: {} (see --agent and --container)", count(left_out, "row")))
         });
+        let is_private = |name: &String| rows.iter().any(|row| row.name == *name && row.owner.is_some());
+        let later = (!panes.is_empty() && synced.added.iter().any(is_private))
+            .then(|| indented("Private rows are loaded at an agent's next start."));
         let panes =
             panes.iter().map(outcome).chain(unreachable.iter().map(|line| indented(&format!("! {line}"))));
         format!(
             "{verb} {}\n{}{}",
             plain(file.display()),
             lists(&synced),
-            others.into_iter().chain(panes).collect::<String>()
+            others.into_iter().chain(later).chain(panes).collect::<String>()
         )
     })
 }

@@ -55,8 +55,26 @@ impl Agent {
         Ok(Self { pane, supervisor, listeners, closing })
     }
 
-    pub async fn close(self) {
+    /// A short run can end before the ladder does, and would leave no word of the tools that it lacked.
+    fn unfinished(&self) -> Vec<String> {
+        let servers = self.supervisor.snapshot(self.pane.id()).into_iter().flat_map(|pane| pane.servers);
+        let healing = servers.filter(|server| matches!(server.phase, Phase::Healing | Phase::Restarting));
+        healing
+            .map(|server| {
+                format!(
+                    "the MCP server \"{}\" was still down at the end: {}",
+                    server.name,
+                    server.last_error.unwrap_or_default()
+                )
+            })
+            .collect()
+    }
+
+    pub async fn close(mut self) {
         self.closing.send_replace(true);
+        for line in self.unfinished() {
+            self.listeners.spawn(say_aside(line));
+        }
         let _ = timeout(LAST_WORDS, self.listeners.join_all()).await;
         self.supervisor.close();
     }

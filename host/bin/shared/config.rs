@@ -77,7 +77,7 @@ impl Config {
         let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
             let line = line(error.span().map_or(0, |span| span.start));
             anyhow!(
-                "line {line}: {}; write each setting as `name = value`, with text in straight quotes",
+                "line {line}: {}; write settings like `strict = true` or `required = [\"db\"]`",
                 error.message().trim_end()
             )
         })?;
