@@ -1,7 +1,7 @@
 //! The parts that `check`, `doctor` and `status` share: a pane's servers and its problems, in words.
 
 use anstyle::Style;
-use mcpmend::status::{Awaited, ServerStatus};
+use mcpmend::status::{Attempt, Awaited, ServerStatus};
 use mcpmend::text::shorten;
 use mcpmend::{PaneStatus, Phase, Problem};
 
@@ -32,19 +32,12 @@ pub fn servers(pane: &PaneStatus) -> String {
     }
     let row = |server: &ServerStatus| {
         let (style, mark, word) = state(server);
-        let story = match (server.is_down(), server.reconnects) {
-            (true, _) => shorten(server.last_error.as_deref().unwrap_or_default(), 80),
-            (false, _) if server.last_error.is_none() => String::new(),
-            (false, _) if was_restarted_for(pane, server) => "healed by a restart".into(),
-            (false, 0) => "came back".into(),
-            (false, reconnects) => format!("healed by {}", count(reconnects, "reconnect")),
-        };
         [
             plain(&server.name),
             paint(style, format!("{mark} {word}")),
             plain(&server.source),
             server.tools.to_string(),
-            plain(story),
+            plain(story(pane, server)),
         ]
     };
     let profile = if pane.safe_profile {
@@ -55,13 +48,21 @@ pub fn servers(pane: &PaneStatus) -> String {
     table(["SERVER", "STATE", "SOURCE", "TOOLS", "NOTE"], pane.servers.iter().map(row)) + profile
 }
 
-/// Whether the last thing tried that could help this server was a restart.
-fn was_restarted_for(pane: &PaneStatus, server: &ServerStatus) -> bool {
-    let concerns = |name: &Option<String>| name.as_ref().is_none_or(|name| *name == server.name);
-    pane.tried
-        .iter()
-        .rfind(|attempt| concerns(&attempt.server))
-        .is_some_and(|attempt| attempt.server.is_none())
+/// What is wrong with a server, or what last healed it.
+fn story(pane: &PaneStatus, server: &ServerStatus) -> String {
+    let is_own = |attempt: &&Attempt| attempt.server.as_ref() == Some(&server.name);
+    let mut since_own = pane.tried.iter().rev().take_while(|attempt| !is_own(attempt));
+    let restarted = since_own.any(|attempt| attempt.server.is_none() && attempt.error.is_none());
+    match (pane.tried.iter().rfind(is_own), &server.last_error) {
+        (_, Some(error)) if server.is_down() => shorten(error, 80),
+        _ if server.is_down() => String::new(),
+        (Some(Attempt { error: None, .. }), _) => {
+            format!("healed by {}", count(server.reconnects.max(1), "reconnect"))
+        }
+        (Some(_), _) if restarted => "healed by a restart".into(),
+        (_, Some(_)) => "came back".into(),
+        (_, None) => String::new(),
+    }
 }
 
 pub fn problems(problems: &[Problem]) -> String {
