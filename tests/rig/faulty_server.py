@@ -86,7 +86,9 @@ def serve_http(port: int) -> None:
         def do_GET(self) -> None:
             if fault("oauth") and "oauth-authorization-server" in self.path:
                 base = f"http://127.0.0.1:{port}"
-                endpoints = {f"{name}_endpoint": f"{base}/{name}" for name in ("authorization", "token", "registration")}
+                endpoints = {
+                    f"{name}_endpoint": f"{base}/{name}" for name in ("authorization", "token", "registration")
+                }
                 self.reply(200, json.dumps({"issuer": base, "response_types_supported": ["code"], **endpoints}))
             else:
                 self.reply(404 if ".well-known" in self.path else fault("http_status") or 405)

@@ -99,7 +99,7 @@ async def query():
     try:
         async for _ in sdk.query(prompt="refuse", options=options):
             pass
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - which one it is, is what the test compares
         return {"result": next(filter(is_result, results)).result, "raised": f"{type(error).__name__}: {error}"}
 
 
