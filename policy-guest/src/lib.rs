@@ -1,6 +1,6 @@
 //! The default mcpmend policy.
 //!
-//! Each event is handled by a fresh [`mind::Mind`]: it takes the event in, then does whatever has
+//! Each event is handled by a fresh `Mind`: it takes the event in, then does whatever has
 //! become due. The other modules each give it one subject. This file is only the edge to the host.
 
 mod cli;
