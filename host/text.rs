@@ -51,6 +51,11 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     Ok(text.trim_start_matches('\u{feff}').to_owned().into())
 }
 
+/// As [`decode`], with a replacement character for whatever is not text.
+pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
+    decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes))
+}
+
 /// How to read a code unit, if this is UTF-16. Without a mark, the first character is taken to be ASCII.
 pub(crate) fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
     match bytes {

@@ -154,7 +154,8 @@ fn obeys_auto(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
 /// From a state that it has never seen, with nothing but the snapshot to go by.
 fn adopts(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {
     trouble(agent)?;
-    let (last, context) = (agent.pane.handover().snapshot(), agent.pane.handover().context);
+    let handover = agent.pane.handover();
+    let (last, context) = (handover.snapshot(), handover.context);
     let carry_on = || {
         let state = policy.adopt(&b"the state of another policy".into(), &last, &context)?;
         policy.snapshot(&state)?;

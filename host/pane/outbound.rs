@@ -8,8 +8,7 @@ use crate::launch::MCP_JSON;
 use crate::observed;
 use crate::policy::wit;
 use crate::protocol::{self, Answer, FromCli, Init, LONG_LINE, MAX_SERVERS, Piece, Splitter};
-use crate::status::Problem;
-use crate::status::{Notice, Phase};
+use crate::status::{Notice, Phase, Problem};
 use crate::text::shorten;
 
 #[derive(Default)]

@@ -33,8 +33,7 @@ use crate::observed::Observed;
 use crate::pane::Input;
 use crate::policy::{PolicyFault, PolicySlot};
 use crate::settings::Settings;
-use crate::status::Problem;
-use crate::status::{HealOutcome, PaneStatus};
+use crate::status::{HealOutcome, PaneStatus, Problem};
 
 /// How a [`Supervisor`] is set up. By default it writes no file.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use mcpmend::journal::{self, Checkpoint, Decision, Entry, Journal};
 use mcpmend::policy::Policy;
 use mcpmend::policy::wit::{Action, Event};
 use mcpmend::supervisor::files::read_bounded;
-use mcpmend::text::{decode, shorten};
+use mcpmend::text::{decode_lossy, shorten};
 use serde_json::{Value, json};
 
 use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, indented, paint, plain};
@@ -67,11 +67,7 @@ pub fn replay(path: &Path, policies: &[Arc<Policy>], instead: bool, output: &Out
             }
             _ => paint(GOOD, format!("No difference in {}.", count(shown.len(), "step"))) + "\n",
         };
-        // A server that is starting is asked about again and again. The first time says it all.
-        let mut steps: Vec<_> = shown.iter().filter(|entry| !line(entry).is_empty()).collect();
-        let polls = |entry: &Entry| entry.event == Event::Tick && matches!(entry.decision.actions[..], [Action::AskStatus(_)]);
-        steps.dedup_by(|later, earlier| later.checkpoint.is_none() && polls(later) && polls(earlier));
-        head + &steps.into_iter().map(line).collect::<String>() + "\n" + &end
+        head + &timeline(shown) + "\n" + &end
     })
 }
 
@@ -83,10 +79,20 @@ fn read(path: &Path) -> Result<Journal> {
         journal::MAX_BYTES >> 20
     );
     // A crash can cut the last line in the middle of a character.
-    Ok(Journal::parse(&decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)))?)
+    Ok(Journal::parse(&decode_lossy(&bytes))?)
 }
 
-/// Steps that did nothing are left out.
+/// Steps that did nothing are left out, and so are repeated questions about a server that is starting.
+fn timeline(entries: &[Entry]) -> String {
+    let polls = |entry: &Entry| {
+        entry.event == Event::Tick && matches!(entry.decision.actions[..], [Action::AskStatus(_)])
+    };
+    let mut steps: Vec<_> =
+        entries.iter().map(|entry| (entry, line(entry))).filter(|(_, line)| !line.is_empty()).collect();
+    steps.dedup_by(|(later, _), (earlier, _)| later.checkpoint.is_none() && polls(later) && polls(earlier));
+    steps.into_iter().map(|(_, line)| line).collect()
+}
+
 fn line(entry: &Entry) -> String {
     let mut text = entry
         .checkpoint

@@ -77,7 +77,7 @@ fn read_stdin(patience: Option<Duration>) -> Result<String> {
         "the prompt is over {} MB; put the bulk in a file, and name that",
         MAX_PROMPT_BYTES >> 20
     );
-    Ok(mcpmend::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into_owned())
+    Ok(mcpmend::text::decode_lossy(&bytes).into_owned())
 }
 
 /// Keeps the CLI's stdin open until the first result, so that repairs go on during the turn, and
