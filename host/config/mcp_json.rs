@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::parse_json;
 use crate::text;
 
 /// The largest `.mcp.json`, catalog or settings file that is read.
@@ -94,7 +95,7 @@ impl<'a> McpJson<'a> {
         let text = str::from_utf8(bytes).map_err(|error| {
             FlawKind::NotUtf8.after(&String::from_utf8_lossy(&bytes[..error.valid_up_to()]))
         })?;
-        let mut root: Value = serde_json::from_str(text).map_err(|error| syntax_flaw(text, &error))?;
+        let mut root = parse_json(bytes).map_err(|error| syntax_flaw(text, &error))?;
         match root.get_mut("mcpServers").map(Value::take) {
             Some(servers @ Value::Object(_)) => Ok(Self { text, servers }),
             _ => Err(misplaced_servers(text)),

@@ -1,5 +1,7 @@
 //! Server configs as the CLI reads them: plain data, and no I/O.
 
+mod launch;
+mod literal;
 mod mcp_json;
 mod variables;
 
@@ -9,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub(crate) use launch::Launch;
+pub(crate) use literal::{Literal, parse_json};
 pub use mcp_json::{Flaw, FlawKind, MAX_FILE_BYTES, McpJson};
 pub(crate) use mcp_json::{members, without_mark};
 pub use variables::Lookup;
@@ -24,6 +28,8 @@ pub(crate) struct Configs {
     pub settings_file: Option<Value>,
     /// Servers that are configured, but that the CLI will not load.
     pub problems: Vec<Problem>,
+    /// Whether plugins and agents were looked at.
+    pub for_restart: bool,
 }
 
 /// One server's config, or a whole file that could not be read and so could define any server.
@@ -34,6 +40,8 @@ pub(crate) struct Entry {
     pub config: Value,
     /// Whether a reconnect reads it again. A restart reads everything.
     pub live: bool,
+    /// Why it stands in a repair's way, where that is not a change to a server's config.
+    pub objection: Option<&'static str>,
 }
 
 /// Stands for one server's name and config, without giving the config away.
@@ -53,12 +61,27 @@ impl Entry {
     /// The entries of an `mcpServers` map.
     pub fn all_in(servers: &Value, live: bool) -> impl Iterator<Item = Self> {
         let servers = servers.as_object().into_iter().flatten();
-        servers.map(move |(name, config)| Self { name: Some(name.clone()), config: config.clone(), live })
+        servers.map(move |(name, config)| Self {
+            name: Some(name.clone()),
+            config: config.clone(),
+            live,
+            objection: None,
+        })
     }
 
     /// The CLI's parser takes some files that ours does not, so their bytes are watched instead.
     pub fn unreadable(bytes: &[u8], live: bool) -> Self {
-        Self { name: None, config: format!("{:x}", Sha256::digest(bytes)).into(), live }
+        Self { name: None, config: format!("{:x}", Sha256::digest(bytes)).into(), live, objection: None }
+    }
+
+    /// Stands in a repair's way until a person approves it, as it is with these `details`.
+    pub fn obstacle(objection: &'static str, details: Value, live: bool) -> Self {
+        Self {
+            name: None,
+            config: format!("{:x}", Sha256::digest(details.to_string())).into(),
+            live,
+            objection: Some(objection),
+        }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

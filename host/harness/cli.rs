@@ -7,11 +7,14 @@ use serde_json::{Value, json};
 
 use super::{Prompt, Seen, Server};
 use crate::observed::tool_prefix;
+use crate::pane::Doing;
 use crate::policy::wit::Millis;
 use crate::resume::{Invocation, PREFIX_VARIABLE};
 
 const BOOT: Millis = 300;
 const TURN: Millis = 100;
+
+const UNREACHED: &str = "ECONNREFUSED: Unable to connect";
 
 type Fate = Box<dyn FnMut(&str) -> Vec<Millis>>;
 
@@ -26,6 +29,12 @@ pub struct World {
 }
 
 impl World {
+    pub fn doing(&self, name: &str) -> Doing {
+        let program =
+            self.servers.iter().find(|server| server.name == name && server.config["command"].is_string());
+        program.map_or(Doing::Unknown, |server| server.silent.unwrap_or(Doing::Waiting))
+    }
+
     pub fn saw(&mut self, seen: Seen) {
         self.timeline.push((self.now, seen));
     }
@@ -35,6 +44,7 @@ impl World {
 struct Attempt {
     ends: Millis,
     error: Option<String>,
+    has_tools: bool,
 }
 
 pub struct Cli {
@@ -104,15 +114,17 @@ impl Cli {
     }
 
     fn attempt(&self, server: &mut Server, now: Millis) -> Attempt {
-        let fails = server.failures > 0 || (server.refused_by_prefix && self.has_prefix);
+        let fails = server.failures > 0 || server.is_away || (server.refused_by_prefix && self.has_prefix);
         server.failures = server.failures.saturating_sub(1);
-        (server.is_dead, server.is_frozen) = (false, false);
+        (server.is_dead, server.silent) = (false, None);
+        let has_tools = server.toolless_starts == 0;
+        server.toolless_starts = server.toolless_starts.saturating_sub(1);
         let error = match fails {
             _ if server.start_time > self.connect_limit => Some("Request timed out".into()),
             true => Some(server.error.clone()),
             false => None,
         };
-        Attempt { ends: now + server.start_time.min(self.connect_limit), error }
+        Attempt { ends: now + server.start_time.min(self.connect_limit), error, has_tools }
     }
 
     fn write(&mut self, at: Millis, frame: &Value) {
@@ -172,10 +184,16 @@ impl Cli {
                 "connected" if self.is_dead(index, world) => {
                     format!("mcp_read_resource: MCP server \"{name}\" is not connected")
                 }
-                "connected" if world.servers[index].is_frozen || world.servers[index].ignores_probes => {
+                "connected"
+                    if world.servers[index].silent.is_some() || world.servers[index].ignores_probes =>
+                {
                     return None;
                 }
-                "connected" => "mcp_read_resource: Method not found".into(),
+                "connected" => match &world.servers[index] {
+                    server if server.is_away => format!("mcp_read_resource: {UNREACHED}"),
+                    server if server.dies_of_probes => "mcp_read_resource: Connection closed".into(),
+                    server => format!("mcp_read_resource: {}", server.probe_error),
+                },
                 status => format!("MCP server {name} is not connected (status: {status})"),
             }),
             ("apply_flag_settings", _) => {
@@ -212,7 +230,9 @@ impl Cli {
             let mut entry = json!({ "name": server.name, "status": status, "source": "project", "config": server.config });
             if status == "failed" {
                 entry["error"] = json!(attempt.error);
-            } else if status == "connected" || server.status.as_deref() == Some("pending") {
+            } else if (status == "connected" && attempt.has_tools)
+                || server.status.as_deref() == Some("pending")
+            {
                 entry["tools"] = json!([{ "name": "echo" }]);
             }
             entry
@@ -246,16 +266,20 @@ impl Cli {
             let id = format!("toolu_{}", self.lines_written);
             said = json!({ "type": "tool_use", "id": id, "name": tool_prefix(name) + "echo", "input": {} });
             let index = world.servers.iter().position(|server| server.name == name);
-            let index = index.filter(|&index| self.status(index, world) == "connected");
+            let index = index
+                .filter(|&index| self.status(index, world) == "connected" && self.attempts[&index].has_tools);
             let (text, source) = match index {
                 None => ("No such tool available".into(), None),
                 Some(index) if self.is_dead(index, world) => (
                     format!("MCP server \"{name}\" is not connected"),
                     (!world.is_old).then_some("downstream_unreachable"),
                 ),
+                Some(index) if world.servers[index].is_away => {
+                    (UNREACHED.into(), Some("downstream_unreachable"))
+                }
                 Some(_) => ("echo".into(), None),
             };
-            if index.is_some_and(|index| world.servers[index].is_frozen) {
+            if index.is_some_and(|index| world.servers[index].silent.is_some()) {
                 length = Millis::MAX;
             }
             let result = json!({ "type": "tool_result", "tool_use_id": id, "is_error": text != "echo", "content": text });

@@ -21,6 +21,7 @@ mod cli;
 mod server;
 mod timeline;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -33,8 +34,8 @@ pub use timeline::{Prompt, Seen};
 use self::cli::{Cli, World};
 use crate::config::{Configs, Entry};
 use crate::journal::{Journal, Recorder};
-use crate::pane::{Effect, Input, Now, Pane, Report};
-use crate::policy::wit::Millis;
+use crate::pane::{EXAMINATION, Effect, Input, Now, Pane, Report, Watch};
+use crate::policy::wit::{Millis, Token};
 use crate::policy::{Cost, Policy, PolicyFault, PolicySlot};
 use crate::protocol::{STREAM_JSON_ARGS, user_message};
 use crate::resume::Invocation;
@@ -64,6 +65,8 @@ pub struct Harness {
     recorder: Recorder,
     journal: String,
     peak: Cost,
+    /// When each look at silent servers ends.
+    examinations: VecDeque<(Millis, Vec<(String, Token)>)>,
 }
 
 impl Harness {
@@ -85,6 +88,7 @@ impl Harness {
             recorder: Recorder::default(),
             journal: String::new(),
             peak: Cost::default(),
+            examinations: VecDeque::new(),
         }
     }
 
@@ -172,11 +176,17 @@ impl Harness {
                 self.cli_writes(line.as_bytes());
             }
             let deadline = self.pane.deadline();
-            let next = self.cli.as_ref().and_then(Cli::deadline).into_iter().chain(deadline).min();
+            let examined = self.examinations.front().map(|(ends, _)| *ends);
+            let next =
+                [self.cli.as_ref().and_then(Cli::deadline), deadline, examined].into_iter().flatten().min();
             let Some(next) = next.filter(|&next| next <= end) else { break };
             self.world.now = self.world.now.max(next);
             if deadline == Some(next) {
                 self.feed(Input::Tick);
+            }
+            if let Some((_, probes)) = self.examinations.pop_front_if(|(ends, _)| *ends <= next) {
+                let doing = |(name, token): (String, _)| (self.world.doing(&name), name, token);
+                self.feed(Input::Examined(probes.into_iter().map(doing).collect()));
             }
         }
         self.world.now = end;
@@ -304,6 +314,7 @@ impl Harness {
             name: Some(server.name.clone()),
             config: server.config.clone(),
             live: true,
+            objection: None,
         };
         Configs { entries: self.world.servers.iter().map(entry).collect(), ..Configs::default() }
     }
@@ -328,10 +339,16 @@ impl Harness {
     fn carry_out(&mut self) {
         while let Some(report) = self.pane.next_report() {
             match report {
-                Report::ReadConfigs(_) => self.pane.handle(self.clock(), Input::Configs(self.configs())),
+                Report::ReadConfigs(query) => {
+                    let configs = Configs { for_restart: query.for_restart, ..self.configs() };
+                    self.pane.handle(self.clock(), Input::Configs(configs));
+                }
+                Report::Watch(Watch::Examine(probes)) => {
+                    self.examinations.push_back((self.world.now + EXAMINATION, probes))
+                }
                 Report::Notice(notice) => self.world.saw(Seen::Notice(notice)),
                 Report::Missing(names) => self.world.saw(Seen::Missing(names)),
-                Report::Observed { .. } | Report::Demoted { .. } => {}
+                Report::Watch(_) | Report::Observed { .. } | Report::Demoted { .. } => {}
                 Report::Step(step) => {
                     match &step.result {
                         Ok((_, cost)) => self.peak = self.peak.most(*cost),

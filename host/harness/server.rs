@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::pane::Doing;
 use crate::policy::wit::Millis;
 
 /// A server with one tool. Make one with the constructors; change its fields while the agent runs.
@@ -24,10 +25,18 @@ pub struct Server {
     pub lifetime: Millis,
     /// Whether it never answers a probe.
     pub ignores_probes: bool,
+    /// The error that it answers a probe with.
+    pub probe_error: String,
+    /// Whether it exits on a probe. The CLI starts it again for the next request.
+    pub dies_of_probes: bool,
+    /// How many more connections will list no tools.
+    pub toolless_starts: u32,
     /// A status that the CLI reports whatever happens, such as `needs-auth`.
     pub status: Option<String>,
     pub(super) is_dead: bool,
-    pub(super) is_frozen: bool,
+    /// What its process does while it answers nothing.
+    pub(super) silent: Option<Doing>,
+    pub(super) is_away: bool,
 }
 
 impl Server {
@@ -42,9 +51,13 @@ impl Server {
             refused_by_prefix: false,
             lifetime: Millis::MAX,
             ignores_probes: false,
+            probe_error: "Method not found".into(),
+            dies_of_probes: false,
+            toolless_starts: 0,
             status: None,
             is_dead: false,
-            is_frozen: false,
+            silent: None,
+            is_away: false,
         }
     }
 
@@ -90,8 +103,28 @@ impl Server {
         self.is_dead = true;
     }
 
-    /// It answers nothing until it is reconnected, though the status says `connected`.
+    /// Its process is stopped. It answers nothing until it is reconnected, though the status says `connected`.
     pub fn freeze(&mut self) {
-        self.is_frozen = true;
+        self.silent = Some(Doing::Stopped);
+    }
+
+    /// It answers nothing, and its process waits for something.
+    pub fn hang(&mut self) {
+        self.silent = Some(Doing::Waiting);
+    }
+
+    /// It answers nothing, and its process uses CPU.
+    pub fn toil(&mut self) {
+        self.silent = Some(Doing::Busy);
+    }
+
+    /// The network does not reach it, though the status says `connected` until a reconnect fails.
+    pub fn go_away(&mut self) {
+        self.is_away = true;
+    }
+
+    /// It is no longer frozen, hanging, toiling or away.
+    pub fn come_back(&mut self) {
+        (self.silent, self.is_away) = (None, false);
     }
 }

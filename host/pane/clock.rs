@@ -5,7 +5,10 @@ use std::time::SystemTime;
 use crate::policy::wit::Millis;
 
 /// A deadline missed by this much means that the process or the machine was not running.
-const ASLEEP: u64 = 5000;
+const ASLEEP: u64 = 1000;
+
+/// While an answer is awaited, there is always a deadline this near, so that no pause goes unseen.
+pub const HEARTBEAT: Millis = 1000;
 
 /// One moment, on both of the caller's clocks.
 #[derive(Clone, Copy)]
@@ -33,7 +36,7 @@ impl Clock {
             self.lost += elapsed;
         } else if self.deadline.is_some_and(|deadline| self.real > deadline.saturating_add(ASLEEP)) {
             // The sleep may have begun at any moment since the last input.
-            self.lost += elapsed.saturating_sub(1000);
+            self.lost += elapsed.saturating_sub(ASLEEP);
         }
         self.wall = Some(now.wall);
     }

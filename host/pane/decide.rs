@@ -41,6 +41,10 @@ pub struct Decider {
     tolerance: Rate<2, 600_000>,
     failures_in_a_row: u32,
     trouble: Option<String>,
+    /// The policy keeps failing, and there is none to go back to.
+    exhausted: bool,
+    told_stranded: bool,
+    asked_status: bool,
     pub(super) records_steps: bool,
 }
 
@@ -87,6 +91,11 @@ impl Handover {
     }
 }
 
+/// An event that WIT 1.0.0 has no case for.
+pub fn other_event(kind: &str, details: &serde_json::Value) -> Event {
+    Event::Other(wit::OtherEvent { kind: kind.into(), json: details.to_string() })
+}
+
 impl Decider {
     pub fn new(slot: Arc<PolicySlot>) -> Self {
         Self {
@@ -101,6 +110,9 @@ impl Decider {
             tolerance: Rate::default(),
             failures_in_a_row: 0,
             trouble: None,
+            exhausted: false,
+            told_stranded: false,
+            asked_status: false,
             records_steps: false,
         }
     }
@@ -173,6 +185,32 @@ impl Pane {
         }
     }
 
+    /// Has the policy hear of this at once, and says whether it asked for the status in that step.
+    pub(super) fn asks_status_on(&mut self, event: Event) -> bool {
+        self.consult_policy();
+        self.decider.asked_status = false;
+        if let Some(policy) = self.follow_swap() {
+            self.step(&policy, event);
+        }
+        self.decider.asked_status
+    }
+
+    /// Whether no policy can be loaded, or the last one keeps failing. The operator hears of that once.
+    pub(super) fn is_stranded(&mut self) -> bool {
+        let stranded = self.decider.exhausted || !self.decider.is_ready();
+        let Some(trouble) = stranded.then(|| self.decider.trouble()).flatten() else { return false };
+        if !std::mem::replace(&mut self.decider.told_stranded, true) {
+            self.notice(wit::Notice {
+                server: "mcpmend".into(),
+                episode: 0,
+                state: wit::Phase::GaveUp,
+                step: "policy".into(),
+                error: Some(trouble),
+            });
+        }
+        true
+    }
+
     /// The policy in force, once it has adopted this pane. A line that needs no step never waits for that.
     pub(super) fn follow_swap(&mut self) -> Option<Arc<Policy>> {
         let current = self.decider.slot.current()?;
@@ -199,7 +237,7 @@ impl Pane {
         decider.tick_at = Some(handover.context.now);
         decider.tolerance = Rate::default();
         decider.failures_in_a_row = 0;
-        decider.trouble = None;
+        (decider.trouble, decider.exhausted) = (None, false);
         self.rates.ticks = Rate::default();
     }
 
@@ -237,7 +275,9 @@ impl Pane {
         match result {
             Ok((outcome, cost)) => {
                 self.decider.state = outcome.state;
-                self.decider.failures_in_a_row = 0;
+                (self.decider.failures_in_a_row, self.decider.exhausted) = (0, false);
+                self.decider.asked_status =
+                    outcome.actions.iter().any(|action| matches!(action, wit::Action::AskStatus(_)));
                 self.schedule_tick(outcome.tick_at);
                 outcome.actions.into_iter().for_each(|action| self.perform(action));
                 cost.fuel
@@ -263,11 +303,18 @@ impl Pane {
         decider.complain(&format!("failed: {fault}"));
         decider.tick_at = Some(now + (AFTER_FAULT << decider.failures_in_a_row.min(10)));
         decider.failures_in_a_row += 1;
-        if !decider.tolerance.take(now)
-            && let Some(good) = decider.slot.demote(policy, fault)
-        {
-            let (failed, now) = (policy.info().clone(), good.info().clone());
-            self.reports.push_back(Report::Demoted { failed, fault: fault.clone(), now });
+        if decider.tolerance.take(now) {
+            return;
+        }
+        match decider.slot.demote(policy, fault) {
+            Some(good) => {
+                let (failed, now) = (policy.info().clone(), good.info().clone());
+                self.reports.push_back(Report::Demoted { failed, fault: fault.clone(), now });
+            }
+            None => {
+                decider.exhausted =
+                    decider.slot.current().is_some_and(|current| Arc::ptr_eq(&current, policy))
+            }
         }
     }
 

@@ -35,13 +35,15 @@ impl Pane {
         match action {
             Action::AskStatus(token) => {
                 let in_rate = self.rates.statuses.take(now);
-                self.attempt(token, |pane| pane.ask(in_rate, &Request::Status, Asked::Status(token)));
+                self.attempt(token, |pane| pane.ask(in_rate, &Request::Status, Asked::Status(Some(token))));
             }
             Action::Probe(wit::Request { token, server }) => {
                 let in_rate = self.rates.probes.take(now);
                 self.attempt(token, |pane| {
                     pane.check_tended(&server)?;
-                    pane.ask(in_rate, &Request::Probe(&server), Asked::Probe(token))
+                    pane.ask(in_rate, &Request::Probe(&server), Asked::Probe(token))?;
+                    pane.spawn.iter_mut().for_each(|spawn| spawn.roster.probed(&server, token, now));
+                    Ok(())
                 });
             }
             Action::Reconnect(wit::Reconnect { token, server, limit }) => self.attempt(token, |pane| {

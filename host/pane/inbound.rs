@@ -1,11 +1,17 @@
-//! From the client to the CLI: holding the first message, and adding notes.
+//! From the client to the CLI: holding a message for repairs, and adding notes.
+
+use serde_json::json;
 
 use super::activity::Asker;
-use super::requests::Initialize;
+use super::decide::other_event;
+use super::requests::{Asked, Initialize};
 use super::spawn::entries_in_request;
 use super::{Effect, Pane, Stop};
-use crate::policy::wit;
-use crate::protocol::{ClientRequest, FromClient, LONG_LINE, Piece, Splitter, is_message, splice_notes};
+use crate::observed::ObservedServer;
+use crate::policy::wit::{self, Millis};
+use crate::protocol::{
+    ClientRequest, FromClient, LONG_LINE, Piece, Request, Splitter, is_message, splice_notes,
+};
 use crate::resume::Unsafe;
 
 /// The longest that `strict` holds the first message for the required servers.
@@ -16,6 +22,9 @@ pub(super) const STREAM_EARLY: usize = 8 << 10;
 
 /// Under `strict` a hold can't simply be ended to save memory, so it takes far more.
 const MOST_HELD_STRICTLY: usize = 256 << 20;
+
+/// Between the statuses that `strict` asks for when no policy does.
+const POLL: Millis = 100;
 
 #[derive(Default)]
 pub struct Inbound {
@@ -30,6 +39,7 @@ pub struct Inbound {
     /// The CLI has had part of a line, so nothing may be put in.
     pub mid_line: bool,
     had_turn: bool,
+    pub next_poll: Option<Millis>,
 }
 
 /// In real time: a hold is a promise to the client.
@@ -65,7 +75,7 @@ impl Pane {
             // The line's start went to a CLI that is gone.
             Piece::Rest(_) => {}
         });
-        let flows = self.inbound.gate == Gate::Open && self.notes.is_empty();
+        let flows = self.inbound.gate == Gate::Open && self.notes.is_empty() && !self.has_doubts();
         let most = self.most_held();
         if let Some(head) =
             lines.stream_if(|head| head.len() > if flows && is_message(head) { STREAM_EARLY } else { most })
@@ -77,13 +87,8 @@ impl Pane {
 
     fn client_line(&mut self, arrival: u64, line: &[u8]) {
         let frame = FromClient::parse(line);
-        let is_message = matches!(frame, FromClient::Message);
-        if is_message && self.inbound.gate == Gate::Armed {
-            let seconds = if self.is_strict() { STRICT_HOLD_SECONDS } else { self.settings.hold_seconds };
-            self.inbound.gate = match seconds {
-                0 => Gate::Open,
-                _ => Gate::Holding { since: arrival, until: arrival + u64::from(seconds) * 1000 },
-            };
+        if matches!(frame, FromClient::Message) {
+            self.message_arrived(arrival);
         }
         // Only control lines overtake, and only whole ones: a held line must not be glued to them.
         let overtakes =
@@ -98,6 +103,50 @@ impl Pane {
         } else {
             self.pass_line(frame, line);
         }
+    }
+
+    /// A spawn's first message is always held. A later one is if the policy asks for the status on hearing of it.
+    fn message_arrived(&mut self, arrival: u64) {
+        let holds = match self.inbound.gate {
+            Gate::Holding { .. } => return,
+            Gate::Open => self.has_doubts() && self.asks_status_on(other_event("message", &json!({}))),
+            Gate::Armed => {
+                if self.has_doubts() {
+                    self.decider.queue(other_event("message", &json!({})));
+                }
+                true
+            }
+        };
+        let seconds = if self.is_strict() { STRICT_HOLD_SECONDS } else { self.settings.hold_seconds };
+        self.inbound.gate = match seconds {
+            1.. if holds => Gate::Holding { since: arrival, until: arrival + u64::from(seconds) * 1000 },
+            _ => Gate::Open,
+        };
+    }
+
+    /// While all is well, a message costs no step of the policy.
+    fn has_doubts(&self) -> bool {
+        let is_down = |server: &ObservedServer| server.status == "failed";
+        self.running().is_some_and(|spawn| spawn.roster.has_doubts())
+            || self.observed().is_some_and(|servers| servers.iter().any(is_down))
+    }
+
+    /// With no policy at work, nothing is worth a wait but what `strict` insists on.
+    pub(super) fn do_without_policy(&mut self) {
+        let (now, next_poll) = (self.clock.now(), self.inbound.next_poll.take());
+        if !self.is_stranded() || self.hold_deadline().is_none() {
+            return;
+        }
+        let is_starting = |server: &ObservedServer| {
+            server.status == "pending" && self.settings.required.contains(&server.name)
+        };
+        if !self.is_strict() || self.observed().is_some_and(|servers| !servers.iter().any(is_starting)) {
+            return self.release();
+        }
+        self.inbound.next_poll = next_poll.filter(|&at| at > now).or_else(|| {
+            self.running_mut()?.requests.ask(&Request::Status, Some(Asked::Status(None)));
+            Some(now + POLL)
+        });
     }
 
     /// A line too long to keep ends the hold, and goes without a note.
@@ -170,7 +219,7 @@ impl Pane {
         }
         let entries: Vec<_> =
             spawn.session.request(request).into_iter().flat_map(entries_in_request).collect();
-        spawn.learn_secrets(&mut self.secrets, &entries);
+        spawn.learn(&mut self.secrets, &entries);
     }
 
     pub(super) fn client_closed(&mut self) {

@@ -9,6 +9,7 @@ mod outbound;
 mod rate;
 mod repair;
 mod requests;
+mod roster;
 mod spawn;
 mod view;
 
@@ -18,6 +19,8 @@ use std::sync::Arc;
 pub(crate) use clock::Now;
 pub(crate) use decide::Step;
 pub use inbound::STRICT_HOLD_SECONDS;
+pub(crate) use repair::ConfigQuery;
+pub(crate) use roster::{Doing, EXAMINATION, Watch};
 
 use crate::config::{Configs, Fingerprint};
 use crate::observed::ObservedServer;
@@ -79,11 +82,15 @@ pub(crate) enum Input<'a> {
     Configs(Configs),
     /// These configs may be started, though they were not there when the spawn began.
     Approve(Vec<Fingerprint>),
+    /// The answer to [`Watch::Look`]: for how many milliseconds the process of each of these servers has run.
+    Ages(Vec<(String, u64)>),
+    /// The answer to [`Watch::Examine`].
+    Examined(Vec<(Doing, String, wit::Token)>),
     Load(Vec<String>),
     Settings(Arc<Settings>),
-    /// One that `ends` a process also calls off any restart.
+    /// One that `ends` a process also calls off any restart. It has no `number` if the CLI has had it already.
     Signal {
-        number: i32,
+        number: Option<i32>,
         ends: bool,
     },
     /// The deadline has come, or the policy was swapped.
@@ -100,7 +107,8 @@ pub(crate) enum Report {
     /// A load has ended, with these names still missing.
     Missing(Vec<String>),
     /// A repair waits for [`Input::Configs`].
-    ReadConfigs(Invocation),
+    ReadConfigs(ConfigQuery),
+    Watch(Watch),
     Demoted {
         failed: PolicyInfo,
         fault: PolicyFault,
@@ -185,9 +193,13 @@ impl Pane {
             Input::Cli { spawn, bytes } => self.cli_sent(spawn, bytes),
             Input::Exited(spawn) => self.exited(spawn),
             Input::Blocked(blocked) => self.clock.blocked = blocked,
-            Input::Configs(configs) => self.vet_repair(&configs),
+            Input::Configs(configs) => self.configs_read(&configs),
             Input::Approve(fingerprints) => {
                 self.spawn.iter_mut().for_each(|spawn| spawn.approve(&fingerprints))
+            }
+            Input::Ages(ages) => ages.iter().for_each(|(server, age)| self.has_age(server, *age)),
+            Input::Examined(probes) => {
+                probes.iter().for_each(|(doing, server, token)| self.examined(server, *token, *doing))
             }
             Input::Load(names) => self.decider.queue(wit::Event::Load(names)),
             Input::Settings(settings) => {
@@ -234,11 +246,20 @@ impl Pane {
         self.expire_hold();
         self.expire_repair();
         self.consult_policy();
+        self.do_without_policy();
+        self.tend_roster();
         self.flush_requests();
         self.flush_notices();
-        let timers = [self.decider.deadline(), self.repair_deadline()].into_iter().flatten();
-        self.clock.deadline =
-            timers.filter_map(|time| self.clock.real_time_of(time)).chain(self.hold_deadline()).min();
+        let (now, spawn) = (self.clock.now(), self.running());
+        let timers = [
+            self.decider.deadline(),
+            self.repair_deadline(),
+            self.inbound.next_poll,
+            spawn.and_then(|spawn| spawn.roster.deadline()),
+            spawn.filter(|spawn| spawn.requests.are_awaited(now)).map(|_| now + clock::HEARTBEAT),
+        ];
+        let timers = timers.into_iter().flatten().filter_map(|time| self.clock.real_time_of(time));
+        self.clock.deadline = timers.chain(self.hold_deadline()).min();
     }
 
     /// The spawn that can be talked to: not one that is on its way out for a restart.

@@ -1,13 +1,18 @@
 //! From the CLI to the client: following what passes, taking out what is ours, and adding notices.
 
+use std::path::Path;
+
+use serde_json::json;
+
 use super::activity::Asker;
+use super::decide::other_event;
 use super::inbound::STREAM_EARLY;
 use super::requests::{Initialize, id_prefix};
 use super::{Pane, Report};
 use crate::launch::MCP_JSON;
 use crate::observed;
 use crate::policy::wit;
-use crate::protocol::{self, Answer, FromCli, Init, LONG_LINE, MAX_SERVERS, Piece, Splitter};
+use crate::protocol::{self, Answer, ENTER_WORKTREE, FromCli, Init, LONG_LINE, MAX_SERVERS, Piece, Splitter};
 use crate::status::{Notice, Phase, Problem};
 use crate::text::shorten;
 
@@ -70,7 +75,7 @@ impl Pane {
 
     /// Notes what a line changes, and says whether it is the client's.
     fn follow(&mut self, frame: FromCli<'_>, line: &[u8]) -> bool {
-        let now = self.clock.now();
+        let (now, real) = (self.clock.now(), self.clock.real());
         let Some(spawn) = &mut self.spawn else { return true };
         let ours = is_ours(&frame, self.seed, spawn.state_frames_are_ours);
         match frame {
@@ -91,6 +96,7 @@ impl Pane {
                 spawn.session.state_frame(session.as_deref());
             }
             FromCli::Init(init) => {
+                spawn.has_moved &= spawn.invocation.cwd != Path::new(&init.cwd);
                 spawn.session.init(&init, &spawn.invocation);
                 if let Some(servers) = init.servers() {
                     self.decider.queue(wit::Event::Frame(Init::for_policy(&servers)));
@@ -102,6 +108,7 @@ impl Pane {
                 let servers = spawn.observed.as_deref().filter(|_| !calls.is_empty()).unwrap_or_default();
                 let prefixes = observed::prefixes(servers);
                 for call in calls {
+                    spawn.has_moved |= call.tool == ENTER_WORKTREE;
                     for index in observed::owners(&prefixes, call.tool) {
                         spawn.activity.called(call.id, &servers[index].name, now);
                     }
@@ -110,6 +117,7 @@ impl Pane {
             FromCli::User => {
                 for (id, call) in spawn.activity.calls.extract_if(.., |(id, _)| protocol::mentions(line, id))
                 {
+                    spawn.roster.call_ended(&call.server, real);
                     if let Some(frame) = protocol::failed_call(line, &id, &call.server) {
                         self.decider.queue(wit::Event::Frame(frame));
                     }
@@ -132,10 +140,7 @@ impl Pane {
             .close(Asker::Client, id, self.clock.now())
             .is_some_and(|request| request.changes_servers)
         {
-            self.decider.queue(wit::Event::Other(wit::OtherEvent {
-                kind: "servers-changed".into(),
-                json: "{}".into(),
-            }));
+            self.decider.queue(other_event("servers-changed", &json!({})));
         }
     }
 
@@ -153,6 +158,9 @@ impl Pane {
         self.counters.repairs += u32::from(notice.state == Phase::Ok);
         self.counters.give_ups += u32::from(notice.state == Phase::GaveUp && notice.episode > 0);
         self.last_episode = self.last_episode.max(notice.episode);
+        if let Some(record) = self.spawn.as_mut().and_then(|spawn| spawn.roster.get(&notice.server)) {
+            record.in_episode = notice.state != Phase::Ok;
+        }
         self.reports.push_back(Report::Notice(notice.clone()));
 
         // While they wait, only the last state of each row matters.

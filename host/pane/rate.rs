@@ -29,6 +29,7 @@ pub struct Rates {
     pub ticks: Rate<200, 50>,
     pub statuses: Rate<200, 100>,
     pub probes: Rate<512, 10>,
+    /// Of servers that the CLI has not reported. Each of the others has a rate of its own.
     pub reconnects: Rate<64, 2_000>,
     pub restarts: Rate<3, 60_000>,
     pub notices: Rate<1024, 1_000>,

@@ -7,20 +7,30 @@ use serde_json::Value;
 
 use super::guard::{No, not_now};
 use super::requests::Asked;
+use super::roster::Watch;
 use super::spawn::{Resuming, Spawn, TIMEOUT_VARIABLE};
 use super::{Effect, Pane, Report};
-use crate::config::Configs;
+use crate::config::{Configs, Entry, Launch};
 use crate::policy::wit::{Millis, RefusalKind, Token};
 use crate::protocol::Request;
-use crate::resume::{PREFIX_VARIABLE, Session};
+use crate::resume::{Invocation, PREFIX_VARIABLE, Session};
 use crate::status::Attempt;
 use crate::text::shorten;
 
 /// After this long, a repair that has had no answer no longer keeps out the next.
-const REPAIR_LIMIT: Millis = 120_000;
+pub const REPAIR_LIMIT: Millis = 120_000;
 
 /// How many attempts the doctor can show.
 const HISTORY: usize = 16;
+
+/// Which configs to read.
+pub struct ConfigQuery {
+    pub invocation: Invocation,
+    /// A restart also reads plugins and agents.
+    pub for_restart: bool,
+    /// The CLI may have moved to a worktree.
+    pub has_moved: bool,
+}
 
 /// The one repair that is under way.
 pub struct Repair {
@@ -51,21 +61,35 @@ impl Pane {
         let Some(spawn) = self.spawn.as_mut().filter(|spawn| spawn.repair.is_none()) else {
             return Err(not_now("another repair is out"));
         };
-        let in_rate = match stage {
-            Stage::VettingRestart => self.rates.restarts.take(now),
-            _ => self.rates.reconnects.take(now),
+        let repair = Repair { token, since: now, stage };
+        let in_rate = match repair.server().map(|server| spawn.roster.get(server)) {
+            None => self.rates.restarts.take(now),
+            Some(None) => self.rates.reconnects.take(now),
+            Some(Some(record)) => record.reconnects.take(now),
         };
         if !in_rate {
             return Err(not_now("too many repairs"));
         }
-        spawn.repair = Some(Repair { token, since: now, stage });
-        self.reports.push_back(Report::ReadConfigs(spawn.invocation.clone()));
+        self.reports.push_back(Report::ReadConfigs(spawn.config_query(repair.server().is_none())));
+        spawn.repair = Some(repair);
         Ok(())
     }
 
-    pub(super) fn vet_repair(&mut self, configs: &Configs) {
+    pub(super) fn configs_read(&mut self, configs: &Configs) {
         let Some(spawn) = &mut self.spawn else { return };
-        spawn.learn_secrets(&mut self.secrets, &configs.entries);
+        spawn.learn(&mut self.secrets, &configs.entries);
+        // Only now is it known where the worktree is. What it holds before any turn is what the CLI started with.
+        if std::mem::take(&mut spawn.moves_at_start) && !spawn.session.has_turns() {
+            let found = configs.entries.iter().filter(|entry| entry.name.is_some());
+            spawn.approve(&found.map(Entry::fingerprint).collect::<Vec<_>>());
+        }
+        if configs.for_restart == spawn.repair.as_ref().is_some_and(|repair| repair.server().is_none()) {
+            self.vet_repair(configs);
+        }
+    }
+
+    fn vet_repair(&mut self, configs: &Configs) {
+        let Some(spawn) = &mut self.spawn else { return };
         let is_vetting = |repair: &mut Repair| {
             matches!(repair.stage, Stage::VettingReconnect { .. } | Stage::VettingRestart)
         };
@@ -120,12 +144,14 @@ impl Pane {
     ) -> Result<Stage, No> {
         self.check_reconnect(server)?;
         let spawn = self.spawn.as_mut().expect("checked just now");
-        if configs.entries.iter().any(|entry| entry.read_by_reconnect_of(server) && !spawn.approves(entry)) {
-            return Err(No(
-                RefusalKind::ConfigChanged,
-                "its config has changed since the agent started".into(),
-            ));
+        let mut read = configs.entries.iter().filter(|entry| entry.read_by_reconnect_of(server));
+        if let Some(entry) = read.clone().find(|entry| !spawn.approves(entry)) {
+            return Err(config_changed(entry, "its"));
         }
+        let newcomer = read
+            .next_back()
+            .filter(|entry| spawn.server(server).is_none() && entry.config["command"].is_string());
+        let newcomer = newcomer.map(|entry| Launch::new(server, &entry.config, Box::default()));
         // The CLI's limit is a variable, which flag settings can change. They replace the client's whole `env`.
         let earlier = spawn.connect_limit();
         let set_limit = |spawn: &mut Spawn, ms: Millis| {
@@ -142,6 +168,8 @@ impl Pane {
             set_limit(spawn, earlier);
         }
         self.counters.reconnects += 1;
+        self.watch(Watch::Replacing { server: server.into(), newcomer });
+        self.replacing(server);
         Ok(Stage::Reconnecting { server: server.into() })
     }
 
@@ -149,6 +177,7 @@ impl Pane {
         let repair =
             self.spawn.as_mut().and_then(|spawn| spawn.repair.take_if(|repair| repair.token == token));
         if let Some(repair) = repair {
+            self.watch(Watch::Replaced { connected: error.is_none() });
             self.remember(repair.server(), error);
         }
     }
@@ -156,11 +185,8 @@ impl Pane {
     fn vet_restart(&mut self, configs: &Configs) -> Result<Option<Stage>, No> {
         self.check_restart()?;
         let spawn = self.spawn.as_mut().expect("checked just now");
-        if !configs.entries.iter().all(|entry| spawn.approves(entry)) {
-            return Err(No(
-                RefusalKind::ConfigChanged,
-                "a server's config has changed since the agent started".into(),
-            ));
+        if let Some(entry) = configs.entries.iter().find(|entry| !spawn.approves(entry)) {
+            return Err(config_changed(entry, "a server's"));
         }
         if !spawn.session.has_turns() {
             return self.restart(configs).map(|()| None);
@@ -185,7 +211,9 @@ impl Pane {
                 session.drop_prefix(&next);
             }
         }
-        self.resuming = Some(Resuming { session, approved: spawn.approved.clone() });
+        let called = spawn.roster.called().map(Into::into).collect();
+        self.resuming = Some(Resuming { session, approved: spawn.approved.clone(), called });
+        self.watch(Watch::Restarting);
         self.may_restart = false;
         self.counters.restarts += 1;
         self.remember(None, None);
@@ -201,6 +229,8 @@ impl Pane {
         if self.repair_deadline().is_some_and(|deadline| self.clock.now() >= deadline)
             && let Some(repair) = self.running_mut().and_then(|spawn| spawn.repair.take())
         {
+            // It may yet connect, so its process is left alone.
+            self.watch(Watch::Replaced { connected: true });
             self.remember(repair.server(), Some("no answer"));
         }
     }
@@ -215,4 +245,9 @@ impl Pane {
             error: error.map(|error| shorten(&self.secrets.remove(error), 300)),
         });
     }
+}
+
+fn config_changed(entry: &Entry, whose: &str) -> No {
+    let changed = || format!("{whose} config has changed since the agent started");
+    No(RefusalKind::ConfigChanged, entry.objection.map_or_else(changed, Into::into))
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::repair::REPAIR_LIMIT;
 use super::{Pane, Report, Stop};
 use crate::observed::ObservedServer;
-use crate::policy::wit::{self, Token};
+use crate::policy::wit::{self, Millis, Token};
 use crate::protocol::{Answer, Request, control_request};
 use crate::resume::Session;
 use crate::text::shorten;
@@ -21,12 +22,15 @@ const MOST_UNSENT: usize = 64 << 10;
 /// What to do with an answer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asked {
-    Status(Token),
+    /// With no token, it is the pane's own.
+    Status(Option<Token>),
     Probe(Token),
     Reconnect(Token),
     PermissionRules,
     Settings,
     Version,
+    /// Only the fact of an answer matters.
+    Fence,
     /// It is `vital` if the agent could do more without it.
     Replay {
         vital: bool,
@@ -39,6 +43,7 @@ pub struct Requests {
     count: u64,
     open: VecDeque<(u64, Asked)>,
     unsent: String,
+    last_sent: Millis,
     /// The newest status request that has been answered.
     newest_status: u64,
     /// The CLI takes nothing else until `initialize` has been answered.
@@ -66,6 +71,7 @@ impl Requests {
             count: 0,
             open: VecDeque::new(),
             unsent: String::new(),
+            last_sent: 0,
             newest_status: 0,
             initialize,
         }
@@ -97,6 +103,11 @@ impl Requests {
             && self.open.iter().all(|(_, asked)| !matches!(asked, Asked::Replay { .. }))
     }
 
+    /// Whether an answer may still come.
+    pub fn are_awaited(&self, now: Millis) -> bool {
+        !self.open.is_empty() && now < self.last_sent + REPAIR_LIMIT
+    }
+
     pub fn is_full(&self) -> bool {
         self.unsent.len() > MOST_UNSENT
     }
@@ -110,26 +121,33 @@ impl Requests {
 
 impl Pane {
     pub(super) fn flush_requests(&mut self) {
-        let between_lines = !self.inbound.mid_line;
+        let (between_lines, now) = (!self.inbound.mid_line, self.clock.now());
         let ready =
             self.running_mut().filter(|spawn| !spawn.requests.unsent.is_empty() && !spawn.stdin_closed);
         if let Some(spawn) = ready.filter(|spawn| between_lines && spawn.requests.can_send()) {
             let lines = std::mem::take(&mut spawn.requests.unsent);
+            spawn.requests.last_sent = now;
             self.write_to_cli(lines.as_bytes());
         }
     }
 
     pub(super) fn our_answer(&mut self, id: &str, answer: &Answer<'_>) {
-        let Some(spawn) = self.running_mut() else { return };
+        let Some(spawn) = self.spawn.as_mut().filter(|_| self.resuming.is_none()) else { return };
         let Some((number, asked)) = spawn.requests.close(id) else { return };
         match asked {
             Asked::Status(token) => {
                 let is_newest = number > spawn.requests.newest_status;
                 spawn.requests.newest_status = spawn.requests.newest_status.max(number);
                 let json = self.read_status(answer, is_newest);
-                self.decider.queue(wit::Event::Answer(wit::Answer { token, json }));
+                if let Some(token) = token {
+                    self.decider.queue(wit::Event::Answer(wit::Answer { token, json }));
+                }
             }
-            Asked::Probe(token) => self.pass_outline(token, answer),
+            Asked::Probe(token) => {
+                spawn.roster.probe_answered(token, || answer.clean_error(&self.secrets));
+                self.pass_outline(token, answer);
+            }
+            Asked::Fence => self.fence_passed(),
             Asked::Reconnect(token) => {
                 self.reconnect_answered(token, answer.error());
                 self.pass_outline(token, answer);
@@ -153,12 +171,17 @@ impl Pane {
     }
 
     fn read_status(&mut self, answer: &Answer<'_>, is_newest: bool) -> String {
-        let (Some(servers), Some(spawn)) = (answer.servers(), &self.spawn) else {
+        let (Some(servers), Some(spawn)) = (answer.servers(), &mut self.spawn) else {
             return answer.outline(&self.secrets);
         };
         servers.iter().for_each(|server| self.secrets.learn(&server.config, &|name| spawn.var(name)));
-        let json = Answer::status(&servers, &self.secrets);
+        let json = Answer::status(&servers, &self.secrets, |name| spawn.roster.first_probe(name));
         if is_newest {
+            let programs = servers
+                .iter()
+                .filter_map(|server| spawn.roster.reported(&server.observed.name, &server.config));
+            let programs = programs.collect();
+            self.programs_reported(programs);
             self.observe(servers.into_iter().map(|server| server.observed).collect());
         }
         json
@@ -179,7 +202,10 @@ impl Pane {
         else {
             return;
         };
-        spawn.observed = Some(servers.clone());
+        let is_first = spawn.observed.replace(servers.clone()).is_none();
+        if is_first && spawn.moves_at_start {
+            self.reports.push_back(Report::ReadConfigs(spawn.config_query(false)));
+        }
         let unloaded = std::mem::take(&mut spawn.unloaded);
         let is_reported = |name: &String| servers.iter().any(|server| server.name == *name);
         self.missing.retain(|name| !is_reported(name));

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::activity::Activity;
-use super::repair::Repair;
+use super::repair::{ConfigQuery, Repair};
 use super::requests::{Asked, Requests};
+use super::roster::Roster;
 use super::{Effect, Now, Pane, SafeProfile, Stop};
-use crate::config::{Configs, Entry, Fingerprint};
+use crate::config::{Configs, Entry, Fingerprint, Launch};
 use crate::observed::ObservedServer;
 use crate::policy::wit::{self, Millis};
 use crate::protocol::{Request, Secrets, Splitter};
@@ -29,6 +30,7 @@ pub struct Spawn {
     pub activity: Activity,
     pub requests: Requests,
     pub repair: Option<Repair>,
+    pub roster: Roster,
     pub lines: Splitter,
     pub observed: Option<Arc<[ObservedServer]>>,
     /// The configs that a repair may start. Sorted.
@@ -40,6 +42,10 @@ pub struct Spawn {
     /// The servers of `.mcp.json` that those settings turn down.
     pub rejected: Vec<String>,
     pub version: Option<String>,
+    /// It may be in a worktree.
+    pub has_moved: bool,
+    /// It goes to one before it starts its servers, whose configs there have yet to be read.
+    pub moves_at_start: bool,
     pub state_frames_are_ours: bool,
     pub stdin_closed: bool,
     /// Somebody has sent it a signal to end.
@@ -50,6 +56,8 @@ pub struct Spawn {
 pub struct Resuming {
     pub session: Session,
     pub approved: Vec<Fingerprint>,
+    /// The programs that the agent has called.
+    pub called: Vec<String>,
 }
 
 /// Whether the pane has gone to the safe profile, which it then never leaves.
@@ -121,8 +129,19 @@ impl Spawn {
         self.session.requests().flat_map(entries_in_request)
     }
 
-    pub fn learn_secrets(&self, secrets: &mut Secrets, entries: &[Entry]) {
-        entries.iter().for_each(|entry| secrets.learn(&entry.config, &|name| self.var(name)));
+    /// Takes from configs what a status leaves out.
+    pub fn learn(&mut self, secrets: &mut Secrets, entries: &[Entry]) {
+        for Entry { name, config, .. } in entries {
+            secrets.learn(config, &|name| self.var(name));
+            if let Some(name) = name {
+                let env = Launch::env_of(config, &|name| self.var(name));
+                self.roster.configured(name, env);
+            }
+        }
+    }
+
+    pub fn config_query(&self, for_restart: bool) -> ConfigQuery {
+        ConfigQuery { invocation: self.invocation.clone(), for_restart, has_moved: self.has_moved }
     }
 }
 
@@ -149,7 +168,7 @@ impl Pane {
             self.exited(number);
         }
         let fingerprints: Vec<_> = configs.entries.iter().map(Entry::fingerprint).collect();
-        let resumed = self.resuming.take();
+        let mut resumed = self.resuming.take();
         self.stopped = resumed
             .as_ref()
             .is_some_and(|last| fingerprints.iter().any(|new| last.approved.binary_search(new).is_err()));
@@ -168,6 +187,7 @@ impl Pane {
             actual.env_mut().insert(STATE_FRAMES.into(), "1".into());
         }
 
+        let called = resumed.as_mut().map(|last| std::mem::take(&mut last.called)).unwrap_or_default();
         let mut spawn = Box::new(Spawn {
             number,
             requests: Requests::new(
@@ -178,8 +198,11 @@ impl Pane {
             activity: Activity::new(self.clock.now()),
             unloaded: if resumed.is_none() { configs.problems } else { Vec::new() },
             session: resumed.map(|last| last.session).unwrap_or_default(),
+            has_moved: invocation.starts_in_worktree(),
+            moves_at_start: invocation.starts_in_worktree(),
             invocation,
             repair: None,
+            roster: Roster::default(),
             lines: Splitter::default(),
             observed: None,
             approved: Vec::new(),
@@ -191,7 +214,7 @@ impl Pane {
             dismissed: false,
         });
         spawn.approve(&fingerprints);
-        spawn.learn_secrets(&mut self.secrets, &configs.entries);
+        spawn.learn(&mut self.secrets, &configs.entries);
         for (name, value) in spawn.invocation.env() {
             self.secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
@@ -207,16 +230,17 @@ impl Pane {
         self.outbound_began();
         self.inbound_began();
         self.decider.queue(wit::Event::SpawnStarted(number));
+        called.iter().for_each(|server| self.state_lost(server));
         self.clock.deadline = Some(now.ms);
         Ok(actual)
     }
 
     /// A stopped pane has no CLI for it, and its next one must not get it.
-    pub(super) fn signal(&mut self, number: i32, ends: bool) {
+    pub(super) fn signal(&mut self, number: Option<i32>, ends: bool) {
         if self.stopped {
             return;
         }
-        self.effects.push(Effect::Signal(number));
+        self.effects.extend(number.map(Effect::Signal));
         let was_resuming = self.resuming.take_if(|_| ends).is_some();
         if let Some(spawn) = &mut self.spawn {
             spawn.dismissed |= ends;

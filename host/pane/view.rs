@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Now, Pane};
+use super::{ConfigQuery, Now, Pane};
 use crate::config::Configs;
 use crate::diagnose::Facts;
 use crate::observed::ObservedServer;
@@ -97,11 +97,20 @@ impl Pane {
         Some(&self.spawn.as_ref()?.invocation)
     }
 
+    pub fn config_query(&self, for_restart: bool) -> Option<ConfigQuery> {
+        Some(self.spawn.as_ref()?.config_query(for_restart))
+    }
+
+    /// Whether the next spawn is a restart's.
+    pub fn is_restarting(&self) -> bool {
+        self.resuming.is_some()
+    }
+
     /// All that a diagnosis needs to know from inside the pane, given the `configs` on disk.
     pub fn facts(&mut self, mut configs: Configs) -> Option<Facts> {
-        let spawn = self.spawn.as_deref()?;
+        let spawn = self.spawn.as_deref_mut()?;
         configs.entries.extend(spawn.client_entries());
-        spawn.learn_secrets(&mut self.secrets, &configs.entries);
+        spawn.learn(&mut self.secrets, &configs.entries);
         let env = spawn.invocation.clone().envs(spawn.settings_env.iter().flatten().cloned());
         Some(Facts {
             configs,

@@ -1,5 +1,6 @@
 //! Loading, limiting, calling and swapping policy components.
 
+mod cache;
 mod component;
 mod runtime;
 mod slot;

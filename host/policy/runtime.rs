@@ -1,21 +1,23 @@
 //! From bytes to a compiled component.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
+use wasmtime::{Config, Engine, Module};
 use wit_component::ComponentEncoder;
 
 use super::bindings::PolicyPre;
+use super::cache::Place;
 use super::{BUILTIN, Policy, PolicyFault, limits};
 
 /// Compiles policies.
 #[derive(Clone, Debug)]
 pub struct Runtime {
     engine: Engine,
+    cache: Option<PathBuf>,
 }
 
 /// Why bytes are not a policy.
@@ -44,7 +46,7 @@ pub enum LoadError {
     #[error("it failed when first called: {0}")]
     Fails(#[from] PolicyFault),
     /// Nothing can be compiled on this machine.
-    #[error("WebAssembly can't run here: {0}")]
+    #[error("WebAssembly can't run here ({0}); allow executable memory, and raise any `ulimit -v`")]
     Engine(String),
 }
 
@@ -64,25 +66,25 @@ impl Runtime {
             .memory_init_cow(false)
             // A replay must give the same result on every machine.
             .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true)
-            .cache(cache.and_then(|folder| {
-                let mut config = CacheConfig::new();
-                config.with_directory(folder);
-                Cache::new(config).inspect_err(|error| tracing::debug!(%error, "compiling uncached")).ok()
-            }));
+            .relaxed_simd_deterministic(true);
         let engine = Engine::new(&config).map_err(|error| LoadError::Engine(root_cause(&error)))?;
-        Ok(Self { engine })
+        Ok(Self { engine, cache: cache.map(Into::into) })
     }
 
     /// Compiles the built-in policy.
     pub fn builtin(&self) -> Result<Arc<Policy>, LoadError> {
-        self.load(BUILTIN)
+        // Its bytes are sound, so any failure is this machine's.
+        self.load(BUILTIN).map_err(|error| match error {
+            LoadError::Damaged(why) | LoadError::WrongInterface(why) => LoadError::Engine(why),
+            other => LoadError::Engine(other.to_string()),
+        })
     }
 
     /// Compiles a component, or the core module that `cargo build` makes. Uncached, this takes a
     /// few tenths of a second.
     pub fn load(&self, bytes: &[u8]) -> Result<Arc<Policy>, LoadError> {
-        let component = Component::new(&self.engine, self.as_component(bytes)?).map_err(damaged)?;
+        let sha256 = format!("{:x}", Sha256::digest(bytes));
+        let component = self.compile(bytes, &sha256)?;
         if let Some((name, _)) = component.component_type().imports(&self.engine).next() {
             return Err(LoadError::Imports(name.into()));
         }
@@ -90,7 +92,19 @@ impl Runtime {
             .instantiate_pre(&component)
             .and_then(PolicyPre::new)
             .map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
-        Policy::new(linked, format!("{:x}", Sha256::digest(bytes))).map(Arc::new)
+        Policy::new(linked, sha256).map(Arc::new)
+    }
+
+    fn compile(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {
+        let place = self.cache.as_deref().map(|folder| Place::new(folder, &self.engine, sha256));
+        if let Some(component) = place.as_ref().and_then(|place| place.read(&self.engine)) {
+            return Ok(component);
+        }
+        let component = Component::new(&self.engine, self.as_component(bytes)?).map_err(damaged)?;
+        if let Some(Err(error)) = place.map(|place| place.write(&component)) {
+            tracing::debug!(%error, "the compiled policy is not kept");
+        }
+        Ok(component)
     }
 
     fn as_component<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, LoadError> {

@@ -101,9 +101,19 @@ impl<'a> Answer<'a> {
         .to_string()
     }
 
+    /// The error as a policy gets it; empty for a success.
+    pub fn clean_error(&self, secrets: &Secrets) -> String {
+        clean(self.error().unwrap_or_default(), secrets)
+    }
+
     /// A status, for a policy.
-    pub fn status(servers: &[Reported], secrets: &Secrets) -> String {
-        let servers: Vec<_> = servers.iter().map(|server| server.for_policy(secrets)).collect();
+    pub fn status<'p>(
+        servers: &[Reported],
+        secrets: &Secrets,
+        first_probe: impl Fn(&str) -> Option<&'p str>,
+    ) -> String {
+        let entry = |server: &Reported| server.for_policy(secrets, first_probe(&server.observed.name));
+        let servers: Vec<_> = servers.iter().map(entry).collect();
         json!({ "subtype": "success", "response": { "mcpServers": servers } }).to_string()
     }
 }
@@ -129,7 +139,7 @@ impl Reported {
         })
     }
 
-    fn for_policy(&self, secrets: &Secrets) -> Value {
+    fn for_policy(&self, secrets: &Secrets, first_probe: Option<&str>) -> Value {
         let mut fields = self.plain.clone();
         for (key, value) in &mut fields {
             // These are the CLI's own words, or what a request has to repeat exactly.
@@ -144,6 +154,7 @@ impl Reported {
             json!({ "type": self.config["type"].as_str().map(|word| shorten(word, 30)) }),
         );
         fields.insert("toolCount".into(), self.observed.tools.into());
+        fields.extend(first_probe.map(|error| ("firstProbe".into(), error.into())));
         fields.into()
     }
 }

@@ -38,7 +38,10 @@ pub enum FromCli<'a> {
     },
 }
 
-/// A call of an MCP tool.
+/// The tool that moves the CLI's process, and with it the project, to another folder.
+pub const ENTER_WORKTREE: &str = "EnterWorktree";
+
+/// A call of an MCP tool, or of [`ENTER_WORKTREE`].
 #[derive(Debug, PartialEq)]
 pub struct ToolCall<'a> {
     pub id: &'a str,
@@ -134,14 +137,17 @@ pub fn is_bulk(line: &[u8]) -> bool {
 /// Finds `"id":"…","name":"mcp__…"`, as the Messages API writes a `tool_use` block.
 /// A line that only quotes such a block has its quotes escaped.
 fn mcp_calls(line: &[u8]) -> Vec<ToolCall<'_>> {
-    const NAME: &[u8] = b"\"name\":\"mcp__";
+    const NAME: &[u8] = b"\"name\":\"";
+    let matters = |at: &usize| {
+        ["mcp__", ENTER_WORKTREE].iter().any(|tool| line[at + NAME.len()..].starts_with(tool.as_bytes()))
+    };
     let call = |at: usize| {
         let block = &line[memchr::memrchr(b'{', &line[..at])?..];
         let block = &block[..block.len().min(1024)];
         let is_call = first_value(block, "type")? == "tool_use";
         is_call.then_some(ToolCall { id: first_value(block, "id")?, tool: first_value(block, "name")? })
     };
-    memmem::find_iter(line, NAME).take(256).filter_map(call).collect()
+    memmem::find_iter(line, NAME).filter(matters).take(256).filter_map(call).collect()
 }
 
 /// Whether a `user` line holds the result of the call `id`.

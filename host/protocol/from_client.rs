@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::from_cli::Addressed;
 use super::{first_value, leading_type};
+use crate::config::parse_json;
 
 #[derive(Debug)]
 pub enum FromClient<'a> {
@@ -36,7 +37,7 @@ pub struct ClientRequest<'a> {
 impl ClientRequest<'_> {
     /// The whole request, unless it was too long or too deep to read.
     pub fn body(&self) -> Option<Value> {
-        serde_json::from_str(self.raw?.get()).ok()
+        parse_json(self.raw?.get().as_bytes()).ok()
     }
 
     /// Whether it is about the messages before it, and so must not overtake them.

@@ -8,7 +8,7 @@ use super::Invocation;
 const FREE_TEXT: [&str; 5] = ["--system-prompt", "--append-system-prompt", "--name", "-n", "--agents"];
 
 /// Flags that take every word up to the next flag.
-const LISTS: [&str; 1] = ["--mcp-config"];
+const LISTS: [&str; 2] = ["--mcp-config", "--add-dir"];
 
 /// Flags that we look for, and that take no value.
 const SWITCHES: [&str; 4] = ["--continue", "-c", "--fork-session", "--dangerously-skip-permissions"];
@@ -29,7 +29,20 @@ impl Invocation {
     pub(crate) fn skips_project_servers(&self) -> bool {
         let sources =
             self.has_flag("--setting-sources").then(|| self.value("--setting-sources").unwrap_or_default());
-        self.has_flag("--strict-mcp-config") || sources.is_some_and(|sources| !sources.contains("project"))
+        let is_on = |name| {
+            self.var(name)
+                .is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase()))
+        };
+        ["--strict-mcp-config", "--bare", "--safe-mode"].iter().any(|flag| self.has_flag(flag))
+            || ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().any(is_on)
+            || sources.is_some_and(|sources| !sources.contains("project"))
+    }
+
+    /// Whether the CLI moves to a worktree as it starts. The letter may be bundled, or have the name glued on.
+    pub(crate) fn starts_in_worktree(&self) -> bool {
+        self.flags().any(|flag| {
+            flag.name == "--worktree" || (!flag.name.starts_with("--") && flag.name.contains('w'))
+        })
     }
 
     /// Whether the arguments have this flag.

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use serde_json::{Value, json};
 
 use super::{Invocation, Unsafe};
+use crate::config::parse_json;
 
 pub const PREFIX_VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
 
@@ -23,7 +24,7 @@ pub fn drop_prefix(
     let mut settings = match invocation.value("--settings") {
         None => json!({}),
         Some(inline) if inline.trim_start().starts_with('{') => {
-            serde_json::from_str(inline).map_err(|_| Unsafe::Settings)?
+            parse_json(inline.as_bytes()).map_err(|_| Unsafe::Settings)?
         }
         Some(_) => file.filter(|file| !has_anchored_rules(file)).ok_or(Unsafe::Settings)?.clone(),
     };

@@ -7,7 +7,7 @@ use super::{Invocation, PREFIX_VARIABLE, Unsafe};
 use crate::protocol::{ClientRequest, Init};
 use crate::text::shorten;
 
-/// Requests that each undo the last of their kind.
+/// Requests that each undo the earlier ones of their kind, in the fields that they have.
 const SETTERS: [&str; 5] =
     ["set_model", "set_permission_mode", "set_max_thinking_tokens", "set_has_subscribers", "mcp_set_servers"];
 
@@ -133,7 +133,7 @@ impl Session {
         if succeeded {
             let later = self.requests.split_off(index);
             self.requests.retain(|earlier| {
-                let undone = SETTERS.contains(&kept.subtype()) && earlier.subtype() == kept.subtype();
+                let undone = SETTERS.contains(&kept.subtype()) && kept.covers(earlier);
                 earlier.subtype() == "initialize" || !(undone || earlier.body == kept.body)
             });
             kept.open = None;
@@ -287,6 +287,11 @@ impl Session {
 }
 
 impl Kept {
+    fn covers(&self, other: &Self) -> bool {
+        let mut fields = other.body.as_object().into_iter().flat_map(Map::keys);
+        self.subtype() == other.subtype() && fields.all(|field| self.body.get(field).is_some())
+    }
+
     fn subtype(&self) -> &str {
         self.body["subtype"].as_str().unwrap_or_default()
     }

@@ -10,9 +10,12 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{Error, Event, PaneOptions, PolicyChange, Shared, Supervisor, files};
+use super::configs::read_configs;
+use super::processes::{Finishing, Watcher};
+use super::{Error, Event, PaneOptions, PolicyChange, Shared, Supervisor, blocking, unix};
+use crate::config::Configs;
 use crate::observed::Observation;
-use crate::pane::{Effect, Input, Now, Pane, Report};
+use crate::pane::{ConfigQuery, Doing, EXAMINATION, Effect, Input, Now, Pane, Report, Watch};
 use crate::resume::Invocation;
 use crate::status::PaneStatus;
 
@@ -30,10 +33,26 @@ struct Inner {
     waker: Waker,
     cwd: PathBuf,
     pid: Option<u32>,
+    watcher: Option<Watcher>,
+    /// The signal with which somebody has told the agent to end.
+    dismissal: Option<i32>,
     /// When the latest spawn began.
     began: SystemTime,
     /// Those who wait for the end of a load.
     loads: Vec<oneshot::Sender<Vec<String>>>,
+}
+
+impl Inner {
+    fn read_configs(&self, query: ConfigQuery) -> impl Future<Output = Configs> + use<> {
+        let (locating, began) = (self.watcher.as_ref().map(Watcher::locate), self.began);
+        async move {
+            let seen_in = match locating {
+                Some(locating) => locating.await,
+                None => Vec::new(),
+            };
+            blocking(move || read_configs(&query, &seen_in, began)).await
+        }
+    }
 }
 
 impl Cell {
@@ -46,7 +65,16 @@ impl Cell {
             pane.record_steps();
         }
         let (waker, began) = (Waker::noop().clone(), SystemTime::now());
-        let inner = Inner { pane, waker, cwd: PathBuf::new(), pid: None, began, loads: Vec::new() };
+        let inner = Inner {
+            pane,
+            waker,
+            cwd: PathBuf::new(),
+            pid: None,
+            watcher: None,
+            dismissal: None,
+            began,
+            loads: Vec::new(),
+        };
         Self { id, journal, opened: Instant::now(), inner: inner.into() }
     }
 
@@ -68,13 +96,56 @@ impl Cell {
         self.inner.lock().began
     }
 
-    pub fn note_start(&self, cwd: PathBuf) {
+    pub fn note_start(&self, cwd: PathBuf, began: SystemTime) {
         let mut inner = self.inner.lock();
-        (inner.cwd, inner.began, inner.pid) = (cwd, SystemTime::now(), None);
+        (inner.cwd, inner.began) = (cwd, began);
     }
 
-    pub fn set_pid(&self, pid: Option<u32>) {
-        self.inner.lock().pid = pid;
+    pub fn pid(&self) -> Option<u32> {
+        self.inner.lock().pid
+    }
+
+    /// Returns the last sweep after the process before, if there was one.
+    pub fn set_pid(self: &Arc<Self>, supervisor: &Supervisor, pid: Option<u32>) -> Option<Finishing> {
+        let mut inner = self.inner.lock();
+        if std::mem::replace(&mut inner.pid, pid) == pid {
+            return None;
+        }
+        let (cell, shared) = (Arc::downgrade(self), Arc::downgrade(&supervisor.0));
+        let tell = move |input: Input<'_>| {
+            if let Some((cell, shared)) = cell.upgrade().zip(shared.upgrade()) {
+                cell.send(&Supervisor(shared), input);
+            }
+        };
+        let watcher = pid.map(|pid| Watcher::start(&supervisor.0.runtime, pid, tell));
+        std::mem::replace(&mut inner.watcher, watcher).map(Watcher::finish)
+    }
+
+    /// What the running CLI would read now.
+    pub async fn configs(&self, for_restart: bool) -> Result<Configs, Error> {
+        let reading = {
+            let inner = self.inner.lock();
+            inner.pane.config_query(for_restart).map(|query| inner.read_configs(query))
+        };
+        Ok(reading.ok_or_else(|| Error::NotRunning(self.id.to_string()))?.await)
+    }
+
+    /// `delivered` says that the CLI has had the signal already.
+    pub fn signal(self: &Arc<Self>, supervisor: &Supervisor, number: i32, delivered: bool) {
+        let ends = unix::ends_process(number);
+        self.update(supervisor, |inner, now| {
+            inner.dismissal = inner.dismissal.or(ends.then_some(number));
+            inner.pane.handle(now, Input::Signal { number: (!delivered).then_some(number), ends });
+            inner.waker.wake_by_ref();
+        });
+    }
+
+    pub fn dismissal(&self) -> Option<i32> {
+        self.inner.lock().dismissal
+    }
+
+    pub fn forget_dismissal(&self) {
+        self.inner.lock().dismissal = None;
     }
 
     /// The effects that wait, and the deadline. `waker` is woken if either changes from outside.
@@ -152,12 +223,25 @@ impl Cell {
                 inner.loads.drain(..).for_each(|waiting| drop(waiting.send(names.clone())));
                 supervisor.publish(Event::Missing { pane, names });
             }
-            Report::ReadConfigs(invocation) => {
-                let (cell, supervisor) = (self.clone(), supervisor.clone());
-                supervisor.0.runtime.clone().spawn_blocking(move || {
-                    cell.send(&supervisor, Input::Configs(files::read_configs(&invocation)));
-                });
+            Report::ReadConfigs(query) => {
+                let (cell, supervisor, reading) =
+                    (self.clone(), supervisor.clone(), inner.read_configs(query));
+                let runtime = supervisor.0.runtime.clone();
+                runtime.spawn(async move { cell.send(&supervisor, Input::Configs(reading.await)) });
             }
+            Report::Watch(wish) => match (&inner.watcher, wish) {
+                (Some(watcher), wish) => watcher.wish(wish),
+                (None, Watch::Examine(probes)) => {
+                    let (cell, supervisor) = (self.clone(), supervisor.clone());
+                    supervisor.0.runtime.clone().spawn(async move {
+                        tokio::time::sleep(Duration::from_millis(EXAMINATION)).await;
+                        let unseen =
+                            probes.into_iter().map(|(server, token)| (Doing::Unknown, server, token));
+                        cell.send(&supervisor, Input::Examined(unseen.collect()));
+                    });
+                }
+                (None, _) => {}
+            },
             Report::Demoted { failed, fault, now } => {
                 supervisor.publish(Event::Policy(PolicyChange::Demoted {
                     failed,

@@ -93,13 +93,8 @@ impl Supervisor {
 
     /// Cleaners of `/tmp` remove sockets that are merely old.
     pub(super) fn restore_socket(&self) {
-        let lost = self
-            .0
-            .socket
-            .lock()
-            .as_ref()
-            .filter(|socket| !socket.file.is_there())
-            .map(|socket| socket.folder().to_owned());
+        let path = self.0.socket.lock().as_ref().map(|socket| socket.file.path().to_owned());
+        let lost = path.filter(|path| !path.exists()).and_then(|path| path.parent().map(Path::to_owned));
         if let Some(Err(error)) = lost.map(|folder| self.serve(&folder)) {
             tracing::debug!(%error, "the control socket is gone");
         }

@@ -1,21 +1,16 @@
-//! The files that a supervisor reads and writes: server configs, the CLI's logs, and `.mcp.json`.
+//! The files that a supervisor reads and writes: the CLI's logs, and `.mcp.json`.
 
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::unix;
-use crate::config::{Configs, Entry, Flaw, MAX_FILE_BYTES, McpJson, without_mark};
-use crate::diagnose::{flawed_file, servers_in_settings};
+use crate::config::{Flaw, MAX_FILE_BYTES, McpJson, parse_json};
 use crate::launch::{MCP_JSON, Row, overlay_mcp_servers};
 use crate::resume::Invocation;
-
-/// The user's config also holds the history of every project, so it can be large.
-const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
 
 /// How much of the end of a server's log is read.
 const LOG_TAIL: u64 = 1 << 20;
@@ -101,102 +96,6 @@ pub fn sync(folder: &Path, rows: &[&Row], dry_run: bool) -> Result<Synced, SyncE
     Ok(synced)
 }
 
-/// Every server config that this CLI reads from its arguments or the disk, in rising order of precedence.
-pub(super) fn read_configs(invocation: &Invocation) -> Configs {
-    let cwd = fs::canonicalize(&invocation.cwd).unwrap_or_else(|_| invocation.cwd.clone());
-    let home = invocation.var("HOME").map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
-    let config_dir = invocation.var("CLAUDE_CONFIG_DIR").map(|dir| cwd.join(dir));
-    let user_dir = config_dir.clone().unwrap_or_else(|| home.join(".claude"));
-    let mut folders: Vec<_> = cwd.ancestors().collect();
-    folders.reverse();
-    let mut configs = Configs::default();
-
-    // The CLI still prefers the older of these two names, where it exists.
-    let user_files = [config_dir.unwrap_or(home).join(".claude.json"), user_dir.join(".config.json")];
-    let users = user_files.map(|path| configs.read_json(&path, MAX_USER_CONFIG_BYTES, true));
-    users.iter().for_each(|user| configs.entries.extend(Entry::all_in(&user["mcpServers"], true)));
-    for folder in &folders {
-        configs.read_project_file(&folder.join(MCP_JSON), *folder == cwd);
-    }
-    for (user, folder) in users.iter().flat_map(|user| folders.iter().map(move |folder| (user, folder))) {
-        configs
-            .entries
-            .extend(Entry::all_in(&user["projects"][&*folder.to_string_lossy()]["mcpServers"], true));
-    }
-    for given in invocation.values("--mcp-config") {
-        let file = serde_json::from_str(given)
-            .unwrap_or_else(|_| configs.read_json(&cwd.join(given), MAX_FILE_BYTES, false));
-        configs.entries.extend(Entry::all_in(&file["mcpServers"], false));
-    }
-
-    let read_settings = |path: &Path| parse(&read_bounded(path, MAX_FILE_BYTES).ok()?);
-    let mut settings = vec![
-        user_dir.join("settings.json"),
-        cwd.join(".claude/settings.json"),
-        cwd.join(".claude/settings.local.json"),
-    ];
-    settings.dedup();
-    for path in settings {
-        configs
-            .problems
-            .extend(read_settings(&path).iter().flat_map(|settings| servers_in_settings(&path, settings)));
-    }
-    if invocation.skips_project_servers() {
-        configs.problems.clear();
-    }
-    if let Some(path) = invocation.value("--settings").filter(|value| !value.trim_start().starts_with('{')) {
-        // It may hold deny rules and hooks, so a restart must find it as it was.
-        let settings = configs.read_json(&cwd.join(path), MAX_FILE_BYTES, false);
-        configs.entries.push(Entry { name: None, config: settings.clone(), live: false });
-        configs.settings_file = Some(settings).filter(Value::is_object);
-    }
-    configs
-}
-
-fn parse(bytes: &[u8]) -> Option<Value> {
-    serde_json::from_slice(without_mark(bytes)).ok()
-}
-
-impl Configs {
-    /// A file that we can't read, the CLI perhaps can. So the failure is watched in its place.
-    fn read(&mut self, path: &Path, limit: usize, live: bool) -> Option<Vec<u8>> {
-        let failure = match read_bounded(path, limit) {
-            Ok(bytes) => return Some(bytes),
-            // An argument names it, and it is gone or was a pipe. This is never the same twice, so no restart is tried.
-            Err(_) if !live => format!("{:?}", Instant::now()),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-            Err(error) => format!("{}: {error}", path.display()),
-        };
-        self.entries.push(Entry::unreadable(failure.as_bytes(), live));
-        None
-    }
-
-    /// Null if the file is not there or not JSON. In the second case its bytes are watched.
-    fn read_json(&mut self, path: &Path, limit: usize, live: bool) -> Value {
-        let Some(bytes) = self.read(path, limit, live) else { return Value::Null };
-        parse(&bytes).unwrap_or_else(|| {
-            self.entries.push(Entry::unreadable(&bytes, live));
-            Value::Null
-        })
-    }
-
-    fn read_project_file(&mut self, path: &Path, is_own: bool) {
-        let Some(bytes) = self.read(path, MAX_FILE_BYTES, true) else { return };
-        let shown = if is_own { Path::new(MCP_JSON) } else { path };
-        match McpJson::parse(&bytes) {
-            Ok(file) => {
-                self.entries.extend(Entry::all_in(file.servers(), true));
-                self.problems
-                    .extend(file.dropped().iter().map(|(name, flaw)| flawed_file(shown, Some(name), flaw)));
-            }
-            Err(flaw) => {
-                self.entries.push(Entry::unreadable(&bytes, true));
-                self.problems.push(flawed_file(shown, None, &flaw));
-            }
-        }
-    }
-}
-
 /// Keeps settings that came from a file off the command line, where other users could read them.
 pub(super) fn move_settings_to_file(invocation: &mut Invocation) -> Option<NamedTempFile> {
     let inline = invocation.value("--settings").filter(|value| value.starts_with('{'))?;
@@ -252,7 +151,8 @@ fn logged_stderr(invocation: &Invocation, server: &str, since: SystemTime) -> Op
     file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(LOG_TAIL))).ok()?;
     let mut tail = Vec::new();
     file.take(LOG_TAIL).read_to_end(&mut tail).ok()?;
-    let stderr =
-        |line: &[u8]| Some(parse(line)?["error"].as_str()?.strip_prefix("Server stderr: ")?.to_owned());
+    let stderr = |line: &[u8]| {
+        Some(parse_json(line).ok()?["error"].as_str()?.strip_prefix("Server stderr: ")?.to_owned())
+    };
     tail.rsplit(|&byte| byte == b'\n').find_map(stderr)
 }

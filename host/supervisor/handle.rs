@@ -5,14 +5,16 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
 use tokio::time::{Instant, Sleep};
 
 use super::cell::Cell;
+use super::configs::read_configs;
+use super::processes::Finishing;
 use super::{Event, Supervisor, blocking, control, files};
-use crate::pane::{Effect, Input, SafeProfile, Stop};
+use crate::pane::{ConfigQuery, Effect, Input, SafeProfile, Stop};
 use crate::resume::Invocation;
 use crate::settings::Settings;
 
@@ -82,10 +84,12 @@ pub struct Spawn(pub u64);
 /// ```
 pub struct PaneHandle {
     pub(super) supervisor: Supervisor,
-    cell: Arc<Cell>,
+    pub(super) cell: Arc<Cell>,
     timer: Pin<Box<Sleep>>,
     /// Stands in for the client's `--settings` file, in the safe profile.
     settings_copy: Option<NamedTempFile>,
+    /// The end of what the last spawn's repairs left behind.
+    sweep: Option<Finishing>,
 }
 
 impl PaneHandle {
@@ -94,7 +98,7 @@ impl PaneHandle {
             let _runtime = supervisor.0.runtime.enter();
             Box::pin(tokio::time::sleep(Duration::MAX))
         };
-        Self { supervisor, cell, timer, settings_copy: None }
+        Self { supervisor, cell, timer, settings_copy: None, sweep: None }
     }
 
     /// The pane's id.
@@ -106,15 +110,20 @@ impl PaneHandle {
     /// profile. Call it just before that start, as it notes which server configs are on disk.
     /// It fails only for a restart, if those have changed since the restart was decided.
     pub async fn begin(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
-        let given = invocation.clone();
-        let configs = blocking(move || files::read_configs(&given)).await;
+        self.set_pid(None);
+        self.swept().await;
+        let for_restart = self.cell.read(|pane| pane.is_restarting());
+        let query = ConfigQuery { invocation: invocation.clone(), for_restart, has_moved: false };
+        let (last_began, began) = (self.cell.began(), SystemTime::now());
+        let configs = blocking(move || read_configs(&query, &[], last_began)).await;
         let number = self.supervisor.0.spawns.fetch_add(1, Ordering::Relaxed) + 1;
         let has_settings_file = configs.settings_file.is_some();
-        self.cell.note_start(invocation.cwd.clone());
+        self.cell.note_start(invocation.cwd.clone(), began);
         let mut actual =
             self.cell.nudge(&self.supervisor, |pane, now| pane.start(now, number, invocation, configs))?;
         if has_settings_file {
-            self.settings_copy = files::move_settings_to_file(&mut actual);
+            (self.settings_copy, actual) =
+                blocking(move || (files::move_settings_to_file(&mut actual), actual)).await;
         }
         let socket_dir = self.supervisor.0.socket.lock().as_ref().map(|socket| socket.folder().to_owned());
         let actual = actual
@@ -123,9 +132,16 @@ impl PaneHandle {
         Ok((Spawn(number), actual))
     }
 
-    /// Gives the CLI's process id, for reports.
+    /// Gives the CLI's process id. With it, on Linux, a stopped server can be told from a busy one, what a replaced
+    /// server leaves running is ended, and a CLI that has moved to a worktree is followed there.
     pub fn set_pid(&mut self, pid: Option<u32>) {
-        self.cell.set_pid(pid);
+        self.sweep = self.cell.set_pid(&self.supervisor, pid).or(self.sweep.take());
+    }
+
+    pub(super) async fn swept(&mut self) {
+        if let Some(sweep) = self.sweep.take() {
+            sweep.wait().await;
+        }
     }
 
     /// The client wrote these bytes. They need not be whole lines, but keep the newlines in.

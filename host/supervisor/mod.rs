@@ -1,13 +1,17 @@
 //! Many panes on one tokio runtime: their timers, processes and files, their events, and the control socket.
 
 mod cell;
+mod configs;
 pub mod control;
 mod event;
+mod extensions;
 pub mod files;
 mod handle;
 mod journals;
+mod processes;
 mod relay;
 mod servers;
+mod signals;
 mod swap;
 pub mod unix;
 
@@ -191,7 +195,7 @@ impl Supervisor {
 
     /// Has a signal sent to the pane's CLI. One that ends a process also calls off a restart.
     pub fn signal(&self, pane: &str, signal: i32) -> Result<(), Error> {
-        self.cell(pane)?.send(self, Input::Signal { number: signal, ends: unix::ends_process(signal) });
+        self.cell(pane)?.signal(self, signal, false);
         Ok(())
     }
 
@@ -199,8 +203,8 @@ impl Supervisor {
     pub async fn diagnose(&self, pane: &str) -> Result<Vec<Problem>, Error> {
         let cell = self.cell(pane)?;
         let invocation = cell.invocation()?;
+        let configs = cell.configs(false).await?;
         blocking(move || {
-            let configs = files::read_configs(&invocation);
             let facts = cell
                 .read(|pane| pane.facts(configs))
                 .ok_or_else(|| Error::NotRunning(cell.id.to_string()))?;

@@ -26,6 +26,9 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How long the stdout of a CLI that has exited is still listened to. A child of its may keep it open.
 const LINGER: Duration = Duration::from_millis(100);
 
+/// Once the agent has been told to end and its CLI has, how long a client that does not read is waited for.
+const LAST_WRITE: Duration = Duration::from_secs(1);
+
 /// How a pane's run ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -41,6 +44,18 @@ impl PaneHandle {
     /// Its stderr is yours. It is killed if this future is dropped or, on Linux, if your process dies.
     pub async fn run(
         &mut self,
+        invocation: Invocation,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) -> Result<Exit, Error> {
+        self.cell.forget_dismissal();
+        let exit = self.run_spawns(invocation, input, output).await;
+        self.swept().await;
+        exit
+    }
+
+    async fn run_spawns(
+        &mut self,
         mut invocation: Invocation,
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
@@ -51,6 +66,10 @@ impl PaneHandle {
                 Ok(begun) => begun,
                 Err(why) => return Ok(Exit::Stopped(why)),
             };
+            if let Some(signal) = self.cell.dismissal() {
+                drop(self.exited(spawn));
+                return Ok(Exit::Cli(unix::ended_by(signal)));
+            }
             let mut child = self.launch(spawn, actual).await?;
             self.set_pid(child.id());
             let pipes = child.stdout.take().zip(child.stdin.take()).expect("the launcher pipes both");
@@ -64,15 +83,18 @@ impl PaneHandle {
                 status: None,
                 ended: false,
                 timer: None,
+                last_write: None,
                 next: Next::Exit,
             };
             let mut exit = pin!(child.wait());
             let status =
                 std::future::poll_fn(|cx| relay.poll(cx, exit.as_mut())).await.map_err(Error::Wait)?;
-            match std::mem::replace(&mut relay.next, Next::Exit) {
-                Next::Restart(next) => invocation = next,
-                Next::Abort(why) => return Ok(Exit::Stopped(why)),
-                Next::Exit => return Ok(Exit::Cli(status)),
+            match (std::mem::replace(&mut relay.next, Next::Exit), relay.pane.cell.dismissal()) {
+                // This CLI's own status is of no interest: it was ended for the restart, with work still to do.
+                (Next::Restart(_), Some(signal)) => return Ok(Exit::Cli(unix::ended_by(signal))),
+                (Next::Restart(next), None) => invocation = next,
+                (Next::Abort(why), _) => return Ok(Exit::Stopped(why)),
+                (Next::Exit, _) => return Ok(Exit::Cli(status)),
             }
         }
     }
@@ -109,6 +131,8 @@ struct Relay<'a, R, W> {
     ended: bool,
     /// [`GRACE`] while the CLI runs, and [`LINGER`] after.
     timer: Option<Pin<Box<Sleep>>>,
+    /// [`LAST_WRITE`], and the count of writes to the client when it began.
+    last_write: Option<(Pin<Box<Sleep>>, usize)>,
     next: Next,
 }
 
@@ -121,6 +145,10 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<'_, R, W> {
         let mut buffer = [MaybeUninit::uninit(); CHUNK];
         loop {
             let blocked = self.client.poll_write(cx).is_pending() | self.cli.poll_write(cx).is_pending();
+            if blocked && self.status.is_some() && self.poll_last_write(cx).is_ready() {
+                self.client.writer = None;
+                continue;
+            }
             if self.client.writer.is_none() {
                 // As with no wrapper, the CLI finds that nobody reads it.
                 self.cli.reader = None;
@@ -178,6 +206,19 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<'_, R, W> {
         Poll::Ready(self.pane.cli_sent(self.spawn, read.filled()))
     }
 
+    /// Ready when the agent has been told to end, and all that is left is a client that does not read.
+    fn poll_last_write(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.pane.cell.dismissal().is_none() || self.client.writer.is_none() {
+            return Poll::Pending;
+        }
+        self.last_write.take_if(|(_, sent)| *sent != self.client.sent);
+        self.last_write
+            .get_or_insert_with(|| (Box::pin(sleep(LAST_WRITE)), self.client.sent))
+            .0
+            .as_mut()
+            .poll(cx)
+    }
+
     /// Ready, once, when a CLI that has exited has nothing more to say.
     fn poll_drained(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.ended || !self.client.queue.is_empty() {
@@ -200,16 +241,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<'_, R, W> {
                 unix::kill(self.pid, unix::SIGTERM);
                 self.end_cli(Next::Abort(why));
             }
-            Effect::Signal(signal) => {
-                unix::kill(self.pid, signal);
-                if unix::ends_process(signal) {
-                    self.next = Next::Exit;
-                    if self.status.is_some() {
-                        // All that is left is a client that does not read.
-                        self.client.writer = None;
-                    }
-                }
-            }
+            Effect::Signal(signal) => unix::kill(self.pid, signal),
         }
     }
 
@@ -223,7 +255,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<'_, R, W> {
 impl<R, W> Drop for Relay<'_, R, W> {
     fn drop(&mut self) {
         if !self.ended {
-            self.pane.feed(Input::Signal { number: unix::SIGKILL, ends: true });
+            self.pane.feed(Input::Signal { number: Some(unix::SIGKILL), ends: true });
             drop(self.pane.exited(self.spawn));
         }
     }
@@ -236,6 +268,8 @@ struct Ends<R, W> {
     queue: VecDeque<Vec<u8>>,
     /// How much of the queue's first item has been written.
     written: usize,
+    /// The count of writes so far.
+    sent: usize,
     closing: bool,
 }
 
@@ -246,6 +280,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Ends<R, W> {
             writer: Some(writer),
             queue: VecDeque::new(),
             written: 0,
+            sent: 0,
             closing: false,
         }
     }
@@ -278,7 +313,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Ends<R, W> {
         while let Some(bytes) = self.queue.front() {
             match ready!(writer.as_mut().poll_write(cx, &bytes[self.written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                count => self.written += count,
+                count => (self.written, self.sent) = (self.written + count, self.sent.wrapping_add(1)),
             }
             if self.written == bytes.len() {
                 self.written = 0;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Supervisor, blocking, files};
+use super::{Error, Supervisor};
 use crate::config::{Entry, Fingerprint};
 use crate::launch::{self, Row};
 use crate::observed::Observation;
@@ -49,7 +49,7 @@ impl Supervisor {
         Ok(launch::missing_among(&policy, rows, reported.as_deref())?)
     }
 
-    /// Call it once you have [written](files::sync) `rows` to the pane's `.mcp.json`. It approves exactly
+    /// Call it once you have [written](super::files::sync) `rows` to the pane's `.mcp.json`. It approves exactly
     /// those configs, has the running CLI load the ones that it lacks, and returns what is still missing.
     pub async fn load_missing(&self, pane: &str, rows: &[&Row]) -> Result<Vec<String>, Error> {
         self.load_written(pane, &rows.iter().map(|&row| row.into()).collect::<Vec<_>>()).await
@@ -70,8 +70,7 @@ impl Supervisor {
     /// Call it only on a person's word.
     pub async fn accept_changes(&self, pane: &str, server: Option<&str>) -> Result<(), Error> {
         let cell = self.cell(pane)?;
-        let invocation = cell.invocation()?;
-        let configs = blocking(move || files::read_configs(&invocation)).await;
+        let configs = cell.configs(server.is_none()).await?;
         let chosen = configs
             .entries
             .iter()

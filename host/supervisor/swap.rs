@@ -1,6 +1,7 @@
 //! Changing the policy under running panes.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -87,12 +88,7 @@ impl Supervisor {
     /// Reads the policy file now. With `force`, as for a rollback, no pane can refuse it.
     pub(super) async fn reload_policy(&self, force: bool) -> Result<Swapped, SwapError> {
         let this = self.clone();
-        blocking(move || {
-            let loaded = this.load_file(&mut this.0.loader.lock(), force);
-            unix::return_freed_memory();
-            loaded
-        })
-        .await
+        blocking(move || this.load_file(&mut this.0.loader.lock(), force)).await
     }
 
     pub(super) fn load_and_watch_policy(&self) {
@@ -104,33 +100,52 @@ impl Supervisor {
             loop {
                 tokio::time::sleep(LOOK_EVERY).await;
                 let Some(this) = shared.upgrade().map(Self) else { return };
-                this.restore_socket();
-                let Some(stamp) = this.0.options.policy_file.as_deref().map(unix::file_stamp) else {
-                    continue;
-                };
-                if this.0.loader.try_lock().is_some_and(|loader| loader.stamp != stamp) {
-                    // The outcome has been published.
-                    let _ = this.reload_policy(false).await;
-                }
+                // Even a look at a file can hang, on a network home.
+                blocking(move || this.look_at_files()).await;
             }
         });
+    }
+
+    fn look_at_files(&self) {
+        self.restore_socket();
+        let Some(stamp) = self.0.options.policy_file.as_deref().map(unix::file_stamp) else { return };
+        if let Some(mut loader) = self.0.loader.try_lock().filter(|loader| loader.stamp != stamp) {
+            // The outcome has been published.
+            let _ = self.load_file(&mut loader, false);
+        }
     }
 
     fn tools(&self, loader: &mut Loader) -> Result<(Runtime, Arc<Policy>), LoadError> {
         if let Some(ready) = &loader.ready {
             return Ok(ready.clone());
         }
-        let runtime = Runtime::new(self.0.options.cache_dir.as_deref())?;
-        let builtin = runtime.builtin()?;
-        Ok(loader.ready.insert((runtime, builtin)).clone())
+        let set_up = AssertUnwindSafe(|| {
+            let runtime = Runtime::new(self.0.options.cache_dir.as_deref())?;
+            runtime.builtin().map(|builtin| (runtime, builtin))
+        });
+        let ready =
+            catch_unwind(set_up).unwrap_or_else(|_| Err(LoadError::Engine("the compiler crashed".into())));
+        Ok(loader.ready.insert(ready.inspect_err(|error| self.strand(error))?).clone())
+    }
+
+    /// Panes must not wait for a policy that will never come.
+    fn strand(&self, error: &LoadError) {
+        self.0.slot.set_trouble(Some(format!("no policy can be loaded, so nothing is repaired: {error}")));
+        self.spread_policy();
     }
 
     fn load_file(&self, loader: &mut Loader, force: bool) -> Result<Swapped, SwapError> {
+        let loaded = self.switch_to_file(loader, force);
+        unix::return_freed_memory();
+        loaded
+    }
+
+    fn switch_to_file(&self, loader: &mut Loader, force: bool) -> Result<Swapped, SwapError> {
+        loader.stamp = self.0.options.policy_file.as_deref().and_then(unix::file_stamp);
         let (runtime, builtin) = self.tools(loader)?;
         let Some(path) = self.0.options.policy_file.as_deref() else {
             return self.switch(builtin.clone(), self.policy().unwrap_or(builtin), true);
         };
-        loader.stamp = unix::file_stamp(path);
         let result = match read_policy(path) {
             Ok(None) => self.switch(builtin.clone(), builtin.clone(), true),
             Ok(Some(bytes)) => runtime

@@ -8,7 +8,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
@@ -17,14 +17,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 pub(super) use tokio::net::{UnixListener as Listener, UnixStream as Stream};
 use tokio::process::Child;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use super::Supervisor;
-
+pub use super::signals::forward_signals;
 pub use libc::{SIGKILL, SIGTERM};
 
-const ENDING_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, SIGTERM];
+pub(super) const ENDING_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, SIGTERM];
 
 pub(super) fn ends_process(signal: i32) -> bool {
     signal == SIGKILL || ENDING_SIGNALS.contains(&signal)
@@ -38,28 +36,18 @@ pub(super) fn kill(pid: Option<u32>, signal: i32) {
     }
 }
 
-/// Passes the signals that this process gets on to a pane's CLI. One that it was started to ignore,
-/// as under `nohup`, stays ignored for both.
-pub fn forward_signals(supervisor: &Supervisor, pane: &str) -> io::Result<()> {
-    for number in
-        ENDING_SIGNALS.into_iter().chain([libc::SIGUSR1, libc::SIGUSR2]).filter(|&number| !is_ignored(number))
-    {
-        let (mut signals, supervisor, pane) =
-            (signal(SignalKind::from_raw(number))?, supervisor.clone(), pane.to_owned());
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() && supervisor.signal(&pane, number).is_ok() {}
-        });
-    }
-    Ok(())
-}
-
 #[allow(unsafe_code)]
-fn is_ignored(signal: i32) -> bool {
+pub(super) fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeroes are a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// The status of a process that this signal has ended.
+pub(super) fn ended_by(signal: i32) -> ExitStatus {
+    ExitStatus::from_raw(signal)
 }
 
 /// Ends this process as another one ended: with its code, or by its signal.
@@ -212,6 +200,14 @@ pub(super) fn file_stamp(path: &Path) -> Option<[i64; 5]> {
     Some([file.dev() as i64, file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()])
 }
 
+/// When a symlink or its file was last written, moved or linked. Unlike the modification time, this can't be set.
+pub(super) fn changed_at(path: &Path) -> Option<SystemTime> {
+    let time =
+        |file: fs::Metadata| Some(Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32));
+    let times = [fs::symlink_metadata(path), fs::metadata(path)].into_iter().flatten().filter_map(time);
+    Some(SystemTime::UNIX_EPOCH + times.max()?)
+}
+
 pub(super) fn user_id() -> u32 {
     getuid().as_raw()
 }
@@ -246,8 +242,8 @@ impl SocketFile {
         self.0.parent().unwrap_or(&self.0)
     }
 
-    pub fn is_there(&self) -> bool {
-        self.0.exists()
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 }
 

@@ -1,9 +1,9 @@
-//! What the CLI's JSON and error texts mean. A CLI release that rewords them changes only this file.
+//! The JSON that the CLI and the host send.
 
 use serde::Deserialize;
 
-use crate::state::{Status, Transport};
-use crate::wit::Cause;
+use crate::state::{Process, Status, Transport};
+use crate::wit::Token;
 
 /// A control response. One that can't be read counts as an error without a text.
 #[derive(Default, Deserialize)]
@@ -32,56 +32,6 @@ impl Answer {
     pub fn servers(self) -> Option<Vec<Report>> {
         self.response.servers
     }
-
-    /// The error, without the name of the request.
-    pub fn reason(&self) -> &str {
-        self.error.trim_start_matches("mcp_read_resource: ")
-    }
-
-    /// Reads this as the answer to a probe. The server's name is no help: it may have been masked as a secret.
-    pub fn verdict(&self) -> Verdict {
-        let text = self.reason().trim_start_matches("MCP error -32000: ");
-        let about_server = text.strip_prefix("MCP server ").unwrap_or_default();
-        if self.succeeded() {
-            Verdict::Alive
-        } else if text.starts_with("Unsupported control request subtype") {
-            Verdict::NoProbe
-        } else if text.starts_with("Server not found") || about_server.contains(" is not connected (status: ")
-        {
-            Verdict::StatusChanged
-        } else if text.is_empty() || timed_out(text) {
-            Verdict::Silent
-        } else if matches!(text, "Connection closed" | "Not connected")
-            || about_server.contains("\" is not connected")
-            || TRANSPORT_ERRORS.iter().any(|opening| text.starts_with(opening))
-        {
-            Verdict::Dead
-        } else {
-            // Only openings count: a live server may well quote its own backend's ECONNREFUSED.
-            Verdict::Alive
-        }
-    }
-}
-
-const TRANSPORT_ERRORS: [&str; 7] = [
-    "ECONNREFUSED",
-    "ECONNRESET",
-    "Error POSTing to endpoint",
-    "Streamable HTTP error",
-    "TypeError dialing",
-    "Unable to connect",
-    "The socket connection was closed",
-];
-
-/// What a probe showed.
-pub enum Verdict {
-    Alive,
-    Dead,
-    /// The CLI gave up waiting.
-    Silent,
-    /// The CLI did not ask the server, as it no longer lists it as connected.
-    StatusChanged,
-    NoProbe,
 }
 
 /// One server in a status or an `init` frame.
@@ -93,6 +43,9 @@ pub struct Report {
     pub error: String,
     #[serde(rename = "toolCount")]
     pub tools: u32,
+    /// The error that this spawn's first probe of it got, under any policy; empty for a success.
+    #[serde(rename = "firstProbe")]
+    pub first_probe: Option<String>,
     source: String,
     config: Config,
 }
@@ -160,17 +113,25 @@ impl Frame {
     }
 }
 
-/// Why an attempt to connect failed, from its error text.
-pub fn cause(error: &str) -> Cause {
-    if ["HTTP 401", "HTTP 403"].iter().any(|code| error.contains(code)) {
-        Cause::TokenRejected
-    } else if timed_out(error) {
-        Cause::TimedOut
-    } else {
-        Cause::Failed
-    }
+/// The details of an `other` event.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    pub server: String,
+    pub token: Token,
+    process: String,
 }
 
-fn timed_out(error: &str) -> bool {
-    error.contains("timed out")
+impl Details {
+    pub fn parse(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_default()
+    }
+
+    pub fn process(&self) -> Process {
+        match self.process.as_str() {
+            "busy" => Process::Busy,
+            "stopped" => Process::Stopped,
+            _ => Process::Quiet,
+        }
+    }
 }

@@ -2,13 +2,13 @@
 
 use crate::mind::{Mind, SECOND};
 use crate::quote::shorten;
-use crate::state::{Episode, Server, Status, Step, Transport, Tries};
+use crate::state::{Episode, Liveness, Server, Status, Step, Transport, Tries};
 use crate::wit::{Action, Cause, Heal, HealAnswer, HealOutcome, Millis, Phase};
 
 const RECONNECTS: u32 = 2;
 
 /// Between a failed reconnect and the next.
-const PAUSE: Millis = 5 * SECOND;
+pub const PAUSE: Millis = 5 * SECOND;
 
 /// How long a repair must last before its episode is forgotten.
 pub const LASTING: Millis = 60 * SECOND;
@@ -37,6 +37,7 @@ impl Mind<'_> {
         if matches!(server.step, Step::Starting { .. }) && cause == Cause::TimedOut {
             server.took = 0;
         }
+        server.had_fair_start |= cause == Cause::TimedOut && !server.limited;
         episode.record(cause, error);
         self.climb(server);
     }
@@ -47,14 +48,21 @@ impl Mind<'_> {
         let in_backoff = tries.retries > 0;
         // A server that starts and then dies would do the same in a new CLI.
         let restart_may_help = self.settings.requires(&server.name) && !server.liveness.dead;
+        let interrupted = server.interrupted.take();
 
-        if *cause == Cause::TokenRejected
-            || !(self.settings.auto || tries.asked)
-            || tries.restarted
-            || in_backoff
-        {
+        if *cause == Cause::TokenRejected || !(self.settings.auto || tries.asked) {
             self.give_up(server);
-        } else if tries.reconnects < RECONNECTS {
+        } else if let Some(step @ (Step::ReconnectDue(_) | Step::Down { .. })) = interrupted {
+            // An attempt out of turn uses up no rung.
+            server.step = step;
+        } else if tries.restarted || in_backoff {
+            self.give_up(server);
+        } else if server.liveness.away && tries.relapsed {
+            self.give_up(server);
+        } else if server.liveness.away {
+            server.step = Step::ReconnectDue(self.cx.now + PAUSE);
+            self.announce(server, Phase::Healing, "probe");
+        } else if tries.reconnects < RECONNECTS || server.was_cut_short() {
             let pause = if tries.reconnects == 0 { 0 } else { PAUSE };
             server.step = Step::ReconnectDue(self.cx.now + pause);
             self.announce(server, Phase::Healing, "reconnect");
@@ -74,6 +82,7 @@ impl Mind<'_> {
         }
         let step = episode.last_step();
         server.step = Step::Down { retry: None };
+        (server.wanted, server.interrupted) = (false, None);
         if self.announce(server, Phase::GaveUp, step) {
             self.tell_down(server);
         }
@@ -81,8 +90,10 @@ impl Mind<'_> {
 
     /// The server is usable, by our doing or its own.
     pub fn working(&mut self, server: &mut Server) {
+        server.wanted &= server.step == Step::Resting;
         server.step = Step::Resting;
-        server.liveness.dead = false;
+        (server.liveness.dead, server.liveness.away) = (false, false);
+        (server.had_fair_start, server.interrupted) = (true, None);
         if let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none()) {
             episode.repaired = Some(self.cx.now);
             episode.tries.asked = false;
@@ -111,7 +122,7 @@ impl Mind<'_> {
             self.announce(server, Phase::GaveUp, why);
         }
         self.withdraw_note(server);
-        server.episode = None;
+        (server.episode, server.wanted) = (None, false);
         server.step = Step::Resting;
     }
 
@@ -121,10 +132,14 @@ impl Mind<'_> {
         let auto = self.settings.auto;
         let under_way = matches!(server.step, Step::ReconnectDue(_))
             || (server.step == Step::RestartDue && self.pane.restart.is_none());
-        if under_way && !auto && !episode.tries.asked {
+        // The probe that follows the pause has had as long again to find it back.
+        let stayed_away =
+            server.liveness.away && matches!(server.step, Step::ReconnectDue(at) if self.reached(at + PAUSE));
+        if stayed_away || (under_way && !auto && !episode.tries.asked) {
             return self.give_up(server);
         }
         let hopeless = matches!(episode.cause, Cause::TokenRejected | Cause::SignInNeeded)
+            || server.liveness.away
             || (server.transport == Transport::Stdio && episode.tries.retries >= STDIO_RETRIES);
         if let Step::Down { retry } = &mut server.step {
             *retry =
@@ -159,9 +174,14 @@ impl Mind<'_> {
     }
 
     fn start_over(&mut self, server: &mut Server) -> HealOutcome {
+        if server.seems_frozen() {
+            server.examine();
+            return HealOutcome::Started;
+        }
         match (server.phase(), &mut server.episode) {
             (Phase::GaveUp, Some(episode)) if server.status != Status::NeedsAuth => {
                 episode.tries = Tries { asked: true, ..Tries::default() };
+                (server.liveness.away, server.interrupted) = (false, None);
                 // A quiet reconnect that is out already needs no second one behind it.
                 if server.step != Step::Reconnecting {
                     server.step = Step::ReconnectDue(self.cx.now);
@@ -171,7 +191,7 @@ impl Mind<'_> {
             }
             (Phase::Ok | Phase::GaveUp, _) => {
                 // Whoever asks may know more than the last probe did.
-                (server.liveness.first_probe, server.liveness.last_probe) = (Some(self.cx.now), None);
+                server.liveness.last_probe = None;
                 HealOutcome::Connected
             }
             _ => HealOutcome::AlreadyHealing,
@@ -181,11 +201,20 @@ impl Mind<'_> {
 
 impl Server {
     pub fn phase(&self) -> Phase {
-        let unsure = self.liveness.suspect || matches!(self.step, Step::Starting { .. } | Step::Unreported);
+        let Liveness { suspect, refused, silence, .. } = self.liveness;
+        let in_doubt = suspect || refused || silence.is_some_and(|silence| silence.long);
+        let unsure = in_doubt || self.wanted || self.step != Step::Resting;
         match self.episode.as_ref().map_or(Phase::Ok, |episode| episode.phase) {
             Phase::Ok if unsure => Phase::Checking,
             phase => phase,
         }
+    }
+
+    /// Whether its last attempt ran into our limit, when nothing yet shows that the CLI's is too short too.
+    pub fn was_cut_short(&self) -> bool {
+        self.limited
+            && !self.had_fair_start
+            && self.episode.as_ref().is_some_and(|episode| episode.tries.timed_out)
     }
 
     /// Forgets the episode if a check begun at `checked` shows that its repair has lasted.

@@ -4,6 +4,7 @@
 //! become due. The other modules each give it one subject. This file is only the edge to the host.
 
 mod cli;
+mod demand;
 #[cfg(target_arch = "wasm32")]
 #[allow(unsafe_code)]
 mod heap;
@@ -15,10 +16,12 @@ mod missing;
 mod quote;
 mod repair;
 mod settings;
+mod silence;
 mod snapshot;
 mod state;
 mod status;
 mod telling;
+mod verdict;
 
 #[allow(missing_docs, unsafe_code)]
 mod bindings {

@@ -1,78 +1,130 @@
-//! Finding the servers that only look connected.
+//! Finding the servers that only look connected, without harming those that are well.
 
-use crate::cli::{Answer, Frame, Verdict};
-use crate::ladder::LASTING;
+use crate::cli::{Answer, Frame};
+use crate::ladder::{LASTING, PAUSE};
 use crate::mind::{Mind, PATIENCE, SECOND};
-use crate::state::{Server, Status, Step};
-use crate::wit::{self, Action, Cause, Input, Millis, Token};
+use crate::silence::SILENCE;
+use crate::state::{Liveness, Probing, Reply, Server, Silence, Status, Step, Transport};
+use crate::verdict::{Verdict, reason, verdict};
+use crate::wit::{self, Action, Cause, Millis, Token};
 
-/// How long a probe may go unanswered, with nothing else to explain it.
-const SILENCE: Millis = 20 * SECOND;
+/// How long turn 1 waits to see whether a server outlives its first probe.
+const TRIAL: Millis = SECOND;
 
-/// A first probe shows whether a server answers them at all. It stays out of the way of turn 1.
-const FIRST_PROBE: Millis = SECOND / 2;
+const UNREACHED: &str = "a call could not reach it";
 
 impl Mind<'_> {
-    fn probe_interval(&self) -> Option<Millis> {
-        let on = self.settings.probe_seconds > 0 && !self.pane.lacks_probe;
+    fn probe_interval(&self, server: &Server) -> Option<Millis> {
+        let on = self.settings.probe_seconds > 0 && self.may_probe(server);
         on.then(|| self.settings.probe_seconds.saturating_mul(SECOND))
+    }
+
+    /// Some programs exit on any request that they don't know. So a first probe goes only to one that the agent
+    /// can't have called, by any route, as it has done no work since the program started.
+    fn may_probe(&self, server: &Server) -> bool {
+        let untouched =
+            !self.pane.had_turn || self.cx.idle_since.is_some_and(|since| since <= server.liveness.fresh_at);
+        match server.probing {
+            _ if self.pane.lacks_probe => false,
+            Probing::Untried => untouched || server.transport == Transport::Remote,
+            Probing::Harmless => true,
+            Probing::Harmful => false,
+        }
+    }
+
+    /// Whether a program's first probe has yet to show what it does.
+    pub fn on_trial(&mut self, server: &Server) -> bool {
+        (server.probing, server.transport) == (Probing::Untried, Transport::Stdio)
+            && self.looks_connected(server)
+            && self.probe_interval(server).is_some()
+            && server.liveness.last_probe.is_none_or(|sent| !self.reached(sent + TRIAL))
     }
 
     /// Whether probes, rather than the status, say if this server is alive.
     pub fn probes_tell(&self, server: &Server) -> bool {
-        self.probe_interval().is_some() && server.liveness.has_answered
+        self.probe_interval(server).is_some() && server.liveness.usual.is_some()
     }
 
-    fn looks_connected(&self, server: &Server) -> bool {
+    pub fn looks_connected(&self, server: &Server) -> bool {
         server.status == Status::Connected
             && matches!(server.step, Step::Resting | Step::Down { .. } | Step::ReconnectDue(_))
             && self.settings.tends(server)
     }
 
     pub fn probe(&mut self, server: &mut Server) {
-        if !self.looks_connected(server) || matches!(self.cx.input, Input::Held(_)) {
+        if self.blocked() || !self.looks_connected(server) || (server.wanted && !server.liveness.dead) {
             return;
         }
         if self.probe_due(server).is_some_and(|due| self.reached(due)) {
             let request = self.request();
-            server.liveness.probe = Some(request);
-            server.liveness.last_probe = Some(request.sent);
+            let liveness = &mut server.liveness;
+            (liveness.probe, liveness.last_probe, liveness.recheck) =
+                (Some(request), Some(request.sent), false);
+            liveness.silence.get_or_insert(Silence { since: request.sent, ..Silence::default() });
             self.actions
                 .push(Action::Probe(wit::Request { token: request.token, server: server.name.clone() }));
-            self.reached(request.sent + PATIENCE);
-            self.judge_silence(server);
+            self.time_silence(server);
+            if let Some(next) = self.probe_due(server) {
+                self.reached(next);
+            }
         }
     }
 
-    fn probe_due(&self, server: &mut Server) -> Option<Millis> {
-        let liveness = &mut server.liveness;
-        if liveness.suspect && liveness.probe.is_none() {
+    fn probe_due(&self, server: &Server) -> Option<Millis> {
+        let liveness = &server.liveness;
+        if liveness.recheck {
             return Some(self.cx.now);
         }
-        let interval = self.probe_interval()?;
-        if let Some(unanswered) = liveness.probe {
-            return Some(unanswered.sent + PATIENCE.max(interval));
+        if let (Step::ReconnectDue(at), true) = (server.step, server.liveness.away) {
+            return liveness.last_probe.is_none_or(|last| last < at).then_some(at);
         }
-        let Some(last) = liveness.last_probe else {
-            return Some(*liveness.first_probe.get_or_insert(self.cx.now + FIRST_PROBE));
-        };
+        let interval = self.probe_interval(server)?;
+        let Some(last) = liveness.last_probe else { return Some(self.cx.now) };
         let lasted = server.episode.as_ref().and_then(|episode| episode.repaired).map(|at| at + LASTING);
-        Some(last.saturating_add(interval).min(lasted.filter(|at| *at > last).unwrap_or(Millis::MAX)))
+        match liveness.silence {
+            Some(Silence { long: true, .. }) if !liveness.dead => Some(last + SILENCE),
+            _ if liveness.probe.is_some() => Some(last + PATIENCE.max(interval)),
+            // What follows is a reconnect, which would take the tools away in mid-turn if it failed.
+            _ if liveness.refused => self.cx.idle_since.and(Some(last + PAUSE)),
+            _ => {
+                Some(last.saturating_add(interval).min(lasted.filter(|at| *at > last).unwrap_or(Millis::MAX)))
+            }
+        }
     }
 
     pub fn probe_answered(&mut self, server: &mut Server, answer: &Answer) {
         let Some(probe) = server.liveness.probe.take() else { return };
-        let suspect = std::mem::take(&mut server.liveness.suspect);
-        if !self.looks_connected(server) {
+        let verdict = match verdict(&answer.error, server.transport) {
+            _ if answer.succeeded() => Verdict::Alive,
+            // The CLI waits longer than this, so these are the server's own words.
+            Verdict::Silent if self.cx.now < probe.sent + SECOND && !answer.error.is_empty() => {
+                Verdict::Alive
+            }
+            verdict => verdict,
+        };
+        let liveness = &mut server.liveness;
+        let Liveness { suspect, refused, usual, .. } = *liveness;
+        (liveness.suspect, liveness.refused, liveness.needed) = (false, false, false);
+        liveness.silence.take_if(|_| verdict != Verdict::Silent);
+        if !self.looks_connected(server) || server.is_harmed_by(verdict) {
             return;
         }
-        match answer.verdict() {
-            Verdict::Alive => {
-                server.liveness.has_answered = true;
-                self.working(server);
-                server.found_alive(probe.sent);
+        let error = reason(&answer.error);
+        match verdict {
+            Verdict::Alive => self.found_alive(server, Reply::Own, probe.sent),
+            Verdict::HttpError if usual != Some(Reply::Own) && !server.liveness.dead => {
+                self.found_alive(server, Reply::HttpError, probe.sent);
             }
-            Verdict::Dead => self.found_dead(server, Cause::Unreachable, answer.reason()),
+            // With no code and no telling words, it may be a rate limit. So it has to last.
+            Verdict::HttpError if !refused && !server.liveness.dead => server.liveness.refused = true,
+            Verdict::HttpError | Verdict::SessionExpired | Verdict::Rejected => {
+                // A reconnect gets a new session, runs a `headersHelper` again, or names the code.
+                // Should it work and the answer stay, that is the server's new habit.
+                server.liveness.usual = None;
+                self.found_dead(server, Cause::Unreachable, error);
+            }
+            Verdict::Closed | Verdict::Disconnected => self.found_dead(server, Cause::Unreachable, error),
+            Verdict::Away => self.found_away(server, error),
             Verdict::NoProbe => {
                 self.pane.lacks_probe = true;
                 if suspect {
@@ -80,7 +132,8 @@ impl Mind<'_> {
                 }
             }
             Verdict::StatusChanged => self.want_status(),
-            Verdict::Silent => {}
+            Verdict::RateLimited if server.liveness.away => self.working(server),
+            Verdict::RateLimited | Verdict::Silent => {}
         }
     }
 
@@ -91,44 +144,74 @@ impl Mind<'_> {
         {
             return;
         }
-        // With probes off, the CLI's own word will do. A text alone could be the tool's.
-        if self.pane.lacks_probe || (call.unreachable() && self.settings.probe_seconds == 0) {
+        // With no probes, the CLI's own word will do. A text alone could be the tool's.
+        let probed = self.probe_interval(server).is_some()
+            || (server.transport == Transport::Remote && self.may_probe(server));
+        if self.pane.lacks_probe || (call.unreachable() && !probed) {
             self.found_dead(server, Cause::Unreachable, call.text.as_deref().unwrap_or(UNREACHED));
-        } else {
-            server.liveness.suspect = true;
-            server.liveness.probe = None;
+        } else if server.probing != Probing::Harmful {
+            (server.liveness.suspect, server.liveness.recheck) = (true, true);
         }
     }
 
-    /// A busy server is silent too, and calls can't all be seen. So only idle time counts.
-    pub fn judge_silence(&mut self, server: &mut Server) {
-        let (Some(probe), Some(idle_since)) = (server.liveness.probe, self.cx.idle_since) else { return };
-        if !self.blocked()
-            && self.looks_connected(server)
-            && self.reached(probe.sent.max(idle_since).max(self.pane.unblocked) + SILENCE)
-        {
-            server.liveness.suspect = false;
-            if server.liveness.has_answered {
-                self.found_dead(
-                    server,
-                    Cause::Frozen,
-                    &format!("it has not answered for {} s", SILENCE / SECOND),
-                );
-            }
-        }
+    fn found_alive(&mut self, server: &mut Server, reply: Reply, asked: Millis) {
+        server.liveness.usual = Some(reply);
+        self.working(server);
+        server.found_alive(asked);
     }
 
-    fn found_dead(&mut self, server: &mut Server, cause: Cause, error: &str) {
-        if !std::mem::replace(&mut server.liveness.dead, true) {
+    pub fn found_dead(&mut self, server: &mut Server, cause: Cause, error: &str) {
+        let was_away = std::mem::take(&mut server.liveness.away);
+        if !std::mem::replace(&mut server.liveness.dead, true) || was_away {
             self.failed(server, cause, error);
+            server.wanted = self.pane.demand.is_some() && server.reconnect_due().is_some();
+        }
+    }
+
+    /// The CLI tries such a server at every call, and a reconnect that failed would put an end to that.
+    fn found_away(&mut self, server: &mut Server, error: &str) {
+        if !std::mem::replace(&mut server.liveness.dead, true) {
+            server.liveness.away = true;
+            self.failed(server, Cause::Unreachable, error);
+        } else if server.liveness.away && matches!(server.step, Step::ReconnectDue(at) if at <= self.cx.now) {
+            self.give_up(server);
         }
     }
 }
 
-const UNREACHED: &str = "a call could not reach it";
-
 impl Server {
     pub fn awaits_probe(&self, token: Token) -> bool {
         self.liveness.probe.is_some_and(|probe| probe.token == token)
+    }
+
+    /// Learns what probes do to it.
+    fn is_harmed_by(&mut self, verdict: Verdict) -> bool {
+        let is_first = self.liveness.usual.is_none() && !self.liveness.dead;
+        self.probing = match verdict {
+            Verdict::Closed if self.probing == Probing::Untried => Probing::Harmful,
+            Verdict::SessionExpired if is_first => Probing::Harmful,
+            Verdict::Rejected if is_first || self.transport == Transport::Stdio => Probing::Harmful,
+            Verdict::Alive | Verdict::HttpError | Verdict::RateLimited | Verdict::Silent => Probing::Harmless,
+            _ => self.probing,
+        };
+        self.probing == Probing::Harmful
+    }
+
+    /// After a swap, the first probe was another policy's.
+    pub fn recall_first_probe(&mut self, error: &str) {
+        if self.probing == Probing::Untried && self.liveness.probe.is_none() {
+            let verdict = if error.is_empty() { Verdict::Alive } else { verdict(error, self.transport) };
+            self.is_harmed_by(verdict);
+            self.liveness.usual = (verdict == Verdict::Alive).then_some(Reply::Own);
+        }
+    }
+}
+
+impl Liveness {
+    /// Forgets all about a connection that was over `at` this time.
+    pub fn disconnected(&mut self, at: Millis) {
+        // Where the usual answer is not known, the next connection is probed at once.
+        let last_probe = self.usual.and(self.last_probe);
+        *self = Self { last_probe, usual: self.usual, fresh_at: at, ..Self::default() };
     }
 }

@@ -1,9 +1,9 @@
 //! One step: hear an event, then do what is due.
 
-use crate::cli::{Answer, Frame};
+use crate::cli::{Answer, Details, Frame};
 use crate::settings::Settings;
-use crate::state::{Asking, Liveness, Pane, Request, Server, Status, Step, Tries};
-use crate::wit::{Action, Context, Event, Input, Millis, Refusal, Token};
+use crate::state::{Asking, Liveness, Pane, Probing, Request, Server, Status, Step, Tries};
+use crate::wit::{Action, Context, Event, Input, Millis, OtherEvent, Refusal, Token};
 
 pub const SECOND: Millis = 1000;
 
@@ -28,6 +28,7 @@ impl<'a> Mind<'a> {
 
     pub fn step(&mut self, event: Event, servers: &mut Vec<Server>) {
         self.follow_spawn(servers);
+        self.pane.had_turn |= self.cx.input == Input::Flowing;
         let reachable = self.cx.spawn.is_some() && self.cx.input != Input::Closed;
         match event {
             Event::HealNow(heal) => self.heal(heal, servers, reachable),
@@ -37,10 +38,10 @@ impl<'a> Mind<'a> {
             Event::Answer(answer) => self.answered(answer.token, Answer::parse(&answer.json), servers),
             Event::Refusal(refusal) => self.refused(&refusal, servers),
             Event::Frame(json) => self.frame(Frame::parse(&json), servers),
-            Event::Other(other) if other.kind == "servers-changed" => self.want_status(),
+            Event::Other(other) => self.other(&other, servers),
             Event::Tick => self.notice_lost_reconnect(servers),
             // The context says all of this, and says it again should an event be lost to a trap.
-            Event::SpawnStarted(_) | Event::SpawnExited(_) | Event::ContextChanged | Event::Other(_) => {}
+            Event::SpawnStarted(_) | Event::SpawnExited(_) | Event::ContextChanged => {}
         }
         if reachable {
             self.act(servers);
@@ -49,18 +50,19 @@ impl<'a> Mind<'a> {
         }
     }
 
-    /// The order matters: notes come before the release that they ride with, and everything comes
-    /// before a reconnect, which blocks whatever follows it.
+    /// The order matters: notes and first probes come before the release of a message, and everything
+    /// comes before a reconnect, which blocks whatever follows it.
     fn act(&mut self, servers: &mut [Server]) {
         self.expire_repairs(servers);
+        self.expire_demand(servers);
         for server in servers.iter_mut() {
             self.follow_settings(server);
-            self.judge_silence(server);
+            self.time_silence(server);
+            self.probe(server);
         }
         self.release_input(servers);
         if !self.blocked() {
             self.ask_status(servers);
-            servers.iter_mut().for_each(|server| self.probe(server));
             self.repair(servers);
         }
     }
@@ -89,6 +91,13 @@ impl<'a> Mind<'a> {
             server.step = Step::Unreported;
             server.status = Status::Pending;
             server.liveness = Liveness::default();
+            (server.limited, server.retried_for_tools) = (false, false);
+            (server.wanted, server.interrupted) = (false, None);
+            // Any other spawn may well have a new conversation.
+            server.state_lost &= ours;
+            if server.probing == Probing::Harmless {
+                server.probing = Probing::Untried;
+            }
         }
     }
 
@@ -111,7 +120,7 @@ impl<'a> Mind<'a> {
             self.restart_refused(refusal, servers);
         } else if let Some(server) = servers.iter_mut().find(|server| server.awaits_probe(refusal.token)) {
             server.liveness.probe = None;
-            server.liveness.suspect = false;
+            (server.liveness.suspect, server.liveness.needed) = (false, false);
         }
     }
 
@@ -120,6 +129,19 @@ impl<'a> Mind<'a> {
             self.compare_init(reports, servers);
         } else if let Some(server) = frame.server.as_ref().and_then(|name| named(servers, name)) {
             self.call_failed(server, &frame);
+        }
+    }
+
+    fn other(&mut self, event: &OtherEvent, servers: &mut [Server]) {
+        let details = Details::parse(&event.json);
+        match (event.kind.as_str(), named(servers, &details.server)) {
+            ("servers-changed", _) => self.want_status(),
+            ("message", _) => self.message_arrived(servers),
+            ("probe-unanswered", Some(server)) if server.awaits_probe(details.token) => {
+                self.probe_unanswered(server, details.process());
+            }
+            ("state-lost", Some(server)) => self.state_lost(server),
+            _ => {}
         }
     }
 

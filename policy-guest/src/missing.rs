@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::mind::Mind;
 use crate::state::{Load, Server};
-use crate::wit::{Action, CatalogRow};
+use crate::wit::{Action, CatalogRow, Millis};
 
 pub fn missing_servers(rows: Vec<CatalogRow>, reported: Option<Vec<String>>) -> Vec<String> {
     let Some(reported) = reported else { return Vec::new() };
@@ -21,24 +21,41 @@ impl Mind<'_> {
     pub fn load(&mut self, names: Vec<String>) {
         let loading = self.pane.loading.get_or_insert_default();
         loading.retain(|load| !names.contains(&load.name));
-        loading.extend(names.into_iter().map(|name| Load { name, tried: false }));
+        loading.extend(names.into_iter().map(|name| Load { name, tried: false, limited: false, took: 0 }));
         self.want_status();
     }
 
     /// A reconnect makes the CLI read `.mcp.json` again, and so loads a name that is new there.
-    pub fn next_load(&mut self) -> Option<String> {
-        let load = self.pane.loading.iter_mut().flatten().find(|load| !load.tried)?;
-        load.tried = true;
-        Some(load.name.clone())
+    pub fn load_next(&mut self) {
+        let next = self.pane.loading.iter().flatten().find(|load| !load.tried);
+        let Some(name) = next.map(|load| load.name.clone()) else { return };
+        // It is a first start, so an agent that has just become idle is worth a moment's wait for the full limit.
+        let in_full = self.undisturbing();
+        if !in_full && self.cx.idle_since.is_some() && self.hold_left().is_none() {
+            return;
+        }
+        let limited = self.reconnect(&name, 0, in_full || self.settings.requires(&name));
+        if let Some(load) = self.load_of(&name) {
+            (load.tried, load.limited) = (true, limited);
+        }
     }
 
     pub fn load_again(&mut self, name: &str) {
-        self.pane
-            .loading
-            .iter_mut()
-            .flatten()
-            .filter(|load| load.name == name)
-            .for_each(|load| load.tried = false);
+        self.load_of(name).into_iter().for_each(|load| load.tried = false);
+    }
+
+    pub fn loaded_in(&mut self, name: &str, took: Millis) {
+        self.load_of(name).into_iter().for_each(|load| load.took = took);
+    }
+
+    /// A server that is reported for the first time.
+    pub fn newcomer(&mut self, name: &str) -> Server {
+        let (limited, took) = self.load_of(name).map_or((false, 0), |load| (load.limited, load.took));
+        Server { name: name.into(), limited, took, ..Server::default() }
+    }
+
+    fn load_of(&mut self, name: &str) -> Option<&mut Load> {
+        self.pane.loading.iter_mut().flatten().find(|load| load.name == name)
     }
 
     /// Called with a fresh status. A loaded server that fails is the ladder's business from here on.

@@ -1,8 +1,9 @@
 //! Sending reconnects and restarts, so that a repair costs no more than the outage.
 
-use crate::cli::{self, Answer};
+use crate::cli::Answer;
 use crate::mind::{Mind, PATIENCE, SECOND, named};
-use crate::state::{Asking, Request, Server, Step, Tries};
+use crate::state::{Asking, Request, Server, Step, Transport, Tries};
+use crate::verdict;
 use crate::wit::{Action, Cause, Input, Millis, Phase, Reconnect, Refusal, RefusalKind, Token};
 
 /// A reconnect's time limit, unless the server is known to need longer.
@@ -32,55 +33,70 @@ impl Mind<'_> {
             self.reached(request.sent + PATIENCE);
             return self.actions.push(Action::Restart(request.token));
         }
-        if self.hold_left().is_some_and(|left| left < SHORTEST_LIMIT) {
+        if self.hold_left().is_some_and(|left| left < SHORTEST_LIMIT) || !self.demand_allows_reconnect() {
             return;
         }
         let ready = servers.iter_mut().filter_map(|server| Some((self.urgency(server)?, server)));
         if let Some((_, server)) = ready.min_by_key(|(urgency, _)| *urgency) {
-            let Some(episode) = &mut server.episode else { return };
-            *episode.tries.counter(episode.phase) += 1;
-            server.step = Step::Reconnecting;
-            server.liveness.probe = None;
-            self.reconnect(&server.name, server.took, episode.tries.asked);
-        } else if let Some(name) = self.next_load() {
-            self.reconnect(&name, 0, false);
+            self.reconnect_server(server);
+        } else {
+            self.load_next();
         }
     }
 
     /// None if the server is not to be reconnected now. Otherwise, lower goes first.
-    fn urgency(&mut self, server: &Server) -> Option<(bool, bool, Millis)> {
-        let (Step::ReconnectDue(due) | Step::Down { retry: Some(due) }) = server.step else { return None };
+    fn urgency(&mut self, server: &Server) -> Option<impl Ord + Copy + use<>> {
+        let due = if server.wanted { self.cx.now } else { server.reconnect_due()? };
         let in_call = self.cx.calls.iter().any(|call| call.server == server.name);
         let ready =
             self.reached(due) && !in_call && (!self.must_wait_for_idle(server) || self.undisturbing());
-        ready.then(|| (server.phase() == Phase::GaveUp, !self.settings.requires(&server.name), due))
+        // Of those that a message waits for, the remote ones answer soonest.
+        let rank = match server.phase() {
+            _ if server.wanted => u8::from(server.transport == Transport::Stdio),
+            Phase::GaveUp => 3,
+            _ => 2,
+        };
+        ready.then(|| (rank, !self.settings.requires(&server.name), due))
+    }
+
+    fn reconnect_server(&mut self, server: &mut Server) {
+        let asked = server.episode.as_ref().is_some_and(|episode| episode.tries.asked);
+        let worth_it = self.settings.requires(&server.name) || server.was_cut_short();
+        let in_full = asked || (worth_it && self.pane.demand.is_none());
+        let in_turn = server.reconnect_due().is_some_and(|due| due <= self.cx.now);
+        match &mut server.episode {
+            Some(episode) if in_turn => *episode.tries.counter(episode.phase) += 1,
+            _ => server.interrupted = Some(server.step),
+        }
+        (server.step, server.wanted) = (Step::Reconnecting, false);
+        server.liveness.probe = None;
+        server.limited = self.reconnect(&server.name, server.took, in_full);
     }
 
     /// A server that used up its time limit will probably block the agent for as long again.
     /// But under `strict`, a required server is the very thing that the held message waits for.
     pub fn must_wait_for_idle(&self, server: &Server) -> bool {
-        let insisted =
-            self.settings.strict && self.settings.requires(&server.name) && self.hold_left().is_some();
+        let insisted = self.settings.strict
+            && self.settings.requires(&server.name)
+            && self.hold_left().is_some()
+            && !self.pane.had_turn;
         !insisted && server.episode.as_ref().is_some_and(|episode| episode.tries.timed_out)
     }
 
-    fn undisturbing(&mut self) -> bool {
+    pub fn undisturbing(&mut self) -> bool {
         self.hold_left().is_none() && self.cx.idle_since.is_some_and(|since| self.reached(since + SHORT_IDLE))
     }
 
-    fn hold_left(&self) -> Option<Millis> {
+    pub fn hold_left(&self) -> Option<Millis> {
         let Input::Held(hold) = self.cx.input else { return None };
         Some(hold.until.saturating_sub(self.cx.now))
     }
 
-    fn reconnect(&mut self, name: &str, took: Millis, asked: bool) {
+    /// Says whether it has a shorter limit than the CLI's own.
+    pub fn reconnect(&mut self, name: &str, took: Millis, in_full: bool) -> bool {
         let long_idle = self.hold_left().is_none()
             && self.cx.idle_since.is_some_and(|since| self.cx.now >= since + LONG_IDLE);
-        let wanted = if asked || long_idle || self.settings.requires(name) {
-            self.cx.connect_limit
-        } else {
-            SHORT_LIMIT.max(2 * took)
-        };
+        let wanted = if in_full || long_idle { self.cx.connect_limit } else { SHORT_LIMIT.max(2 * took) };
         let limit = wanted.min(self.hold_left().unwrap_or(Millis::MAX));
         let request = self.request();
         self.pane.reconnect = Some((name.into(), request));
@@ -90,6 +106,7 @@ impl Mind<'_> {
             server: name.into(),
             limit: (limit < self.cx.connect_limit).then_some(limit),
         }));
+        limit < self.cx.connect_limit
     }
 
     pub fn take_reconnect(&mut self, token: Token) -> Option<(String, Request)> {
@@ -104,22 +121,29 @@ impl Mind<'_> {
         answer: Option<&Answer>,
         servers: &mut [Server],
     ) {
-        self.pane.unblocked = self.cx.now;
-        self.want_status();
-        let Some(server) = reconnecting(servers, name) else { return };
+        let took = self.cx.now.saturating_sub(request.sent);
         let succeeded = answer.is_some_and(Answer::succeeded);
+        self.want_status();
+        servers.iter_mut().for_each(|server| self.excuse_silence(server, took));
+        if succeeded {
+            self.loaded_in(name, took);
+        } else if let Some(demand) = &mut self.pane.demand {
+            demand.wasted += took;
+        }
+        let Some(server) = reconnecting(servers, name) else { return };
         server.step = Step::Verifying { at: self.cx.now, again: succeeded };
+        server.last_tried = Some(self.cx.now);
+        if succeeded {
+            server.liveness.disconnected(request.sent);
+            server.took = took;
+        }
         let Some(episode) = &mut server.episode else { return };
         match answer {
-            Some(_) if succeeded => {
-                server.took = self.cx.now.saturating_sub(request.sent);
-                server.liveness.dead = false;
-                server.liveness.suspect = false;
-                episode.tries.timed_out = false;
-            }
-            Some(answer) => episode.record(cli::cause(&answer.error), &answer.error),
+            Some(_) if succeeded => episode.tries.timed_out = false,
+            Some(answer) => episode.record(verdict::cause(&answer.error), &answer.error),
             None => episode.record(Cause::TimedOut, "the reconnect got no answer"),
         }
+        server.had_fair_start |= episode.tries.timed_out && !server.limited;
     }
 
     pub fn reconnect_refused(&mut self, name: &str, refusal: &Refusal, servers: &mut [Server]) {
@@ -130,9 +154,9 @@ impl Mind<'_> {
             self.want_status();
         }
         let Some(server) = reconnecting(servers, name) else { return };
-        let Some(episode) = &mut server.episode else { return };
-        match refusal.kind {
-            RefusalKind::NotNow => {
+        match (refusal.kind, server.interrupted.take(), &mut server.episode) {
+            (RefusalKind::NotNow, Some(step), _) => (server.step, server.wanted) = (step, true),
+            (RefusalKind::NotNow, None, Some(episode)) => {
                 let counter = episode.tries.counter(episode.phase);
                 *counter = counter.saturating_sub(1);
                 server.step = match episode.phase {
@@ -140,13 +164,15 @@ impl Mind<'_> {
                     _ => Step::ReconnectDue(self.cx.now),
                 };
             }
-            RefusalKind::ConfigChanged => {
+            (RefusalKind::ConfigChanged, interrupted, Some(episode))
+                if interrupted != Some(Step::Resting) =>
+            {
                 episode.tries.reconnects = 0;
                 episode.record(Cause::ConfigChanged, &refusal.reason);
                 self.give_up(server);
             }
-            // The client has turned it off, as the status will show.
-            RefusalKind::Never => server.step = Step::Verifying { at: self.cx.now, again: false },
+            // The client has turned it off, or it was connected all along, as the status will show.
+            _ => server.step = Step::Verifying { at: self.cx.now, again: false },
         }
     }
 
@@ -191,6 +217,16 @@ impl Mind<'_> {
             if matches!(server.step, Step::Verifying { at, .. } if self.reached(at + PATIENCE)) {
                 self.climb(server);
             }
+        }
+    }
+}
+
+impl Server {
+    /// When its ladder or its backoff has a reconnect for it.
+    pub fn reconnect_due(&self) -> Option<Millis> {
+        match self.step {
+            Step::ReconnectDue(due) | Step::Down { retry: Some(due) } if !self.liveness.away => Some(due),
+            _ => None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::ladder::LASTING;
 use crate::mind::PATIENCE;
 use crate::state::{Episode, Liveness, Note, Pane, Server, State, Status, Step, Tries};
-use crate::wit::{Awaited, Cause, Context, PaneSnapshot, Phase, ServerSnapshot, Wait};
+use crate::wit::{Awaited, Cause, Context, Input, PaneSnapshot, Phase, ServerSnapshot, Wait};
 
 pub fn take(State { pane, servers }: State) -> PaneSnapshot {
     let show = |server: Server| {
@@ -61,6 +61,7 @@ pub fn restore(last: PaneSnapshot, cx: &Context) -> State {
         episodes: numbers.fold(last.episodes, u32::max),
         reported: last.reported,
         lacks_probe: last.lacks_probe,
+        had_turn: cx.input == Input::Flowing || cx.idle_since.is_none(),
         ..Pane::default()
     };
     State { pane, servers: last.servers.into_iter().map(|server| restore_server(server, cx)).collect() }
@@ -97,14 +98,21 @@ fn restore_server(last: ServerSnapshot, cx: &Context) -> Server {
             ..Tries::default()
         },
     });
+    let note = last.note_waiting.then_some(match last.phase {
+        Phase::GaveUp => Note::Down,
+        _ if last.agent_told => Note::Back,
+        _ => Note::StateLost,
+    });
     Server {
         name: last.name,
         status,
         step,
         episode,
         liveness: Liveness { dead, ..Liveness::default() },
+        last_tried: (!well).then_some(cx.now),
         agent_told: last.agent_told,
-        note: last.note_waiting.then_some(if last.phase == Phase::GaveUp { Note::Down } else { Note::Back }),
+        state_lost: note == Some(Note::StateLost),
+        note,
         ..Server::default()
     }
 }

@@ -47,14 +47,25 @@ pub struct Pane {
     pub episodes: u32,
     pub reported: bool,
     pub lacks_probe: bool,
+    /// Whether a message has reached this spawn.
+    pub had_turn: bool,
+    pub demand: Option<Demand>,
     pub status: Asking,
     pub reconnect: Option<(String, Request)>,
-    /// When the last reconnect stopped blocking the CLI's input.
-    pub unblocked: Millis,
     /// No repair is asked for before this, because the host said "not now".
     pub backoff: Millis,
     pub restart: Option<Request>,
     pub loading: Option<Vec<Load>>,
+}
+
+/// A message that waits for quick repairs.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Demand {
+    pub since: Millis,
+    /// Whether a status has come since.
+    pub informed: bool,
+    /// How much of the wait has gone on reconnects that failed.
+    pub wasted: Millis,
 }
 
 /// A request that has no answer yet.
@@ -79,6 +90,9 @@ pub enum Asking {
 pub struct Load {
     pub name: String,
     pub tried: bool,
+    /// These two pass to the [`Server`].
+    pub limited: bool,
+    pub took: Millis,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -88,11 +102,26 @@ pub struct Server {
     pub transport: Transport,
     pub step: Step,
     pub episode: Option<Episode>,
+    pub probing: Probing,
     pub liveness: Liveness,
     /// How long it last took to connect.
     pub took: Millis,
+    /// Whether its last attempt to connect had a time limit of ours.
+    pub limited: bool,
+    /// Whether it has ever connected, or run into the CLI's own limit.
+    pub had_fair_start: bool,
+    /// It connected with no tools, and has had its one reconnect for that.
+    pub retried_for_tools: bool,
+    /// It is to be reconnected at once, out of turn.
+    pub wanted: bool,
+    /// The step that such a reconnect has interrupted.
+    pub interrupted: Option<Step>,
+    /// When its last reconnect ended.
+    pub last_tried: Option<Millis>,
     /// Whether the agent believes that it is down.
     pub agent_told: bool,
+    /// The process that the agent called is gone, and the agent has yet to hear of that.
+    pub state_lost: bool,
     /// The note that waits with the host.
     pub note: Option<Note>,
 }
@@ -169,23 +198,70 @@ pub struct Tries {
     pub asked: bool,
 }
 
+/// What a probe does to a server.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Probing {
+    #[default]
+    Untried,
+    Harmless,
+    /// It ends the connection, or counts as an attempt with bad credentials.
+    Harmful,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Liveness {
     pub probe: Option<Request>,
-    /// When the first probe is due.
-    pub first_probe: Option<Millis>,
     pub last_probe: Option<Millis>,
-    pub has_answered: bool,
+    /// When it was last known not to be connected. The agent can't have given it any state before.
+    pub fresh_at: Millis,
+    /// How it answers a probe when it is well.
+    pub usual: Option<Reply>,
+    /// A probe is to go out now.
+    pub recheck: bool,
     /// A call has failed as if the server were gone, and no probe has settled it yet.
     pub suspect: bool,
+    /// Its last probe got an HTTP error that is not usual for it, and that says no more.
+    pub refused: bool,
+    pub silence: Option<Silence>,
+    /// Somebody needs it, and waits for what the probe shows.
+    pub needed: bool,
     /// It was found dead, so a status of `connected` proves nothing.
     pub dead: bool,
+    /// It is dead only in that the network does not reach it, which no reconnect would mend.
+    pub away: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    /// A JSON-RPC result or error.
+    Own,
+    HttpError,
+}
+
+/// A run of probes with no answer.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Silence {
+    pub since: Millis,
+    /// It has lasted, with nothing else to explain it.
+    pub long: bool,
+    pub process: Process,
+}
+
+/// What the host sees a silent server's process do.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Process {
+    Busy,
+    Stopped,
+    /// It waits, or can't be seen.
+    #[default]
+    Quiet,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Note {
     Down,
     Back,
+    StateLost,
 }
 
 #[derive(Serialize, Deserialize)]

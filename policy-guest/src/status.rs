@@ -1,9 +1,10 @@
 //! When to ask for the status, and what to make of it.
 
-use crate::cli::{self, Report};
+use crate::cli::Report;
 use crate::ladder::LASTING;
 use crate::mind::{Mind, PATIENCE, SECOND};
 use crate::state::{Asking, Request, Server, Status, Step};
+use crate::verdict;
 use crate::wit::{Action, Cause, Input, Millis, Token};
 
 /// Between questions about a pending server, once turns are running.
@@ -36,11 +37,15 @@ impl Mind<'_> {
             Asking::Answered(at) => servers.iter().filter_map(|server| self.next_look(server, at)).min(),
         };
         if due.is_some_and(|due| self.reached(due)) {
-            let request = self.request();
-            self.pane.status = Asking::Out(request);
-            self.actions.push(Action::AskStatus(request.token));
-            self.reached(request.sent + PATIENCE);
+            self.ask_status_now();
         }
+    }
+
+    pub fn ask_status_now(&mut self) {
+        let request = self.request();
+        self.pane.status = Asking::Out(request);
+        self.actions.push(Action::AskStatus(request.token));
+        self.reached(request.sent + PATIENCE);
     }
 
     /// When this server needs a newer status than the one that came at `last`.
@@ -84,13 +89,14 @@ impl Mind<'_> {
         };
         self.pane.status = Asking::Answered(self.cx.now);
         self.pane.reported = true;
+        self.pane.demand.iter_mut().for_each(|demand| demand.informed = true);
 
         // Put the servers in the order of the reports. Those that are gone end up behind.
         for (index, report) in reports.iter().enumerate() {
             let known = servers[index..].iter().position(|server| server.name == report.name);
             match known {
                 Some(offset) => servers.swap(index, index + offset),
-                None => servers.insert(index, Server { name: report.name.clone(), ..Server::default() }),
+                None => servers.insert(index, self.newcomer(&report.name)),
             }
             self.judge(&mut servers[index], report, request.sent);
         }
@@ -108,6 +114,8 @@ impl Mind<'_> {
         if server.step == Step::Reconnecting {
             return;
         }
+        let was_connected =
+            server.status == Status::Connected && !matches!(server.step, Step::Verifying { .. });
         server.status = report.status();
         if !self.settings.tends(server) {
             // It is never repaired. But if it is required, turn 1 still waits for its start.
@@ -120,8 +128,18 @@ impl Mind<'_> {
                 _ => self.let_go(server, "ignored"),
             };
         }
-        server.liveness.dead &= server.status == Status::Connected;
+        if server.status != Status::Connected {
+            server.liveness.disconnected(asked);
+        } else if let Some(error) = &report.first_probe {
+            server.recall_first_probe(error);
+        }
+        server.retried_for_tools &= report.tools == 0;
+        let lacks_tools = report.tools == 0 && !was_connected && !server.retried_for_tools;
         match (&server.status, server.step) {
+            // The CLI says no more than this when `tools/list` has failed.
+            (Status::Connected, _) if lacks_tools && self.settings.auto => {
+                (server.step, server.wanted, server.retried_for_tools) = (Step::Resting, true, true);
+            }
             (Status::Connected, _) if !server.liveness.dead => {
                 self.working(server);
                 if !self.probes_tell(server) {
@@ -156,8 +174,10 @@ impl Mind<'_> {
             (_, Step::Verifying { again: true, .. }) => {
                 server.step = Step::Verifying { at: self.cx.now + SECOND_LOOK, again: false };
             }
-            (_, Step::Verifying { .. }) if report.error.is_empty() => self.climb(server),
-            _ => self.failed(server, cli::cause(&report.error), &report.error),
+            (_, Step::Verifying { .. }) if report.error.is_empty() && server.episode.is_some() => {
+                self.climb(server)
+            }
+            _ => self.failed(server, verdict::cause(&report.error), &report.error),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::mind::Mind;
 use crate::quote::quote;
-use crate::state::{Note, Server, Transport};
+use crate::state::{Note, Server, Status, Step, Transport};
 use crate::wit::{self, Action, Cause, Notice, Phase};
 
 impl Mind<'_> {
@@ -29,7 +29,7 @@ impl Mind<'_> {
     }
 
     pub fn tell_down(&mut self, server: &mut Server) {
-        if server.note == Some(Note::Back) {
+        if server.agent_told && server.note.is_some_and(|note| note != Note::Down) {
             // The agent never heard that it was back.
             return self.withdraw_note(server);
         }
@@ -43,10 +43,25 @@ impl Mind<'_> {
     }
 
     pub fn tell_back(&mut self, server: &mut Server) {
-        if !server.agent_told {
-            self.withdraw_note(server);
-        } else if server.note != Some(Note::Back) {
-            self.tell(server, Note::Back, "is back. Its tools work again.");
+        let (note, news) = match (server.state_lost, server.agent_told) {
+            (false, false) => return self.withdraw_note(server),
+            (false, true) => (Note::Back, "is back. Its tools work again."),
+            (true, _) => (
+                Note::StateLost,
+                "was started anew. Its tools work, but the state that it held in memory from your earlier \
+                 calls is gone.",
+            ),
+        };
+        if server.note != Some(note) {
+            self.tell(server, note, news);
+        }
+    }
+
+    /// The agent hears of it once the server works, as it may already.
+    pub fn state_lost(&mut self, server: &mut Server) {
+        server.state_lost = self.settings.tends(server);
+        if server.step == Step::Resting && server.status == Status::Connected {
+            self.tell_back(server);
         }
     }
 
@@ -67,6 +82,7 @@ impl Server {
     pub fn note_delivered(&mut self) {
         if let Some(note) = self.note.take() {
             self.agent_told = note == Note::Down;
+            self.state_lost &= note != Note::StateLost;
         }
     }
 }

@@ -19,7 +19,9 @@ macro_rules! on_both_versions {
 
 mod contract;
 mod diagnoses;
+mod differential;
 mod embedding;
+mod guard;
 mod healing;
 mod liveness;
 mod operator;

@@ -163,9 +163,13 @@ fn sync_makes_a_new_server_callable_in_the_same_cli(version: &str) {
 
 #[test]
 fn a_synced_server_that_the_cli_was_told_to_keep_out_is_reported_as_missing() {
-    for flag in
-        ["--strict-mcp-config", "--setting-sources=user", r#"--settings={"disabledMcpjsonServers":["late"]}"#]
-    {
+    for flag in [
+        "--strict-mcp-config",
+        "--bare",
+        "--safe-mode",
+        "--setting-sources=user",
+        r#"--settings={"disabledMcpjsonServers":["late"]}"#,
+    ] {
         let mut project = Project::new();
         let (late, catalog) = catalog_with_late_server(&mut project);
         let mut agent = project.wrapped_with(&[flag]);
@@ -176,6 +180,18 @@ fn a_synced_server_that_the_cli_was_told_to_keep_out_is_reported_as_missing() {
         assert_eq!((&project.pane()["missing"], late.starts().len()), (&json!(["late"]), 0));
         assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["needs_restart:late"]);
     }
+}
+
+#[test]
+fn a_synced_server_that_needs_longer_than_a_quick_reconnect_gets_it() {
+    let mut project = Project::new();
+    let (late, catalog) = catalog_with_late_server(&mut project);
+    late.set(json!({ "start_seconds": 6 }));
+    let mut agent = project.wrapped();
+    agent.turn("hello");
+
+    assert_eq!(project.mcpmend(&["sync", "--catalog", &catalog]).code, 0);
+    assert!(agent.can_call("late") && agent.notices().is_empty());
 }
 
 #[test]

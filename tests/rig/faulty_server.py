@@ -5,17 +5,30 @@ Usage: faulty_server.py FOLDER [--port PORT] [anything else, which is ignored]
 It appends its process id to FOLDER/starts, and each method that it gets to FOLDER/heard.
 On stdio it does one thing at a time, so that a long call leaves probes unanswered.
 
+The tool's arguments:
+  seconds        it takes this long
+  error          it fails with these words
+  count          its answer has the number of calls that this process has had
+  then_work      after answering, it does nothing but compute until FOLDER/done exists
+
 Faults, read again for each message:
-  works_from     the first start, counted from 0, that does not exit at once
-  gossips        a start that fails first prints its arguments and environment
-  start_seconds  the delay before the handshake is answered
-  life_seconds   it exits this long after it starts
-  ignores_probes unknown methods get no answer
-  no_tools       it lists none
-  http_status    every HTTP request gets this code
-  oauth          except those that begin a sign-in
+  works_from      the first start, counted from 0, that does not exit at once
+  gossips         a start that fails first prints its arguments and environment
+  start_seconds   the delay before the handshake is answered
+  life_seconds    it exits this long after it starts
+  ignores_probes  unknown methods get no answer
+  dies_of_unknown they make it exit
+  no_tools        it lists none
+  browser         a call needs a lock, which a child in a session of its own takes and keeps
+  http_status     every HTTP request gets this code, and is noted as `rejected`
+  oauth           except those that begin a sign-in
+  http_only       or only those for this method
+  http_times      and only so many
+  http_body       with this body
+  session         its sessions have this id, and a request with another gets a 400
 """
 
+import itertools
 import json
 import os
 import signal
@@ -25,6 +38,16 @@ from typing import Any
 
 Message = dict[str, Any]
 FOLDER = sys.argv[1]
+CALLS = itertools.count(1)
+BROWSER = """
+import fcntl, signal, sys, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+lock = open(sys.argv[1], "w")
+fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+print("locked", flush=True)
+time.sleep(600)
+"""
+browsers: list[object] = []
 
 
 def fault(name: str) -> Any:
@@ -44,6 +67,18 @@ def append(name: str, line: object) -> int:
     return count
 
 
+def has_browser() -> bool:
+    import subprocess  # Slow to import, and most starts don't need it.
+
+    if not browsers:
+        command = [sys.executable, "-c", BROWSER, f"{FOLDER}/lock"]
+        quiet = subprocess.DEVNULL
+        child = subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet, start_new_session=True)
+        if child.stdout and child.stdout.readline():
+            browsers.append(child)
+    return bool(browsers)
+
+
 def result_of(method: str, params: Message) -> Message | None:
     match method:
         case "initialize":
@@ -57,7 +92,10 @@ def result_of(method: str, params: Message) -> Message | None:
             arguments = params.get("arguments", {})
             time.sleep(arguments.get("seconds", 0))
             append("heard", "call ended")
-            text = arguments.get("error", "echoed")
+            calls = next(CALLS)
+            if fault("browser") and not has_browser():
+                arguments["error"] = "the browser is already in use"
+            text = arguments.get("error", f"echoed {calls}" if "count" in arguments else "echoed")
             return {"content": [{"type": "text", "text": text}], "isError": "error" in arguments}
     return None
 
@@ -68,6 +106,8 @@ def respond(request: Message) -> str | None:
     if "id" not in request or (method == "resources/read" and fault("ignores_probes")):
         return None
     result = result_of(method, request.get("params", {}))
+    if result is None and fault("dies_of_unknown"):
+        sys.exit(f"unknown method {method}")
     body = {"error": {"code": -32601, "message": "No such method"}} if result is None else {"result": result}
     return json.dumps({"jsonrpc": "2.0", "id": request["id"], **body})
 
@@ -79,6 +119,8 @@ def serve_http(port: int) -> None:
         def reply(self, status: int, body: str = "") -> None:
             self.send_response_only(status)
             self.send_header("Content-Type", "application/json")
+            if fault("session"):
+                self.send_header("Mcp-Session-Id", fault("session"))
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body.encode())
@@ -90,16 +132,29 @@ def serve_http(port: int) -> None:
                     f"{name}_endpoint": f"{base}/{name}" for name in ("authorization", "token", "registration")
                 }
                 self.reply(200, json.dumps({"issuer": base, "response_types_supported": ["code"], **endpoints}))
-            else:
-                self.reply(404 if ".well-known" in self.path else fault("http_status") or 405)
+            elif ".well-known" in self.path:
+                self.reply(404)
+            elif not self.rejects("GET"):
+                self.reply(405)
+
+        def rejects(self, method: str) -> bool:
+            applies = fault("http_status") and fault("http_only") in (0, method)
+            if not applies or append("rejections", method) >= (fault("http_times") or sys.maxsize):
+                return False
+            append("heard", "rejected")
+            self.reply(fault("http_status"), fault("http_body") or "")
+            return True
 
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if self.path == "/registration":
                 self.reply(201, json.dumps({**request, "client_id": "test"}))
-            elif status := fault("http_status"):
-                append("heard", "rejected")
-                self.reply(status)
+            elif self.path == "/register":
+                self.reply(404)
+            elif self.rejects(request.get("method", "")):
+                pass
+            elif self.headers.get("Mcp-Session-Id") not in (None, fault("session")):
+                self.reply(400, "Bad Request: unknown session")
             elif answer := respond(request):
                 self.reply(200, answer)
             else:
@@ -117,8 +172,14 @@ def main() -> None:
     if sys.argv[2:3] == ["--port"]:
         serve_http(int(sys.argv[3]))
     for line in sys.stdin:
-        if answer := respond(json.loads(line)):
+        request = json.loads(line)
+        if answer := respond(request):
             print(answer, flush=True)
+        if "then_work" in request.get("params", {}).get("arguments", {}):
+            while not os.path.exists(f"{FOLDER}/done"):
+                sum(range(100_000))
+                time.sleep(0.01)
+            append("heard", "job ended")
 
 
 main()

@@ -5,6 +5,7 @@
 
 mod agent;
 mod model;
+pub mod official;
 pub mod policies;
 mod server;
 
@@ -64,6 +65,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 /// `pid` must be one that this test has started.
 pub fn signal(pid: u32, signal: Signal) {
     let _ = rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
+}
+
+pub fn on_path(name: &str) -> PathBuf {
+    let folders = std::env::var_os("PATH").unwrap();
+    std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.exists()).expect(name)
 }
 
 pub fn is_running(pid: u32) -> bool {
@@ -126,13 +132,8 @@ impl Project {
         for folder in ["home/.cache", "project", "bin", "tmp"] {
             fs::create_dir_all(project.path(folder)).unwrap();
         }
-        let on_path = |name| {
-            std::env::split_paths(&std::env::var_os("PATH")?)
-                .map(|dir| dir.join(name))
-                .find(|path| path.exists())
-        };
-        for tool in ["sh", "bash", "cat", "env", "head", "node", "sleep", "touch"] {
-            symlink(on_path(tool).expect(tool), project.path("bin").join(tool)).unwrap();
+        for tool in ["sh", "bash", "cat", "env", "git", "head", "node", "sleep", "touch"] {
+            symlink(on_path(tool), project.path("bin").join(tool)).unwrap();
         }
         symlink(MCPMEND, project.path("bin/mcpmend")).unwrap();
         // Compiling the policy once for all tests keeps them quick.
@@ -249,6 +250,20 @@ impl Project {
         self.mcpmend(&["status", "--json"]).json()["panes"][0].clone()
     }
 
+    /// Every process that runs with this project's home, and so was started by its test, with its command line.
+    pub fn processes(&self) -> Vec<(u32, String)> {
+        let home = format!("HOME={}", self.env["HOME"]);
+        let read = |pid: u32, name| {
+            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()).into_owned()
+        };
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let ours = pids.filter(|&pid| read(pid, "environ").split('\0').any(|pair| pair == home));
+        ours.map(|pid| (pid, read(pid, "cmdline").replace('\0', " "))).collect()
+    }
+
     pub fn journals(&self) -> Vec<PathBuf> {
         let files =
             fs::read_dir(self.path("home/.local/state/mcpmend/journals")).into_iter().flatten().flatten();
@@ -256,6 +271,12 @@ impl Project {
             .map(|file| file.path())
             .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
             .collect()
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        self.processes().into_iter().for_each(|(pid, _)| signal(pid, Signal::KILL));
     }
 }
 

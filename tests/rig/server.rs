@@ -42,17 +42,33 @@ impl Server {
     }
 
     pub fn http(&self) -> Value {
-        let url = format!("http://127.0.0.1:{}/mcp", self.port);
-        json!({ "type": "http", "url": url, "headers": { "Authorization": "Bearer a-test-token" } })
+        json!({ "type": "http", "url": self.url(), "headers": { "Authorization": "Bearer a-test-token" } })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/mcp", self.port)
+    }
+
+    /// The same as [`Self::stdio`], behind a shell that stays.
+    pub fn behind_shell(&self) -> Value {
+        let mut args = vec![json!("-c"), json!("\"$@\"; exit"), json!("sh"), self.stdio()["command"].take()];
+        args.append(self.stdio()["args"].as_array_mut().unwrap());
+        json!({ "command": "sh", "args": args })
+    }
+
+    pub fn end_job(&self) {
+        fs::write(self.folder.join("done"), "").unwrap();
     }
 
     pub fn listen(&mut self) {
         let mut python = Command::new(installed("python/bin/python3"));
-        python
-            .arg(source("tests/rig/faulty_server.py"))
-            .arg(&self.folder)
-            .args(["--port", &self.port.to_string()]);
-        self.process = Some(python.spawn().unwrap());
+        python.arg(source("tests/rig/faulty_server.py")).arg(&self.folder).arg("--port");
+        self.listen_with(python);
+    }
+
+    /// Runs another server on its port, which becomes the command's last argument.
+    pub fn listen_with(&mut self, mut command: Command) {
+        self.process = Some(command.arg(self.port.to_string()).spawn().unwrap());
         wait_until("the HTTP server to listen", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
     }
 
@@ -75,6 +91,10 @@ impl Server {
     /// How often it has got this method.
     pub fn heard(&self, method: &str) -> usize {
         self.lines("heard").iter().filter(|heard| *heard == method).count()
+    }
+
+    pub fn rejections(&self, method: &str) -> usize {
+        self.lines("rejections").iter().filter(|rejected| *rejected == method).count()
     }
 
     pub fn probes(&self) -> usize {

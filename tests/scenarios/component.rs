@@ -74,7 +74,7 @@ fn both_shipped_policies_pass_the_safety_scenarios_and_unsafe_ones_fail_them() {
 
     let edits = [
         ("ladder.rs", "RECONNECTS: u32 = 2", "RECONNECTS: u32 = 9999"),
-        ("cli.rs", "Verdict::Alive\n        }\n    }", "Verdict::Dead\n        }\n    }"),
+        ("verdict.rs", "(&UNKNOWN) => Verdict::Alive", "(&UNKNOWN) => Verdict::Disconnected"),
     ];
     assert_eq!(
         failed(load(&policies::edited("restless", &edits))),

@@ -56,14 +56,30 @@ fn a_policy_that_keeps_failing_is_replaced_and_no_line_or_episode_is_lost() {
 }
 
 #[test]
-fn with_no_good_policy_to_go_back_to_held_input_still_goes_at_the_deadline() {
+fn with_no_good_policy_to_go_back_to_nothing_is_held_and_the_operator_is_told_once() {
     let mut agent = Harness::new(load(&HOSTILE)).with(Server::stdio("db"));
     turn_hostile(&mut agent, "panic");
     agent.respawn();
     agent.say("call db");
     agent.run_for(HOUR);
-    assert_eq!((agent.prompts()[0].at, agent.calls()), (15 * SECOND, vec![true]));
+    assert_eq!((agent.prompts()[0].at, agent.states("mcpmend")), (300, vec![Phase::GaveUp]));
     assert!(agent.faults().len() < 100 && agent.status().policy_trouble.is_some());
+}
+
+#[test]
+fn with_no_policy_at_work_strict_still_tells_a_connected_server_from_one_that_is_not() {
+    for (db, calls) in
+        [(Server::stdio("db").slow(3 * SECOND), vec![true]), (Server::stdio("db").broken(), vec![])]
+    {
+        let mut agent = Harness::new(load(&HOSTILE)).with(db).settings(crate::requiring_db);
+        agent.configure(|settings| settings.strict = true);
+        turn_hostile(&mut agent, "panic");
+        agent.respawn();
+        agent.say("call db");
+        agent.run_for(4 * SECOND);
+        let stops = agent.times(|seen| matches!(seen, Seen::Abort(_)));
+        assert_eq!((stops.len() + calls.len(), agent.calls()), (1, calls));
+    }
 }
 
 #[test]
@@ -80,7 +96,9 @@ fn reconnects_go_one_at_a_time_at_a_bounded_rate() {
     let mut agent = agent([Server::stdio("a"), Server::stdio("b")]).start();
     turn_hostile(&mut agent, "reconnects");
     agent.run_for(HOUR);
-    assert!((1000..=64 + 1800).contains(&agent.reconnects("a").len()) && agent.reconnects("b").is_empty());
+    let [a, b] = ["a", "b"].map(|name| agent.reconnects(name));
+    assert!([&a, &b].iter().all(|times| (1000..=64 + 1800).contains(&times.len())));
+    assert!(a.iter().all(|at| b.binary_search(at).is_err()));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod bounded;
 mod component;
 mod configs;
+mod demand;
 mod guards;
 mod hold;
 mod ladder;
@@ -11,15 +12,17 @@ mod liveness;
 mod observed;
 #[path = "../rig/policies.rs"]
 mod policies;
+mod probes;
 mod property;
 mod restart;
 mod secrets;
+mod silence;
 mod supervisor;
 mod swap;
 mod telling;
 mod transparency;
 
-use mcpmend::harness::{Harness, Server};
+use mcpmend::harness::{Harness, SECOND, Server};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 
@@ -33,6 +36,19 @@ fn sandboxed() -> Harness {
     agent([Server::stdio("db").and(|db| db.refused_by_prefix = true)])
         .invocation(|cli| cli.envs([(PREFIX, "sandbox")]))
         .settings(|settings| (settings.required, settings.drop_prefix) = (vec!["db".into()], true))
+}
+
+/// Started, with its first probes behind it.
+fn running(agent: Harness) -> Harness {
+    let mut agent = agent.start();
+    agent.run_for(10 * SECOND);
+    agent
+}
+
+/// A turn, with time for whatever goes ahead of it.
+fn turn(agent: &mut Harness, prompt: &str) {
+    agent.say(prompt);
+    agent.run_for(4 * SECOND);
 }
 
 fn requiring_db(settings: &mut mcpmend::Settings) {

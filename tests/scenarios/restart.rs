@@ -217,3 +217,22 @@ fn the_notice_names_drop_prefix_however_long_the_error_is() {
             .ends_with("a required server restart without)")
     );
 }
+
+#[test]
+fn a_setter_that_leaves_a_field_out_does_not_undo_the_one_that_set_it() {
+    let mut agent = sandboxed().start();
+    for (field, value) in [
+        ("max_thinking_tokens", json!(1)),
+        ("max_thinking_tokens", json!(2)),
+        ("thinking_display", json!("omitted")),
+    ] {
+        agent.request(json!({ "subtype": "set_max_thinking_tokens", field: value }));
+    }
+    agent.run_for(SECOND);
+    let before = agent.cli_input().len();
+    agent.run_for(MINUTE);
+    let replayed = String::from_utf8_lossy(&agent.cli_input()[before..]).into_owned();
+    let has = [r#""max_thinking_tokens":1"#, r#""max_thinking_tokens":2"#, "omitted"]
+        .map(|text| replayed.contains(text));
+    assert_eq!(has, [false, true, true]);
+}

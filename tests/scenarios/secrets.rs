@@ -30,6 +30,19 @@ fn every_kind_of_secret_is_removed() {
         (json!({ "args": ["--token=flag-value"] }), "flag-value"),
         (json!({ "args": ["--header", "X-Key:header-value"] }), "header-value"),
         (json!({ "command": "server --key glued-value" }), "glued-value"),
+        (json!({ "env": { "DSN": "host=db password=the-password user=me" } }), "the-password"),
+        (json!({ "env": { "DSN": "host=db password = 'two \\'words' user=me" } }), "two 'words"),
+        (json!({ "env": { "DSN": "Server=db;Pwd=two words;Uid=me" } }), "two words"),
+        (json!({ "env": { "DSN": "Driver=x;PWD={semi;colon};" } }), "semi;colon"),
+        (json!({ "env": { "DSN": "me:the-password@tcp(db)/x" } }), "the-password"),
+        (json!({ "env": { "A": r#"{"db":{"logins":[{"key":"in-the-json"}]}}"# } }), "in-the-json"),
+        (json!({ "env": { "A": r#"{"Authorization":"Bearer in-the-json"}"# } }), "in-the-json"),
+        (json!({ "env": { "A": r#"{"url":"redis://:in-the-json@db"}"# } }), "in-the-json"),
+        (json!({ "args": ["--config", r#"{"key":"in-the-json"}"#] }), "in-the-json"),
+        (json!({ "args": ["-uroot", "-pTheOnlyOne"] }), "TheOnlyOne"),
+        (json!({ "args": ["-c", "mysql -p'hunter2' | server"] }), "hunter2"),
+        (json!({ "args": ["--password", "hunter2"] }), "hunter2"),
+        (json!({ "env": { "DB_PASSWORD": "hunter2" } }), "hunter2"),
     ];
     for (config, secret) in cases {
         assert_eq!(remove(config.clone(), &format!("<{secret}>")), "<***>", "{config}");
@@ -51,6 +64,31 @@ fn secrets_that_overlap_go_as_one_and_too_many_hide_everything() {
     assert_eq!(remove(json!({ "args": ["aaaa-bbbb", "bbbb-cccc"] }), "é aaaa-bbbb-cccc é"), "é *** é");
     let many: Vec<_> = (0..10_000).map(|number| format!("secret-{number:05}")).collect();
     assert_eq!(remove(json!({ "args": many }), "secret-09999 and all"), "***");
+}
+
+#[test]
+fn an_everyday_word_is_masked_everywhere_but_inside_a_phrase_of_the_clis() {
+    let config = json!({ "args": ["connected", "resource", "xx-connection closed-xx"] });
+    assert_eq!(
+        remove(
+            config,
+            "mcp_read_resource: \"a\" is not connected; resource connected xx-connection closed-xx"
+        ),
+        "mcp_read_resource: \"a\" is not connected; *** *** ***"
+    );
+    let many: Vec<_> = (0..10_000).map(|number| format!("secret-{number:05}")).collect();
+    assert_eq!(remove(json!({ "args": many }), "secret-09999: Connection closed"), "***Connection closed");
+}
+
+#[test]
+fn every_phrase_that_the_policy_goes_by_is_safe_from_masks() {
+    let source = include_str!("../../policy-guest/src/verdict.rs").replace("\\\"", "`").replace("'\"'", "");
+    let phrases: Vec<_> = source.split('"').skip(1).step_by(2).filter(|phrase| phrase.len() >= 8).collect();
+    assert!(phrases.len() > 30);
+    for phrase in phrases {
+        let phrase = phrase.replace('`', "\"");
+        assert_eq!(remove(json!({ "env": { "A": phrase } }), &phrase), phrase);
+    }
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn story(pane: &PaneStatus, server: &ServerStatus) -> String {
     match (pane.tried.iter().rfind(is_own), &server.last_error) {
         (_, Some(error)) if server.is_down() => shorten(error, 80),
         _ if server.is_down() => String::new(),
+        (_, None) if server.tools == 0 => String::new(),
         (Some(Attempt { error: None, .. }), _) => {
             format!("healed by {}", count(server.reconnects.max(1), "reconnect"))
         }

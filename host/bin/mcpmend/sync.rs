@@ -83,12 +83,14 @@ async fn load(folder: &Path, rows: &[&Row]) -> Result<(Vec<Loaded>, Vec<String>)
     let census = peers::census().await?;
     let here =
         census.panes.into_iter().filter(|(_, pane)| pane.cwd.canonicalize().is_ok_and(|cwd| cwd == folder));
+    let is_in_agent = std::env::var_os(PANE_VARIABLE).is_some_and(|own| !own.is_empty());
     let loads = here.map(|(peer, pane)| {
         let loading = peer.load_missing(&pane.id, rows);
-        let is_own = std::env::var(PANE_VARIABLE).is_ok_and(|own| own == pane.id);
         async move {
-            let loaded = if is_own {
-                Err(PeerError::Refused("an agent can't approve its own servers".into()))
+            let loaded = if is_in_agent {
+                Err(PeerError::Refused(
+                    "an agent can't approve servers, its own or another's; run `sync` outside it".into(),
+                ))
             } else {
                 loading.await
             };

@@ -109,6 +109,9 @@ async fn closed(closing: &mut watch::Receiver<bool>) {
 async fn report(mut listener: Listener) {
     while let Some(event) = listener.next().await {
         let line = match event {
+            Event::Notice { notice, .. } if (notice.episode, &*notice.step) == (0, "policy") => {
+                notice.error.unwrap_or_default()
+            }
             Event::Notice { notice: Notice { state: Phase::GaveUp, server, episode, error, .. }, .. } => {
                 let what = if episode == 0 { "not loaded:" } else { "gave up on the MCP server" };
                 format!("{what} \"{server}\": {}", error.unwrap_or_default())
@@ -151,12 +154,14 @@ async fn start_notify(
     notice: &Notice,
 ) -> std::io::Result<tokio::task::JoinHandle<()>> {
     // With our stdout or stderr it could garble the stream, or keep the client waiting after our exit.
-    let mut child = tokio::process::Command::new(program)
+    let mut command = tokio::process::Command::new(program);
+    command
         .env(mcpmend::supervisor::PANE_VARIABLE, pane)
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
+        .stderr(Stdio::null());
+    // Starting a program waits for its file, which may be on a home that hangs.
+    let mut child = tokio::task::spawn_blocking(move || command.spawn()).await??;
     if let Some(mut stdin) = child.stdin.take() {
         // A notice fits in a pipe. A program that does not want it may have exited already.
         let _ = stdin.write_all(notice.frame().as_bytes()).await;

@@ -1,0 +1,256 @@
+//! Which processes belong to which of a CLI's servers, and ending those that a repair leaves behind.
+//!
+//! The CLI starts a stdio server in its own process group, with a socket for stdin. Bash calls and hooks get
+//! groups of their own, and are never looked into. For a reconnect the CLI ends only the process that it started.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::table::Process;
+use crate::config::Launch;
+use crate::pane::Doing;
+
+/// Between SIGTERM and SIGKILL. The CLI gives a server as long.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// The CLI may take some seconds to end a process that it has given up on.
+const LINGER: Duration = Duration::from_secs(6);
+
+/// A process that the CLI started, and all that came from it.
+struct Family {
+    root: Process,
+    stdin: String,
+    /// The servers that it may be. None fits a launcher that has replaced itself, or a language server.
+    names: Vec<String>,
+    /// Whether it looks like just one of the servers as they are now.
+    is_named: bool,
+    /// With the root, while that lives.
+    members: Vec<Process>,
+    /// Until when it is ended, should the CLI end its root.
+    doomed: Option<Instant>,
+    /// When it was asked to end.
+    warned: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Families {
+    /// The CLI, or whatever runs it.
+    launched: Option<Process>,
+    servers: Vec<Launch>,
+    families: Vec<Family>,
+    /// The server whose reconnect is out, and the families from before that.
+    replacing: Option<(String, Vec<Process>)>,
+}
+
+impl Families {
+    pub fn of(pid: u32) -> Self {
+        Self { launched: Process::read(pid), ..Self::default() }
+    }
+
+    pub fn set_servers(&mut self, servers: Vec<Launch>) {
+        if servers != self.servers {
+            self.families.iter_mut().for_each(|family| family.is_named = false);
+            self.servers = servers;
+        }
+    }
+
+    /// Brings the families up to date, and returns the folders that the CLI and its launchers are in.
+    pub fn look(&mut self) -> Vec<PathBuf> {
+        let (mut folders, mut above) =
+            (Vec::new(), Vec::from_iter(self.launched.and_then(|cli| cli.again())));
+        while let Some(parent) = above.pop() {
+            folders.extend(parent.cwd());
+            let inherited = parent.stdin();
+            for child in parent.children().into_iter().filter(|child| child.group == parent.group) {
+                match child.stdin() {
+                    stdin if stdin == inherited => above.push(child),
+                    Some(stdin) if stdin.starts_with("socket:") => self.meet(child, stdin),
+                    _ => {}
+                }
+            }
+        }
+        self.families.retain_mut(Family::refresh);
+        folders
+    }
+
+    fn meet(&mut self, root: Process, stdin: String) {
+        if !self.families.iter().any(|family| family.root.is(&root)) {
+            let family = Family {
+                root,
+                stdin,
+                names: Vec::new(),
+                is_named: false,
+                members: vec![root],
+                doomed: None,
+                warned: None,
+            };
+            self.families.push(family);
+        }
+        // A launcher's line may have told more than that of the program which it has become, or less.
+        let unnamed = |family: &&mut Family| family.root.is(&root) && !family.is_named;
+        if let Some(family) = self.families.iter_mut().find(unnamed) {
+            let names = root.launch().likeliest(&self.servers);
+            family.is_named = names.len() == 1;
+            if !names.is_empty() {
+                family.names = names.into_iter().map(Into::into).collect();
+            }
+        }
+    }
+
+    /// The families that may be this server's: those that look like it, or else those that look like none.
+    fn candidates(&self, server: &str) -> impl Fn(&Family) -> bool + use<> {
+        let (server, is_program) =
+            (server.to_owned(), self.servers.iter().any(|launch| launch.name == server));
+        let is_known = self.families.iter().any(|family| family.names.contains(&server));
+        move |family| {
+            if is_known { family.names.contains(&server) } else { is_program && family.names.is_empty() }
+        }
+    }
+
+    /// How long the process of each server has run, where it is clear which that is.
+    pub fn ages(&self) -> Vec<(String, u64)> {
+        let age = |server: &Launch| {
+            let mut own = self
+                .families
+                .iter()
+                .filter(|family| family.has_root() && family.names.contains(&server.name));
+            let only = own.next().filter(|family| family.names.len() == 1 && own.next().is_none())?;
+            Some((server.name.clone(), only.root.age()?))
+        };
+        self.servers.iter().filter_map(age).collect()
+    }
+
+    pub fn members(&self) -> Vec<Process> {
+        self.families.iter().flat_map(|family| family.members.iter().copied()).collect()
+    }
+
+    /// What a server has done since its [members](Self::members) were `before`.
+    pub fn doing(&self, server: &str, before: &[Process]) -> Doing {
+        let is_candidate = self.candidates(server);
+        let mut candidates: Vec<_> = self.families.iter().filter(|family| is_candidate(family)).collect();
+        if candidates.iter().any(|family| family.has_root()) {
+            candidates.retain(|family| family.has_root());
+        }
+        let doings: Vec<_> = candidates.iter().map(|family| family.doing(before)).collect();
+        match doings[..] {
+            [] => Doing::Unknown,
+            _ if doings.contains(&Doing::Busy) => Doing::Busy,
+            _ if doings.contains(&Doing::Waiting) => Doing::Waiting,
+            _ => Doing::Stopped,
+        }
+    }
+
+    /// To doom the wrong family does no harm, as its root lives on. One with no root must be beyond doubt.
+    pub fn replacing(&mut self, server: String, newcomer: Option<Launch>) {
+        self.replaced(false);
+        self.servers.extend(newcomer);
+        let is_candidate = self.candidates(&server);
+        if self.servers.iter().any(|launch| launch.name == server) {
+            self.doom(|family| is_candidate(family) && (family.has_root() || family.names.len() == 1));
+            self.replacing = Some((server, self.families.iter().map(|family| family.root).collect()));
+        }
+    }
+
+    /// Dooms the starts that the reconnect made and abandoned.
+    pub fn replaced(&mut self, connected: bool) {
+        let Some((server, earlier)) = &self.replacing else { return };
+        let (is_candidate, earlier) = (self.candidates(server), earlier.clone());
+        let is_attempt =
+            |family: &Family| is_candidate(family) && !earlier.iter().any(|root| root.is(&family.root));
+        let kept =
+            self.families.iter().rfind(|family| connected && is_attempt(family)).map(|family| family.root);
+        self.doom(|family| is_attempt(family) && !kept.is_some_and(|root| root.is(&family.root)));
+        self.replacing = None;
+    }
+
+    pub fn restarting(&mut self) {
+        self.doom(|family| !family.names.is_empty());
+    }
+
+    fn doom(&mut self, is_meant: impl Fn(&Family) -> bool) {
+        let until = Instant::now() + LINGER;
+        self.families
+            .iter_mut()
+            .filter(|family| is_meant(family))
+            .for_each(|family| family.doomed = Some(until));
+    }
+
+    /// Whether [`Self::sweep`] has, or may soon have, something to do.
+    pub fn is_sweeping(&self) -> bool {
+        self.replacing.is_some() || self.families.iter().any(|family| family.doomed.is_some())
+    }
+
+    /// Ends the doomed families whose root has ended; all of them, once the CLI is gone.
+    pub fn sweep(&mut self, cli_is_gone: bool) {
+        self.look();
+        let now = Instant::now();
+        for family in self.families.iter_mut().filter(|family| family.doomed.is_some()) {
+            if cli_is_gone || !family.has_root() {
+                family.end(now);
+            }
+            // What SIGKILL has not ended by now is stuck in the kernel, or not ours to end.
+            family.doomed.take_if(|until| family.warned.map_or(*until, |at| at + 2 * GRACE) <= now);
+        }
+    }
+}
+
+impl Family {
+    fn has_root(&self) -> bool {
+        self.members.iter().any(|member| member.is(&self.root))
+    }
+
+    fn reads_stdin(&self, member: &Process) -> bool {
+        member.stdin().as_ref() == Some(&self.stdin)
+    }
+
+    /// Says whether any of it is left. A daemon that leaves a living server's tree is no longer that server's.
+    fn refresh(&mut self) -> bool {
+        let alive = || self.members.iter().filter_map(Process::again);
+        let attached = alive().filter(|member| member.is(&self.root) || self.reads_stdin(member));
+        let members = Process::with_descendants(attached);
+        self.members = match self.root.again() {
+            // A hook, caught in the instant before it took a group of its own.
+            Some(root) if root.group != self.root.group => Vec::new(),
+            Some(_) => members,
+            None => Process::with_descendants(alive()),
+        };
+        !self.members.is_empty()
+    }
+
+    /// A stopped server is stopped even if its browser ticks on.
+    fn doing(&self, before: &[Process]) -> Doing {
+        let earlier = |member: &Process| before.iter().find(|earlier| earlier.is(member));
+        let works = |member: &Process| {
+            member.is_running()
+                || earlier(member).is_none_or(|earlier| earlier.cpu != member.cpu || earlier.is_running())
+        };
+        let stayed_stopped =
+            |member: &Process| member.is_stopped() && earlier(member).is_some_and(Process::is_stopped);
+        let (readers, helpers): (Vec<_>, Vec<_>) =
+            self.members.iter().partition(|member| self.reads_stdin(member));
+        if readers.iter().any(works) {
+            Doing::Busy
+        } else if readers.iter().any(stayed_stopped) {
+            Doing::Stopped
+        } else if helpers.iter().any(works) {
+            Doing::Busy
+        } else {
+            Doing::Waiting
+        }
+    }
+
+    /// A stopped process is not woken to hear SIGTERM, as it would then run the requests that wait for it.
+    fn end(&mut self, now: Instant) {
+        for member in &self.members {
+            match self.warned {
+                _ if member.is_stopped() => member.signal(Signal::KILL),
+                None => member.signal(Signal::TERM),
+                Some(at) if at + GRACE <= now => member.signal(Signal::KILL),
+                Some(_) => {}
+            }
+        }
+        self.warned.get_or_insert(now);
+    }
+}

@@ -1,0 +1,90 @@
+//! Repair on demand: a message has come, and a server that is down may well be back.
+
+use crate::mind::{Mind, SECOND};
+use crate::state::{Demand, Server, Step, Transport};
+use crate::wit::{Cause, Input, Millis};
+
+/// After this long, no further repair goes ahead of the message. Those that are left follow it.
+const WAIT: Millis = 5 * SECOND;
+
+/// The same, for the time that has gone on reconnects that failed.
+const WASTE: Millis = SECOND;
+
+/// A program is not started for each of a run of quick turns.
+const PROGRAM_PAUSE: Millis = 15 * SECOND;
+
+impl Mind<'_> {
+    pub fn message_arrived(&mut self, servers: &mut [Server]) {
+        if !self.settings.auto {
+            return;
+        }
+        for server in servers.iter_mut() {
+            // In mid-turn, silence may be a call that can't be seen.
+            if server.liveness.away || (server.is_silent() && self.cx.idle_since.is_some()) {
+                server.examine();
+            } else {
+                server.wanted |= self.worth_a_try(server);
+            }
+        }
+        let out_for_long = self.pane.reconnect.as_ref().is_some_and(|(_, out)| out.sent + WAIT < self.cx.now);
+        if !out_for_long && servers.iter().any(Server::is_awaited) {
+            self.pane.demand = Some(Demand { since: self.cx.now, informed: false, wasted: 0 });
+            // This has the host hold the message. Besides, the CLI may have reconnected some by itself.
+            self.ask_status_now();
+        }
+    }
+
+    fn worth_a_try(&self, server: &Server) -> bool {
+        let Some(episode) = server.episode.as_ref().filter(|episode| episode.repaired.is_none()) else {
+            return false;
+        };
+        let is_remote = server.transport == Transport::Remote;
+        let rested = server.last_tried.is_none_or(|at| at + PROGRAM_PAUSE <= self.cx.now);
+        match (server.step, server.reconnect_due()) {
+            _ if episode.tries.timed_out || episode.cause == Cause::ConfigChanged => false,
+            (_, Some(due)) => is_remote || rested || due <= self.cx.now,
+            // The CLI is trying again by itself, with pauses.
+            (Step::Starting { .. }, _) => is_remote && self.pane.had_turn,
+            _ => false,
+        }
+    }
+
+    pub fn demand_allows_reconnect(&mut self) -> bool {
+        self.pane.demand.is_none_or(|demand| demand.informed && !self.is_spent(demand))
+    }
+
+    pub fn demand_is_over(&mut self, servers: &[Server]) -> bool {
+        let Some(demand) = self.pane.demand else { return true };
+        let awaited = if self.is_spent(demand) { Server::is_being_tried } else { Server::is_awaited };
+        !servers.iter().any(awaited) || self.reached(demand.since + 2 * WAIT)
+    }
+
+    fn is_spent(&mut self, demand: Demand) -> bool {
+        demand.wasted >= WASTE || self.reached(demand.since + WAIT)
+    }
+
+    /// The message has gone without our word, or the first one is held for longer than a demand lasts.
+    pub fn expire_demand(&mut self, servers: &mut [Server]) {
+        let Some(demand) = self.pane.demand else { return };
+        let is_gone = !matches!(self.cx.input, Input::Held(_)) && self.cx.now > demand.since;
+        if is_gone || (!self.pane.had_turn && self.demand_is_over(servers)) {
+            self.end_demand(servers);
+        }
+    }
+
+    pub fn end_demand(&mut self, servers: &mut [Server]) {
+        if self.pane.demand.take().is_some() {
+            servers.iter_mut().for_each(|server| server.liveness.needed = false);
+        }
+    }
+}
+
+impl Server {
+    fn is_awaited(&self) -> bool {
+        self.wanted || self.liveness.needed || self.is_being_tried()
+    }
+
+    fn is_being_tried(&self) -> bool {
+        matches!(self.step, Step::Reconnecting | Step::Verifying { .. })
+    }
+}

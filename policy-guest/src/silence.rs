@@ -1,0 +1,73 @@
+//! A server that does not answer may be frozen, or at work on something that the agent asked for earlier.
+//!
+//! So silence alone is only shown. The server is replaced if its process is stopped, or if it is needed and uses
+//! no CPU. Either is judged by a fresh probe, of which the host says what the process did meanwhile.
+
+use crate::mind::{Mind, SECOND};
+use crate::state::{Process, Server, Step};
+use crate::wit::{Cause, Millis};
+
+/// How long probes may go unanswered, with nothing else to explain it.
+pub const SILENCE: Millis = 20 * SECOND;
+
+impl Mind<'_> {
+    /// Calls can't all be seen, so only idle time counts.
+    pub fn time_silence(&mut self, server: &mut Server) {
+        let counts = !self.blocked() && self.looks_connected(server) && !server.liveness.dead;
+        let liveness = &mut server.liveness;
+        if let (Some(silence), Some(idle_since)) = (&mut liveness.silence, self.cx.idle_since)
+            && counts
+            && !silence.long
+            && self.reached(silence.since.max(idle_since) + SILENCE)
+        {
+            liveness.suspect = false;
+            // Some servers ignore what they don't know.
+            silence.long = liveness.usual.is_some();
+            liveness.recheck |= silence.long;
+        }
+    }
+
+    /// No answer could come while a reconnect blocked the CLI for this long.
+    pub fn excuse_silence(&self, server: &mut Server, blocked: Millis) {
+        if let Some(silence) = &mut server.liveness.silence {
+            let counted_from = silence.since.max(self.cx.idle_since.unwrap_or(0));
+            silence.since = (counted_from + blocked).min(self.cx.now);
+        }
+    }
+
+    pub fn probe_unanswered(&mut self, server: &mut Server, process: Process) {
+        let needed = std::mem::take(&mut server.liveness.needed);
+        let Some(silence) = &mut server.liveness.silence else { return };
+        silence.process = process;
+        let error = match process {
+            Process::Stopped if needed || silence.long => {
+                "it has not answered, and its process is stopped".into()
+            }
+            Process::Quiet if needed && silence.long => {
+                format!("it has not answered for over {} s", SILENCE / SECOND)
+            }
+            _ => return,
+        };
+        if (needed || self.cx.idle_since.is_some()) && self.looks_connected(server) && !server.liveness.dead {
+            self.found_dead(server, Cause::Frozen, &error);
+        }
+    }
+}
+
+impl Server {
+    /// Whether it would be replaced now, if it were needed and a fresh probe showed the same.
+    pub fn seems_frozen(&self) -> bool {
+        self.is_silent() && self.liveness.silence.is_some_and(|silence| silence.process != Process::Busy)
+    }
+
+    pub fn is_silent(&self) -> bool {
+        let silence =
+            self.liveness.silence.filter(|_| self.step == Step::Resting && self.liveness.usual.is_some());
+        silence.is_some_and(|silence| silence.long || silence.process == Process::Stopped)
+    }
+
+    /// Has it probed, for somebody who needs it now.
+    pub fn examine(&mut self) {
+        (self.liveness.needed, self.liveness.recheck) = (true, true);
+    }
+}

@@ -1,0 +1,173 @@
+//! Each story runs on the bare CLI and under the wrapper, which must never come out worse.
+
+mod faults;
+mod official;
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::rig::{Agent, NEW, Project, Server, wait_until};
+
+/// How a story went.
+#[derive(Debug, Default)]
+struct Score {
+    /// Whether each call worked.
+    calls: Vec<bool>,
+    /// The count of calls that a server remembered, each time that one was asked.
+    remembered: Vec<u32>,
+    /// The processes that outlived the agent.
+    left: Vec<String>,
+    rejected: usize,
+    /// Calls that worked in a turn which opened with a note that their server is down.
+    contradicted: usize,
+    /// Every note to the model, and every notice as `server state`.
+    notes: Vec<String>,
+    notices: Vec<String>,
+}
+
+struct Trial {
+    project: Project,
+    is_wrapped: bool,
+    agent: Option<Agent>,
+    /// A healthy bystander, whose probes tell the time.
+    clock: Server,
+    score: Score,
+}
+
+/// Returns the bare score and the wrapped one.
+#[track_caller]
+fn compare(story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
+    compare_on(NEW, story)
+}
+
+#[track_caller]
+fn compare_on(version: &str, story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
+    let run = |is_wrapped| {
+        let mut project = Project::on(version);
+        let clock = project.server("clock", json!({}));
+        // Many servers start at once, on a machine that other tests keep busy.
+        project.set("MCPMEND_PROBE_SECONDS", 1).set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
+        let mut trial = Trial { project, is_wrapped, agent: None, clock, score: Score::default() };
+        story(&mut trial);
+        trial.end()
+    };
+    let [bare, wrapped] = std::thread::scope(|scope| {
+        [false, true]
+            .map(|is_wrapped| scope.spawn(move || run(is_wrapped)))
+            .map(|trial| trial.join().unwrap())
+    });
+    let worse = [
+        ("calls", bare.calls.iter().zip(&wrapped.calls).any(|(bare, wrapped)| bare > wrapped)),
+        ("state", bare.remembered.iter().zip(&wrapped.remembered).any(|(bare, wrapped)| bare > wrapped)),
+        ("processes", wrapped.left.len() > bare.left.len()),
+        ("rejected requests", wrapped.rejected > bare.rejected),
+        ("notes", wrapped.contradicted > 0),
+    ];
+    for (measure, is_worse) in worse {
+        assert!(!is_worse, "worse in {measure}\nbare: {bare:?}\nwrapped: {wrapped:?}");
+    }
+    [bare, wrapped]
+}
+
+/// For stories in which nothing is wrong.
+#[track_caller]
+fn assert_untouched([bare, wrapped]: [Score; 2]) {
+    assert!(!bare.calls.is_empty() && !bare.calls.contains(&false), "{bare:?}");
+    assert!(wrapped.notes.is_empty() && wrapped.notices.is_empty(), "{wrapped:?}");
+}
+
+impl Trial {
+    /// Adds any server to `.mcp.json`.
+    fn add(&mut self, name: &str, config: Value) {
+        drop(self.project.unlisted_server(name, json!({})));
+        self.project.list(name, config);
+    }
+
+    /// Starts the agent, and waits until the CLI has tried each server.
+    fn start(&mut self) {
+        self.agent = Some(if self.is_wrapped { self.project.wrapped() } else { self.project.bare() });
+        wait_until("the servers to start", || {
+            let status = self.agent().request(json!({ "subtype": "mcp_status" }));
+            status["response"]["mcpServers"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|entry| entry["status"] != "pending")
+        });
+    }
+
+    fn agent(&mut self) -> &mut Agent {
+        self.agent.as_mut().unwrap()
+    }
+
+    /// Lets the wrapper probe so many times, a second apart. The bare CLI does nothing meanwhile.
+    fn rest(&self, probes: usize) {
+        let until = self.clock.probes() + probes;
+        wait_until("the probes", || !self.is_wrapped || self.clock.probes() >= until);
+    }
+
+    /// Waits for a notice, where there are any.
+    fn expect(&mut self, server: &str, state: &str) {
+        if self.is_wrapped {
+            self.agent().notice(server, state);
+        }
+    }
+
+    /// Calls `echo`, which is to count its calls.
+    fn call(&mut self, server: &str) {
+        let answer = self.use_tool(server, r#"echo {"count":true}"#, "echoed");
+        self.score.remembered.push(answer.rsplit(' ').next().unwrap().parse().unwrap_or(0));
+    }
+
+    fn use_tool(&mut self, server: &str, tool_and_input: &str, expected: &str) -> String {
+        let answer = self.agent().turn(&format!("use mcp__{server}__{tool_and_input}"));
+        let notes = notes_in(&self.project.model.last_heard());
+        let is_down = |note: &String| note.contains(&format!("\"{server}\" is down"));
+        let worked = answer.contains(expected);
+        self.score.contradicted += usize::from(worked && notes[self.score.notes.len()..].iter().any(is_down));
+        self.score.calls.push(worked);
+        self.score.notes = notes;
+        answer
+    }
+
+    /// A call that would hang the bare CLI's turn for good.
+    fn call_if_wrapped(&mut self, server: &str, tool_and_input: &str, expected: &str) {
+        if self.is_wrapped {
+            self.use_tool(server, tool_and_input, expected);
+        } else {
+            self.score.calls.push(false);
+        }
+    }
+
+    /// The processes with this in their command line, oldest first.
+    fn pids(&self, part: &str) -> Vec<u32> {
+        self.project
+            .processes()
+            .into_iter()
+            .filter(|(_, line)| line.contains(part))
+            .map(|(pid, _)| pid)
+            .collect()
+    }
+
+    fn end(mut self) -> Score {
+        self.agent().close_stdin();
+        self.agent().exit();
+        // What is merely on its way out goes at once. What stays is the result, so this can't wait for a condition alone.
+        let ended = Instant::now();
+        wait_until("the processes to end", || {
+            self.score.left = self.project.processes().into_iter().map(|(_, line)| line).collect();
+            self.score.left.is_empty() || ended.elapsed() > Duration::from_secs(5)
+        });
+        let row = |notice: &Value| format!("{} {}", notice["server"], notice["state"]).replace('"', "");
+        self.score.notices = self.agent().notices().iter().map(row).collect();
+        self.score
+    }
+}
+
+fn notes_in(conversation: &str) -> Vec<String> {
+    let messages: Vec<Value> = serde_json::from_str(conversation).unwrap();
+    let blocks = messages.iter().filter_map(|message| message["content"].as_array()).flatten();
+    let lines = blocks.filter_map(|block| block["text"].as_str()).flat_map(str::lines);
+    lines.filter(|line| line.starts_with("[mcpmend]")).map(Into::into).collect()
+}

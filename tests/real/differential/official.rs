@@ -1,0 +1,134 @@
+//! Other people's servers.
+
+use serde_json::json;
+
+use super::{Trial, assert_untouched, compare};
+use crate::rig::official::Sdk;
+use crate::rig::{Project, Server, Signal, signal, wait_until};
+
+const TIME: &str = r#"get_current_time {"timezone":"UTC"}"#;
+
+fn serve(trial: &mut Trial, name: &str, sdk: Sdk, level: &str) -> Server {
+    let mut server = trial.project.http_server(name, json!({}));
+    server.listen_with(sdk.command(level));
+    server
+}
+
+/// High and low level, on stdio and HTTP.
+fn servers_are_left_alone(sdk: Sdk) {
+    assert_untouched(compare(|trial| {
+        let _servers = ["high", "low"].map(|level| {
+            trial.add(level, sdk.stdio(level));
+            serve(trial, &format!("http-{level}"), sdk, level)
+        });
+        trial.start();
+        for probes in [0, 8] {
+            trial.rest(probes);
+            ["high", "low", "http-high", "http-low"].into_iter().for_each(|name| trial.call(name));
+        }
+    }));
+}
+
+fn a_server_that_was_away_works_in_the_next_turn(sdk: Sdk) {
+    let [_, wrapped] = compare(|trial| {
+        let mut web = serve(trial, "web", sdk, "low");
+        trial.start();
+        trial.call("web");
+        web.stop_listening();
+        trial.rest(8);
+        web.listen_with(sdk.command("low"));
+        trial.call("web");
+    });
+    assert_eq!(wrapped.calls, [true, true], "{wrapped:?}");
+}
+
+macro_rules! for_each_sdk {
+    ($($name:ident: $sdk:expr),*) => {$(
+        mod $name {
+            use super::Sdk;
+
+            #[test]
+            fn servers_are_left_alone() {
+                super::servers_are_left_alone($sdk);
+            }
+
+            #[test]
+            fn a_server_that_was_away_works_in_the_next_turn() {
+                super::a_server_that_was_away_works_in_the_next_turn($sdk);
+            }
+        }
+    )*};
+}
+
+for_each_sdk!(
+    typescript_1: Sdk::TypeScript(1), typescript_2: Sdk::TypeScript(2), python_1: Sdk::Python(1), python_2: Sdk::Python(2)
+);
+
+fn add_popular(trial: &mut Trial) {
+    let folder = trial.project.path("project").display().to_string();
+    trial.add("memory", trial.project.npx(&["@modelcontextprotocol/server-memory"]));
+    trial.add("files", trial.project.npx(&["@modelcontextprotocol/server-filesystem", &folder]));
+    trial.add("time", trial.project.uvx_time());
+}
+
+const POPULAR: [(&str, &str, &str); 3] = [
+    ("memory", "read_graph", "entities"),
+    ("files", "list_allowed_directories", "/project"),
+    ("time", TIME, "datetime"),
+];
+
+#[test]
+fn servers_behind_npx_uvx_and_mcp_remote_are_left_alone() {
+    assert_untouched(compare(|trial| {
+        add_popular(trial);
+        let _behind = [1, 2].map(|major| {
+            let mut web = trial.project.unlisted_server(&format!("remote-{major}"), json!({}));
+            web.listen_with(Sdk::TypeScript(major).command("high"));
+            trial.project.list(&format!("remote-{major}"), trial.project.npx(&["mcp-remote", &web.url()]));
+            web
+        });
+        trial.start();
+        for probes in [0, 8] {
+            trial.rest(probes);
+            POPULAR.iter().for_each(|(name, tool, expected)| drop(trial.use_tool(name, tool, expected)));
+            ["remote-1", "remote-2"].into_iter().for_each(|name| trial.call(name));
+        }
+    }));
+}
+
+#[test]
+fn three_that_freeze_together_behind_npx_and_uvx_are_all_replaced_and_nothing_of_them_is_left() {
+    let [_, wrapped] = compare(|trial| {
+        add_popular(trial);
+        trial.start();
+        POPULAR.iter().for_each(|(name, tool, expected)| drop(trial.use_tool(name, tool, expected)));
+        let frozen =
+            ["bin/mcp-server-memory", "bin/mcp-server-filesystem", "bin/mcp-server-time"].map(|part| {
+                let [pid] = trial.pids(part)[..] else { panic!("{:?}", trial.project.processes()) };
+                signal(pid, Signal::STOP);
+                pid
+            });
+        POPULAR.iter().for_each(|(name, ..)| trial.expect(name, "ok"));
+        POPULAR.iter().for_each(|(name, tool, expected)| trial.call_if_wrapped(name, tool, expected));
+        wait_until("their end", || !trial.is_wrapped || !frozen.into_iter().any(crate::rig::is_running));
+    });
+    assert!(wrapped.calls == [true; 6] && wrapped.left.is_empty(), "{wrapped:?}");
+    assert_eq!(wrapped.notes.iter().filter(|note| note.contains("earlier calls is gone")).count(), 3);
+}
+
+#[test]
+fn check_and_run_work_on_them() {
+    let mut project = Project::new();
+    let mut web = project.http_server("web", json!({}));
+    web.listen_with(Sdk::TypeScript(2).command("high"));
+    project.list("python", Sdk::Python(2).stdio("low"));
+    project.list("memory", project.npx(&["@modelcontextprotocol/server-memory"]));
+    project.list("time", project.uvx_time());
+    project.set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
+
+    let check = project.mcpmend(&["check"]);
+    assert!(check.code == 0 && check.stdout.matches("✓ connected").count() == 4, "{check:?}");
+    let run = project.mcpmend(&["run", &format!("use mcp__time__{TIME}"), "--", "--allowedTools=mcp__time"]);
+    assert!(run.code == 0 && run.stdout.contains("datetime") && run.stderr.is_empty(), "{run:?}");
+    wait_until("every server to end", || project.processes().is_empty());
+}

@@ -1,0 +1,175 @@
+//! Repair on demand, servers with no tools, first starts, and the note about lost state.
+
+use mcpmend::Phase::{self, GaveUp, Healing};
+use mcpmend::harness::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
+
+use crate::policies::{PLAIN, RUNTIME, load};
+use crate::{agent, requiring_db, running, sandboxed, turn};
+
+/// After a first turn, and long after every ladder has ended.
+fn given_up(servers: impl IntoIterator<Item = Server>) -> Harness {
+    let mut agent = agent(servers).start();
+    turn(&mut agent, "hello");
+    agent.run_for(HOUR);
+    agent
+}
+
+/// How long a prompt takes to reach the CLI.
+fn delay(agent: &mut Harness, prompt: &str) -> u64 {
+    let said = agent.now();
+    agent.say(prompt);
+    agent.run_for(20 * SECOND);
+    agent.prompts().last().unwrap().at - said
+}
+
+#[test]
+fn a_server_that_is_back_is_reconnected_ahead_of_the_message_which_carries_no_stale_note() {
+    let never_spoke = running(agent([Server::remote("web").broken()]));
+    for mut agent in [given_up([Server::remote("web").broken()]), never_spoke] {
+        agent.server("web").failures = 0;
+        assert!(delay(&mut agent, "call web") < 300);
+        assert_eq!((agent.calls(), agent.notes().len()), (vec![true], 0));
+    }
+}
+
+#[test]
+fn a_hundred_servers_are_all_back_for_the_next_turn() {
+    let names: Vec<_> = (0..100).map(|number| format!("s{number}")).collect();
+    let mut agent = agent(names.iter().map(|name| Server::remote(name).slow(30).broken())).start();
+    (0..3).for_each(|_| turn(&mut agent, "hello"));
+    agent.run_for(20 * SECOND);
+    names.iter().for_each(|name| agent.server(name).failures = 0);
+    assert!(delay(&mut agent, "call s99") < 5 * SECOND);
+    assert_eq!(agent.calls(), [true]);
+    assert!(agent.prompts().last().unwrap().notes.iter().all(|note| note.contains("is back")));
+}
+
+#[test]
+fn attempts_on_demand_use_up_no_rung_and_put_off_none() {
+    let mut agent = agent([Server::remote("web").slow(10).broken()]).start();
+    for _ in 0..20 {
+        agent.say("hello");
+        agent.run_for(500);
+    }
+    let gave_up = agent.times(|seen| matches!(seen, Seen::Notice(notice) if notice.state == GaveUp));
+    assert_eq!((gave_up[0] / SECOND, agent.snapshot("web").reconnects), (5, 2));
+    assert!(agent.reconnects("web").len() > 15);
+}
+
+#[test]
+fn a_message_waits_for_one_attempt_that_hangs_and_the_next_for_none() {
+    let mut agent = given_up(["a", "b", "c"].map(|name| Server::remote(name).broken()));
+    ["a", "b", "c"].into_iter().for_each(|name| agent.server(name).start_time = HOUR);
+    assert!((5 * SECOND..5 * SECOND + 100).contains(&delay(&mut agent, "hello")));
+    assert_eq!(delay(&mut agent, "hello"), 0);
+}
+
+#[test]
+fn a_program_is_tried_on_demand_only_now_and_then_and_not_for_ever() {
+    let mut agent = agent([Server::stdio("db").broken()]).start();
+    (0..900).for_each(|_| turn(&mut agent, "hello"));
+    let times = agent.reconnects("db");
+    assert!((8..45).contains(&times.len()) && *times.last().unwrap() < 10 * MINUTE, "{times:?}");
+}
+
+#[test]
+fn no_message_waits_with_auto_or_the_hold_off_or_under_a_policy_that_knows_nothing_of_this() {
+    let changes: [fn(&mut Harness); 4] = [
+        |agent| agent.configure(|settings| settings.auto = false),
+        |agent| agent.configure(|settings| settings.hold_seconds = 0),
+        |agent| agent.swap(load(&PLAIN)).unwrap(),
+        |agent| agent.swap(RUNTIME.load(include_bytes!("../fixtures/policy-1.0.0.wasm")).unwrap()).unwrap(),
+    ];
+    for change in changes {
+        let mut agent = given_up([Server::remote("web").broken()]);
+        change(&mut agent);
+        agent.run_for(SECOND);
+        assert_eq!(delay(&mut agent, "hello"), 0);
+    }
+}
+
+#[test]
+fn while_all_is_well_a_message_costs_no_step() {
+    let mut agent = given_up([Server::stdio("db").failing(1)]);
+    let steps = agent.journal_text().len();
+    agent.say("hello");
+    assert_eq!(agent.journal_text().len(), steps);
+}
+
+#[test]
+fn a_server_that_connects_with_no_tools_gets_one_quiet_reconnect_before_turn_1() {
+    for (toolless_starts, works) in [(1, true), (u32::MAX, false)] {
+        let db = Server::remote("db").and(|db| db.toolless_starts = toolless_starts);
+        let mut agent =
+            agent([db]).settings(requiring_db).settings(|settings| settings.strict = true).start();
+        turn(&mut agent, "call db");
+        agent.run_for(HOUR);
+        turn(&mut agent, "hello");
+        assert_eq!((agent.calls(), agent.reconnects("db").len()), (vec![works], 1));
+        assert!(
+            agent.notices().is_empty() && agent.notes().is_empty() && agent.snapshot("db").phase == Phase::Ok
+        );
+    }
+}
+
+#[test]
+fn a_loaded_server_gets_the_clis_full_limit_once_that_delays_no_message_and_its_time_is_remembered() {
+    for (prompt, limits) in [("hello", &[30_000, 12_000][..]), ("work 20000", &[5000, 30_000, 12_000])] {
+        let mut agent = running(agent([]));
+        agent.say(prompt);
+        agent.run_for(200);
+        agent.add(Server::stdio("late").slow(6 * SECOND));
+        agent.approve();
+        agent.load(&["late"]);
+        agent.run_for(2 * MINUTE);
+        agent.server("late").kill();
+        turn(&mut agent, "call late");
+        agent.run_for(10 * SECOND);
+
+        let limit = |(_, seen): &(_, Seen)| {
+            if let Seen::Reconnect { limit, .. } = seen { Some(*limit) } else { None }
+        };
+        let seen: Vec<_> = agent.timeline().iter().filter_map(limit).map(|limit| limit / 100 * 100).collect();
+        assert!(seen == limits && !agent.states("late").contains(&GaveUp), "{seen:?}");
+    }
+}
+
+#[test]
+fn our_own_limit_does_not_end_the_ladder_of_a_server_that_has_never_connected() {
+    let mut agent = agent([Server::stdio("db").failing(2)]).start();
+    agent.run_for(2 * SECOND);
+    agent.server("db").start_time = 6 * SECOND;
+    agent.run_for(20 * SECOND);
+    assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
+}
+
+#[test]
+fn the_agent_hears_once_that_a_program_which_it_has_called_has_lost_its_state() {
+    let mut agent = running(agent([Server::stdio("used"), Server::stdio("unused"), Server::remote("web")]));
+    ["call used", "call web"].into_iter().for_each(|prompt| turn(&mut agent, prompt));
+    for _ in 0..2 {
+        ["used", "unused", "web"].into_iter().for_each(|name| agent.server(name).kill());
+        agent.run_for(5 * MINUTE);
+        turn(&mut agent, "hello");
+    }
+    let [note] = agent.notes()[..] else { panic!("{:?}", agent.notes()) };
+    assert!(note.contains("\"used\" was started anew") && note.ends_with("earlier calls is gone."), "{note}");
+}
+
+#[test]
+fn so_it_does_after_a_restart_of_the_cli_but_not_in_somebody_elses_new_cli() {
+    for is_ours in [true, false] {
+        let mut agent =
+            sandboxed().with(Server::stdio("used")).settings(|settings| settings.hold_seconds = 1).start();
+        turn(&mut agent, "call used");
+        if !is_ours {
+            agent.respawn();
+        }
+        agent.run_for(MINUTE);
+        turn(&mut agent, "hello");
+        assert_eq!(
+            agent.notes().iter().filter(|note| note.contains("\"used\"")).count(),
+            usize::from(is_ours)
+        );
+    }
+}
