@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::parse_json;
 use crate::text;
 
 /// The largest `.mcp.json`, catalog or settings file that is read.
@@ -121,6 +120,12 @@ impl<'a> McpJson<'a> {
         });
         dropped.take(crate::protocol::MAX_SERVERS).collect()
     }
+}
+
+/// `Value` gives one key a private meaning, and would see another text than the CLI does. `RawValue` refuses that key.
+pub(crate) fn parse_json(bytes: &[u8]) -> serde_json::Result<Value> {
+    let value = serde_json::from_slice(bytes)?;
+    serde_json::from_slice::<&RawValue>(bytes).map(|_| value)
 }
 
 pub(crate) fn without_mark(bytes: &[u8]) -> &[u8] {

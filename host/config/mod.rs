@@ -1,7 +1,6 @@
 //! Server configs as the CLI reads them: plain data, and no I/O.
 
 mod launch;
-mod literal;
 mod mcp_json;
 mod variables;
 
@@ -12,9 +11,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub(crate) use launch::Launch;
-pub(crate) use literal::{Literal, parse_json};
 pub use mcp_json::{Flaw, FlawKind, MAX_FILE_BYTES, McpJson};
-pub(crate) use mcp_json::{members, without_mark};
+pub(crate) use mcp_json::{members, parse_json, without_mark};
 pub use variables::Lookup;
 pub(crate) use variables::{expand, variables};
 

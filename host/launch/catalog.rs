@@ -6,7 +6,7 @@ use std::fmt;
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
-use crate::config::{Literal, MAX_FILE_BYTES};
+use crate::config::MAX_FILE_BYTES;
 use crate::policy::wit;
 use crate::text::{self, NotText};
 
@@ -72,7 +72,7 @@ impl Catalog {
             return Err(CatalogError::TooLarge);
         }
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-        let Literal(root) =
+        let root: Value =
             jsonc_parser::parse_to_serde_value(&text::decode(bytes)?, &options).map_err(|error| {
                 let cause = error.kind().to_string().to_lowercase();
                 CatalogError::Syntax { line: error.line_display(), column: error.column_display(), cause }

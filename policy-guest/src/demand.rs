@@ -1,7 +1,7 @@
 //! Repair on demand: a message has come, and a server that is down may well be back.
 
 use crate::mind::{Mind, SECOND};
-use crate::state::{Demand, Server, Step, Transport};
+use crate::state::{Demand, Server, Step};
 use crate::wit::{Cause, Input, Millis};
 
 /// After this long, no further repair goes ahead of the message. Those that are left follow it.
@@ -10,8 +10,8 @@ const WAIT: Millis = 5 * SECOND;
 /// The same, for the time that has gone on reconnects that failed.
 const WASTE: Millis = SECOND;
 
-/// A program is not started for each of a run of quick turns.
-const PROGRAM_PAUSE: Millis = 15 * SECOND;
+/// A costly attempt is not made for each of a run of quick turns.
+const COSTLY_PAUSE: Millis = 15 * SECOND;
 
 impl Mind<'_> {
     pub fn message_arrived(&mut self, servers: &mut [Server]) {
@@ -38,13 +38,13 @@ impl Mind<'_> {
         let Some(episode) = server.episode.as_ref().filter(|episode| episode.repaired.is_none()) else {
             return false;
         };
-        let is_remote = server.transport == Transport::Remote;
-        let rested = server.last_tried.is_none_or(|at| at + PROGRAM_PAUSE <= self.cx.now);
+        let is_cheap = server.is_cheap_to_try();
+        let rested = server.last_tried.is_none_or(|at| at + COSTLY_PAUSE <= self.cx.now);
         match (server.step, server.reconnect_due()) {
             _ if episode.tries.timed_out || episode.cause == Cause::ConfigChanged => false,
-            (_, Some(due)) => is_remote || rested || due <= self.cx.now,
+            (_, Some(due)) => is_cheap || rested || due <= self.cx.now,
             // The CLI is trying again by itself, with pauses.
-            (Step::Starting { .. }, _) => is_remote && self.pane.had_turn,
+            (Step::Starting { .. }, _) => is_cheap && self.pane.had_turn,
             _ => false,
         }
     }

@@ -3,6 +3,7 @@
 use crate::mind::{Mind, SECOND};
 use crate::quote::shorten;
 use crate::state::{Episode, Liveness, Server, Status, Step, Transport, Tries};
+use crate::verdict;
 use crate::wit::{Action, Cause, Heal, HealAnswer, HealOutcome, Millis, Phase};
 
 const RECONNECTS: u32 = 2;
@@ -16,8 +17,8 @@ pub const LASTING: Millis = 60 * SECOND;
 const FIRST_RETRY: Millis = 15 * SECOND;
 const LONGEST_RETRY: Millis = 15 * 60 * SECOND;
 
-/// A remote server may be back any day. A program that keeps failing needs a person.
-const STDIO_RETRIES: u32 = 5;
+/// A remote server may be back any day. A program that keeps failing needs a person, as may a doubtful login.
+const COSTLY_RETRIES: u32 = 5;
 
 impl Mind<'_> {
     /// Begins an episode, or goes on with the one that is open.
@@ -140,7 +141,7 @@ impl Mind<'_> {
         }
         let hopeless = matches!(episode.cause, Cause::TokenRejected | Cause::SignInNeeded)
             || server.liveness.away
-            || (server.transport == Transport::Stdio && episode.tries.retries >= STDIO_RETRIES);
+            || (!server.is_cheap_to_try() && episode.tries.retries >= COSTLY_RETRIES);
         if let Step::Down { retry } = &mut server.step {
             *retry =
                 (auto && !hopeless).then(|| retry.unwrap_or_else(|| self.cx.now + self.backoff(episode)));
@@ -208,6 +209,12 @@ impl Server {
             Phase::Ok if unsure => Phase::Checking,
             phase => phase,
         }
+    }
+
+    /// Whether a reconnect starts no program and can lock no account.
+    pub fn is_cheap_to_try(&self) -> bool {
+        let doubtful = self.episode.as_ref().is_some_and(|episode| verdict::may_be_rejection(&episode.error));
+        self.transport == Transport::Remote && !doubtful
     }
 
     /// Whether its last attempt ran into our limit, when nothing yet shows that the CLI's is too short too.

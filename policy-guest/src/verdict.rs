@@ -11,7 +11,7 @@ const NETWORK: [&str; 6] = [
     "econnreset: the socket connection was closed",
     "getaddrinfo ",
     "the socket connection was closed",
-    "typeerror dialing",
+    "typeerror dialing ",
     "unable to connect. is the computer",
 ];
 
@@ -41,6 +41,10 @@ const REJECTED: [&str; 11] = [
     "invalid api key",
     "access denied",
 ];
+
+/// A sign-in that met a web page, and any failure of a WebSocket on an older CLI.
+const UNTELLING: [&str; 4] =
+    ["end of json input", "json parse error", "syntaxerror dialing ", "[object errorevent]"];
 
 const RATE_LIMIT: [&str; 7] = [
     "http 429",
@@ -118,13 +122,21 @@ pub fn cause(error: &str) -> Cause {
     let is_own = |word: &&str| !word.contains(['/', '"']);
     let own: Vec<_> = text.split(' ').filter(is_own).collect();
     let quotes = HTTP_ERROR.iter().chain(&NETWORK).any(|start| text.starts_with(start));
+    // Where the URL has a query, this is all that is left of a failed attempt to sign in.
+    let is_redacted = text.contains(" dialing ") && !text.contains("error dialing ");
     if text.contains("timed out") {
         Cause::TimedOut
-    } else if says(&text, &REJECTED_CODES) || (!quotes && says(&own.join(" "), &REJECTED)) {
+    } else if says(&text, &REJECTED_CODES) || is_redacted || (!quotes && says(&own.join(" "), &REJECTED)) {
         Cause::TokenRejected
     } else {
         Cause::Failed
     }
+}
+
+/// Whether an error that does not say so may be a 401 all the same.
+pub fn may_be_rejection(error: &str) -> bool {
+    let text = error.to_ascii_lowercase();
+    says(&text, &UNTELLING) || (text.starts_with("error dialing ws") && !text.ends_with(')'))
 }
 
 fn says(text: &str, phrases: &[&str]) -> bool {

@@ -1,14 +1,23 @@
 //! The two commands as processes, around stand-ins for the CLI that do exactly what a test needs.
 
+mod machine;
 mod policy;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod settings;
+mod signals;
 mod status;
 mod sync;
 mod wrapper;
 
 use rig::{Project, WRAPPER};
+
+/// A CLI that echoes messages, and answers every request with a status that has `$SERVERS`.
+const STATUS_LOOP: &str = r#"while read -r line; do case $line in
+    *control_request*) id=${line#*request_id\":\"}
+        echo "{\"type\":\"control_response\",\"response\":{\"subtype\":\"success\",\"request_id\":\"${id%%\"*}\",\"response\":{\"mcpServers\":[$SERVERS]}}}";;
+    *user*) echo "$line";;
+esac; done"#;
 
 /// A project whose CLI is this shell script.
 fn with_cli(script: &str) -> Project {

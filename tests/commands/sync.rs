@@ -108,16 +108,16 @@ fn at_and_past_each_limit_it_ends_within_a_cap_on_memory_and_time() {
 }
 
 #[test]
-fn a_key_that_means_something_to_our_json_library_is_a_key_like_any_other() {
+fn a_file_with_the_key_that_our_json_library_keeps_for_itself_is_left_as_it_is() {
     let (project, key) = (Project::new(), "$serde_json::private::RawValue");
-    project.write(FILE, json!({ key: r#"{"mcpServers":{}}"# }).to_string());
-    sync(&project, &[]).assert_fails_saying("no \"mcpServers\" object");
-
-    project.write(FILE, json!({ "mcpServers": { key: r#"{"all":{"command":"a"}}"# } }).to_string());
-    assert_eq!(sync(&project, &["--json"]).json()["added"], json!(["all"]));
-
-    let catalog =
-        project.write("odd.json", json!({ "mcpServers": { "odd": { "env": { key: "1" } } } }).to_string());
-    assert_eq!(project.mcpmend(&["sync", "--catalog", &catalog]).code, 0);
-    assert_eq!(project.read(FILE).matches(key).count(), 2);
+    let files = [
+        json!({ key: r#"{"mcpServers":{}}"# }),
+        json!({ "mcpServers": { key: "{}" } }),
+        json!({ "mcpServers": { "db": { "env": { key: "1" } } } }),
+    ];
+    for file in files.iter().flat_map(|file| [file.to_string(), file.to_string().replace('$', "\\u0024")]) {
+        project.write(FILE, &file);
+        sync(&project, &[]).assert_fails_saying("line 1, column");
+        assert_eq!(project.read(FILE), file);
+    }
 }

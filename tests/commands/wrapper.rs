@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use crate::rig::{Agent, Project, Signal, WRAPPER, is_running, run, run_raw, signal, wait_for, wait_until};
-use crate::{after, with_cli, wrapper};
+use crate::{STATUS_LOOP, after, with_cli, wrapper};
 
 const SPEAKS: &str = r#"echo "{\"pid\":$$}""#;
 
@@ -111,12 +111,7 @@ fn a_client_that_goes_away_breaks_the_clis_pipe() {
 
 #[test]
 fn a_full_disk_little_memory_and_a_home_that_is_missing_or_unwritable_do_not_harm_the_traffic() {
-    // It answers the first status request, so the message goes only if a policy is at work.
-    let cli = r#"while read -r line; do case $line in
-        *mcp_status*) id=${line#*request_id\":\"}
-            echo "{\"type\":\"control_response\",\"response\":{\"subtype\":\"success\",\"request_id\":\"${id%%\"*}\",\"response\":{\"mcpServers\":[]}}}";;
-        *user*) echo "$line";;
-    esac; done"#;
+    // The message goes only if a policy is at work, or the operator is told that none is.
     for setup in [
         "trap '' XFSZ; ulimit -f 0",
         "ulimit -v 1500000",
@@ -124,7 +119,7 @@ fn a_full_disk_little_memory_and_a_home_that_is_missing_or_unwritable_do_not_har
         "HOME=/proc/self; MCPMEND_RUNTIME_DIR=/proc/self/run",
         "HOME=",
     ] {
-        let mut project = with_cli(cli);
+        let mut project = with_cli(STATUS_LOOP);
         fs::remove_file(project.path("home/.cache/mcpmend")).unwrap();
         project.set("MCPMEND_HOLD_SECONDS", 100_000);
         // With no home, the user's real one would be looked up.

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::process::{Child, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Condvar, Mutex};
 
 use mcpmend::{Invocation, user_message};
@@ -26,7 +26,11 @@ pub struct Agent {
 
 impl Agent {
     pub fn start(invocation: &Invocation) -> Self {
-        let mut child = super::spawn(invocation);
+        Self::from_command(invocation.command())
+    }
+
+    pub fn from_command(command: Command) -> Self {
+        let mut child = super::spawn(command);
         let mut agent = Self::over(child.stdout.take().unwrap(), child.stdin.take().unwrap());
         let (stderr, heard) = (BufReader::new(child.stderr.take().unwrap()), agent.heard.clone());
         std::thread::spawn(move || {

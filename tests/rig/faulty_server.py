@@ -145,6 +145,9 @@ def serve_http(port: int) -> None:
             self.reply(fault("http_status"), fault("http_body") or "")
             return True
 
+        def do_DELETE(self) -> None:
+            self.reply(405)
+
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if self.path == "/registration":

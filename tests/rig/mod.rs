@@ -290,12 +290,12 @@ pub fn run(invocation: &Invocation, stdin: &[u8]) -> Ran {
     }
 }
 
-fn spawn(invocation: &Invocation) -> std::process::Child {
-    invocation.command().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+fn spawn(mut command: Command) -> std::process::Child {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
 pub fn run_raw(invocation: &Invocation, stdin: &[u8]) -> std::process::Output {
-    let mut child = spawn(invocation);
+    let mut child = spawn(invocation.command());
     let mut pipe = child.stdin.take().unwrap();
     std::thread::scope(|scope| {
         scope.spawn(move || pipe.write_all(stdin));

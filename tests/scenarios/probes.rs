@@ -17,7 +17,9 @@ const RATE_LIMITS: [&str; 4] = [
     "Error POSTing to endpoint: Forbidden: API rate limit exceeded",
 ];
 
-const REJECTIONS: [&str; 7] = [
+const REJECTIONS: [&str; 9] = [
+    "HTTP 404 dialing http://127.0.0.1:1[redacted]?key=REDACTED",
+    "HTTP 500 trying to load OAuth metadata from http://127.0.0.1:1/.well-known/oauth-authorization-server",
     "Server rejected the configured Authorization header (HTTP 401). Check that the token is valid",
     "Server rejected the Authorization header minted by the configured headersHelper (HTTP 403).",
     "Dynamic Client Registration rejected (HTTP 404): ",
@@ -117,9 +119,22 @@ fn rejected_credentials_are_not_tried_again_in_any_wording_whenever_they_begin()
 }
 
 #[test]
+fn an_error_that_may_hide_a_rejection_gets_a_bounded_number_of_tries() {
+    for error in
+        ["Unexpected end of JSON input", "[object ErrorEvent]", "Error dialing ws://a[redacted]?b=REDACTED"]
+    {
+        let mut agent = running(agent([Server::remote("s").broken().and(|s| s.error = error.into())]));
+        agent.run_for(HOUR);
+        turn(&mut agent, "hello");
+        assert_eq!(agent.reconnects("s").len(), 2 + 5, "{error}");
+    }
+}
+
+#[test]
 fn other_errors_that_happen_to_have_those_words_are_tried_again() {
     let errors = [
         "MCP endpoint not found at https://oauth.example.com. Check the URL in your MCP config.",
+        "SdkHttpError dialing http://127.0.0.1:1[redacted]?key=REDACTED (CLIENT_HTTP_NOT_IMPLEMENTED)",
         "getaddrinfo EAI_AGAIN oauth.example.com",
         "Error POSTing to endpoint: the OAuth service is down",
     ];

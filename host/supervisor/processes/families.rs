@@ -62,12 +62,12 @@ impl Families {
             (Vec::new(), Vec::from_iter(self.launched.and_then(|cli| cli.again())));
         while let Some(parent) = above.pop() {
             folders.extend(parent.cwd());
-            let inherited = parent.stdin();
+            let inherited = parent.inputs().next();
             for child in parent.children().into_iter().filter(|child| child.group == parent.group) {
-                match child.stdin() {
-                    stdin if stdin == inherited => above.push(child),
-                    Some(stdin) if stdin.starts_with("socket:") => self.meet(child, stdin),
-                    _ => {}
+                if child.inputs().next() == inherited {
+                    above.push(child);
+                } else if let Some(stdin) = child.inputs().find(|input| input.starts_with("socket:")) {
+                    self.meet(child, stdin);
                 }
             }
         }
@@ -202,7 +202,7 @@ impl Family {
     }
 
     fn reads_stdin(&self, member: &Process) -> bool {
-        member.stdin().as_ref() == Some(&self.stdin)
+        member.inputs().any(|input| input == self.stdin)
     }
 
     /// Says whether any of it is left. A daemon that leaves a living server's tree is no longer that server's.

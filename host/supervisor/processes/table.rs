@@ -86,9 +86,13 @@ impl Process {
         found
     }
 
-    /// A name that two processes share if they read the same socket or pipe.
-    pub fn stdin(&self) -> Option<String> {
-        fs::read_link(self.path("fd/0")).ok()?.into_os_string().into_string().ok()
+    /// What its stdin and its first descriptors past stderr are, by names that are the same in every process.
+    /// Some SDKs move stdin to one of those, to keep it from the tools' code.
+    pub fn inputs(&self) -> impl Iterator<Item = String> {
+        let name = |number| {
+            fs::read_link(self.path(&format!("fd/{number}"))).ok()?.into_os_string().into_string().ok()
+        };
+        [0].into_iter().chain(3..16).filter_map(name)
     }
 
     pub fn cwd(&self) -> Option<PathBuf> {

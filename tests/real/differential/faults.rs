@@ -175,11 +175,13 @@ fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: 
         let kinds = if version == crate::rig::NEW { &["http", "sse", "ws"][..] } else { &["http", "sse"] };
         for (kind, (way, key, value)) in kinds.iter().flat_map(|kind| ways.iter().map(move |way| (kind, way)))
         {
-            let url = web.url().replace("http", if *kind == "ws" { "ws" } else { "http" });
-            trial.add(
-                &format!("{kind}-{way}"),
-                json!({ "type": kind, "url": format!("{url}?{kind}{way}"), *key: value }),
-            );
+            // The CLI words its errors differently for a URL with a query.
+            let url = match (*kind, *way) {
+                ("ws", _) => format!("{}/{way}", web.url().replace("http", "ws")),
+                (_, "helper") => format!("{}?{kind}", web.url()),
+                _ => format!("{}/{kind}/{way}", web.url()),
+            };
+            trial.add(&format!("{kind}-{way}"), json!({ "type": kind, "url": url, *key: value }));
         }
         trial.start();
         trial.call("clock");
@@ -232,7 +234,8 @@ fn a_frozen_servers_browser_is_ended_with_it_and_no_bash_job_or_other_servers_br
         let _other = trial.project.server("other", json!({ "browser": true }));
         trial.start();
         ["db", "other"].into_iter().for_each(|name| trial.call(name));
-        trial.agent().turn(r#"use Bash {"command":"sleep 601 >/dev/null 2>&1 &"}"#);
+        trial.agent().turn(r#"use Bash {"command":"sleep 601","run_in_background":true}"#);
+        wait_until("the job", || trial.project.processes().iter().any(|(_, line)| line == "sleep 601 "));
         let bystanders = [trial.pids("sleep 601"), trial.pids("other/lock")].concat();
         db.freeze();
 
@@ -240,8 +243,10 @@ fn a_frozen_servers_browser_is_ended_with_it_and_no_bash_job_or_other_servers_br
         wait_until("the browser's end", || !trial.is_wrapped || trial.pids("db/lock").is_empty());
         trial.call_if_wrapped("db", "echo", "echoed");
         trial.rest(7);
-        assert!(bystanders.len() == 2 && bystanders.into_iter().all(is_running));
+        assert!(bystanders.len() >= 2 && bystanders.iter().all(|&pid| is_running(pid)), "{bystanders:?}");
         assert_eq!(db.running().len(), 1);
+        // The CLI would wait for its job.
+        trial.pids("sleep 601").into_iter().for_each(|pid| signal(pid, Signal::KILL));
     });
     assert_eq!(wrapped.calls, [true; 3]);
 }
