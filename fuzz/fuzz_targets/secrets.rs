@@ -12,8 +12,10 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     secrets.learn(&config, &|name| (name == "A").then(|| argument.into()));
 
     // Variables are expanded, and the mask could complete a secret that holds its own character.
-    let is_secret =
-        |value: &&str| value.chars().count() >= 8 && !value.contains("${") && !value.contains('*');
+    // A phrase of the CLI's is never masked, and none of those has a `~`.
+    let is_secret = |value: &&str| {
+        value.chars().count() >= 8 && value.contains('~') && !value.contains("${") && !value.contains('*')
+    };
     for secret in [env, header].into_iter().filter(is_secret) {
         assert!(!secrets.remove(&[around, secret, secret, around].concat()).contains(secret));
     }

@@ -29,6 +29,7 @@ const PHRASES: &[&str] = &[
     "sdkhttperror dialing ",
     "syntaxerror dialing ",
     "error dialing ws",
+    "error dialing ",
     " dialing ",
     "end of json input",
     "json parse error",

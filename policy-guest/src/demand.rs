@@ -10,8 +10,8 @@ const WAIT: Millis = 5 * SECOND;
 /// The same, for the time that has gone on reconnects that failed.
 const WASTE: Millis = SECOND;
 
-/// A costly attempt is not made for each of a run of quick turns.
-const COSTLY_PAUSE: Millis = 15 * SECOND;
+/// The pause before each costly attempt on demand, since the last of any kind. There are no more than these.
+const COSTLY_PAUSES: [Millis; 5] = [15 * SECOND, 60 * SECOND, 240 * SECOND, 900 * SECOND, 3600 * SECOND];
 
 impl Mind<'_> {
     pub fn message_arrived(&mut self, servers: &mut [Server]) {
@@ -19,8 +19,11 @@ impl Mind<'_> {
             return;
         }
         for server in servers.iter_mut() {
-            // In mid-turn, silence may be a call that can't be seen.
-            if server.liveness.away || (server.is_silent() && self.cx.idle_since.is_some()) {
+            // While the agent works, silence may be a call that can't be seen.
+            if server.liveness.away
+                || server.seems_stopped()
+                || (server.is_silent() && self.cx.idle_since.is_some())
+            {
                 server.examine();
             } else {
                 server.wanted |= self.worth_a_try(server);
@@ -38,13 +41,21 @@ impl Mind<'_> {
         let Some(episode) = server.episode.as_ref().filter(|episode| episode.repaired.is_none()) else {
             return false;
         };
-        let is_cheap = server.is_cheap_to_try();
-        let rested = server.last_tried.is_none_or(|at| at + COSTLY_PAUSE <= self.cx.now);
-        match (server.step, server.reconnect_due()) {
-            _ if episode.tries.timed_out || episode.cause == Cause::ConfigChanged => false,
-            (_, Some(due)) => is_cheap || rested || due <= self.cx.now,
+        let rested = |pause: &Millis| server.last_tried.is_none_or(|at| at + pause <= self.cx.now);
+        let affordable =
+            server.is_cheap_to_try() || COSTLY_PAUSES.get(episode.tries.extras as usize).is_some_and(rested);
+        match server.step {
+            _ if episode.tries.timed_out
+                || episode.needs_a_person()
+                || episode.cause == Cause::ConfigChanged =>
+            {
+                false
+            }
+            Step::ReconnectDue(_) | Step::Down { .. } => {
+                affordable || server.reconnect_due().is_some_and(|due| due <= self.cx.now)
+            }
             // The CLI is trying again by itself, with pauses.
-            (Step::Starting { .. }, _) => is_cheap && self.pane.had_turn,
+            Step::Starting { .. } => server.is_cheap_to_try() && self.pane.had_turn,
             _ => false,
         }
     }

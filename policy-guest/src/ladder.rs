@@ -56,9 +56,7 @@ impl Mind<'_> {
         } else if let Some(step @ (Step::ReconnectDue(_) | Step::Down { .. })) = interrupted {
             // An attempt out of turn uses up no rung.
             server.step = step;
-        } else if tries.restarted || in_backoff {
-            self.give_up(server);
-        } else if server.liveness.away && tries.relapsed {
+        } else if tries.restarted || in_backoff || (server.liveness.away && tries.relapsed) {
             self.give_up(server);
         } else if server.liveness.away {
             server.step = Step::ReconnectDue(self.cx.now + PAUSE);
@@ -139,7 +137,7 @@ impl Mind<'_> {
         if stayed_away || (under_way && !auto && !episode.tries.asked) {
             return self.give_up(server);
         }
-        let hopeless = matches!(episode.cause, Cause::TokenRejected | Cause::SignInNeeded)
+        let hopeless = episode.needs_a_person()
             || server.liveness.away
             || (!server.is_cheap_to_try() && episode.tries.retries >= COSTLY_RETRIES);
         if let Step::Down { retry } = &mut server.step {
@@ -235,6 +233,10 @@ impl Episode {
         self.cause = cause;
         self.tries.timed_out = cause == Cause::TimedOut;
         self.error = shorten(if error.is_empty() { "it failed, and the CLI gave no reason" } else { error });
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        matches!(self.cause, Cause::TokenRejected | Cause::SignInNeeded)
     }
 
     fn last_step(&self) -> &'static str {

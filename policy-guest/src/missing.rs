@@ -21,7 +21,7 @@ impl Mind<'_> {
     pub fn load(&mut self, names: Vec<String>) {
         let loading = self.pane.loading.get_or_insert_default();
         loading.retain(|load| !names.contains(&load.name));
-        loading.extend(names.into_iter().map(|name| Load { name, tried: false, limited: false, took: 0 }));
+        loading.extend(names.into_iter().map(|name| Load { name, ..Load::default() }));
         self.want_status();
     }
 

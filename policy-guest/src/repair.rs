@@ -66,7 +66,10 @@ impl Mind<'_> {
         let in_turn = server.reconnect_due().is_some_and(|due| due <= self.cx.now);
         match &mut server.episode {
             Some(episode) if in_turn => *episode.tries.counter(episode.phase) += 1,
-            _ => server.interrupted = Some(server.step),
+            episode => {
+                episode.iter_mut().for_each(|episode| episode.tries.extras += 1);
+                server.interrupted = Some(server.step);
+            }
         }
         (server.step, server.wanted) = (Step::Reconnecting, false);
         server.liveness.probe = None;

@@ -4,7 +4,7 @@
 //! no CPU. Either is judged by a fresh probe, of which the host says what the process did meanwhile.
 
 use crate::mind::{Mind, SECOND};
-use crate::state::{Process, Server, Step};
+use crate::state::{Process, Server, Silence, Step};
 use crate::wit::{Cause, Millis};
 
 /// How long probes may go unanswered, with nothing else to explain it.
@@ -57,13 +57,20 @@ impl Mind<'_> {
 impl Server {
     /// Whether it would be replaced now, if it were needed and a fresh probe showed the same.
     pub fn seems_frozen(&self) -> bool {
-        self.is_silent() && self.liveness.silence.is_some_and(|silence| silence.process != Process::Busy)
+        self.seems_stopped()
+            || self.silence().is_some_and(|silence| silence.long && silence.process != Process::Busy)
+    }
+
+    pub fn seems_stopped(&self) -> bool {
+        self.silence().is_some_and(|silence| silence.process == Process::Stopped)
     }
 
     pub fn is_silent(&self) -> bool {
-        let silence =
-            self.liveness.silence.filter(|_| self.step == Step::Resting && self.liveness.usual.is_some());
-        silence.is_some_and(|silence| silence.long || silence.process == Process::Stopped)
+        self.silence().is_some_and(|silence| silence.long)
+    }
+
+    fn silence(&self) -> Option<Silence> {
+        self.liveness.silence.filter(|_| self.step == Step::Resting && self.liveness.usual.is_some())
     }
 
     /// Has it probed, for somebody who needs it now.

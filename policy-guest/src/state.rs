@@ -86,7 +86,7 @@ pub enum Asking {
 }
 
 /// A name that is being loaded from `.mcp.json`.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Load {
     pub name: String,
     pub tried: bool,
@@ -190,6 +190,8 @@ pub struct Episode {
 pub struct Tries {
     pub reconnects: u32,
     pub retries: u32,
+    /// Reconnects out of turn.
+    pub extras: u32,
     pub restarted: bool,
     pub relapsed: bool,
     /// The last attempt ran into its time limit.

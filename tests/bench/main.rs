@@ -1,5 +1,6 @@
 //! Every figure of `docs/performance.md`, each beside its baseline. Run it with `scripts/bench`.
 
+mod demand;
 mod faults;
 mod panes;
 mod relay;
@@ -11,11 +12,12 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("relay", relay::run),
     ("start", start::run),
     ("step", step::run),
     ("panes", panes::run),
+    ("demand", demand::run),
     ("faults", faults::run),
 ];
 

@@ -11,6 +11,7 @@ on_both_versions!(
     a_reconnect_blocks_stdin_and_can_be_bounded,
     a_reconnect_reads_the_project_file_again,
     a_note_before_a_slash_command_leaves_it_working,
+    servers_share_the_clis_process_group_and_bash_calls_and_hooks_do_not,
 );
 
 fn settled(agent: &mut Agent, server: &str) -> Value {
@@ -118,6 +119,25 @@ fn a_note_before_a_slash_command_leaves_it_working(version: &str) {
 
     let heard = project.model.last_heard();
     assert!(heard.contains("a note") && heard.contains("the greeting's body"));
+}
+
+fn servers_share_the_clis_process_group_and_bash_calls_and_hooks_do_not(version: &str) {
+    let mut project = Project::on(version);
+    let db = project.server("db", json!({}));
+    let note = |name| format!("cat /proc/self/stat > {name}");
+    let hooks =
+        json!({ "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": note("hook") }] }] });
+    project.write("project/.claude/settings.json", json!({ "hooks": hooks }).to_string());
+    let mut cli = project.bare();
+    settled(&mut cli, "db");
+    cli.turn(&format!("use Bash {}", json!({ "command": note("bash") })));
+
+    let group = |stat: String| stat.rsplit(") ").next().unwrap().split(' ').nth(2).unwrap().to_owned();
+    let stat = |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let others = [stat(db.starts()[0]), project.read("project/bash"), project.read("project/hook")];
+    assert_eq!(others.map(|other| group(other) == group(stat(cli.pid()))), [true, false, false]);
+    let stdin = std::fs::read_link(format!("/proc/{}/fd/0", db.starts()[0])).unwrap();
+    assert!(stdin.to_str().unwrap().starts_with("socket:"));
 }
 
 #[test]

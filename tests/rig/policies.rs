@@ -20,7 +20,7 @@ pub static HOSTILE: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), 
 
 /// The default policy with another state format, so that in a swap it has only the snapshot to go by.
 pub static COUSIN: LazyLock<PathBuf> = LazyLock::new(|| {
-    edited("cousin", &[("state.rs", "pub agent_told: bool,", "pub added: u8,\n    pub agent_told: bool,")])
+    edited("cousin", &[("state.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")])
 });
 
 pub fn load(path: &Path) -> Arc<Policy> {

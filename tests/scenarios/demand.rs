@@ -65,11 +65,16 @@ fn a_message_waits_for_one_attempt_that_hangs_and_the_next_for_none() {
 }
 
 #[test]
-fn a_program_is_tried_on_demand_only_now_and_then_and_not_for_ever() {
+fn a_program_is_tried_on_demand_too_but_only_five_times_and_ever_more_rarely() {
+    let mut fixed = given_up([Server::stdio("db").broken()]);
+    fixed.server("db").failures = 0;
+    turn(&mut fixed, "call db");
+    assert_eq!(fixed.calls(), [true]);
+
     let mut agent = agent([Server::stdio("db").broken()]).start();
-    (0..900).for_each(|_| turn(&mut agent, "hello"));
+    (0..600).for_each(|_| assert!(delay(&mut agent, "hello") < SECOND));
     let times = agent.reconnects("db");
-    assert!((8..45).contains(&times.len()) && *times.last().unwrap() < 10 * MINUTE, "{times:?}");
+    assert!(times.len() == 2 + 5 + 5 && times[11] - times[10] >= HOUR, "{times:?}");
 }
 
 #[test]

@@ -125,8 +125,8 @@ fn an_error_that_may_hide_a_rejection_gets_a_bounded_number_of_tries() {
     {
         let mut agent = running(agent([Server::remote("s").broken().and(|s| s.error = error.into())]));
         agent.run_for(HOUR);
-        turn(&mut agent, "hello");
-        assert_eq!(agent.reconnects("s").len(), 2 + 5, "{error}");
+        (0..20).for_each(|_| turn(&mut agent, "hello"));
+        assert_eq!(agent.reconnects("s").len(), 2 + 5 + 2, "{error}");
     }
 }
 

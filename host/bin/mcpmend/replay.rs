@@ -156,7 +156,11 @@ fn event(event: &Event) -> String {
         Event::NoteDelivered(server) => format!("note about {server} delivered"),
         Event::HealNow(heal) => format!("heal {}", heal.server.as_deref().unwrap_or("all")),
         Event::Load(names) => format!("load {}", names.join(", ")),
-        Event::Other(other) => other.kind.clone(),
+        Event::Other(other) => {
+            let details = parse(&other.json);
+            let words = [Some(&*other.kind), details["server"].as_str(), details["process"].as_str()];
+            words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+        }
     }
 }
 

@@ -192,6 +192,28 @@ fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: 
     assert!(wrapped.notices.len() >= 6 && wrapped.notices.iter().all(|notice| notice.ends_with("gave_up")));
 }
 
+/// A probe is how this is found out, so that much is more than an idle bare CLI sends.
+#[test]
+fn a_key_that_is_revoked_later_costs_one_probe_and_one_reconnect_and_then_nothing() {
+    compare(|trial| {
+        let mut web = trial.project.unlisted_server("web", json!({}));
+        web.listen();
+        trial.project.list(
+            "web",
+            json!({ "type": "http", "url": web.url(), "headers": { "X-API-Key": "a-test-key" } }),
+        );
+        trial.start();
+        trial.call("web");
+        web.set(json!({ "http_status": 401 }));
+        trial.expect("web", "gave_up");
+        let found_out = web.heard("rejected");
+        trial.rest(20);
+        (0..3).for_each(|_| trial.call("clock"));
+        trial.score.rejected = web.heard("rejected") - found_out;
+        assert!(found_out <= 3, "{found_out}");
+    });
+}
+
 #[test]
 fn a_dead_server_is_found_though_another_has_the_clis_words_as_arguments() {
     let [_, wrapped] = compare(|trial| {
@@ -239,6 +261,9 @@ fn a_frozen_servers_browser_is_ended_with_it_and_no_bash_job_or_other_servers_br
         let bystanders = [trial.pids("sleep 601"), trial.pids("other/lock")].concat();
         db.freeze();
 
+        // With a job in the background the agent is never idle, so it takes a turn.
+        trial.rest(5);
+        trial.call("clock");
         trial.expect("db", "ok");
         wait_until("the browser's end", || !trial.is_wrapped || trial.pids("db/lock").is_empty());
         trial.call_if_wrapped("db", "echo", "echoed");
@@ -248,7 +273,7 @@ fn a_frozen_servers_browser_is_ended_with_it_and_no_bash_job_or_other_servers_br
         // The CLI would wait for its job.
         trial.pids("sleep 601").into_iter().for_each(|pid| signal(pid, Signal::KILL));
     });
-    assert_eq!(wrapped.calls, [true; 3]);
+    assert_eq!(wrapped.calls, [true; 4]);
 }
 
 #[test]
