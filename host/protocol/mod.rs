@@ -4,6 +4,7 @@ mod answer;
 mod from_cli;
 mod from_client;
 mod lines;
+mod parts;
 mod phrases;
 mod secrets;
 mod write;

@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-/// In lower case. Those of `policy-guest/src/verdict.rs` and `diagnose/servers.rs`, less those that are too short
-/// to hold a secret.
+/// In lower case. Those of `policy-guest/src/verdict.rs` and `diagnose/servers.rs`.
 const PHRASES: &[&str] = &[
     "mcp_read_resource: ",
     "mcp error -32000: ",
@@ -47,8 +46,6 @@ const PHRASES: &[&str] = &[
     "status code (403)",
     "dynamic client registration",
     "incompatible auth server",
-    "invalid oauth error response",
-    "oauth metadata",
     "protected resource",
     "unauthorized",
     "unauthenticated",
@@ -65,6 +62,16 @@ const PHRASES: &[&str] = &[
     "throttled",
     "method not found",
     "not initialized",
+    "session",
+    "oauth",
+    "oauth metadata",
+    "oauth error response",
+    "-32601",
+    "-32602",
+    "-32002",
+    "enoent",
+    "eacces",
+    "enoexec",
 ];
 
 /// Where `text` has one of them, in any case.

@@ -3,10 +3,9 @@
 use std::fmt;
 
 use memchr::memmem;
-use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::phrases;
+use super::{parts, phrases};
 use crate::config::{self, Lookup};
 
 /// A shorter value is more likely a word of the message than a secret.
@@ -15,16 +14,9 @@ const SHORTEST: usize = 8;
 /// The same, for a value whose name says that it is a password.
 const SHORTEST_PASSWORD: usize = 4;
 
-/// A URL's path is no secret, except for a part as long as a token.
-const TOKEN_IN_PATH: usize = 20;
-
 /// Past this many secrets, or this many bytes of them, all of a text is withheld but its known phrases.
 const MOST: usize = 8192;
 const MOST_BYTES: usize = 4 << 20;
-
-/// The most parts that one value is searched for, and the longest.
-const MOST_PARTS: usize = 256;
-const LONGEST_PART: usize = 4096;
 
 const MASK: &str = "***";
 
@@ -53,7 +45,7 @@ impl Secrets {
             }
         }
         let url = self.expand(&config["url"], env);
-        self.add_url(&url);
+        self.add_parts(&url);
 
         // A command may hold its arguments by mistake, and then an error repeats them.
         let command = config["command"].as_str().unwrap_or_default();
@@ -154,69 +146,16 @@ impl Secrets {
         words.filter(|word| !is_flag(word) && !is_path(word)).for_each(|word| self.add(word));
     }
 
-    /// An error may quote just one part of a value that has several: a URL, JSON, `a=b c='d e'`, or `-pPASSWORD`.
     fn add_parts(&mut self, text: &str) {
-        if let Ok(json @ (Value::Object(_) | Value::Array(_))) = config::parse_json(text.as_bytes()) {
-            return self.add_json("", &json);
-        }
-        self.add_url(text);
-        for (at, _) in text.match_indices('=').take(MOST_PARTS) {
-            let name =
-                text[..at].trim_end().rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
-            values_at(text[at + 1..].trim_start()).for_each(|value| self.add_part(name, &value));
-        }
-        for word in text.split_whitespace().take(MOST_PARTS).map(|word| word.trim_matches(['\'', '"'])) {
-            match (word.as_bytes(), word.split_once(':')) {
-                ([b'-', b'p', _, ..], _) => self.add_part("password", word[2..].trim_matches(['\'', '"'])),
-                ([b'-', letter, ..], _) if letter.is_ascii_alphabetic() => self.add_part("", &word[2..]),
-                // `user:password`, perhaps with `@host` behind it.
-                (_, Some((_, rest))) if !rest.starts_with('/') => {
-                    self.add_part("", rest.rsplit_once('@').map_or(rest, |(password, _)| password));
-                }
-                _ if word.len() != text.len() && !word.contains('=') && word.len() >= TOKEN_IN_PATH => {
-                    self.add_part("", word)
-                }
-                _ => {}
+        parts::each(text, &mut |name, part| {
+            if is_password(name) || !(is_path(part) || is_flag(part)) {
+                self.add_named(name, part);
             }
-        }
-    }
-
-    fn add_json(&mut self, name: &str, json: &Value) {
-        match json {
-            Value::Object(members) => members.iter().for_each(|(name, value)| self.add_json(name, value)),
-            Value::Array(items) => items.iter().for_each(|item| self.add_json(name, item)),
-            Value::String(text) => {
-                self.add_part(name, text);
-                self.add_words(text.strip_prefix("Bearer ").unwrap_or_default());
-                self.add_parts(text);
-            }
-            Value::Number(number) => self.add_named(name, &number.to_string()),
-            Value::Null | Value::Bool(_) => {}
-        }
-    }
-
-    fn add_part(&mut self, name: &str, value: &str) {
-        if is_password(name) || !(is_path(value) || is_flag(value)) {
-            self.add_named(name, value);
-        }
+        });
     }
 
     fn add_named(&mut self, name: &str, value: &str) {
         self.add_from(if is_password(name) { SHORTEST_PASSWORD } else { SHORTEST }, value);
-    }
-
-    fn add_url(&mut self, url: &str) {
-        let Some((_, rest)) = url.split_once("://") else { return };
-        let (address, query) = rest.split_once(['?', '#']).unwrap_or((rest, ""));
-        // A password may hold a slash, so look for the `@` before looking for the path.
-        let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
-        let tokens = place.split('/').skip(1).filter(|part| part.len() >= TOKEN_IN_PATH);
-        let values =
-            query.split(['&', '#']).map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-        for secret in login.splitn(2, ':').chain(tokens).chain(values) {
-            self.add(secret);
-            self.add(&percent_decode_str(secret).decode_utf8_lossy());
-        }
     }
 
     fn add(&mut self, secret: &str) {
@@ -239,23 +178,6 @@ impl Secrets {
             }
         }
     }
-}
-
-/// What the value at the start of `text` may be, in the various syntaxes of connection strings.
-fn values_at(text: &str) -> impl Iterator<Item = String> {
-    let text = &text[..text.floor_char_boundary(LONGEST_PART)];
-    let until = |ends: &[char]| text.split(ends).next().unwrap_or_default().trim_end().to_owned();
-    let quoted = [('\'', '\''), ('"', '"'), ('{', '}')].into_iter().find_map(|(open, close)| {
-        let mut chars = text.strip_prefix(open)?.chars();
-        let unescaped = std::iter::from_fn(|| match chars.next()? {
-            '\\' => chars.next(),
-            c => Some(c).filter(|&c| c != close),
-        });
-        Some(unescaped.collect())
-    });
-    // Only where pairs end in `;` may a bare value have spaces.
-    let spaced = Some(until(&[';', '\n'])).filter(|value| !value.contains('='));
-    [until(&[' ', '\n']), until(&[' ', '\n', ';', '&', ','])].into_iter().chain(spaced).chain(quoted)
 }
 
 fn is_password(name: &str) -> bool {

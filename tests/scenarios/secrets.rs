@@ -83,11 +83,11 @@ fn an_everyday_word_is_masked_everywhere_but_inside_a_phrase_of_the_clis() {
 #[test]
 fn every_phrase_that_the_policy_goes_by_is_safe_from_masks() {
     let source = include_str!("../../policy-guest/src/verdict.rs").replace("\\\"", "`").replace("'\"'", "");
-    let phrases: Vec<_> = source.split('"').skip(1).step_by(2).filter(|phrase| phrase.len() >= 8).collect();
+    let phrases: Vec<_> = source.split('"').skip(1).step_by(2).filter(|phrase| phrase.len() >= 4).collect();
     assert!(phrases.len() > 30);
     for phrase in phrases {
         let phrase = phrase.replace('`', "\"");
-        assert_eq!(remove(json!({ "env": { "A": phrase } }), &phrase), phrase);
+        assert_eq!(remove(json!({ "env": { "PASSWORD": phrase } }), &phrase), phrase);
     }
 }
 

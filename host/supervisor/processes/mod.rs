@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, interval, sleep_until, timeout};
 
 use self::families::Families;
 use self::table::Process;
@@ -75,72 +75,91 @@ struct Examination {
     before: Vec<Process>,
 }
 
+struct Worker {
+    families: Families,
+    examinations: VecDeque<Examination>,
+    swept: Instant,
+}
+
 async fn work(pid: u32, mut queue: mpsc::UnboundedReceiver<Job>, tell: impl Fn(Input<'_>)) {
-    let mut families = blocking(move || Families::of(pid)).await;
-    let mut examinations = VecDeque::<Examination>::new();
-    let mut swept = Instant::now();
+    let families = blocking(move || Families::of(pid)).await;
+    let mut worker = Worker { families, examinations: VecDeque::new(), swept: Instant::now() };
     loop {
-        let sweep = families.is_sweeping().then(|| swept + SWEEP_EVERY);
-        let job = match examinations.front().map(|next| next.due).into_iter().chain(sweep).min() {
-            Some(due) => timeout_at(due, queue.recv()).await.ok(),
-            None => Some(queue.recv().await),
+        let due = worker.deadline();
+        let answer = tokio::select! {
+            job = queue.recv() => match job {
+                Some(job) => worker.carry_out(job).await,
+                None => return worker.finish().await,
+            },
+            () = sleep_until(due.unwrap_or(worker.swept)), if due.is_some() => worker.tick().await,
         };
-        match job {
-            Some(None) => break,
-            Some(Some(Job::Wish(Watch::Servers(servers)))) => families.set_servers(servers),
-            Some(Some(Job::Wish(Watch::Replacing { server, newcomer }))) => {
-                families.replacing(server, newcomer)
-            }
-            Some(Some(Job::Wish(Watch::Restarting))) => families.restarting(),
-            Some(Some(Job::Wish(Watch::Replaced { connected }))) => {
-                aside(&mut families, Families::look).await;
-                families.replaced(connected);
-            }
-            Some(Some(Job::Wish(Watch::Look))) => {
-                aside(&mut families, Families::look).await;
-                let (asked, mut ages) =
-                    (Instant::now(), aside(&mut families, |families| families.ages()).await);
-                ages.iter_mut().for_each(|(_, age)| *age += asked.elapsed().as_millis() as u64);
-                tell(Input::Ages(ages));
-            }
-            Some(Some(Job::Wish(Watch::Examine(probes)))) => {
-                aside(&mut families, Families::look).await;
-                let due = Instant::now() + Duration::from_millis(EXAMINATION);
-                examinations.push_back(Examination { due, probes, before: families.members() });
-            }
-            Some(Some(Job::Locate(reply))) => drop(reply.send(aside(&mut families, Families::look).await)),
-            None => {
-                aside(&mut families, |families| families.sweep(false)).await;
-                swept = Instant::now();
-                if let Some(Examination { probes, before, .. }) =
-                    examinations.pop_front_if(|next| next.due <= swept)
-                {
-                    let examine = move |families: &mut Families| {
-                        let doing =
-                            |(server, token): (String, _)| (families.doing(&server, &before), server, token);
-                        probes.into_iter().map(doing).collect()
-                    };
-                    tell(Input::Examined(aside(&mut families, examine).await));
-                }
-            }
-        }
-    }
-    families.replaced(false);
-    while families.is_sweeping() {
-        aside(&mut families, |families| families.sweep(true)).await;
-        if families.is_sweeping() {
-            sleep(SWEEP_EVERY).await;
-        }
+        answer.into_iter().for_each(&tell);
     }
 }
 
-/// Reading `/proc` can wait on a process that is stuck in the kernel.
-async fn aside<T: Send + 'static>(
-    families: &mut Families,
-    work: impl FnOnce(&mut Families) -> T + Send + 'static,
-) -> T {
-    let mut lent = std::mem::take(families);
-    let value;
-    (value, *families) = blocking(move || (work(&mut lent), lent)).await;
-    value
+impl Worker {
+    fn deadline(&self) -> Option<Instant> {
+        let sweep = self.families.is_sweeping().then(|| self.swept + SWEEP_EVERY);
+        self.examinations.front().map(|next| next.due).into_iter().chain(sweep).min()
+    }
+
+    async fn carry_out(&mut self, job: Job) -> Option<Input<'static>> {
+        match job {
+            Job::Locate(reply) => drop(reply.send(self.aside(Families::look).await)),
+            Job::Wish(Watch::Servers(servers)) => self.families.set_servers(servers),
+            Job::Wish(Watch::Replacing { server, newcomer }) => self.families.replacing(server, newcomer),
+            Job::Wish(Watch::Restarting) => self.families.restarting(),
+            Job::Wish(Watch::Replaced { connected }) => {
+                self.aside(Families::look).await;
+                self.families.replaced(connected);
+            }
+            Job::Wish(Watch::Examine(probes)) => {
+                self.aside(Families::look).await;
+                let due = Instant::now() + Duration::from_millis(EXAMINATION);
+                self.examinations.push_back(Examination { due, probes, before: self.families.members() });
+            }
+            Job::Wish(Watch::Look) => {
+                self.aside(Families::look).await;
+                let (asked, mut ages) = (Instant::now(), self.aside(|families| families.ages()).await);
+                // The pane counts back from when it hears of them.
+                ages.iter_mut().for_each(|(_, age)| *age += asked.elapsed().as_millis() as u64);
+                return Some(Input::Ages(ages));
+            }
+        }
+        None
+    }
+
+    async fn tick(&mut self) -> Option<Input<'static>> {
+        self.aside(|families| families.sweep(false)).await;
+        self.swept = Instant::now();
+        let Examination { probes, before, .. } =
+            self.examinations.pop_front_if(|next| next.due <= self.swept)?;
+        let examine = move |families: &mut Families| {
+            probes
+                .into_iter()
+                .map(|(server, token)| (families.doing(&server, &before), server, token))
+                .collect()
+        };
+        Some(Input::Examined(self.aside(examine).await))
+    }
+
+    async fn finish(mut self) {
+        self.families.replaced(false);
+        let mut pace = interval(SWEEP_EVERY);
+        while self.families.is_sweeping() {
+            pace.tick().await;
+            self.aside(|families| families.sweep(true)).await;
+        }
+    }
+
+    /// Reading `/proc` can wait on a process that is stuck in the kernel.
+    async fn aside<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Families) -> T + Send + 'static,
+    ) -> T {
+        let mut lent = std::mem::take(&mut self.families);
+        let value;
+        (value, self.families) = blocking(move || (work(&mut lent), lent)).await;
+        value
+    }
 }
