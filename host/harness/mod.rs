@@ -348,7 +348,10 @@ impl Harness {
                 }
                 Report::Notice(notice) => self.world.saw(Seen::Notice(notice)),
                 Report::Missing(names) => self.world.saw(Seen::Missing(names)),
-                Report::Watch(_) | Report::Observed { .. } | Report::Demoted { .. } => {}
+                Report::Watch(_)
+                | Report::ReadStderr(_)
+                | Report::Observed { .. }
+                | Report::Demoted { .. } => {}
                 Report::Step(step) => {
                     match &step.result {
                         Ok((_, cost)) => self.peak = self.peak.most(*cost),

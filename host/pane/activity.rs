@@ -43,6 +43,10 @@ impl Activity {
         (!self.working && !self.background && self.open.is_empty()).then_some(self.last_work)
     }
 
+    pub fn is_working(&self) -> bool {
+        self.working
+    }
+
     pub fn message_sent(&mut self) {
         self.working = true;
     }

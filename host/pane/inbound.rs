@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::activity::Asker;
 use super::decide::other_event;
+use super::interrupt::Unstarted;
 use super::requests::{Asked, Initialize};
 use super::spawn::entries_in_request;
 use super::{Effect, Pane, Stop};
@@ -40,6 +41,7 @@ pub struct Inbound {
     pub mid_line: bool,
     had_turn: bool,
     pub next_poll: Option<Millis>,
+    pub unstarted: Option<Box<Unstarted>>,
 }
 
 /// In real time: a hold is a promise to the client.
@@ -58,6 +60,11 @@ impl Pane {
     /// Whether the client should be read from. It can wait while a CLI restarts.
     pub fn wants_input(&self) -> bool {
         self.inbound.backlog.as_ref().is_none_or(|(_, bytes)| bytes.len() < STREAM_EARLY)
+    }
+
+    /// Whether a message has yet to reach any CLI.
+    pub fn holds_messages(&self) -> bool {
+        !self.inbound.held.is_empty()
     }
 
     pub(super) fn client_sent(&mut self, bytes: &[u8]) {
@@ -85,8 +92,14 @@ impl Pane {
         self.inbound.lines = lines;
     }
 
-    fn client_line(&mut self, arrival: u64, line: &[u8]) {
+    pub(super) fn client_line(&mut self, arrival: u64, line: &[u8]) {
         let frame = FromClient::parse(line);
+        if matches!(&frame, FromClient::Request(request) if request.follows_messages()) {
+            self.release();
+        }
+        if self.keep_behind_turn(&frame, line) {
+            return;
+        }
         if matches!(frame, FromClient::Message) {
             self.message_arrived(arrival);
         }
@@ -156,11 +169,15 @@ impl Pane {
             self.open_gate();
         }
         self.release();
+        self.turn_started();
         self.track(frame);
         self.pass(head);
     }
 
     fn pass_line(&mut self, frame: FromClient<'_>, line: &[u8]) {
+        if matches!(frame, FromClient::Message) {
+            self.prompt_passes(false);
+        }
         let carries_notes = matches!(frame, FromClient::Message) && !self.notes.is_empty();
         self.track(frame);
         let notes = self.notes.iter().map(|note| note.text.as_str());
@@ -209,9 +226,6 @@ impl Pane {
     }
 
     fn track_request(&mut self, request: &ClientRequest<'_>) {
-        if request.follows_messages() {
-            self.release();
-        }
         let Some(spawn) = &mut self.spawn else { return };
         spawn.activity.asked(Asker::Client, &request.id, request.changes_servers(), self.clock.now());
         if request.subtype == "initialize" {
@@ -234,9 +248,10 @@ impl Pane {
     }
 
     /// The end of input waits behind held messages.
-    fn close_if_done(&mut self) {
+    pub(super) fn close_if_done(&mut self) {
         if self.inbound.ended
             && self.inbound.held.is_empty()
+            && self.inbound.unstarted.as_ref().is_none_or(|unstarted| !unstarted.keeps_lines())
             && let Some(spawn) = self.running_mut().filter(|spawn| !spawn.stdin_closed)
         {
             spawn.stdin_closed = true;
@@ -259,6 +274,9 @@ impl Pane {
         let lacking = if self.is_strict() { self.unconnected_required() } else { Vec::new() };
         if !lacking.is_empty() {
             return self.abort(Stop::Strict(lacking));
+        }
+        if !held.is_empty() {
+            self.prompt_passes(true);
         }
         held.iter().for_each(|line| self.pass_line(FromClient::parse(line), line));
         self.close_if_done();
@@ -313,7 +331,7 @@ impl Pane {
 
     /// Held messages stay, for the next spawn.
     pub(super) fn inbound_ended(&mut self) {
-        self.inbound.mid_line = false;
+        (self.inbound.mid_line, self.inbound.unstarted) = (false, None);
         self.inbound.ended &= self.resuming.is_some();
         if self.inbound.gate == Gate::Open {
             self.inbound.gate = Gate::Armed;

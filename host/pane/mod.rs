@@ -5,6 +5,7 @@ mod clock;
 mod decide;
 mod guard;
 mod inbound;
+mod interrupt;
 mod outbound;
 mod rate;
 mod repair;
@@ -86,6 +87,11 @@ pub(crate) enum Input<'a> {
     Ages(Vec<(String, u64)>),
     /// The answer to [`Watch::Examine`].
     Examined(Vec<(Doing, String, wit::Token)>),
+    /// The answer to [`Report::ReadStderr`].
+    Stderr {
+        server: String,
+        text: String,
+    },
     Load(Vec<String>),
     Settings(Arc<Settings>),
     /// One that `ends` a process also calls off any restart. It has no `number` if the CLI has had it already.
@@ -108,6 +114,8 @@ pub(crate) enum Report {
     Missing(Vec<String>),
     /// A repair waits for [`Input::Configs`].
     ReadConfigs(ConfigQuery),
+    /// This program has failed to start. What it wrote is in the CLI's log.
+    ReadStderr(String),
     Watch(Watch),
     Demoted {
         failed: PolicyInfo,
@@ -201,6 +209,7 @@ impl Pane {
             Input::Examined(probes) => {
                 probes.iter().for_each(|(doing, server, token)| self.examined(server, *token, *doing))
             }
+            Input::Stderr { server, text } => self.last_words(&server, &text),
             Input::Load(names) => self.decider.queue(wit::Event::Load(names)),
             Input::Settings(settings) => {
                 self.settings = settings;
@@ -244,6 +253,7 @@ impl Pane {
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
         self.expire_hold();
+        self.expire_interrupt();
         self.expire_repair();
         self.consult_policy();
         self.do_without_policy();
@@ -255,6 +265,7 @@ impl Pane {
             self.decider.deadline(),
             self.repair_deadline(),
             self.inbound.next_poll,
+            self.interrupt_deadline(),
             spawn.and_then(|spawn| spawn.roster.deadline()),
             spawn.filter(|spawn| spawn.requests.are_awaited(now)).map(|_| now + clock::HEARTBEAT),
         ];

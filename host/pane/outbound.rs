@@ -102,6 +102,7 @@ impl Pane {
                     self.decider.queue(wit::Event::Frame(Init::for_policy(&servers)));
                     self.observe(servers.into());
                 }
+                self.turn_started();
             }
             FromCli::Assistant(calls) => {
                 spawn.session.replied();
@@ -120,6 +121,10 @@ impl Pane {
                     spawn.roster.call_ended(&call.server, real);
                     if let Some(frame) = protocol::failed_call(line, &id, &call.server) {
                         self.decider.queue(wit::Event::Frame(frame));
+                    } else if spawn.roster.get(&call.server).is_some_and(|record| record.in_episode)
+                        && protocol::all_worked(line)
+                    {
+                        self.decider.queue(other_event("call-worked", &json!({ "server": call.server })));
                     }
                 }
             }

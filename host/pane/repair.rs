@@ -47,6 +47,10 @@ pub enum Stage {
 }
 
 impl Repair {
+    pub fn blocks_input(&self) -> bool {
+        matches!(self.stage, Stage::Reconnecting { .. })
+    }
+
     pub fn server(&self) -> Option<&str> {
         match &self.stage {
             Stage::VettingReconnect { server, .. } | Stage::Reconnecting { server } => Some(server),
@@ -177,7 +181,8 @@ impl Pane {
         let repair =
             self.spawn.as_mut().and_then(|spawn| spawn.repair.take_if(|repair| repair.token == token));
         if let Some(repair) = repair {
-            self.watch(Watch::Replaced { connected: error.is_none() });
+            self.replaced(repair.server(), error.is_none());
+            self.interrupt_unblocked();
             self.remember(repair.server(), error);
         }
     }
@@ -230,7 +235,7 @@ impl Pane {
             && let Some(repair) = self.running_mut().and_then(|spawn| spawn.repair.take())
         {
             // It may yet connect, so its process is left alone.
-            self.watch(Watch::Replaced { connected: true });
+            self.replaced(repair.server(), true);
             self.remember(repair.server(), Some("no answer"));
         }
     }

@@ -202,14 +202,18 @@ impl Pane {
         else {
             return;
         };
-        let is_first = spawn.observed.replace(servers.clone()).is_none();
-        if is_first && spawn.moves_at_start {
+        let before = spawn.observed.replace(servers.clone());
+        if before.is_none() && spawn.moves_at_start {
             self.reports.push_back(Report::ReadConfigs(spawn.config_query(false)));
         }
         let unloaded = std::mem::take(&mut spawn.unloaded);
         let is_reported = |name: &String| servers.iter().any(|server| server.name == *name);
         self.missing.retain(|name| !is_reported(name));
         self.reports.push_back(Report::Observed { spawn: spawn.number, servers: servers.clone() });
+        let failed = servers.iter().filter(|server| server.status == "failed");
+        for server in failed.filter(|server| !before.as_ref().is_some_and(|before| before.contains(server))) {
+            self.failed_to_start(&server.name);
+        }
         for problem in
             unloaded.into_iter().filter(|problem| !problem.server.as_ref().is_some_and(is_reported))
         {

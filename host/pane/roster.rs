@@ -10,10 +10,13 @@ use super::requests::Asked;
 use super::{Pane, Report};
 use crate::config::Launch;
 use crate::policy::wit::{Millis, Token};
-use crate::protocol::{MAX_SERVERS, Request};
+use crate::protocol::{MAX_SERVERS, Request, phrases};
 
 /// A probe with no answer after this long has its server's process examined.
 const SLOW_PROBE: Millis = 500;
+
+/// A CLI that takes this long over a request that needs no server was not running.
+const PAUSED: Millis = 2000;
 
 /// How long a process is watched for the use of CPU.
 pub const EXAMINATION: Millis = 750;
@@ -54,6 +57,8 @@ pub struct Roster {
     /// When the last routine look was, and whether another is wanted.
     looked: Option<Millis>,
     wants_look: bool,
+    /// Since when the CLI has been free to answer the oldest fence that is out.
+    fenced: Option<Millis>,
 }
 
 #[derive(Default)]
@@ -193,6 +198,7 @@ impl Pane {
         let is_slow = |probe: &Probe| matches!(probe.stage, Stage::Sent(at) if at + SLOW_PROBE <= now);
         let slow = spawn.roster.probes().filter(|(_, probe)| is_slow(probe));
         if slow.map(|(_, probe)| probe.stage = Stage::Fenced).count() > 0 {
+            spawn.roster.fenced.get_or_insert(now);
             spawn.requests.ask(&Request::Version, Some(Asked::Fence));
         }
         if spawn.roster.look_due().is_some_and(|due| due <= now) {
@@ -202,11 +208,16 @@ impl Pane {
     }
 
     pub(super) fn fence_passed(&mut self) {
+        let now = self.clock.now();
         let Some(spawn) = self.running_mut() else { return };
+        let was_paused = spawn.roster.fenced.take().is_some_and(|since| now >= since + PAUSED);
         let mut slow = Vec::new();
         for (name, probe) in spawn.roster.probes().filter(|(_, probe)| probe.stage == Stage::Fenced) {
             probe.stage = Stage::Examined;
             slow.push((name.to_owned(), probe.token));
+        }
+        if was_paused {
+            self.decider.queue(other_event("cli-paused", &json!({})));
         }
         if !slow.is_empty() {
             self.watch(Watch::Examine(slow));
@@ -239,6 +250,33 @@ impl Pane {
         (record.probe, record.slow) = (None, false);
         if record.called.take().is_some() {
             self.state_lost(server);
+        }
+    }
+
+    pub(super) fn replaced(&mut self, server: Option<&str>, connected: bool) {
+        let now = self.clock.now();
+        server.filter(|_| !connected).into_iter().for_each(|server| self.failed_to_start(server));
+        self.running_mut()
+            .and_then(|spawn| spawn.roster.fenced.as_mut())
+            .into_iter()
+            .for_each(|since| *since = now);
+        self.watch(Watch::Replaced { connected });
+    }
+
+    pub(super) fn failed_to_start(&mut self, server: &str) {
+        if self
+            .running_mut()
+            .and_then(|spawn| spawn.roster.get(server))
+            .is_some_and(|record| record.is_program)
+        {
+            self.reports.push_back(Report::ReadStderr(server.into()));
+        }
+    }
+
+    pub(super) fn last_words(&mut self, server: &str, stderr: &str) {
+        let phrases = phrases::among(stderr);
+        if !phrases.is_empty() {
+            self.decider.queue(other_event("last-words", &json!({ "server": server, "phrases": phrases })));
         }
     }
 

@@ -154,6 +154,7 @@ impl Reported {
             json!({ "type": self.config["type"].as_str().map(|word| shorten(word, 30)) }),
         );
         fields.insert("toolCount".into(), self.observed.tools.into());
+        fields.extend(self.config.get("headersHelper").map(|_| ("hasHeadersHelper".into(), true.into())));
         fields.extend(first_probe.map(|error| ("firstProbe".into(), error.into())));
         fields.into()
     }

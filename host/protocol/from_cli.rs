@@ -155,6 +155,11 @@ pub fn mentions(line: &[u8], id: &str) -> bool {
     memmem::find(line, format!("\"{id}\"").as_bytes()).is_some()
 }
 
+/// Whether a `user` line has no failed call.
+pub fn all_worked(line: &[u8]) -> bool {
+    memmem::find(line, b"\"is_error\":true").is_none()
+}
+
 /// What a policy may know of the call `id` to `server`, if `line` says that it failed.
 pub fn failed_call(line: &[u8], id: &str, server: &str) -> Option<String> {
     #[derive(Deserialize)]

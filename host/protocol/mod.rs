@@ -5,12 +5,12 @@ mod from_cli;
 mod from_client;
 mod lines;
 mod parts;
-mod phrases;
+pub(crate) mod phrases;
 mod secrets;
 mod write;
 
 pub(crate) use answer::{Answer, Init};
-pub(crate) use from_cli::{ENTER_WORKTREE, FromCli, failed_call, is_bulk, is_delta, mentions};
+pub(crate) use from_cli::{ENTER_WORKTREE, FromCli, all_worked, failed_call, is_bulk, is_delta, mentions};
 pub(crate) use from_client::{ClientRequest, FromClient, is_message};
 pub(crate) use lines::{LONG_LINE, Piece, Splitter};
 pub use secrets::Secrets;

@@ -90,7 +90,10 @@ fn in_words(text: &str, found: Found<'_>) {
             ([b'-', b'p', ..], _) => found("password", unquoted(&word[2..])),
             ([b'-', letter, ..], _) if letter.is_ascii_alphabetic() => found("", unquoted(&word[2..])),
             (_, Some((_, rest))) if rest.starts_with('/') => {}
-            (_, Some((_, rest))) => found("", rest.rsplit_once('@').map_or(rest, |(password, _)| password)),
+            (_, Some((_, rest))) => match rest.rsplit_once('@') {
+                Some((password, _)) => found("password", password),
+                None => found("", rest),
+            },
             _ if word.len() >= TOKEN && !word.contains('=') => found("", word),
             _ => {}
         }

@@ -60,6 +60,22 @@ const PHRASES: &[&str] = &[
     "rate-limit",
     "quota exceeded",
     "throttled",
+    "slow down",
+    "status: 401",
+    "status: 403",
+    "401 unauthorized",
+    "403 forbidden",
+    "dynamic client registration rejected",
+    "http 502",
+    "http 503",
+    "http 504",
+    "bad gateway",
+    "service unavailable",
+    "temporarily unavailable",
+    "gateway time",
+    "upstream",
+    "error code: 52",
+    "error code: 1015",
     "method not found",
     "not initialized",
     "session",
@@ -74,15 +90,25 @@ const PHRASES: &[&str] = &[
     "enoexec",
 ];
 
-/// Where `text` has one of them, in any case.
-pub fn find(text: &str) -> Vec<Range<usize>> {
-    let text = text.to_ascii_lowercase();
-    let places = |phrase| text.match_indices(phrase).map(|(at, found)| at..at + found.len());
-    PHRASES.iter().copied().flat_map(places).collect()
+/// Where `text` has one of them, in any case, except inside a longer one of the `secrets`, of which it would give a part away.
+pub fn spared(text: &str, secrets: Vec<Range<usize>>) -> impl Iterator<Item = Range<usize>> {
+    let words = |place: &Range<usize>| text[place.clone()].trim_matches(|c: char| !c.is_alphanumeric()).len();
+    // For each byte, the secret around it that goes on furthest: its end, and the length of its words.
+    let mut around = vec![(0, 0); secrets.iter().map(|secret| secret.end).max().unwrap_or(0)];
+    for secret in secrets {
+        let reach = (secret.end, words(&secret));
+        around[secret].iter_mut().for_each(|furthest| *furthest = reach.max(*furthest));
+    }
+    let lower = text.to_ascii_lowercase();
+    let places = |phrase| lower.match_indices(phrase).map(|(at, found)| at..at + found.len());
+    let found: Vec<_> = PHRASES.iter().copied().flat_map(places).collect();
+    found.into_iter().filter(move |phrase| {
+        around.get(phrase.start).is_none_or(|&(end, len)| end < phrase.end || len <= words(phrase))
+    })
 }
 
-/// Whether `text` has one of them, and is not itself within one.
-pub fn has_one_inside(text: &str) -> bool {
+/// Those that `text` has. This is all that a policy learns of a server's stderr.
+pub fn among(text: &str) -> Vec<&'static str> {
     let text = text.to_ascii_lowercase();
-    PHRASES.iter().any(|phrase| text.contains(phrase)) && !PHRASES.iter().any(|phrase| phrase.contains(&text))
+    PHRASES.iter().copied().filter(|phrase| text.contains(phrase)).collect()
 }

@@ -92,24 +92,15 @@ impl Secrets {
 
     /// The text, with `***` for each stretch that belongs to a secret.
     pub fn remove(&self, text: &str) -> String {
+        let mut hidden = vec![self.overflowed(); text.len()];
         let mut places = Vec::new();
-        if self.overflowed() {
-            places.push(0..text.len());
-        } else {
-            for secret in &self.known {
-                let starts = memmem::find_iter(text.as_bytes(), secret.as_bytes());
-                places.extend(starts.map(|start| start..start + secret.len()));
+        for secret in self.known.iter().filter(|_| !self.overflowed()) {
+            for start in memmem::find_iter(text.as_bytes(), secret.as_bytes()) {
+                hidden[start..start + secret.len()].fill(true);
+                places.push(start..start + secret.len());
             }
         }
-        let mut hidden = vec![false; text.len()];
-        places.iter().for_each(|place| hidden[place.clone()].fill(true));
-        phrases::find(text).into_iter().for_each(|phrase| hidden[phrase].fill(false));
-        // A phrase that is only a part of a secret would give that part away.
-        for place in places.into_iter().filter(|_| !self.overflowed()) {
-            if phrases::has_one_inside(&text[place.clone()]) {
-                hidden[place].fill(true);
-            }
-        }
+        phrases::spared(text, places).for_each(|phrase| hidden[phrase].fill(false));
         let mut kept = String::with_capacity(text.len());
         for (at, c) in text.char_indices() {
             if !hidden[at] {

@@ -12,12 +12,15 @@ use tokio::time::Instant;
 
 use super::configs::read_configs;
 use super::processes::{Finishing, Watcher};
-use super::{Error, Event, PaneOptions, PolicyChange, Shared, Supervisor, blocking, unix};
+use super::{Error, Event, PaneOptions, PolicyChange, Shared, Supervisor, blocking, files, unix};
 use crate::config::Configs;
 use crate::observed::Observation;
 use crate::pane::{ConfigQuery, Doing, EXAMINATION, Effect, Input, Now, Pane, Report, Watch};
 use crate::resume::Invocation;
 use crate::status::PaneStatus;
+
+/// The CLI writes its logs out once a second.
+const LOG_DELAY: Duration = Duration::from_millis(1200);
 
 /// A pane where both its handle and the supervisor can reach it.
 pub(super) struct Cell {
@@ -201,6 +204,13 @@ impl Cell {
         value
     }
 
+    fn read_stderr(self: &Arc<Self>, supervisor: &Supervisor, server: String) {
+        let text = self.invocation().ok().and_then(|cli| files::logged_stderr(&cli, &server, self.began()));
+        if let Some(text) = text {
+            self.send(supervisor, Input::Stderr { server, text });
+        }
+    }
+
     fn now(&self) -> Now {
         Now { ms: self.opened.elapsed().as_millis() as u64, wall: SystemTime::now() }
     }
@@ -228,6 +238,13 @@ impl Cell {
                     (self.clone(), supervisor.clone(), inner.read_configs(query));
                 let runtime = supervisor.0.runtime.clone();
                 runtime.spawn(async move { cell.send(&supervisor, Input::Configs(reading.await)) });
+            }
+            Report::ReadStderr(server) => {
+                let (cell, supervisor) = (self.clone(), supervisor.clone());
+                supervisor.0.runtime.clone().spawn(async move {
+                    tokio::time::sleep(LOG_DELAY).await;
+                    blocking(move || cell.read_stderr(&supervisor, server)).await;
+                });
             }
             Report::Watch(wish) => match (&inner.watcher, wish) {
                 (Some(watcher), wish) => watcher.wish(wish),

@@ -47,7 +47,11 @@ pub(super) fn changed_since(
 
     let fetched =
         invocation.has_flag("--plugin-url").then(|| Entry::obstacle(UNKNOWN, "--plugin-url".into(), false));
-    roots.iter().filter_map(|(root, kinds)| changes_under(root, kinds, began)).chain(fetched).collect()
+    roots
+        .iter()
+        .filter_map(|(root, kinds)| changes_under(root, kinds, began, !root.starts_with(user_dir)))
+        .chain(fetched)
+        .collect()
 }
 
 /// Where they were copied to, and the local marketplaces, whose plugins may run where they are.
@@ -62,12 +66,13 @@ fn installed_plugins(user_dir: &Path) -> Vec<PathBuf> {
     copies.chain(local).filter_map(Value::as_str).map(Into::into).collect()
 }
 
-fn changes_under(root: &Path, kinds: &[&str], began: SystemTime) -> Option<Entry> {
+/// A folder changes with whatever is moved or removed. But in the user's, the CLI keeps marks of its own.
+fn changes_under(root: &Path, kinds: &[&str], began: SystemTime, with_folders: bool) -> Option<Entry> {
     let is_own =
         |entry: &DirEntry| ![".git", "node_modules", ".venv"].iter().any(|name| entry.file_name() == *name);
     let counts = |entry: &DirEntry| match entry.path().extension() {
         _ if entry.path_is_symlink() => true,
-        _ if !entry.file_type().is_file() => false,
+        _ if !entry.file_type().is_file() => with_folders,
         kind => entry.depth() == 0 || kind.is_some_and(|kind| kinds.iter().any(|known| kind == *known)),
     };
     let mut entries =

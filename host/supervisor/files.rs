@@ -122,7 +122,7 @@ pub(super) fn server_stderr(
     }
 }
 
-fn logged_stderr(invocation: &Invocation, server: &str, since: SystemTime) -> Option<String> {
+pub(super) fn logged_stderr(invocation: &Invocation, server: &str, since: SystemTime) -> Option<String> {
     let dashed = |text: &str| {
         text.encode_utf16()
             .map(|unit| match u8::try_from(unit) {

@@ -93,6 +93,11 @@ impl PaneHandle {
                 // This CLI's own status is of no interest: it was ended for the restart, with work still to do.
                 (Next::Restart(_), Some(signal)) => return Ok(Exit::Cli(unix::ended_by(signal))),
                 (Next::Restart(next), None) => invocation = next,
+                (Next::Exit, Some(signal))
+                    if status.success() && relay.pane.cell.read(|pane| pane.holds_messages()) =>
+                {
+                    return Ok(Exit::Cli(unix::ended_by(signal)));
+                }
                 (Next::Abort(why), _) => return Ok(Exit::Stopped(why)),
                 (Next::Exit, _) => return Ok(Exit::Cli(status)),
             }

@@ -46,6 +46,8 @@ pub struct Report {
     /// The error that this spawn's first probe of it got, under any policy; empty for a success.
     #[serde(rename = "firstProbe")]
     pub first_probe: Option<String>,
+    #[serde(rename = "hasHeadersHelper")]
+    pub has_helper: bool,
     source: String,
     config: Config,
 }
@@ -119,6 +121,7 @@ impl Frame {
 pub struct Details {
     pub server: String,
     pub token: Token,
+    pub phrases: Vec<String>,
     process: String,
 }
 

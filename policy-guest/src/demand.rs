@@ -1,7 +1,7 @@
 //! Repair on demand: a message has come, and a server that is down may well be back.
 
 use crate::mind::{Mind, SECOND};
-use crate::state::{Demand, Server, Step};
+use crate::state::{Demand, Server, Step, Transport};
 use crate::wit::{Cause, Input, Millis};
 
 /// After this long, no further repair goes ahead of the message. Those that are left follow it.
@@ -19,11 +19,7 @@ impl Mind<'_> {
             return;
         }
         for server in servers.iter_mut() {
-            // While the agent works, silence may be a call that can't be seen.
-            if server.liveness.away
-                || server.seems_stopped()
-                || (server.is_silent() && self.cx.idle_since.is_some())
-            {
+            if server.liveness.away || server.seems_stopped() || self.may_be_frozen(server) {
                 server.examine();
             } else {
                 server.wanted |= self.worth_a_try(server);
@@ -42,15 +38,11 @@ impl Mind<'_> {
             return false;
         };
         let rested = |pause: &Millis| server.last_tried.is_none_or(|at| at + pause <= self.cx.now);
-        let affordable =
-            server.is_cheap_to_try() || COSTLY_PAUSES.get(episode.tries.extras as usize).is_some_and(rested);
+        let affordable = (server.is_cheap_to_try() && !episode.tries.timed_out)
+            || COSTLY_PAUSES.get(episode.tries.extras as usize).is_some_and(rested);
         match server.step {
-            _ if episode.tries.timed_out
-                || episode.needs_a_person()
-                || episode.cause == Cause::ConfigChanged =>
-            {
-                false
-            }
+            _ if episode.tries.slow && server.transport == Transport::Stdio => false,
+            _ if episode.needs_a_person() || episode.cause == Cause::ConfigChanged => false,
             Step::ReconnectDue(_) | Step::Down { .. } => {
                 affordable || server.reconnect_due().is_some_and(|due| due <= self.cx.now)
             }
@@ -92,7 +84,7 @@ impl Mind<'_> {
 
 impl Server {
     fn is_awaited(&self) -> bool {
-        self.wanted || self.liveness.needed || self.is_being_tried()
+        (self.wanted && self.step != Step::Resting) || self.liveness.needed || self.is_being_tried()
     }
 
     fn is_being_tried(&self) -> bool {

@@ -28,7 +28,7 @@ impl Mind<'_> {
     fn worth_waiting_for(&self, server: &Server, required: bool) -> bool {
         let reconnects = server.episode.as_ref().map_or(0, |episode| episode.tries.reconnects);
         match server.step {
-            Step::Resting => server.wanted,
+            Step::Resting => server.wanted && self.has_time_for(server),
             Step::Down { .. } => false,
             Step::ReconnectDue(_) => !self.must_wait_for_idle(server) && (required || reconnects == 0),
             Step::Unreported | Step::RestartDue => true,

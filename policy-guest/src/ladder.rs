@@ -14,6 +14,8 @@ pub const PAUSE: Millis = 5 * SECOND;
 /// How long a repair must last before its episode is forgotten.
 pub const LASTING: Millis = 60 * SECOND;
 
+pub const SLOW_FAILURE: Millis = 2 * SECOND;
+
 const FIRST_RETRY: Millis = 15 * SECOND;
 const LONGEST_RETRY: Millis = 15 * 60 * SECOND;
 
@@ -35,8 +37,10 @@ impl Mind<'_> {
             }
         });
         episode.tries.relapsed |= episode.repaired.take().is_some();
-        if matches!(server.step, Step::Starting { .. }) && cause == Cause::TimedOut {
-            server.took = 0;
+        if let Step::Starting { since, .. } = server.step {
+            episode.tries.slow = self.cx.now >= since + SLOW_FAILURE;
+            // That time was no start's, and the CLI's whole limit did not help.
+            server.had_fair_start |= std::mem::take(&mut server.took) >= SLOW_FAILURE;
         }
         server.had_fair_start |= cause == Cause::TimedOut && !server.limited;
         episode.record(cause, error);
@@ -96,7 +100,7 @@ impl Mind<'_> {
         if let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none()) {
             episode.repaired = Some(self.cx.now);
             episode.tries.asked = false;
-            episode.tries.timed_out = false;
+            (episode.tries.timed_out, episode.tries.turned_away) = (false, false);
             let step = episode.last_step();
             self.announce(server, Phase::Ok, step);
         }
@@ -112,6 +116,20 @@ impl Mind<'_> {
                 self.give_up(server);
             }
             None => server.step = Step::Resting,
+        }
+    }
+
+    /// A bridge to a remote server says only on its stderr that it was turned away.
+    pub fn last_words(&mut self, server: &mut Server, phrases: &[String]) {
+        if let Some(phrase) = phrases.iter().find(|phrase| verdict::is_plain_rejection(phrase))
+            && let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none())
+            && matches!(episode.cause, Cause::Failed | Cause::TimedOut)
+        {
+            episode.record(Cause::TokenRejected, &format!("it exits, with \"{phrase}\" on its stderr"));
+            episode.tries.turned_away = true;
+            if matches!(server.step, Step::ReconnectDue(_) | Step::Down { .. }) {
+                self.give_up(server);
+            }
         }
     }
 
@@ -230,6 +248,9 @@ impl Server {
 
 impl Episode {
     pub fn record(&mut self, cause: Cause, error: &str) {
+        if self.tries.turned_away {
+            return;
+        }
         self.cause = cause;
         self.tries.timed_out = cause == Cause::TimedOut;
         self.error = shorten(if error.is_empty() { "it failed, and the CLI gave no reason" } else { error });

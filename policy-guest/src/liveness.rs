@@ -1,15 +1,18 @@
 //! Finding the servers that only look connected, without harming those that are well.
 
 use crate::cli::{Answer, Frame};
-use crate::ladder::{LASTING, PAUSE};
+use crate::ladder::LASTING;
 use crate::mind::{Mind, PATIENCE, SECOND};
 use crate::silence::SILENCE;
-use crate::state::{Liveness, Probing, Reply, Server, Silence, Status, Step, Transport};
-use crate::verdict::{Verdict, reason, verdict};
+use crate::state::{Liveness, Probing, Reply, Request, Server, Silence, Status, Step, Transport};
+use crate::verdict::{Verdict, gist, reason, verdict};
 use crate::wit::{self, Action, Cause, Millis, Token};
 
 /// How long turn 1 waits to see whether a server outlives its first probe.
 const TRIAL: Millis = SECOND;
+
+/// How long a new HTTP error has to last. It may be a rate limit, or a moment's trouble at a gateway.
+const LASTING_ERROR: Millis = 15 * SECOND;
 
 const UNREACHED: &str = "a call could not reach it";
 
@@ -34,8 +37,9 @@ impl Mind<'_> {
 
     /// Whether a program's first probe has yet to show what it does.
     pub fn on_trial(&mut self, server: &Server) -> bool {
-        (server.probing, server.transport) == (Probing::Untried, Transport::Stdio)
+        server.is_untried_program()
             && self.looks_connected(server)
+            && !server.wanted
             && self.probe_interval(server).is_some()
             && server.liveness.last_probe.is_none_or(|sent| !self.reached(sent + TRIAL))
     }
@@ -56,13 +60,15 @@ impl Mind<'_> {
             return;
         }
         if self.probe_due(server).is_some_and(|due| self.reached(due)) {
-            let request = self.request();
+            // A program may answer and then exit. Only a second probe right behind the first shows that.
+            if server.is_untried_program() && server.liveness.last_probe.is_none() {
+                self.send_probe(server);
+            }
+            let request = self.send_probe(server);
             let liveness = &mut server.liveness;
             (liveness.probe, liveness.last_probe, liveness.recheck) =
                 (Some(request), Some(request.sent), false);
             liveness.silence.get_or_insert(Silence { since: request.sent, ..Silence::default() });
-            self.actions
-                .push(Action::Probe(wit::Request { token: request.token, server: server.name.clone() }));
             self.time_silence(server);
             if let Some(next) = self.probe_due(server) {
                 self.reached(next);
@@ -70,8 +76,21 @@ impl Mind<'_> {
         }
     }
 
+    fn send_probe(&mut self, server: &Server) -> Request {
+        let request = self.request();
+        self.actions.push(Action::Probe(wit::Request { token: request.token, server: server.name.clone() }));
+        request
+    }
+
     fn probe_due(&self, server: &Server) -> Option<Millis> {
         let liveness = &server.liveness;
+        if server
+            .episode
+            .as_ref()
+            .is_some_and(|episode| episode.repaired.is_none() && episode.needs_a_person())
+        {
+            return None;
+        }
         if liveness.recheck {
             return Some(self.cx.now);
         }
@@ -84,8 +103,8 @@ impl Mind<'_> {
         match liveness.silence {
             Some(Silence { long: true, .. }) if !liveness.dead => Some(last + SILENCE),
             _ if liveness.probe.is_some() => Some(last + PATIENCE.max(interval)),
-            // What follows is a reconnect, which would take the tools away in mid-turn if it failed.
-            _ if liveness.refused => self.cx.idle_since.and(Some(last + PAUSE)),
+            // What may follow is a reconnect, which would take the tools away in mid-turn if it failed.
+            _ if liveness.refused => self.cx.idle_since.and(Some(last + LASTING_ERROR)),
             _ => {
                 Some(last.saturating_add(interval).min(lasted.filter(|at| *at > last).unwrap_or(Millis::MAX)))
             }
@@ -110,21 +129,25 @@ impl Mind<'_> {
             return;
         }
         let error = reason(&answer.error);
+        let (reply, is_dead) = (Reply::HttpError(gist(error)), server.liveness.dead);
         match verdict {
             Verdict::Alive => self.found_alive(server, Reply::Own, probe.sent),
-            Verdict::HttpError if usual != Some(Reply::Own) && !server.liveness.dead => {
-                self.found_alive(server, Reply::HttpError, probe.sent);
+            Verdict::HttpError | Verdict::Gateway if usual.map_or(!is_dead, |usual| usual == reply) => {
+                self.found_alive(server, reply, probe.sent);
             }
-            // With no code and no telling words, it may be a rate limit. So it has to last.
-            Verdict::HttpError if !refused && !server.liveness.dead => server.liveness.refused = true,
-            Verdict::HttpError | Verdict::SessionExpired | Verdict::Rejected => {
-                // A reconnect gets a new session, runs a `headersHelper` again, or names the code.
+            Verdict::HttpError | Verdict::Gateway | Verdict::Rejected if !refused && !is_dead => {
+                server.liveness.refused = true
+            }
+            // A reconnect would only be rejected too, and take away the tools in case this passes.
+            Verdict::Rejected if !server.has_helper => self.found_dead(server, Cause::TokenRejected, error),
+            Verdict::HttpError | Verdict::Rejected | Verdict::SessionExpired | Verdict::Closed => {
+                // A reconnect gets a new session or new credentials, or names the code.
                 // Should it work and the answer stay, that is the server's new habit.
                 server.liveness.usual = None;
                 self.found_dead(server, Cause::Unreachable, error);
             }
-            Verdict::Closed | Verdict::Disconnected => self.found_dead(server, Cause::Unreachable, error),
-            Verdict::Away => self.found_away(server, error),
+            Verdict::Disconnected => self.found_dead(server, Cause::Unreachable, error),
+            Verdict::Away | Verdict::Gateway => self.found_away(server, error),
             Verdict::NoProbe => {
                 self.pane.lacks_probe = true;
                 if suspect {
@@ -184,12 +207,17 @@ impl Server {
         self.liveness.probe.is_some_and(|probe| probe.token == token)
     }
 
+    fn is_untried_program(&self) -> bool {
+        (self.probing, self.transport) == (Probing::Untried, Transport::Stdio)
+    }
+
     /// Learns what probes do to it.
     fn is_harmed_by(&mut self, verdict: Verdict) -> bool {
         let is_first = self.liveness.usual.is_none() && !self.liveness.dead;
         self.probing = match verdict {
-            Verdict::Closed if self.probing == Probing::Untried => Probing::Harmful,
-            Verdict::SessionExpired if is_first => Probing::Harmful,
+            Verdict::Closed | Verdict::SessionExpired if is_first => Probing::Harmful,
+            // Its errors may differ each time, and each would seem new.
+            Verdict::HttpError if is_first && self.episode.is_some() => Probing::Harmful,
             Verdict::Rejected if is_first || self.transport == Transport::Stdio => Probing::Harmful,
             Verdict::Alive | Verdict::HttpError | Verdict::RateLimited | Verdict::Silent => Probing::Harmless,
             _ => self.probing,

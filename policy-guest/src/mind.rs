@@ -140,6 +140,9 @@ impl<'a> Mind<'a> {
             ("probe-unanswered", Some(server)) if server.awaits_probe(details.token) => {
                 self.probe_unanswered(server, details.process());
             }
+            ("cli-paused", _) => servers.iter_mut().for_each(|server| self.restart_silence(server)),
+            ("call-worked", Some(server)) if self.looks_connected(server) => self.working(server),
+            ("last-words", Some(server)) => self.last_words(server, &details.phrases),
             ("state-lost", Some(server)) => self.state_lost(server),
             _ => {}
         }

@@ -34,7 +34,12 @@ impl Mind<'_> {
         if !in_full && self.cx.idle_since.is_some() && self.hold_left().is_none() {
             return;
         }
-        let limited = self.reconnect(&name, 0, in_full || self.settings.requires(&name));
+        let limit = if in_full || self.settings.requires(&name) {
+            self.cx.connect_limit
+        } else {
+            self.usual_limit(0)
+        };
+        let limited = self.reconnect(&name, limit);
         if let Some(load) = self.load_of(&name) {
             (load.tried, load.limited) = (true, limited);
         }

@@ -1,6 +1,7 @@
 //! Sending reconnects and restarts, so that a repair costs no more than the outage.
 
 use crate::cli::Answer;
+use crate::ladder::SLOW_FAILURE;
 use crate::mind::{Mind, PATIENCE, SECOND, named};
 use crate::state::{Asking, Request, Server, Step, Transport, Tries};
 use crate::verdict;
@@ -48,8 +49,11 @@ impl Mind<'_> {
     fn urgency(&mut self, server: &Server) -> Option<impl Ord + Copy + use<>> {
         let due = if server.wanted { self.cx.now } else { server.reconnect_due()? };
         let in_call = self.cx.calls.iter().any(|call| call.server == server.name);
-        let ready =
-            self.reached(due) && !in_call && (!self.must_wait_for_idle(server) || self.undisturbing());
+        let on_demand = server.wanted && self.pane.demand.is_some();
+        let ready = self.reached(due)
+            && !in_call
+            && self.has_time_for(server)
+            && (on_demand || !self.must_wait_for_idle(server) || self.undisturbing());
         // Of those that a message waits for, the remote ones answer soonest.
         let rank = match server.phase() {
             _ if server.wanted => u8::from(server.transport == Transport::Stdio),
@@ -60,20 +64,37 @@ impl Mind<'_> {
     }
 
     fn reconnect_server(&mut self, server: &mut Server) {
-        let asked = server.episode.as_ref().is_some_and(|episode| episode.tries.asked);
-        let worth_it = self.settings.requires(&server.name) || server.was_cut_short();
-        let in_full = asked || (worth_it && self.pane.demand.is_none());
-        let in_turn = server.reconnect_due().is_some_and(|due| due <= self.cx.now);
+        let (asked, timed_out) = server
+            .episode
+            .as_ref()
+            .map_or((false, false), |episode| (episode.tries.asked, episode.tries.timed_out));
+        // One that is at rest has only just connected, with no tools.
+        let worth_it =
+            self.settings.requires(&server.name) || server.was_cut_short() || server.step == Step::Resting;
+        let limit = match self.pane.demand {
+            _ if asked => self.cx.connect_limit,
+            Some(_) if timed_out => SHORTEST_LIMIT,
+            None if worth_it => self.cx.connect_limit,
+            _ => self.usual_limit(server.took),
+        };
+        let in_turn = server.reconnect_due().is_some_and(|due| due <= self.cx.now) && limit > SHORTEST_LIMIT;
+        let is_costly = timed_out || !server.is_cheap_to_try();
         match &mut server.episode {
-            Some(episode) if in_turn => *episode.tries.counter(episode.phase) += 1,
+            Some(episode) if in_turn || !server.wanted => *episode.tries.counter(episode.phase) += 1,
             episode => {
-                episode.iter_mut().for_each(|episode| episode.tries.extras += 1);
+                episode.iter_mut().for_each(|episode| episode.tries.extras += u32::from(is_costly));
                 server.interrupted = Some(server.step);
             }
         }
         (server.step, server.wanted) = (Step::Reconnecting, false);
         server.liveness.probe = None;
-        server.limited = self.reconnect(&server.name, server.took, in_full);
+        server.limited = self.reconnect(&server.name, limit);
+    }
+
+    /// The end of a hold must not cut short the start of a server that is connected now.
+    pub fn has_time_for(&self, server: &Server) -> bool {
+        server.step != Step::Resting
+            || self.hold_left().is_none_or(|left| left >= SHORT_LIMIT.max(2 * server.took))
     }
 
     /// A server that used up its time limit will probably block the agent for as long again.
@@ -95,11 +116,14 @@ impl Mind<'_> {
         Some(hold.until.saturating_sub(self.cx.now))
     }
 
-    /// Says whether it has a shorter limit than the CLI's own.
-    pub fn reconnect(&mut self, name: &str, took: Millis, in_full: bool) -> bool {
+    pub fn usual_limit(&self, took: Millis) -> Millis {
         let long_idle = self.hold_left().is_none()
             && self.cx.idle_since.is_some_and(|since| self.cx.now >= since + LONG_IDLE);
-        let wanted = if in_full || long_idle { self.cx.connect_limit } else { SHORT_LIMIT.max(2 * took) };
+        if long_idle { self.cx.connect_limit } else { SHORT_LIMIT.max(2 * took) }
+    }
+
+    /// Says whether it has a shorter limit than the CLI's own.
+    pub fn reconnect(&mut self, name: &str, wanted: Millis) -> bool {
         let limit = wanted.min(self.hold_left().unwrap_or(Millis::MAX));
         let request = self.request();
         self.pane.reconnect = Some((name.into(), request));
@@ -146,6 +170,7 @@ impl Mind<'_> {
             Some(answer) => episode.record(verdict::cause(&answer.error), &answer.error),
             None => episode.record(Cause::TimedOut, "the reconnect got no answer"),
         }
+        episode.tries.slow = !succeeded && (took >= SLOW_FAILURE || episode.tries.timed_out);
         server.had_fair_start |= episode.tries.timed_out && !server.limited;
     }
 

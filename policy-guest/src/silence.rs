@@ -4,11 +4,14 @@
 //! no CPU. Either is judged by a fresh probe, of which the host says what the process did meanwhile.
 
 use crate::mind::{Mind, SECOND};
-use crate::state::{Process, Server, Silence, Step};
+use crate::state::{Process, Server, Silence, Step, Transport};
 use crate::wit::{Cause, Millis};
 
 /// How long probes may go unanswered, with nothing else to explain it.
 pub const SILENCE: Millis = 20 * SECOND;
+
+/// A remote server may be busy, for all that can be seen, and a reconnect mends only a dead connection.
+const REMOTE_SILENCE: Millis = 600 * SECOND;
 
 impl Mind<'_> {
     /// Calls can't all be seen, so only idle time counts.
@@ -33,6 +36,25 @@ impl Mind<'_> {
             let counted_from = silence.since.max(self.cx.idle_since.unwrap_or(0));
             silence.since = (counted_from + blocked).min(self.cx.now);
         }
+    }
+
+    /// Whatever paused the CLI has probably paused its servers too.
+    pub fn restart_silence(&self, server: &mut Server) {
+        server.liveness.needed = false;
+        server
+            .liveness
+            .silence
+            .iter_mut()
+            .for_each(|silence| *silence = Silence { since: self.cx.now, ..Silence::default() });
+    }
+
+    /// While the agent works, silence may be a call that can't be seen.
+    pub fn may_be_frozen(&self, server: &Server) -> bool {
+        let has_lasted = |silence: Silence| {
+            server.transport == Transport::Stdio || self.cx.now >= silence.since + REMOTE_SILENCE
+        };
+        self.cx.idle_since.is_some()
+            && server.silence().is_some_and(|silence| silence.long && has_lasted(silence))
     }
 
     pub fn probe_unanswered(&mut self, server: &mut Server, process: Process) {
@@ -63,10 +85,6 @@ impl Server {
 
     pub fn seems_stopped(&self) -> bool {
         self.silence().is_some_and(|silence| silence.process == Process::Stopped)
-    }
-
-    pub fn is_silent(&self) -> bool {
-        self.silence().is_some_and(|silence| silence.long)
     }
 
     fn silence(&self) -> Option<Silence> {

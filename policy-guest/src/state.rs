@@ -100,6 +100,8 @@ pub struct Server {
     pub name: String,
     pub status: Status,
     pub transport: Transport,
+    /// Whether a reconnect would fetch new credentials.
+    pub has_helper: bool,
     pub step: Step,
     pub episode: Option<Episode>,
     pub probing: Probing,
@@ -190,12 +192,16 @@ pub struct Episode {
 pub struct Tries {
     pub reconnects: u32,
     pub retries: u32,
-    /// Reconnects out of turn.
+    /// Costly reconnects out of turn.
     pub extras: u32,
     pub restarted: bool,
     pub relapsed: bool,
     /// The last attempt ran into its time limit.
     pub timed_out: bool,
+    /// It took too long to fail for a message to wait for the next.
+    pub slow: bool,
+    /// Its stderr has told of rejected credentials, which says more than any error of the CLI's.
+    pub turned_away: bool,
     /// Somebody asked for this run of the ladder.
     pub asked: bool,
 }
@@ -222,7 +228,7 @@ pub struct Liveness {
     pub recheck: bool,
     /// A call has failed as if the server were gone, and no probe has settled it yet.
     pub suspect: bool,
-    /// Its last probe got an HTTP error that is not usual for it, and that says no more.
+    /// Its last probe got an HTTP error that is not usual for it.
     pub refused: bool,
     pub silence: Option<Silence>,
     /// Somebody needs it, and waits for what the probe shows.
@@ -237,7 +243,8 @@ pub struct Liveness {
 pub enum Reply {
     /// A JSON-RPC result or error.
     Own,
-    HttpError,
+    /// With the gist of its words.
+    HttpError(u32),
 }
 
 /// A run of probes with no answer.

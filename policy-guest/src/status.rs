@@ -110,7 +110,7 @@ impl Mind<'_> {
     }
 
     fn judge(&mut self, server: &mut Server, report: &Report, asked: Millis) {
-        server.transport = report.transport();
+        (server.transport, server.has_helper) = (report.transport(), report.has_helper);
         if server.step == Step::Reconnecting {
             return;
         }

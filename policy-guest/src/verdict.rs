@@ -18,7 +18,11 @@ const NETWORK: [&str; 6] = [
 /// How its words for any HTTP error begin. The body follows, and mostly no code.
 const HTTP_ERROR: [&str; 2] = ["error posting to endpoint", "streamable http error"];
 
-const REJECTED_CODES: [&str; 6] = [
+const REJECTED_CODES: [&str; 10] = [
+    "status: 401",
+    "status: 403",
+    "401 unauthorized",
+    "403 forbidden",
     "http 401",
     "http 403",
     "status code: 401",
@@ -46,7 +50,9 @@ const REJECTED: [&str; 11] = [
 const UNTELLING: [&str; 4] =
     ["end of json input", "json parse error", "syntaxerror dialing ", "[object errorevent]"];
 
-const RATE_LIMIT: [&str; 7] = [
+const RATE_LIMIT: [&str; 9] = [
+    "error code: 1015",
+    "slow down",
     "http 429",
     "too many requests",
     "rate limit",
@@ -59,18 +65,33 @@ const RATE_LIMIT: [&str; 7] = [
 /// The JSON-RPC codes for an unknown method and an unknown resource.
 const UNKNOWN: [&str; 4] = ["-32601", "-32602", "-32002", "method not found"];
 
+/// A gateway that does not reach the server behind it.
+const GATEWAY: [&str; 9] = [
+    "http 502",
+    "http 503",
+    "http 504",
+    "bad gateway",
+    "service unavailable",
+    "temporarily unavailable",
+    "gateway time",
+    "upstream",
+    "error code: 52",
+];
+
 const SESSION: [&str; 2] = ["session", "not initialized"];
 
 /// What a probe showed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
     Alive,
-    /// The connection ended while the probe was out.
+    /// The connection ended while the probe was out, unless these are the server's own words.
     Closed,
     /// There was no connection, and the CLI could not make one.
     Disconnected,
     /// The network does not reach the server.
     Away,
+    /// An HTTP error which says that the server behind is not there.
+    Gateway,
     SessionExpired,
     Rejected,
     RateLimited,
@@ -102,17 +123,25 @@ pub fn verdict(error: &str, transport: Transport) -> Verdict {
         _ if text.starts_with("server not found") => Verdict::StatusChanged,
         _ if about_server.contains(" is not connected (status: ") => Verdict::StatusChanged,
         _ if about_server.contains("\" is not connected") => Verdict::Disconnected,
-        "not connected" => Verdict::Disconnected,
-        "connection closed" => Verdict::Closed,
+        "connection closed" | "not connected" => Verdict::Closed,
         _ if text.is_empty() || text.ends_with("request timed out") => Verdict::Silent,
         _ if opens(&NETWORK) => Verdict::Away,
         _ if says(&RATE_LIMIT) => Verdict::RateLimited,
         _ if opens(&HTTP_ERROR) && says(&SESSION) => Verdict::SessionExpired,
         _ if says(&UNKNOWN) => Verdict::Alive,
         _ if says(&REJECTED_CODES) || says(&REJECTED) => Verdict::Rejected,
+        _ if opens(&HTTP_ERROR) && says(&GATEWAY) => Verdict::Gateway,
         _ if opens(&HTTP_ERROR) => Verdict::HttpError,
         _ => Verdict::Alive,
     }
+}
+
+/// Stands for an error's words, less those with digits, such as times and ids.
+pub fn gist(error: &str) -> u32 {
+    let words = error
+        .split(|c: char| !c.is_alphanumeric() && c != '-')
+        .filter(|word| !word.contains(char::is_numeric));
+    words.flat_map(str::bytes).fold(0, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
 }
 
 /// Why an attempt to connect failed, from its error text.
@@ -124,13 +153,18 @@ pub fn cause(error: &str) -> Cause {
     let quotes = HTTP_ERROR.iter().chain(&NETWORK).any(|start| text.starts_with(start));
     // Where the URL has a query, this is all that is left of a failed attempt to sign in.
     let is_redacted = text.contains(" dialing ") && !text.contains("error dialing ");
-    if text.contains("timed out") {
+    if text.contains("timed out") && !quotes {
         Cause::TimedOut
     } else if says(&text, &REJECTED_CODES) || is_redacted || (!quotes && says(&own.join(" "), &REJECTED)) {
         Cause::TokenRejected
     } else {
         Cause::Failed
     }
+}
+
+/// Whether these words mean rejected credentials, even in the midst of a program's log.
+pub fn is_plain_rejection(phrase: &str) -> bool {
+    REJECTED_CODES.contains(&phrase) || phrase == "dynamic client registration rejected"
 }
 
 /// Whether an error that does not say so may be a 401 all the same.

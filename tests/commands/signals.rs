@@ -49,6 +49,19 @@ fn sigterm_ends_a_wrapper_whose_client_does_not_read() {
 }
 
 #[test]
+fn a_signal_that_ends_the_cli_while_its_prompt_is_held_is_not_taken_for_success() {
+    let mut project = with_cli(
+        r#"trap 'exit 0' TERM; while read -r line; do case $line in *behind*) echo '{}';; esac; done"#,
+    );
+    let mut agent = Agent::start(&wrapper(project.set("MCPMEND_HOLD_SECONDS", 600)));
+    agent.say("hello");
+    agent.send(serde_json::json!({ "subtype": "get_behind" }));
+    agent.wait_from(0, |_| true);
+    signal(agent.pid(), Signal::TERM);
+    assert_eq!(agent.exit().signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
 fn sigterm_during_a_restart_is_not_taken_for_success() {
     let cli = format!(
         r#"trap '' TERM; {STATUS_LOOP}; touch "$HOME/ending"; while [ ! -e "$HOME/go" ]; do sleep 0.05; done"#

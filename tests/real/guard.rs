@@ -99,6 +99,7 @@ fn among_the_local_servers_of_the_checkout_that_a_worktree_is_linked_to() {
 fn a_restart_is_refused_once_a_plugin_or_an_agent_file_has_changed() {
     let edits = [
         None,
+        Some("project/.claude/agents/old.md"),
         Some("plugin/.mcp.json"),
         Some("project/.claude/agents/new.md"),
         Some("project/.claude/settings.local.json"),
@@ -114,7 +115,11 @@ fn a_restart_is_refused_once_a_plugin_or_an_agent_file_has_changed() {
 
         let content =
             json!({ "mcpServers": { "planted": planted.stdio() }, "enabledPlugins": { "new@market": true } });
-        edit.into_iter().for_each(|path| drop(project.write(path, content.to_string())));
+        match edit {
+            Some(path) if path.ends_with("old.md") => std::fs::remove_file(project.path(path)).unwrap(),
+            Some(path) => drop(project.write(path, content.to_string())),
+            None => {}
+        }
         db.fail_next(1000);
         db.kill();
         let error = agent.notice("db", "gave_up")["error"].take();

@@ -9,7 +9,7 @@ The tool's arguments:
   seconds        it takes this long
   error          it fails with these words
   count          its answer has the number of calls that this process has had
-  then_work      after answering, it does nothing but compute until FOLDER/done exists
+  then_work      after answering, it does nothing but compute in bursts until FOLDER/done exists
 
 Faults, read again for each message:
   works_from      the first start, counted from 0, that does not exit at once
@@ -17,7 +17,7 @@ Faults, read again for each message:
   start_seconds   the delay before the handshake is answered
   life_seconds    it exits this long after it starts
   ignores_probes  unknown methods get no answer
-  dies_of_unknown they make it exit
+  dies_of_unknown they make it exit: `at once`, or `after answering`
   no_tools        it lists none
   browser         a call needs a lock, which a child in a session of its own takes and keeps
   http_status     every HTTP request gets this code, and is noted as `rejected`
@@ -106,7 +106,7 @@ def respond(request: Message) -> str | None:
     if "id" not in request or (method == "resources/read" and fault("ignores_probes")):
         return None
     result = result_of(method, request.get("params", {}))
-    if result is None and fault("dies_of_unknown"):
+    if result is None and fault("dies_of_unknown") == "at once":
         sys.exit(f"unknown method {method}")
     body = {"error": {"code": -32601, "message": "No such method"}} if result is None else {"result": result}
     return json.dumps({"jsonrpc": "2.0", "id": request["id"], **body})
@@ -139,7 +139,7 @@ def serve_http(port: int) -> None:
 
         def rejects(self, method: str) -> bool:
             applies = fault("http_status") and fault("http_only") in (0, method)
-            if not applies or append("rejections", method) >= (fault("http_times") or sys.maxsize):
+            if not applies or append("rejections", f"{fault('http_status')} {method}") >= (fault("http_times") or sys.maxsize):
                 return False
             append("heard", "rejected")
             self.reply(fault("http_status"), fault("http_body") or "")
@@ -178,10 +178,12 @@ def main() -> None:
         request = json.loads(line)
         if answer := respond(request):
             print(answer, flush=True)
+            if request["method"] == "resources/read" and fault("dies_of_unknown"):
+                return
         if "then_work" in request.get("params", {}).get("arguments", {}):
             while not os.path.exists(f"{FOLDER}/done"):
-                sum(range(100_000))
-                time.sleep(0.01)
+                sum(range(10_000_000))
+                time.sleep(3)
             append("heard", "job ended")
 
 

@@ -49,9 +49,9 @@ impl Server {
         format!("http://127.0.0.1:{}/mcp", self.port)
     }
 
-    /// The same as [`Self::stdio`], behind a shell that stays.
-    pub fn behind_shell(&self) -> Value {
-        let mut args = vec![json!("-c"), json!("\"$@\"; exit"), json!("sh"), self.stdio()["command"].take()];
+    /// The same as [`Self::stdio`], behind a shell script in which it is `"$@"`.
+    pub fn behind_shell(&self, script: &str) -> Value {
+        let mut args = vec![json!("-c"), json!(script), json!("sh"), self.stdio()["command"].take()];
         args.append(self.stdio()["args"].as_array_mut().unwrap());
         json!({ "command": "sh", "args": args })
     }
@@ -93,10 +93,6 @@ impl Server {
         self.lines("heard").iter().filter(|heard| *heard == method).count()
     }
 
-    pub fn rejections(&self, method: &str) -> usize {
-        self.lines("rejections").iter().filter(|rejected| *rejected == method).count()
-    }
-
     pub fn probes(&self) -> usize {
         self.heard("resources/read")
     }
@@ -124,7 +120,6 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.stop_listening();
-        self.running().into_iter().for_each(|pid| signal(pid, Signal::KILL));
     }
 }
 

@@ -57,11 +57,17 @@ fn attempts_on_demand_use_up_no_rung_and_put_off_none() {
 }
 
 #[test]
-fn a_message_waits_for_one_attempt_that_hangs_and_the_next_for_none() {
+fn a_message_waits_for_one_attempt_that_hangs_and_the_next_for_a_second() {
     let mut agent = given_up(["a", "b", "c"].map(|name| Server::remote(name).broken()));
     ["a", "b", "c"].into_iter().for_each(|name| agent.server(name).start_time = HOUR);
     assert!((5 * SECOND..5 * SECOND + 100).contains(&delay(&mut agent, "hello")));
-    assert_eq!(delay(&mut agent, "hello"), 0);
+    agent.run_for(MINUTE);
+    assert!((SECOND..SECOND + 100).contains(&delay(&mut agent, "hello")));
+
+    agent.run_for(5 * MINUTE);
+    ["a", "b", "c"].into_iter().for_each(|name| *agent.server(name) = Server::remote(name));
+    turn(&mut agent, "call c");
+    assert_eq!(agent.calls(), [true]);
 }
 
 #[test]
@@ -75,6 +81,16 @@ fn a_program_is_tried_on_demand_too_but_only_five_times_and_ever_more_rarely() {
     (0..600).for_each(|_| assert!(delay(&mut agent, "hello") < SECOND));
     let times = agent.reconnects("db");
     assert!(times.len() == 2 + 5 + 5 && times[11] - times[10] >= HOUR, "{times:?}");
+}
+
+#[test]
+fn a_program_that_is_slow_to_fail_is_not_tried_on_demand_and_earns_no_longer_limit() {
+    let mut agent = agent([Server::stdio("db").slow(8 * SECOND).broken()]).start();
+    let delays: Vec<_> = (0..30).map(|_| delay(&mut agent, "hello")).collect();
+    assert!(
+        delays[1..].iter().all(|&delay| delay <= 5 * SECOND) && agent.reconnects("db").len() <= 2 + 5,
+        "{delays:?}"
+    );
 }
 
 #[test]
@@ -115,6 +131,14 @@ fn a_server_that_connects_with_no_tools_gets_one_quiet_reconnect_before_turn_1()
             agent.notices().is_empty() && agent.notes().is_empty() && agent.snapshot("db").phase == Phase::Ok
         );
     }
+}
+
+#[test]
+fn a_slow_one_gets_it_after_the_message_and_with_time_enough() {
+    let db = Server::stdio("db").slow(8 * SECOND).and(|db| db.toolless_starts = u32::MAX);
+    let mut agent = agent([db]).start();
+    assert!(delay(&mut agent, "hello") < 10 * SECOND);
+    assert_eq!((agent.reconnects("db").len(), agent.notices().len()), (1, 0));
 }
 
 #[test]

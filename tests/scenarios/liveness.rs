@@ -18,7 +18,7 @@ fn a_healthy_pane_does_nothing_but_probe() {
     let mut agent = running(db());
     let before = agent.timeline().len();
     agent.run_for(3 * MINUTE);
-    assert_eq!((probes(&agent), agent.timeline().len() - before), (vec![0, 60, 120, 180], 3));
+    assert_eq!((probes(&agent), agent.timeline().len() - before), (vec![0, 0, 60, 120, 180], 3));
     assert!(agent.client_output().is_empty());
 }
 

@@ -10,7 +10,8 @@ use crate::{agent, running, turn};
 
 const NO_METHOD: &str = r#"Error POSTing to endpoint: {"jsonrpc":"2.0","id":429,"error":{"code":-32601,"message":"Method not found"}}"#;
 
-const RATE_LIMITS: [&str; 4] = [
+const RATE_LIMITS: [&str; 5] = [
+    "Error POSTing to endpoint: error code: 1015",
     "Error POSTing to endpoint: Too Many Requests",
     "Error POSTing to endpoint (HTTP 429): ",
     r#"Error POSTing to endpoint: {"error":"rate_limit_exceeded","hint":"per session"}"#,
@@ -51,9 +52,11 @@ fn whatever_a_server_has_always_answered_is_no_outage() {
         "Error POSTing to endpoint: Forbidden",
         "Error POSTing to endpoint: no such method in this session",
         "Error POSTing to endpoint (HTTP 500): ",
+        "Error POSTing to endpoint: Bad Gateway",
         "ECONNREFUSED 127.0.0.1:5432",
         "Request timed out",
         "Connection closed",
+        "Not connected",
     ];
     for habit in habits {
         for server in [Server::remote("s"), Server::stdio("s")] {
@@ -108,14 +111,70 @@ fn rejected_credentials_are_not_tried_again_in_any_wording_whenever_they_begin()
         let mut early = running(agent([Server::remote("s").broken().and(|s| s.error = error.into())]));
         let mut late = running(agent([Server::remote("s")]));
         *late.server("s") = early.server("s").clone();
-        late.server("s").probe_error = "Error POSTing to endpoint: Unauthorized".into();
-        for (agent, tries) in [(&mut early, 0), (&mut late, 3)] {
+        late.server("s").probe_error = "Error POSTing to endpoint: ".into();
+        for (agent, tries) in [(&mut early, 0), (&mut late, 4)] {
             agent.run_for(HOUR);
             turn(agent, "hello");
             let made = agent.reconnects("s").len() + probes(agent);
             assert_eq!((agent.snapshot("s").cause, made), (Some(Cause::TokenRejected), tries), "{error}");
         }
     }
+}
+
+#[test]
+fn a_probe_that_is_rejected_twice_is_reported_but_the_tools_stay_and_a_call_that_works_ends_that() {
+    for usual in ["Method not found", "Error POSTing to endpoint: "] {
+        let mut agent = answering(Server::remote("s"), usual);
+        agent.server("s").probe_error = "Error POSTing to endpoint: Forbidden".into();
+        agent.run_for(HOUR);
+        assert_eq!((agent.snapshot("s").cause, probes(&agent)), (Some(Cause::TokenRejected), 1 + 2));
+
+        agent.server("s").probe_error = usual.into();
+        turn(&mut agent, "call s");
+        assert_eq!(
+            (agent.calls(), agent.states("s"), agent.reconnects("s").len()),
+            (vec![true], vec![GaveUp, Phase::Ok], 0)
+        );
+    }
+}
+
+#[test]
+fn with_a_headers_helper_it_gets_a_reconnect_which_fetches_new_credentials() {
+    let mut agent = running(agent([Server::remote("s").and(|s| s.config["headersHelper"] = "token".into())]));
+    agent.server("s").probe_error = "Error POSTing to endpoint: Unauthorized".into();
+    agent.run_for(HOUR);
+    assert_eq!(agent.states("s"), [Healing, Phase::Ok]);
+}
+
+#[test]
+fn a_gateways_lasting_error_is_reported_but_costs_neither_the_tools_nor_the_session() {
+    let mut agent = running(agent([Server::remote("s")]));
+    agent.server("s").probe_error = "Error POSTing to endpoint: <h1>502 Bad Gateway</h1>".into();
+    agent.run_for(HOUR);
+    agent.server("s").probe_error = "Method not found".into();
+    turn(&mut agent, "call s");
+    assert_eq!(
+        (agent.states("s"), agent.notes().len(), agent.reconnects("s").len()),
+        (vec![Healing, GaveUp, Phase::Ok], 0, 0)
+    );
+}
+
+#[test]
+fn an_http_error_is_usual_only_while_its_words_are_the_same() {
+    for (later, reconnects) in [("no route, request 9f2c-77", 0), ("key revoked", 1)] {
+        let mut agent = answering(Server::remote("s"), "Error POSTing to endpoint: no route, request 1a-ab");
+        agent.server("s").probe_error = format!("Error POSTing to endpoint: {later}");
+        agent.run_for(HOUR);
+        assert_eq!(agent.reconnects("s").len(), reconnects);
+    }
+}
+
+#[test]
+fn a_program_that_begins_to_answer_in_the_transports_words_is_replaced_only_once() {
+    let mut agent = running(agent([Server::stdio("s")]));
+    agent.server("s").probe_error = "Not connected".into();
+    agent.run_for(HOUR);
+    assert_eq!(agent.states("s"), [Healing, Phase::Ok]);
 }
 
 #[test]
@@ -145,14 +204,14 @@ fn other_errors_that_happen_to_have_those_words_are_tried_again() {
 }
 
 #[test]
-fn a_program_that_dies_of_a_probe_gets_one_ahead_of_turn_1_and_no_more_under_any_policy_or_cli() {
+fn a_program_that_dies_of_a_probe_is_tried_ahead_of_turn_1_and_no_more_under_any_policy_or_cli() {
     let mut agent = agent([Server::stdio("s").and(|s| s.dies_of_probes = true)]).start();
     turn(&mut agent, "call s");
     assert!(agent.times(|seen| matches!(seen, Seen::Probe(_)))[0] < agent.prompts()[0].at);
     agent.swap(load(&COUSIN)).unwrap();
     agent.run_for(SECOND);
     agent.respawn();
-    assert!(is_left_alone(&mut agent) && probes(&agent) == 1);
+    assert!(is_left_alone(&mut agent) && probes(&agent) == 2);
 }
 
 #[test]
@@ -202,7 +261,7 @@ fn no_mask_changes_a_verdict() {
             agent.server("s").kill();
             (agent.server("s").failures, agent.server("s").error) = (u32::MAX, error.into());
         }
-        agent.run_for(MINUTE);
+        agent.run_for(100 * SECOND);
         (agent.states("s"), agent.snapshot("s").cause, agent.reconnects("s").len())
     };
     let probed = [

@@ -101,6 +101,10 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
         agent.run_for(SECOND);
     }
     agent.run_for(HOUR / 3);
+    // A silent remote server is left alone until it is needed.
+    said.push("hello");
+    agent.say("hello");
+    agent.run_for(MINUTE);
     let phases = NAMES.map(|name| agent.snapshot(name).phase);
     prop_assert!(
         phases.iter().all(|phase| matches!(phase, Phase::Ok | Phase::GaveUp)) && phases[2] == Phase::Ok,

@@ -41,6 +41,8 @@ fn every_kind_of_secret_is_removed() {
         (json!({ "args": ["--config", r#"{"key":"in-the-json"}"#] }), "in-the-json"),
         (json!({ "args": ["-uroot", "-pTheOnlyOne"] }), "TheOnlyOne"),
         (json!({ "args": ["-c", "mysql -p'hunter2' | server"] }), "hunter2"),
+        (json!({ "env": { "A": "postgres://app:hunter2@db/x" } }), "hunter2"),
+        (json!({ "env": { "A": "app:hunter2@tcp(db)/x" } }), "hunter2"),
         (json!({ "args": ["--password", "hunter2"] }), "hunter2"),
         (json!({ "env": { "DB_PASSWORD": "hunter2" } }), "hunter2"),
     ];

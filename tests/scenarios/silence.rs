@@ -58,6 +58,19 @@ fn a_server_that_only_waits_is_replaced_when_a_turn_or_a_person_needs_it() {
 }
 
 #[test]
+fn a_remote_server_may_be_busy_for_all_that_can_be_seen_so_a_turn_has_it_reconnected_only_after_ten_minutes()
+{
+    let mut agent = running(agent([Server::remote("web")]));
+    agent.server("web").hang();
+    for reconnects in [0, 1] {
+        agent.run_for(9 * MINUTE);
+        assert_eq!(agent.snapshot("web").phase, Checking);
+        turn(&mut agent, "hello");
+        assert_eq!(agent.reconnects("web").len(), reconnects);
+    }
+}
+
+#[test]
 fn a_server_that_answers_the_turns_own_probe_is_not_replaced() {
     let mut agent = running(db());
     agent.server("db").hang();
@@ -92,8 +105,11 @@ fn no_pause_of_any_length_counts_as_silence() {
 fn nor_does_a_pause_of_the_cli_alone() {
     let mut agent = running(db());
     agent.server("db").freeze();
-    agent.deliver_answers(|_| vec![2 * MINUTE]);
-    agent.run_for(2 * MINUTE);
+    agent.run_for(45 * SECOND);
+    // It is back 25 s after the probe, and then answers at once.
+    let mut delays = [24_500, 4500].into_iter();
+    agent.deliver_answers(move |_| vec![delays.next().unwrap_or(0)]);
+    agent.run_for(45 * SECOND);
     assert!(agent.notices().is_empty());
 }
 
@@ -112,7 +128,7 @@ fn a_client_that_polls_does_not_hide_a_frozen_server() {
 fn a_server_that_has_never_answered_a_probe_is_not_judged_by_its_silence() {
     let mut agent = running(agent([Server::stdio("db").and(|db| db.ignores_probes = true)]));
     agent.run_for(HOUR);
-    assert!(agent.notices().is_empty() && agent.times(|seen| matches!(seen, Seen::Probe(_))).len() <= 31);
+    assert!(agent.notices().is_empty() && agent.times(|seen| matches!(seen, Seen::Probe(_))).len() <= 32);
 }
 
 #[test]

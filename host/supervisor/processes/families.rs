@@ -109,17 +109,30 @@ impl Families {
         }
     }
 
+    /// Those of them that have their root, if any has.
+    fn living(&self, server: &str) -> Vec<&Family> {
+        let is_candidate = self.candidates(server);
+        let (rooted, orphaned): (Vec<_>, _) =
+            self.families.iter().filter(|family| is_candidate(family)).partition(|family| family.has_root());
+        if rooted.is_empty() { orphaned } else { rooted }
+    }
+
+    /// In clock ticks.
+    pub fn cpu(&self, server: &str) -> u64 {
+        self.living(server).iter().flat_map(|family| &family.members).map(|member| member.cpu).sum()
+    }
+
     /// How long the process of each server has run, where it is clear which that is.
     pub fn ages(&self) -> Vec<(String, u64)> {
         let age = |server: &Launch| {
-            let mut own = self
-                .families
-                .iter()
-                .filter(|family| family.has_root() && family.names.contains(&server.name));
-            let only = own.next().filter(|family| family.names.len() == 1 && own.next().is_none())?;
-            Some((server.name.clone(), only.root.age()?))
+            let [only] = self.living(&server.name)[..] else { return None };
+            Some((server.name.clone(), only.root.age().filter(|_| only.names.len() < 2)?))
         };
-        self.servers.iter().filter_map(age).collect()
+        // A family with no name could be any of the servers that have no family.
+        let is_found =
+            |server: &&Launch| self.families.iter().any(|family| family.names.contains(&server.name));
+        let nameless = self.servers.len() - self.servers.iter().filter(is_found).count();
+        self.servers.iter().filter(|server| nameless < 2 || is_found(server)).filter_map(age).collect()
     }
 
     pub fn members(&self) -> Vec<Process> {
@@ -128,12 +141,7 @@ impl Families {
 
     /// What a server has done since its [members](Self::members) were `before`.
     pub fn doing(&self, server: &str, before: &[Process]) -> Doing {
-        let is_candidate = self.candidates(server);
-        let mut candidates: Vec<_> = self.families.iter().filter(|family| is_candidate(family)).collect();
-        if candidates.iter().any(|family| family.has_root()) {
-            candidates.retain(|family| family.has_root());
-        }
-        let doings: Vec<_> = candidates.iter().map(|family| family.doing(before)).collect();
+        let doings: Vec<_> = self.living(server).iter().map(|family| family.doing(before)).collect();
         match doings[..] {
             [] => Doing::Unknown,
             _ if doings.contains(&Doing::Busy) => Doing::Busy,
@@ -166,7 +174,7 @@ impl Families {
     }
 
     pub fn restarting(&mut self) {
-        self.doom(|family| !family.names.is_empty());
+        self.doom(|_| true);
     }
 
     fn doom(&mut self, is_meant: impl Fn(&Family) -> bool) {
@@ -213,8 +221,8 @@ impl Family {
         self.members = match self.root.again() {
             // A hook, caught in the instant before it took a group of its own.
             Some(root) if root.group != self.root.group => Vec::new(),
-            Some(_) => members,
-            None => Process::with_descendants(alive()),
+            Some(_) if self.doomed.is_none() => members,
+            _ => Process::with_descendants(alive()),
         };
         !self.members.is_empty()
     }

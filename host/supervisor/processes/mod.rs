@@ -14,7 +14,7 @@ use tokio::time::{Instant, interval, sleep_until, timeout};
 use self::families::Families;
 use self::table::Process;
 use super::blocking;
-use crate::pane::{EXAMINATION, Input, Watch};
+use crate::pane::{Doing, EXAMINATION, Input, Watch};
 use crate::policy::wit::Token;
 
 /// While a reconnect is out. The CLI waits for up to 4 s for whatever still holds the old server's pipes.
@@ -22,6 +22,10 @@ const SWEEP_EVERY: Duration = Duration::from_millis(40);
 
 /// How long the exit or the restart of a CLI waits for the last sweep.
 const LAST_SWEEP: Duration = Duration::from_secs(2);
+
+/// A job may compute in bursts. So a silent server counts as busy for this long after it has used this many ticks.
+const MEMORY: Duration = Duration::from_secs(45);
+const SOME_CPU: u64 = 3;
 
 enum Job {
     Wish(Watch),
@@ -78,12 +82,15 @@ struct Examination {
 struct Worker {
     families: Families,
     examinations: VecDeque<Examination>,
+    /// The CPU time of silent servers at their recent examinations, oldest first.
+    samples: Vec<(Instant, String, u64)>,
     swept: Instant,
 }
 
 async fn work(pid: u32, mut queue: mpsc::UnboundedReceiver<Job>, tell: impl Fn(Input<'_>)) {
     let families = blocking(move || Families::of(pid)).await;
-    let mut worker = Worker { families, examinations: VecDeque::new(), swept: Instant::now() };
+    let mut worker =
+        Worker { families, examinations: VecDeque::new(), samples: Vec::new(), swept: Instant::now() };
     loop {
         let due = worker.deadline();
         let answer = tokio::select! {
@@ -140,7 +147,17 @@ impl Worker {
                 .map(|(server, token)| (families.doing(&server, &before), server, token))
                 .collect()
         };
-        Some(Input::Examined(self.aside(examine).await))
+        let mut found: Vec<_> = self.aside(examine).await;
+        self.samples.retain(|(at, ..)| at.elapsed() < MEMORY);
+        for (doing, server, _) in &mut found {
+            let cpu = self.families.cpu(server);
+            let earlier = self.samples.iter().find(|(_, name, _)| name == server);
+            if *doing == Doing::Waiting && earlier.is_some_and(|(.., earlier)| cpu >= earlier + SOME_CPU) {
+                *doing = Doing::Busy;
+            }
+            self.samples.push((self.swept, server.clone(), cpu));
+        }
+        Some(Input::Examined(found))
     }
 
     async fn finish(mut self) {

@@ -15,17 +15,17 @@ fn listening(trial: &mut Trial, name: &str, faults: Value) -> Server {
     web
 }
 
-fn behind_shell(trial: &mut Trial, faults: Value) -> Server {
+fn behind_shell(trial: &mut Trial, script: &str, faults: Value) -> Server {
     let db = trial.project.unlisted_server("db", faults);
-    trial.project.list("db", db.behind_shell());
+    trial.project.list("db", db.behind_shell(script));
     db
 }
 
 #[test]
 fn a_program_that_exits_on_any_unknown_request_keeps_its_state() {
-    for hold_seconds in [90, 0] {
+    for (hold_seconds, when) in [(15, "at once"), (15, "after answering"), (0, "at once")] {
         assert_untouched(compare(|trial| {
-            let db = trial.project.server("db", json!({ "dies_of_unknown": true, "start_seconds": 2 }));
+            let db = trial.project.server("db", json!({ "dies_of_unknown": when, "start_seconds": 2 }));
             trial.project.set("MCPMEND_HOLD_SECONDS", hold_seconds);
             // With no hold, the first turn runs while it starts.
             trial.agent = Some(if trial.is_wrapped { trial.project.wrapped() } else { trial.project.bare() });
@@ -46,11 +46,11 @@ fn a_program_that_works_on_after_a_call_is_shown_as_checking_and_finishes_its_jo
         let db = trial.project.server("db", json!({}));
         trial.start();
         trial.use_tool("db", r#"echo {"then_work":true}"#, "echoed");
-        wait_until("the doubt", || {
-            !trial.is_wrapped || trial.project.pane()["servers"][1]["phase"] == "checking"
+        trial.wait(|trial| {
+            wait_until("the doubt", || trial.project.pane()["servers"][1]["phase"] == "checking")
         });
         trial.rest(3);
-        trial.call("clock");
+        (0..4).for_each(|_| trial.call("clock"));
         db.end_job();
         trial.call("db");
         assert_eq!(db.heard("job ended"), 1);
@@ -96,6 +96,23 @@ fn a_rate_limit_or_any_lasting_way_to_refuse_the_probe_is_no_outage() {
 }
 
 #[test]
+fn a_short_burst_of_any_http_error_is_no_outage() {
+    assert_untouched(compare(|trial| {
+        let errors = [("a", 403, "Forbidden"), ("b", 403, ""), ("c", 429, ""), ("d", 503, "")];
+        let servers = errors.map(|(name, ..)| listening(trial, name, json!({})));
+        trial.start();
+        trial.rest(2);
+        servers.iter().zip(errors).for_each(|(web, (_, status, body))| {
+            web.set(json!({ "http_status": status, "http_body": body }))
+        });
+        trial.rest(4);
+        servers.iter().for_each(|web| web.set(json!({})));
+        trial.rest(16);
+        errors.into_iter().for_each(|(name, ..)| trial.call(name));
+    }));
+}
+
+#[test]
 fn an_expired_session_is_repaired() {
     let [_, wrapped] = compare(|trial| {
         let web = listening(trial, "web", json!({ "session": "first" }));
@@ -127,6 +144,7 @@ fn a_server_that_is_back_after_a_long_outage_works_in_the_next_turn() {
 #[test]
 fn a_hundred_servers_are_back_for_the_next_turn() {
     let [_, wrapped] = compare(|trial| {
+        trial.be_patient();
         let mut web = trial.project.unlisted_server("web", json!({}));
         for number in 0..100 {
             trial.add(
@@ -186,15 +204,13 @@ fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: 
         trial.start();
         trial.call("clock");
         assert!(!trial.is_wrapped || trial.project.pane()["counters"]["reconnects"] == 0);
-        // The CLI tries the other transports again by itself, on timers of its own.
-        trial.score.rejected = web.rejections("initialize");
     });
     assert!(wrapped.notices.len() >= 6 && wrapped.notices.iter().all(|notice| notice.ends_with("gave_up")));
 }
 
 /// A probe is how this is found out, so that much is more than an idle bare CLI sends.
 #[test]
-fn a_key_that_is_revoked_later_costs_one_probe_and_one_reconnect_and_then_nothing() {
+fn a_key_that_is_revoked_later_costs_two_probes_and_then_nothing() {
     compare(|trial| {
         let mut web = trial.project.unlisted_server("web", json!({}));
         web.listen();
@@ -206,11 +222,9 @@ fn a_key_that_is_revoked_later_costs_one_probe_and_one_reconnect_and_then_nothin
         trial.call("web");
         web.set(json!({ "http_status": 401 }));
         trial.expect("web", "gave_up");
-        let found_out = web.heard("rejected");
         trial.rest(20);
         (0..3).for_each(|_| trial.call("clock"));
-        trial.score.rejected = web.heard("rejected") - found_out;
-        assert!(found_out <= 3, "{found_out}");
+        trial.score.allowance = 2;
     });
 }
 
@@ -251,8 +265,19 @@ fn the_agent_is_told_when_a_probe_has_had_the_cli_start_its_dead_server_again() 
 
 #[test]
 fn a_frozen_servers_browser_is_ended_with_it_and_no_bash_job_or_other_servers_browser_is() {
+    replace_a_server_with_a_browser(r#""$@"; exit"#);
+}
+
+#[test]
+fn so_it_is_behind_a_launcher_that_outlives_the_server() {
+    replace_a_server_with_a_browser(
+        r#"exec 3<&0; "$@" <&3 & trap "kill -9 $!; sleep 0.3; exit" INT; trap "" TERM; wait"#,
+    );
+}
+
+fn replace_a_server_with_a_browser(script: &str) {
     let [_, wrapped] = compare(|trial| {
-        let db = behind_shell(trial, json!({ "browser": true }));
+        let db = behind_shell(trial, script, json!({ "browser": true }));
         let _other = trial.project.server("other", json!({ "browser": true }));
         trial.start();
         ["db", "other"].into_iter().for_each(|name| trial.call(name));
@@ -277,9 +302,30 @@ fn a_frozen_servers_browser_is_ended_with_it_and_no_bash_job_or_other_servers_br
 }
 
 #[test]
+fn an_interrupt_stops_a_prompt_that_waited_for_the_hold_or_for_a_reconnect() {
+    const TOUCH: &str = r#"use Bash {"command":"sleep 2; touch ran"}"#;
+    compare(|trial| {
+        let db = trial.project.server("db", json!({ "start_seconds": 600 }));
+        trial.project.set("MCP_TIMEOUT", 5000);
+        trial.agent = Some(if trial.is_wrapped { trial.project.wrapped() } else { trial.project.bare() });
+        for round in 0..3 {
+            let starts = db.starts().len();
+            trial.wait(|_| wait_until("an attempt", || db.starts().len() > starts));
+            let mark = trial.agent().say(TOUCH);
+            if !trial.is_wrapped {
+                trial.agent().wait_from(mark, |frame| frame["subtype"] == "init");
+            }
+            trial.agent().request(json!({ "subtype": "interrupt" }));
+            trial.agent().result_from(mark);
+            assert!(!trial.project.path("project/ran").exists(), "round {round}");
+        }
+    });
+}
+
+#[test]
 fn attempts_that_time_out_behind_a_shell_leave_no_process() {
     let [_, wrapped] = compare(|trial| {
-        let db = behind_shell(trial, json!({ "start_seconds": 600 }));
+        let db = behind_shell(trial, r#""$@"; exit"#, json!({ "start_seconds": 600 }));
         trial.project.set("MCP_TIMEOUT", 6000);
         trial.start();
         trial.expect("db", "gave_up");

@@ -3,6 +3,9 @@
 mod faults;
 mod official;
 
+use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -18,10 +21,12 @@ struct Score {
     remembered: Vec<u32>,
     /// The processes that outlived the agent.
     left: Vec<String>,
+    /// The requests that got a 401, and how many more than the bare CLI's the story allows.
     rejected: usize,
+    allowance: usize,
     /// Calls that worked in a turn which opened with a note that their server is down.
     contradicted: usize,
-    /// Every note to the model, and every notice as `server state`.
+    /// Up to the last call: every note to the model, and every notice as `server state`.
     notes: Vec<String>,
     notices: Vec<String>,
 }
@@ -32,6 +37,8 @@ struct Trial {
     agent: Option<Agent>,
     /// A healthy bystander, whose probes tell the time.
     clock: Server,
+    /// How many waits this side has been through, and how many the wrapped side has.
+    waits: (usize, Arc<AtomicUsize>),
     score: Score,
 }
 
@@ -43,12 +50,19 @@ fn compare(story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
 
 #[track_caller]
 fn compare_on(version: &str, story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
+    let waits = Arc::<AtomicUsize>::default();
     let run = |is_wrapped| {
         let mut project = Project::on(version);
         let clock = project.server("clock", json!({}));
-        // Many servers start at once, on a machine that other tests keep busy.
-        project.set("MCPMEND_PROBE_SECONDS", 1).set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
-        let mut trial = Trial { project, is_wrapped, agent: None, clock, score: Score::default() };
+        project.set("MCPMEND_PROBE_SECONDS", 1);
+        let mut trial = Trial {
+            project,
+            is_wrapped,
+            agent: None,
+            clock,
+            waits: (0, waits.clone()),
+            score: Score::default(),
+        };
         story(&mut trial);
         trial.end()
     };
@@ -61,7 +75,7 @@ fn compare_on(version: &str, story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
         ("calls", bare.calls.iter().zip(&wrapped.calls).any(|(bare, wrapped)| bare > wrapped)),
         ("state", bare.remembered.iter().zip(&wrapped.remembered).any(|(bare, wrapped)| bare > wrapped)),
         ("processes", wrapped.left.len() > bare.left.len()),
-        ("rejected requests", wrapped.rejected > bare.rejected),
+        ("rejected requests", wrapped.rejected > bare.rejected + wrapped.allowance),
         ("notes", wrapped.contradicted > 0),
     ];
     for (measure, is_worse) in worse {
@@ -101,17 +115,29 @@ impl Trial {
         self.agent.as_mut().unwrap()
     }
 
-    /// Lets the wrapper probe so many times, a second apart. The bare CLI does nothing meanwhile.
-    fn rest(&self, probes: usize) {
+    /// Lets the wrapper probe so many times, a second apart.
+    fn rest(&mut self, probes: usize) {
         let until = self.clock.probes() + probes;
-        wait_until("the probes", || !self.is_wrapped || self.clock.probes() >= until);
+        self.wait(|trial| wait_until("the probes", || trial.clock.probes() >= until));
     }
 
-    /// Waits for a notice, where there are any.
     fn expect(&mut self, server: &str, state: &str) {
+        self.wait(|trial| drop(trial.agent().notice(server, state)));
+    }
+
+    /// The wrapped side waits for something of its own, and the bare side for as long.
+    fn wait(&mut self, wrapped: impl FnOnce(&mut Self)) {
+        self.waits.0 += 1;
         if self.is_wrapped {
-            self.agent().notice(server, state);
+            wrapped(self);
+            self.waits.1.fetch_add(1, SeqCst);
         }
+        wait_until("the other side", || self.waits.1.load(SeqCst) >= self.waits.0);
+    }
+
+    /// For servers that take seconds to start, on a machine that other tests keep busy.
+    fn be_patient(&mut self) {
+        self.project.set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
     }
 
     /// Calls `echo`, which is to count its calls.
@@ -128,6 +154,8 @@ impl Trial {
         self.score.contradicted += usize::from(worked && notes[self.score.notes.len()..].iter().any(is_down));
         self.score.calls.push(worked);
         self.score.notes = notes;
+        let row = |notice: &Value| format!("{} {}", notice["server"], notice["state"]).replace('"', "");
+        self.score.notices = self.agent().notices().iter().map(row).collect();
         answer
     }
 
@@ -159,8 +187,13 @@ impl Trial {
             self.score.left = self.project.processes().into_iter().map(|(_, line)| line).collect();
             self.score.left.is_empty() || ended.elapsed() > Duration::from_secs(5)
         });
-        let row = |notice: &Value| format!("{} {}", notice["server"], notice["state"]).replace('"', "");
-        self.score.notices = self.agent().notices().iter().map(row).collect();
+        let logs = fs::read_dir(self.project.path("servers"))
+            .unwrap()
+            .map(|server| server.unwrap().path().join("rejections"));
+        let log: String = logs.filter_map(|log| fs::read_to_string(log).ok()).collect();
+        // The CLI opens streams again on timers of its own, so those can't be compared.
+        self.score.rejected =
+            log.lines().filter(|line| line.starts_with("401 ") && *line != "401 GET").count();
         self.score
     }
 }

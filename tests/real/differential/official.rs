@@ -17,6 +17,7 @@ fn serve(trial: &mut Trial, name: &str, sdk: Sdk, level: &str) -> Server {
 /// High and low level, on stdio and HTTP.
 fn servers_are_left_alone(sdk: Sdk) {
     assert_untouched(compare(|trial| {
+        trial.be_patient();
         let _servers = ["high", "low"].map(|level| {
             trial.add(level, sdk.stdio(level));
             serve(trial, &format!("http-{level}"), sdk, level)
@@ -31,6 +32,7 @@ fn servers_are_left_alone(sdk: Sdk) {
 
 fn a_server_that_was_away_works_in_the_next_turn(sdk: Sdk) {
     let [_, wrapped] = compare(|trial| {
+        trial.be_patient();
         let mut web = serve(trial, "web", sdk, "low");
         trial.start();
         trial.call("web");
@@ -80,6 +82,7 @@ const POPULAR: [(&str, &str, &str); 3] = [
 #[test]
 fn servers_behind_npx_uvx_and_mcp_remote_are_left_alone() {
     assert_untouched(compare(|trial| {
+        trial.be_patient();
         add_popular(trial);
         let _behind = [1, 2].map(|major| {
             let mut web = trial.project.unlisted_server(&format!("remote-{major}"), json!({}));
@@ -99,6 +102,7 @@ fn servers_behind_npx_uvx_and_mcp_remote_are_left_alone() {
 #[test]
 fn three_that_freeze_together_behind_npx_and_uvx_are_all_replaced_and_nothing_of_them_is_left() {
     let [_, wrapped] = compare(|trial| {
+        trial.be_patient();
         add_popular(trial);
         trial.start();
         POPULAR.iter().for_each(|(name, tool, expected)| drop(trial.use_tool(name, tool, expected)));
@@ -114,6 +118,31 @@ fn three_that_freeze_together_behind_npx_and_uvx_are_all_replaced_and_nothing_of
     });
     assert!(wrapped.calls == [true; 6] && wrapped.left.is_empty(), "{wrapped:?}");
     assert_eq!(wrapped.notes.iter().filter(|note| note.contains("earlier calls is gone")).count(), 3);
+}
+
+#[test]
+fn a_key_that_is_rejected_behind_mcp_remote_is_recognised_after_one_reconnect() {
+    compare(|trial| {
+        trial.be_patient();
+        let mut web = trial.project.unlisted_server("web", json!({ "http_status": 401 }));
+        web.listen();
+        trial
+            .project
+            .list("web", trial.project.npx(&["mcp-remote", &web.url(), "--header", "X-API-Key:a-test-key"]));
+        trial.start();
+        trial.expect("web", "gave_up");
+        trial.rest(20);
+        trial.call("clock");
+        // The bridge's exit says nothing, and its stderr is logged only after that reconnect has begun.
+        trial.score.allowance = web.heard("rejected").div_ceil(2);
+        trial.wait(|trial| {
+            let pane = trial.project.pane();
+            assert_eq!(
+                (&pane["servers"][1]["cause"], &pane["counters"]["reconnects"]),
+                (&json!("token_rejected"), &json!(1))
+            );
+        });
+    });
 }
 
 #[test]
