@@ -1,7 +1,7 @@
 //! Repair on demand: a message has come, and a server that is down may well be back.
 
 use crate::mind::{Mind, SECOND};
-use crate::state::{Demand, Server, Step, Transport};
+use crate::state::{Demand, Note, Server, Step, Transport};
 use crate::wit::{Cause, Input, Millis};
 
 /// After this long, no further repair goes ahead of the message. Those that are left follow it.
@@ -76,8 +76,13 @@ impl Mind<'_> {
     }
 
     pub fn end_demand(&mut self, servers: &mut [Server]) {
-        if self.pane.demand.take().is_some() {
-            servers.iter_mut().for_each(|server| server.liveness.needed = false);
+        let Some(demand) = self.pane.demand.take() else { return };
+        for server in servers {
+            server.liveness.needed = false;
+            // Those that were tried are back, so the rest are not called down until they have been tried too.
+            if server.wanted && demand.wasted < WASTE && server.note == Some(Note::Down) {
+                self.withdraw_note(server);
+            }
         }
     }
 }

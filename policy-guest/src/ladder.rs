@@ -60,6 +60,9 @@ impl Mind<'_> {
         } else if let Some(step @ (Step::ReconnectDue(_) | Step::Down { .. })) = interrupted {
             // An attempt out of turn uses up no rung.
             server.step = step;
+            if server.phase() == Phase::GaveUp && !server.agent_told && server.note.is_none() {
+                self.tell_down(server);
+            }
         } else if tries.restarted || in_backoff || (server.liveness.away && tries.relapsed) {
             self.give_up(server);
         } else if server.liveness.away {

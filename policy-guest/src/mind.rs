@@ -61,6 +61,10 @@ impl<'a> Mind<'a> {
             self.probe(server);
         }
         self.release_input(servers);
+        // With many servers a status costs the CLI more than a reconnect, so a run of these gets one at its end.
+        if !self.blocked() && servers.iter().any(|server| server.wanted) {
+            self.repair(servers);
+        }
         if !self.blocked() {
             self.ask_status(servers);
             self.repair(servers);

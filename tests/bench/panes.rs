@@ -113,8 +113,8 @@ async fn scale() {
     for panes in [100, 1000, 10_000] {
         let supervisor = supervisor(true).await;
         let (began, heap) = (cpu(), HEAP.load(Relaxed));
-        // The settings, the version, a status and ten probes.
-        let (mut tasks, tally) = fleet(&supervisor, panes, "connected", None, 13).await;
+        // The settings, the version, a status and ten pairs of probes.
+        let (mut tasks, tally) = fleet(&supervisor, panes, "connected", None, 23).await;
         costs.push((panes, micros(cpu() - began) / panes as f64));
         if panes == 10_000 {
             for (panes, cost) in &costs[1..] {

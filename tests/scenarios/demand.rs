@@ -45,6 +45,21 @@ fn a_hundred_servers_are_all_back_for_the_next_turn() {
 }
 
 #[test]
+fn those_that_there_is_no_time_for_follow_the_message_and_are_called_down_only_if_they_still_are() {
+    let names: Vec<_> = (0..10).map(|number| format!("s{number}")).collect();
+    let mut agent = given_up(names.iter().map(|name| Server::remote(name).slow(900).broken()));
+    names[..9].iter().for_each(|name| agent.server(name).failures = 0);
+    let statuses = agent.times(|seen| *seen == Seen::Status).len();
+    assert!(delay(&mut agent, "hello") < 6 * SECOND && agent.notes().is_empty());
+    assert!(agent.times(|seen| *seen == Seen::Status).len() <= statuses + 4);
+
+    turn(&mut agent, "call s8");
+    assert!(
+        agent.calls() == [true] && matches!(agent.notes()[..], [note] if note.contains("\"s9\" is down"))
+    );
+}
+
+#[test]
 fn attempts_on_demand_use_up_no_rung_and_put_off_none() {
     let mut agent = agent([Server::remote("web").slow(10).broken()]).start();
     for _ in 0..20 {
