@@ -83,7 +83,9 @@ fn a_server_that_answers_the_turns_own_probe_is_not_replaced() {
 #[test]
 fn three_servers_that_freeze_together_are_all_replaced_within_seconds_of_each_other() {
     let names = ["a", "b", "c"];
-    let mut agent = running(agent(names.map(|name| Server::stdio(name).slow(3 * SECOND))));
+    let servers =
+        names.into_iter().zip(1..).map(|(name, seconds)| Server::stdio(name).slow(seconds * SECOND));
+    let mut agent = running(agent(servers));
     names.into_iter().for_each(|name| agent.server(name).freeze());
     agent.run_for(90 * SECOND);
     assert!(names.iter().all(|name| agent.states(name) == [Healing, Phase::Ok]));
