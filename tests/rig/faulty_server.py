@@ -139,7 +139,8 @@ def serve_http(port: int) -> None:
 
         def rejects(self, method: str) -> bool:
             applies = fault("http_status") and fault("http_only") in (0, method)
-            if not applies or append("rejections", f"{fault('http_status')} {method}") >= (fault("http_times") or sys.maxsize):
+            most = fault("http_times") or sys.maxsize
+            if not applies or append("rejections", f"{fault('http_status')} {method}") >= most:
                 return False
             append("heard", "rejected")
             self.reply(fault("http_status"), fault("http_body") or "")
