@@ -69,6 +69,18 @@ fn a_frozen_server_is_replaced_while_the_agent_is_idle() {
     assert!(agent.can_call("db"));
 }
 
+#[test]
+fn so_it_is_when_a_launcher_runs_the_cli_in_a_pipeline() {
+    let mut project = probing();
+    let db = project.server("db", json!({}));
+    let launcher =
+        project.script("launcher", &format!("cat | \"{}\" \"$@\" | cat", project.env["MCPMEND_CLAUDE"]));
+    let mut agent = project.set("MCPMEND_CLAUDE", launcher).wrapped();
+    assert!(agent.can_call("db"));
+    db.freeze();
+    assert!(agent.notice("db", "healing")["error"].as_str().unwrap().contains("its process is stopped"));
+}
+
 /// The server does one thing at a time, so it is silent for longer than a frozen one may be.
 fn a_long_call_is_never_cut(prompt: impl Fn(String) -> String) {
     let mut project = probing();

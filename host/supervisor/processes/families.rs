@@ -64,7 +64,9 @@ impl Families {
             folders.extend(parent.cwd());
             let inherited = parent.inputs().next();
             for child in parent.children().into_iter().filter(|child| child.group == parent.group) {
-                if child.inputs().next() == inherited {
+                // A launcher hands its stdin on to the CLI, or feeds it through a pipe.
+                let stdin = child.inputs().next();
+                if stdin == inherited || stdin.is_some_and(|stdin| stdin.starts_with("pipe:")) {
                     above.push(child);
                 } else if let Some(stdin) = child.inputs().find(|input| input.starts_with("socket:")) {
                     self.meet(child, stdin);
