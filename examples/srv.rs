@@ -11,8 +11,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use mcpmend::launch::Catalog;
-use mcpmend::supervisor::{control, files};
+use mcpmend::launch::{self, Catalog};
 use mcpmend::{Invocation, Options, PaneHandle, PaneOptions, STREAM_JSON_ARGS, Supervisor};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixListener;
@@ -27,9 +26,9 @@ async fn main() -> Result<()> {
     };
     let (root, claude_args) = (std::path::absolute(root)?, parts.next().unwrap_or_default());
 
-    let supervisor = Supervisor::new(Options::default());
+    let supervisor = Supervisor::new(Options::standalone());
     supervisor.ready().await?;
-    supervisor.serve(&control::default_folder())?;
+    supervisor.serve(&mcpmend::default_socket_folder())?;
     tokio::spawn(print_events(supervisor.clone()));
 
     // Clones of one invocation share its environment.
@@ -40,7 +39,7 @@ async fn main() -> Result<()> {
         let mut cli = cli.clone();
         cli.cwd = root.join(agent);
         std::fs::create_dir_all(&cli.cwd)?;
-        files::sync(&cli.cwd, &read_catalog(catalog)?.effective(Some(agent), false), false)?;
+        launch::sync(&cli.cwd, &read_catalog(catalog)?.effective(Some(agent), false), false)?;
         let socket = cli.cwd.with_added_extension("sock");
         let _ = std::fs::remove_file(&socket);
         tokio::spawn(host(pane, cli, UnixListener::bind(socket)?));
@@ -69,7 +68,7 @@ async fn host(mut pane: PaneHandle, cli: Invocation, listener: UnixListener) {
 async fn update(supervisor: Supervisor, agent: String, folder: PathBuf, catalog: PathBuf) -> Result<()> {
     let catalog = read_catalog(catalog)?;
     let rows = catalog.effective(Some(&agent), false);
-    tokio::task::block_in_place(|| files::sync(&folder, &rows, false))?;
+    tokio::task::block_in_place(|| launch::sync(&folder, &rows, false))?;
     supervisor.load_missing(&agent, &rows).await?;
     Ok(())
 }

@@ -8,7 +8,7 @@
 //! use mcpmend::{Invocation, Options, PaneOptions, STREAM_JSON_ARGS, Supervisor};
 //!
 //! # async fn serve(client: tokio::net::UnixStream) -> Result<(), Box<dyn std::error::Error>> {
-//! let supervisor = Supervisor::new(Options::default());
+//! let supervisor = Supervisor::new(Options::standalone());
 //! let mut events = supervisor.events();
 //! tokio::spawn(async move {
 //!     while let Ok(event) = events.recv().await {
@@ -24,30 +24,59 @@
 //! # }
 //! ```
 //!
-//! - [`PaneHandle`] also lets you keep your own process handling.
-//! - [`observed`] and [`launch`] say which servers an agent has, and which it should have.
-//! - [`harness`] and [`journal`] are for the authors of policies.
+//! - This page has all that a server needs. [`PaneHandle`] also lets you keep your own process handling.
+//! - [`status`] is what a pane shows of itself. [`observed`] and [`launch`] say which servers an agent has, and
+//!   which it should have.
+//! - [`policy`], [`harness`] and [`journal`] are for the authors of policies.
 
-pub mod config;
+mod claude;
+mod decider;
 mod diagnose;
 pub mod harness;
 pub mod journal;
+mod json;
 pub mod launch;
+mod limits;
+mod lines;
 pub mod observed;
+mod os;
 mod pane;
 pub mod policy;
-mod protocol;
-mod resume;
+mod secrets;
 mod settings;
 pub mod status;
+
+pub use claude::frames::user_message;
+pub use claude::{Invocation, STREAM_JSON_ARGS};
+pub use pane::{Effect, Stop};
+pub use settings::Settings;
+#[doc(no_inline)]
+pub use status::{HealOutcome, Notice, PaneStatus, Phase, Problem};
+#[cfg(unix)]
+#[doc(inline)]
+pub use supervisor::control::default_folder as default_socket_folder;
+#[doc(inline)]
+pub use supervisor::{
+    Error, Event, Exit, Inlet, Options, Outlet, PaneHandle, PaneOptions, PolicyChange, Session, Spawn,
+    Supervisor, SwapError, Swapped,
+};
+
+// What follows is for the commands and the fuzzers. It is not in the reference, but stays callable.
+
+#[doc(hidden)]
 pub mod supervisor;
+#[doc(hidden)]
 pub mod text;
 
-pub use pane::{Effect, STRICT_HOLD_SECONDS, SafeProfile, Stop};
-pub use protocol::{MAX_NAME_BYTES, MAX_SERVERS, STREAM_JSON_ARGS, user_message};
 #[doc(hidden)]
-pub use protocol::{Secrets, classify};
-pub use resume::Invocation;
-pub use settings::Settings;
-pub use status::{HealOutcome, Notice, PaneStatus, Phase, Problem};
-pub use supervisor::{Error, Event, Exit, Options, PaneHandle, PaneOptions, Supervisor};
+pub mod config {
+    pub use crate::claude::config::{Fingerprint, Flaw, FlawKind, Lookup, McpJson};
+    pub use crate::limits::MAX_FILE_BYTES;
+}
+
+#[doc(hidden)]
+pub use {
+    claude::{Secrets, frames::classify},
+    limits::{MAX_NAME_BYTES, MAX_SERVERS, STRICT_HOLD_SECONDS},
+    supervisor::SafeProfile,
+};

@@ -5,30 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Init;
+use crate::claude::frames::Init;
+pub use crate::claude::servers::ObservedServer;
+#[doc(hidden)]
+pub use crate::claude::servers::tool_prefix;
 
 /// The most exits that are remembered.
+#[doc(hidden)]
 pub const MAX_EXIT_MARKERS: usize = 4096;
-
-/// One server, as the CLI reports it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ObservedServer {
-    /// Its key in `mcpServers`.
-    pub name: String,
-    /// `connected`, `pending`, `failed`, `needs-auth`, `disabled`, a newer word, or empty.
-    pub status: String,
-    /// The CLI's label for where it is configured, such as `project` or `user`, or empty.
-    pub source: String,
-    /// How many tools it offers.
-    pub tools: usize,
-}
-
-impl ObservedServer {
-    /// Whether the CLI offers its tools: it is connected, or pending with its tools known.
-    pub fn is_usable(&self) -> bool {
-        self.status == "connected" || (self.status == "pending" && self.tools > 0)
-    }
-}
 
 /// One report of a pane's servers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,34 +32,6 @@ pub struct Observation {
 /// ```
 pub fn parse_init(line: &[u8]) -> Option<Vec<ObservedServer>> {
     Init::parse(line)?.servers()
-}
-
-/// What the names of a server's tools begin with. Different names can give the same prefix.
-pub fn tool_prefix(server: &str) -> String {
-    // The CLI replaces UTF-16 code units.
-    let plain = |c: char| match c {
-        'A'..='Z' | 'a'..='z' | '0'..='9' | '_' | '-' => std::iter::repeat_n(c, 1),
-        _ => std::iter::repeat_n('_', c.len_utf16()),
-    };
-    format!("mcp__{}__", server.chars().flat_map(plain).collect::<String>())
-}
-
-/// The indices of the servers that a tool belongs to: those with the longest prefix that fits.
-pub(crate) fn owners<'a>(prefixes: &'a [String], tool: &'a str) -> impl Iterator<Item = usize> + 'a {
-    let longest =
-        prefixes.iter().filter(|prefix| tool.starts_with(*prefix)).max_by_key(|prefix| prefix.len());
-    (0..prefixes.len()).filter(move |&index| Some(&prefixes[index]) == longest)
-}
-
-pub(crate) fn prefixes(servers: &[ObservedServer]) -> Vec<String> {
-    servers.iter().map(|server| tool_prefix(&server.name)).collect()
-}
-
-pub(crate) fn count_tools<'a>(servers: &mut [ObservedServer], tools: impl Iterator<Item = &'a str>) {
-    let prefixes = prefixes(servers);
-    for tool in tools {
-        owners(&prefixes, tool).for_each(|index| servers[index].tools += 1);
-    }
 }
 
 /// The latest report of each open pane, safe against reports and exits that arrive out of order.

@@ -3,14 +3,15 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::launch::RESERVED_NAME;
+/// The server that an AgentMux-like host gives its agents. No row of a catalog replaces or adds it.
+pub const RESERVED_NAME: &str = "agentmux";
 
 /// A pane's settings. Its policy gets them as JSON, with keys in kebab case.
 ///
-/// The defaults are those for an embedding server. Start from them, and change fields:
+/// Start from [`Self::standalone`], and change fields:
 ///
 /// ```
-/// let mut settings = mcpmend::Settings::default();
+/// let mut settings = mcpmend::Settings::standalone();
 /// settings.required = vec!["db".into()];
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,9 +20,9 @@ use crate::launch::RESERVED_NAME;
 pub struct Settings {
     /// Whether to repair. Noticing and telling go on without. Default: yes.
     pub auto: bool,
-    /// The servers that are worth waiting for, and a restart. Default: `agentmux`.
+    /// The servers that are worth waiting for, and a restart. Standalone: none.
     pub required: Vec<String>,
-    /// Whether that restart may go to the safe profile. Default: yes.
+    /// Whether that restart may go to the safe profile. Standalone: no.
     pub drop_prefix: bool,
     /// Whether to stop the agent before turn 1 unless every required server is connected. Default: no.
     pub strict: bool,
@@ -31,15 +32,17 @@ pub struct Settings {
     pub hold_seconds: u32,
     /// The time between probes; 0 is off. Default: 60.
     pub probe_seconds: u32,
-    /// Opens each note to the agent, in brackets. Default: `AgentMux`.
+    /// Opens each note to the agent, in brackets. Standalone: `mcpmend`.
     pub host_name: String,
-    /// What a note tells the agent to run. Default: `agentmux-mcp doctor --heal`.
+    /// What a note tells the agent to run. Standalone: `mcpmend doctor --heal`.
     pub doctor_command: String,
     /// Settings that only your own policy knows.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
 
+/// For AgentMux: `agentmux` is required, and **the shell prefix is dropped** once a server of that name keeps failing,
+/// whoever wrote its entry. Notes open with `[AgentMux]`, and name `agentmux-mcp doctor --heal`.
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -58,7 +61,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The defaults of the `mcpmend` commands: nothing is required, and the prefix is never dropped.
+    /// Those of the `mcpmend` commands: nothing is required, and the prefix is never dropped.
     pub fn standalone() -> Self {
         Self {
             required: Vec::new(),

@@ -5,28 +5,32 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{PolicyInfo, wit};
+use crate::policy::{PolicyInfo, types};
 
-/// Declares a public twin of a WIT enum, which a later WIT version can extend without breaking callers.
+/// Declares the twin of an enum of a policy's, which has words for JSON and can grow. Cases under `and` are its own.
 macro_rules! twin {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+    (
+        $(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }
+        $(and { $(#[$own_doc:meta])* $own:ident = $own_word:literal, })?
+    ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+            $($(#[$own_doc])* #[serde(rename = $own_word)] $own,)?
         }
 
-        impl From<wit::$name> for $name {
-            fn from(value: wit::$name) -> Self {
-                match value { $(wit::$name::$variant => Self::$variant,)* }
+        impl From<types::$name> for $name {
+            fn from(value: types::$name) -> Self {
+                match value { $(types::$name::$variant => Self::$variant,)* }
             }
         }
 
         /// The word that stands for it in JSON.
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(match self { $(Self::$variant => $word,)* })
+                f.pad(match self { $(Self::$variant => $word,)* $(Self::$own => $own_word,)? })
             }
         }
     };
@@ -101,10 +105,14 @@ twin! {
         Started = "started",
         /// The ladder is running, or the server is still starting.
         AlreadyHealing = "already_healing",
-        /// The CLI has not reported the server yet.
+        /// The CLI has not reported its servers yet.
         NoStatusYet = "no_status_yet",
         /// There is nothing to repair.
         Connected = "connected",
+    }
+    and {
+        /// The CLI has reported its servers, and this is none of them.
+        UnknownServer = "unknown_server",
     }
 }
 
@@ -191,12 +199,6 @@ pub struct ServerStatus {
 }
 
 impl ServerStatus {
-    /// Whether the agent can't use it, and should be able to.
-    pub fn is_down(&self) -> bool {
-        let in_repair = matches!(self.phase, Phase::Healing | Phase::Restarting | Phase::GaveUp);
-        !self.ignored && (in_repair || matches!(&*self.status, "failed" | "needs-auth"))
-    }
-
     /// Whether the ladder has nothing more to do for now.
     pub fn is_settled(&self) -> bool {
         matches!(self.phase, Phase::Ok | Phase::GaveUp)

@@ -2,13 +2,23 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-
 use super::{Problem, sentence};
-use crate::config::{Flaw, FlawKind};
+use crate::claude::config::{Flaw, FlawKind, Unloaded};
+
+pub fn explain(unloaded: &Unloaded) -> Problem {
+    match unloaded {
+        Unloaded::Flawed { path, server, flaw } => flawed_file(path, server.as_deref(), flaw),
+        Unloaded::InSettings { path, server } => Problem::new(
+            "server_in_settings",
+            Some(server),
+            format!("It is in {}, where the CLI does not look for servers.", path.display()),
+            "Move it to the project's `.mcp.json`, or add it with `claude mcp add`.",
+        ),
+    }
+}
 
 /// For a whole `.mcp.json`, or for the entry of `server` in it.
-pub fn flawed_file(path: &Path, server: Option<&str>, flaw: &Flaw) -> Problem {
+fn flawed_file(path: &Path, server: Option<&str>, flaw: &Flaw) -> Problem {
     let code = match flaw.kind {
         FlawKind::Utf16 | FlawKind::NotUtf8 => "config_encoding",
         FlawKind::Comment => "config_comment",
@@ -23,12 +33,4 @@ pub fn flawed_file(path: &Path, server: Option<&str>, flaw: &Flaw) -> Problem {
     let message =
         format!("{}, line {}, column {}: {}. {effect}.", path.display(), flaw.line, flaw.column, flaw.kind);
     Problem::new(code, server, message, sentence(flaw.kind.fix()))
-}
-
-/// For each server in a settings file, where the CLI does not look for any.
-pub fn servers_in_settings(path: &Path, settings: &Value) -> Vec<Problem> {
-    let names = settings["mcpServers"].as_object().into_iter().flat_map(|servers| servers.keys());
-    let message = format!("It is in {}, where the CLI does not look for servers.", path.display());
-    let fix = "Move it to the project's `.mcp.json`, or add it with `claude mcp add`.";
-    names.map(|name| Problem::new("server_in_settings", Some(name), &message, fix)).collect()
 }

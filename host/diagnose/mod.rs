@@ -5,11 +5,10 @@ mod servers;
 
 use std::sync::Arc;
 
-pub(crate) use files::{flawed_file, servers_in_settings};
+pub(crate) use files::explain;
 
-use crate::config::Configs;
-use crate::protocol::Secrets;
-use crate::resume::Invocation;
+use crate::claude::config::Configs;
+use crate::claude::{Invocation, Secrets, Status};
 use crate::settings::Settings;
 use crate::status::{PaneStatus, Problem};
 
@@ -37,10 +36,9 @@ pub(crate) fn diagnose(
     stderr: impl Fn(&str) -> Option<String>,
 ) -> Vec<Problem> {
     let is_reported = |name: &String| pane.servers.iter().any(|server| server.name == *name);
-    let unloaded =
-        facts.configs.problems.iter().filter(|problem| !problem.server.as_ref().is_some_and(is_reported));
-    let mut problems: Vec<_> = unloaded.cloned().collect();
-    for server in pane.servers.iter().filter(|server| !server.ignored && server.status != "disabled") {
+    let mut problems: Vec<_> = facts.configs.unloaded.iter().map(explain).collect();
+    problems.retain(|problem| !problem.server.as_ref().is_some_and(is_reported));
+    for server in pane.servers.iter().filter(|server| !server.ignored && !server.is(Status::Disabled)) {
         problems.extend(servers::variables(server, facts));
         let shared = servers::shared_prefix(server, &pane.servers);
         // The CLI lists no tools for the second of two servers that share a prefix.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Facts, Problem};
-use crate::config;
-use crate::observed::tool_prefix;
+use crate::claude::servers::tool_prefix;
+use crate::claude::{Failure, Status, config};
 use crate::status::{Cause, ServerStatus};
 use crate::text::shorten;
 
@@ -31,7 +31,7 @@ pub fn outage(
 ) -> Option<Problem> {
     let problem = |code, message: &str, fix: &str| Some(Problem::new(code, Some(&server.name), message, fix));
     let error = server.last_error.as_deref().unwrap_or("no reason given");
-    let says = |words: &[&str]| words.iter().any(|word| error.contains(word));
+    let failure = Failure::of(error);
     let config = facts.config(&server.name);
     let command = config.and_then(|config| config["command"].as_str());
     // Without its config we don't know its secrets, so its stderr is not shown.
@@ -44,13 +44,13 @@ pub fn outage(
     };
 
     match server.cause {
-        _ if server.status == "connected" && server.tools == 0 && !server.is_down() => problem(
+        _ if server.is(Status::Connected) && server.tools == 0 && !server.is_down() => problem(
             "no_tools",
             "It is connected, but offers no tools.",
             "Check its arguments and credentials. If it has only resources or prompts, put it in the `ignore` setting.",
         ),
         _ if !server.is_down() => None,
-        _ if server.status == "needs-auth" => problem(
+        _ if server.is(Status::NeedsAuth) => problem(
             "sign_in_needed",
             "It needs a person to sign in.",
             "Run `claude`, and sign in under `/mcp`.",
@@ -80,27 +80,27 @@ pub fn outage(
             &with_stderr(&format!("It does not finish starting in time: {error}.")),
             "Install it ahead of time if it is downloaded at each start, or raise `MCP_TIMEOUT` (in milliseconds).",
         ),
-        _ if says(&["Executable not found", "ENOENT"]) && command.is_some_and(holds_arguments) => problem(
+        _ if failure == Failure::NotFound && command.is_some_and(holds_arguments) => problem(
             "command_has_arguments",
             "Its \"command\" holds arguments too, and is looked for as one file name.",
             "Keep only the program in \"command\", and list the rest in \"args\".",
         ),
-        _ if says(&["Executable not found", "ENOENT"]) => problem(
+        _ if failure == Failure::NotFound => problem(
             "command_not_found",
             &format!("Its command was not found: {error}"),
             "Install it, or give its full path. The agent's `PATH` may not be your shell's.",
         ),
-        _ if says(&["EACCES", "ENOEXEC"]) => problem(
+        _ if failure == Failure::NotExecutable => problem(
             "command_not_executable",
             &format!("Its command can't be run: {error}"),
             "Run `chmod +x` on it, or name its interpreter as the \"command\".",
         ),
-        _ if says(&["ECONNREFUSED", "Unable to connect"]) => problem(
+        _ if failure == Failure::NotListening => problem(
             "connection_refused",
             &format!("Nothing listens at its address: {error}"),
             "Start the server, or correct its \"url\".",
         ),
-        _ if says(&["Connection closed"]) && facts.prefix_set => problem(
+        _ if failure == Failure::Closed && facts.prefix_set => problem(
             "shell_prefix",
             &with_stderr(
                 "It exits at its start, under a shell prefix (`CLAUDE_CODE_SHELL_PREFIX`) that may be refusing it.",
@@ -108,7 +108,7 @@ pub fn outage(
             "If the server works by itself, let the prefix run it. Or the operator can list it in `required` and set \
              `drop-prefix`, which takes the prefix from the agent's shell too.",
         ),
-        _ if says(&["Connection closed", "is not connected"])
+        _ if matches!(failure, Failure::Closed | Failure::Disconnected)
             && config.is_none_or(|config| config["url"].is_null()) =>
         {
             problem(

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
-use crate::journal::replay;
-use crate::policy::wit::Event;
+use crate::journal::{Journal, replay};
+use crate::policy::types::Event;
 use crate::policy::{Cost, Policy};
 use crate::status::Phase;
 
@@ -154,12 +154,12 @@ fn obeys_auto(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
 /// From a state that it has never seen, with nothing but the snapshot to go by.
 fn adopts(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {
     trouble(agent)?;
-    let handover = agent.pane.handover();
-    let (last, context) = (handover.snapshot(), handover.context);
+    let handover = agent.pane.view().handover();
+    let (last, context) = (handover.snapshot(), handover.context());
     let carry_on = || {
-        let state = policy.adopt(&b"the state of another policy".into(), &last, &context)?;
+        let state = policy.adopt(&b"the state of another policy".into(), &last, context)?;
         policy.snapshot(&state)?;
-        policy.step(&state, &context, &Event::Tick)
+        policy.step(&state, context, &Event::Tick)
     };
     carry_on().map(drop).map_err(|fault| fault.to_string())
 }
@@ -167,6 +167,32 @@ fn adopts(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {
 fn is_deterministic(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {
     trouble(agent)?;
     run(agent, 5 * MINUTE)?;
-    let difference = agent.journal().and_then(|journal| replay(&journal, |_| Some(policy)));
+    replays(agent.journal_text(), policy)
+}
+
+fn replays(journal: &str, policy: &Policy) -> Outcome {
+    let journal = Journal::parse(journal).map_err(|error| format!("its journal can't be read: {error}"))?;
+    if journal.entries.first().is_none_or(|entry| entry.checkpoint.is_none()) {
+        return Err("its journal has no step to replay".into());
+    }
+    let difference = replay(&journal, |_| Some(policy));
     difference.map_or(Ok(()), |difference| Err(format!("a replay differs at step {}", difference.entry + 1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::Runtime;
+
+    #[test]
+    fn a_journal_that_replays_nothing_proves_nothing() {
+        let policy = Runtime::new(None).unwrap().builtin().unwrap();
+        let mut agent = Harness::new(policy.clone()).with(Server::stdio("db")).start();
+        agent.run_for(SECOND);
+        let whole = agent.journal_text();
+        assert_eq!(replays(whole, &policy), Ok(()));
+        for broken in ["", "{\"format\":1}\n", &whole.replacen("\n{", "\n", 1)] {
+            assert!(replays(broken, &policy).is_err(), "{broken}");
+        }
+    }
 }

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, VecDeque};
 use serde_json::{Value, json};
 
 use super::{Prompt, Seen, Server};
-use crate::observed::tool_prefix;
-use crate::pane::Doing;
-use crate::policy::wit::Millis;
-use crate::resume::{Invocation, PREFIX_VARIABLE};
+use crate::claude::servers::tool_prefix;
+use crate::claude::{Invocation, PREFIX_VARIABLE};
+use crate::policy::Doing;
+use crate::policy::types::Millis;
 
 const BOOT: Millis = 300;
 const TURN: Millis = 100;

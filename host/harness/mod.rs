@@ -32,13 +32,14 @@ pub use server::Server;
 pub use timeline::{Prompt, Seen};
 
 use self::cli::{Cli, World};
-use crate::config::{Configs, Entry};
+use crate::claude::config::{Configs, Entry};
+use crate::claude::frames::user_message;
+use crate::claude::{Invocation, STREAM_JSON_ARGS};
+use crate::decider::{News, Now};
 use crate::journal::{Journal, Recorder};
-use crate::pane::{EXAMINATION, Effect, Input, Now, Pane, Report, Watch};
-use crate::policy::wit::{Millis, Token};
+use crate::pane::{EXAMINATION, Effect, Found, Input, Pane, Report, Watch};
+use crate::policy::types::{Millis, Token};
 use crate::policy::{Cost, Policy, PolicyFault, PolicySlot};
-use crate::protocol::{STREAM_JSON_ARGS, user_message};
-use crate::resume::Invocation;
 use crate::settings::Settings;
 use crate::status::{HealOutcome, PaneStatus, ServerStatus};
 
@@ -74,7 +75,7 @@ impl Harness {
     pub fn new(policy: Arc<Policy>) -> Self {
         let slot = Arc::new(PolicySlot::default());
         slot.install([policy]);
-        let mut pane = Pane::new(slot.clone(), Settings::standalone().into(), None, 1);
+        let mut pane = Pane::new(slot.clone(), Settings::standalone().into(), false, 1);
         pane.record_steps();
         Self {
             pane,
@@ -127,7 +128,8 @@ impl Harness {
         self
     }
 
-    /// Ends the CLI, if one runs, and starts another, as an embedder might.
+    /// Ends the CLI, if one runs, and starts another, as an embedder might. That is a new session, which nothing
+    /// that the client wrote to the old CLI reaches.
     pub fn respawn(&mut self) {
         self.spawn(self.invocation.clone());
     }
@@ -175,7 +177,7 @@ impl Harness {
             while let Some(line) = self.cli.as_mut().and_then(|cli| cli.next_line(&mut self.world)) {
                 self.cli_writes(line.as_bytes());
             }
-            let deadline = self.pane.deadline();
+            let deadline = self.pane.view().deadline();
             let examined = self.examinations.front().map(|(ends, _)| *ends);
             let next =
                 [self.cli.as_ref().and_then(Cli::deadline), deadline, examined].into_iter().flatten().min();
@@ -186,7 +188,7 @@ impl Harness {
             }
             if let Some((_, probes)) = self.examinations.pop_front_if(|(ends, _)| *ends <= next) {
                 let doing = |(name, token): (String, _)| (self.world.doing(&name), name, token);
-                self.feed(Input::Examined(probes.into_iter().map(doing).collect()));
+                self.feed(Input::Found(Found::Examined(probes.into_iter().map(doing).collect())));
             }
         }
         self.world.now = end;
@@ -227,7 +229,8 @@ impl Harness {
 
     /// Approves `.mcp.json` as it is now.
     pub fn approve(&mut self) {
-        self.feed(Input::Approve(self.configs().entries.iter().map(Entry::fingerprint).collect()));
+        let fingerprints = self.configs().entries.iter().map(Entry::fingerprint).collect();
+        self.feed(Input::Found(Found::Approved(fingerprints)));
     }
 
     /// Asks for these names to be loaded, as `mcpmend sync` does.
@@ -237,7 +240,7 @@ impl Harness {
 
     /// Changes the settings while the agent runs.
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
-        let mut settings = self.pane.settings().clone();
+        let mut settings = self.pane.view().settings().clone();
         change(Arc::make_mut(&mut settings));
         self.feed(Input::Settings(settings));
     }
@@ -249,9 +252,14 @@ impl Harness {
         outcome
     }
 
+    /// Says that a server is dead, as a host with a heartbeat of its own would.
+    pub fn report_dead(&mut self, server: &str, reason: &str) {
+        self.feed(Input::Dead { server, reason });
+    }
+
     /// Swaps in another policy, if it can adopt the pane.
     pub fn swap(&mut self, policy: Arc<Policy>) -> Result<(), PolicyFault> {
-        self.pane.handover().try_with(&policy)?;
+        self.pane.view().handover().try_with(&policy)?;
         self.slot.install([policy]);
         self.feed(Input::Tick);
         Ok(())
@@ -264,7 +272,7 @@ impl Harness {
 
     /// The pane, as `mcpmend status` would show it.
     pub fn status(&self) -> PaneStatus {
-        self.pane.status(self.clock())
+        self.pane.view().status(self.clock())
     }
 
     /// One server of that.
@@ -323,7 +331,7 @@ impl Harness {
         self.exit();
         self.spawns += 1;
         let actual = match self.pane.start(self.clock(), self.spawns, invocation, self.configs()) {
-            Ok(actual) => actual,
+            Ok(start) => start.invocation(|_| {}),
             Err(why) => return self.world.saw(Seen::Abort(why)),
         };
         self.cli = Some(Cli::start(&actual, &mut self.world));
@@ -351,8 +359,10 @@ impl Harness {
                 Report::Watch(_)
                 | Report::ReadStderr(_)
                 | Report::Observed { .. }
-                | Report::Demoted { .. } => {}
-                Report::Step(step) => {
+                | Report::Note(_)
+                | Report::Gone(_)
+                | Report::Policy(News::Failed(_) | News::Demoted(_)) => {}
+                Report::Policy(News::Step(step)) => {
                     match &step.result {
                         Ok((_, cost)) => self.peak = self.peak.most(*cost),
                         Err(fault) => self.world.saw(Seen::Fault(fault.clone())),

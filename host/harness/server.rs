@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::pane::Doing;
-use crate::policy::wit::Millis;
+use crate::policy::Doing;
+use crate::policy::types::Millis;
 
 /// A server with one tool. Make one with the constructors; change its fields while the agent runs.
 #[derive(Clone, Debug)]

@@ -1,10 +1,10 @@
 //! What happened in a harness, and when.
 
 use super::Harness;
+use crate::claude::Invocation;
 use crate::pane::Stop;
 use crate::policy::PolicyFault;
-use crate::policy::wit::Millis;
-use crate::resume::Invocation;
+use crate::policy::types::Millis;
 use crate::status::{Notice, Phase};
 
 /// Something that happened. Requests and prompts count when the CLI reads them.

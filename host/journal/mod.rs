@@ -4,17 +4,21 @@
 
 mod replay;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use replay::{Difference, replay};
 
-use crate::pane::Step;
-use crate::policy::{PolicyInfo, wit};
+use crate::policy::types::{Action, Context, Event, Millis, Outcome, PaneSnapshot, State};
+use crate::policy::{Cost, Policy, PolicyFault, PolicyInfo};
 
 /// The format that this release writes, and the newest that it reads.
+#[doc(hidden)]
 pub const FORMAT: u32 = 1;
 
 /// The largest journal that is read. A pane starts a new file long before this.
+#[doc(hidden)]
 pub const MAX_BYTES: usize = 64 << 20;
 
 /// A journal, read.
@@ -45,9 +49,9 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
     /// Its `settings` are empty; the last checkpoint has them.
-    pub context: wit::Context,
+    pub context: Context,
     /// What happened.
-    pub event: wit::Event,
+    pub event: Event,
     /// What the policy made of it.
     pub decision: Decision,
 }
@@ -62,9 +66,9 @@ pub struct Checkpoint {
     pub settings: String,
     /// Before the step.
     #[serde(with = "hex")]
-    pub state: wit::State,
+    pub state: State,
     /// Of that state, for other policies to start from.
-    pub snapshot: Option<wit::PaneSnapshot>,
+    pub snapshot: Option<PaneSnapshot>,
 }
 
 /// What a step came to.
@@ -72,9 +76,9 @@ pub struct Checkpoint {
 #[non_exhaustive]
 pub struct Decision {
     /// What the policy asked for.
-    pub actions: Vec<wit::Action>,
+    pub actions: Vec<Action>,
     /// When it asked to be ticked.
-    pub tick_at: Option<wit::Millis>,
+    pub tick_at: Option<Millis>,
     /// How it failed instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
@@ -110,6 +114,16 @@ impl Journal {
     }
 }
 
+/// One call of a policy's `step`.
+pub(crate) struct StepRecord {
+    pub timestamp: String,
+    pub policy: Arc<Policy>,
+    pub state: State,
+    pub context: Context,
+    pub event: Event,
+    pub result: Result<(Outcome, Cost), PolicyFault>,
+}
+
 /// Turns one pane's steps into the lines of one file.
 #[derive(Default)]
 pub(crate) struct Recorder {
@@ -118,12 +132,12 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub fn lines(&mut self, pane: &str, step: Step) -> String {
+    pub fn lines(&mut self, pane: &str, step: StepRecord) -> String {
         use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-        let Step { timestamp, policy, state, mut context, event, result } = step;
+        let StepRecord { timestamp, policy, state, mut context, event, result } = step;
         let settings = std::mem::take(&mut context.settings);
-        let position = |state: &wit::State| {
+        let position = |state: &State| {
             BuildHasherDefault::<DefaultHasher>::new().hash_one((state, &policy.info().sha256, &settings))
         };
         let before =
@@ -150,10 +164,10 @@ fn line(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("a journal is plain data") + "\n"
 }
 
-impl<E: ToString> From<Result<wit::Outcome, E>> for Decision {
-    fn from(result: Result<wit::Outcome, E>) -> Self {
+impl<E: ToString> From<Result<Outcome, E>> for Decision {
+    fn from(result: Result<Outcome, E>) -> Self {
         match result {
-            Ok(wit::Outcome { actions, tick_at, .. }) => Self { actions, tick_at, fault: None },
+            Ok(Outcome { actions, tick_at, .. }) => Self { actions, tick_at, fault: None },
             Err(fault) => Self { fault: Some(fault.to_string()), ..Self::default() },
         }
     }

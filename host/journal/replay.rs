@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Checkpoint, Decision, Journal};
 use crate::policy::Policy;
-use crate::policy::wit::{self, Action, Event, Token};
+use crate::policy::types::{Action, Answer, Context, Event, Probe, Reconnect, Refusal, State, Token};
 
 /// The first place where a replay departs from its journal. What follows can't be compared, as the
 /// CLI would have answered differently.
@@ -40,15 +40,15 @@ pub fn replay<'p>(
 struct Run<'a> {
     policy: &'a Policy,
     settings: &'a str,
-    state: wit::State,
+    state: State,
     /// From the journal's tokens to this policy's, which need not be the same.
     tokens: HashMap<Token, Token>,
 }
 
 impl<'a> Run<'a> {
-    fn from(checkpoint: &'a Checkpoint, policy: &'a Policy, context: &wit::Context) -> Self {
+    fn from(checkpoint: &'a Checkpoint, policy: &'a Policy, context: &Context) -> Self {
         let Checkpoint { state, settings, snapshot, .. } = checkpoint;
-        let context = wit::Context { settings: settings.clone(), ..context.clone() };
+        let context = Context { settings: settings.clone(), ..context.clone() };
         let state = match snapshot {
             // A policy that can show the state can also carry on from it.
             Some(last) if policy.snapshot(state).as_ref() != Ok(last) => {
@@ -59,12 +59,10 @@ impl<'a> Run<'a> {
         Self { policy, settings, state, tokens: HashMap::new() }
     }
 
-    fn step(&mut self, context: &wit::Context, event: &Event) -> Decision {
-        let context = wit::Context { settings: self.settings.into(), ..context.clone() };
+    fn step(&mut self, context: &Context, event: &Event) -> Decision {
+        let context = Context { settings: self.settings.into(), ..context.clone() };
         let mut event = event.clone();
-        if let Event::Answer(wit::Answer { token, .. }) | Event::Refusal(wit::Refusal { token, .. }) =
-            &mut event
-        {
+        if let Event::Answer(Answer { token, .. }) | Event::Refusal(Refusal { token, .. }) = &mut event {
             *token = *self.tokens.get(token).unwrap_or(token);
         }
         let outcome = self.policy.step(&self.state, &context, &event).map(|(outcome, _)| outcome);
@@ -89,8 +87,8 @@ fn token(action: &mut Action) -> Option<&mut Token> {
     match action {
         Action::AskStatus(token)
         | Action::Restart(token)
-        | Action::Probe(wit::Request { token, .. })
-        | Action::Reconnect(wit::Reconnect { token, .. }) => Some(token),
+        | Action::Probe(Probe { token, .. })
+        | Action::Reconnect(Reconnect { token, .. }) => Some(token),
         _ => None,
     }
 }

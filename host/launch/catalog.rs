@@ -6,12 +6,10 @@ use std::fmt;
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
-use crate::config::MAX_FILE_BYTES;
-use crate::policy::wit;
+use crate::limits::MAX_FILE_BYTES;
+use crate::policy::types::CatalogRow;
+use crate::settings::RESERVED_NAME;
 use crate::text::{self, NotText};
-
-/// The host's own server. No row replaces or adds it.
-pub const RESERVED_NAME: &str = "agentmux";
 
 /// The most rows that a catalog file may have.
 pub const MAX_ROWS: usize = 10_000;
@@ -126,8 +124,8 @@ impl Row {
         self.name == RESERVED_NAME || !self.config.is_object()
     }
 
-    pub(crate) fn summary(&self) -> wit::CatalogRow {
-        wit::CatalogRow { name: self.name.clone(), private: self.owner.is_some(), skipped: self.is_skipped() }
+    pub(crate) fn summary(&self) -> CatalogRow {
+        CatalogRow { name: self.name.clone(), private: self.owner.is_some(), skipped: self.is_skipped() }
     }
 
     /// An unknown key is an error: a mistyped `owner` would hand a private server to others.

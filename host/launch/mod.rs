@@ -7,23 +7,29 @@
 //! let catalog = Catalog::from_iter([Row::for_all("db", json!({ "command": "db-server" }))]);
 //! let text = overlay_for_agent(r#"{"mcpServers": {}}"#, &catalog, "agent-1", false)?;
 //! assert!(text.contains("db-server"));
-//! # Ok::<(), mcpmend::config::Flaw>(())
+//! # Ok::<(), mcpmend::launch::Flaw>(())
 //! ```
 
 mod catalog;
 mod overlay;
+mod sync;
 
 use std::path::Path;
 
-pub use catalog::{Catalog, CatalogError, MAX_ROWS, RESERVED_NAME, Row};
+#[doc(hidden)]
+pub use catalog::MAX_ROWS;
+pub use catalog::{Catalog, CatalogError, Row};
 pub use overlay::overlay_mcp_servers;
+pub use sync::{SyncError, Synced, sync};
 
-use crate::config::Flaw;
-use crate::observed::ObservedServer;
-use crate::policy::{Policy, PolicyFault, wit};
-
-/// The name of a project's server list.
-pub const MCP_JSON: &str = ".mcp.json";
+use crate::claude::ObservedServer;
+#[doc(hidden)]
+pub use crate::claude::config::MCP_JSON;
+pub use crate::claude::config::{Flaw, FlawKind};
+use crate::policy::types::CatalogRow;
+use crate::policy::{Policy, PolicyFault};
+#[doc(hidden)]
+pub use crate::settings::RESERVED_NAME;
 
 /// What a pane was launched from.
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,7 +86,7 @@ pub fn missing_servers(
 
 pub(crate) fn missing_among(
     policy: &Policy,
-    rows: &[wit::CatalogRow],
+    rows: &[CatalogRow],
     reported: Option<&[ObservedServer]>,
 ) -> Result<Vec<String>, PolicyFault> {
     let names: Option<Vec<_>> =

@@ -10,7 +10,8 @@ use serde_json::Value;
 use serde_json::ser::{PrettyFormatter, Serializer};
 
 use super::Row;
-use crate::config::{Flaw, McpJson, members};
+use crate::claude::config::{Flaw, McpJson};
+use crate::json::members;
 use crate::text::offset_in;
 
 /// Lays rows over the text of a `.mcp.json`.

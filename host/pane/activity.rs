@@ -1,6 +1,7 @@
 //! Whether the agent is idle, and which calls it has in flight.
 
-use crate::policy::wit::{self, Millis};
+use crate::claude::frames::CallResult;
+use crate::policy::types::{Call, Millis};
 
 /// The most open requests, and the most calls, that are followed. Past that the oldest are forgotten.
 const MOST: usize = 1024;
@@ -15,12 +16,12 @@ pub enum Asker {
     Cli,
 }
 
-pub struct OpenRequest {
+struct OpenRequest {
     asker: Asker,
     id: Box<str>,
     since: Millis,
     /// Whether the CLI's servers may be different once it is answered.
-    pub changes_servers: bool,
+    changes_servers: bool,
 }
 
 #[derive(Default)]
@@ -30,8 +31,8 @@ pub struct Activity {
     open: Vec<OpenRequest>,
     last_work: Millis,
     /// None until a turn has shown it.
-    pub has_state_frames: Option<bool>,
-    pub calls: Vec<(Box<str>, wit::Call)>,
+    has_state_frames: Option<bool>,
+    calls: Vec<(Box<str>, Call)>,
 }
 
 impl Activity {
@@ -45,6 +46,14 @@ impl Activity {
 
     pub fn is_working(&self) -> bool {
         self.working
+    }
+
+    pub fn lacks_state_frames(&self) -> bool {
+        self.has_state_frames == Some(false)
+    }
+
+    pub fn calls(&self) -> impl ExactSizeIterator<Item = &Call> {
+        self.calls.iter().map(|(_, call)| call)
     }
 
     pub fn message_sent(&mut self) {
@@ -81,18 +90,25 @@ impl Activity {
         push_bounded(&mut self.open, OpenRequest { asker, id: id.into(), since: now, changes_servers });
     }
 
-    /// Closes a request that was answered or cancelled.
-    pub fn close(&mut self, asker: Asker, id: &str, now: Millis) -> Option<OpenRequest> {
-        let index = self.open.iter().position(|open| open.asker == asker && *open.id == *id)?;
-        let request = self.open.remove(index);
+    /// Closes a request that was answered or cancelled, and says whether it may have changed the servers.
+    pub fn close(&mut self, asker: Asker, id: &str, now: Millis) -> bool {
+        let index = self.open.iter().position(|open| open.asker == asker && *open.id == *id);
+        let Some(request) = index.map(|index| self.open.remove(index)) else { return false };
         if now >= request.since + BRIEF {
             self.last_work = now;
         }
-        Some(request)
+        request.changes_servers
+    }
+
+    /// Ends the calls whose results are in a `user` line, and hands out each with its server.
+    pub fn end_calls(&mut self, line: &[u8], mut each: impl FnMut(&str, CallResult)) {
+        self.calls.retain(|(id, call)| {
+            CallResult::of(line, id, &call.server).map(|result| each(&call.server, result)).is_none()
+        });
     }
 
     pub fn called(&mut self, id: &str, server: &str, now: Millis) {
-        push_bounded(&mut self.calls, (id.into(), wit::Call { server: server.into(), since: now }));
+        push_bounded(&mut self.calls, (id.into(), Call { server: server.into(), since: now }));
     }
 }
 

@@ -1,154 +1,216 @@
-//! Carrying out a policy's actions, within rails that no policy can move.
+//! The rails that no policy can move. What a policy asks of a CLI takes a permit, and only the guard can make one.
 
-use super::repair::Stage;
-use super::requests::Asked;
-use super::spawn::Spawn;
-use super::{Pane, Report};
-use crate::policy::wit::{self, Action, RefusalKind, Token};
-use crate::protocol::{MAX_NAME_BYTES, MAX_SERVERS, Request};
-use crate::resume::Unsafe;
-use crate::text::shorten;
+use super::activity::Activity;
+use super::approvals::Approvals;
+use super::common::Common;
+use super::requests::Requests;
+use super::roster::Roster;
+use crate::claude::config::{Configs, Entry, Launch};
+use crate::claude::resume::Obstacle;
+use crate::claude::{Invocation, Setup, Status};
+use crate::decider::Rates;
+use crate::limits::MAX_NAME_BYTES;
+use crate::policy::types::RefusalKind;
 
-/// In characters.
-const LONGEST_NOTE: usize = 2000;
+pub struct StatusPermit(());
+pub struct ProbePermit<'a>(&'a str);
+pub struct ReconnectPermit<'a>(&'a str, Option<Launch>);
+pub struct RestartPermit(Invocation);
 
-/// A refusal, and its reason.
-pub struct No(pub RefusalKind, pub String);
-
-pub fn not_now(reason: &str) -> No {
-    No(RefusalKind::NotNow, reason.into())
-}
-
-fn never(reason: &str) -> No {
-    No(RefusalKind::Never, reason.into())
-}
-
-impl From<Unsafe> for No {
-    fn from(why: Unsafe) -> Self {
-        Self(RefusalKind::Never, why.to_string())
+impl<'a> ProbePermit<'a> {
+    pub fn server(self) -> &'a str {
+        self.0
     }
 }
 
-impl Pane {
-    pub(super) fn perform(&mut self, action: Action) {
-        let now = self.clock.now();
-        match action {
-            Action::AskStatus(token) => {
-                let in_rate = self.rates.statuses.take(now);
-                self.attempt(token, |pane| pane.ask(in_rate, &Request::Status, Asked::Status(Some(token))));
-            }
-            Action::Probe(wit::Request { token, server }) => {
-                let in_rate = self.rates.probes.take(now);
-                self.attempt(token, |pane| {
-                    pane.check_tended(&server)?;
-                    pane.ask(in_rate, &Request::Probe(&server), Asked::Probe(token))?;
-                    pane.spawn.iter_mut().for_each(|spawn| spawn.roster.probed(&server, token, now));
-                    Ok(())
-                });
-            }
-            Action::Reconnect(wit::Reconnect { token, server, limit }) => self.attempt(token, |pane| {
-                pane.check_reconnect(&server)?;
-                pane.begin_repair(token, Stage::VettingReconnect { server, limit })
-            }),
-            Action::Restart(token) => self.attempt(token, |pane| {
-                pane.check_restart()?;
-                pane.begin_repair(token, Stage::VettingRestart)
-            }),
-            Action::Notice(notice) if notice.state == wit::Phase::Checking => {}
-            Action::Notice(notice) if self.rates.notices.take(now) => self.notice(notice),
-            Action::Tell(note) if self.notes.len() < MAX_SERVERS && self.rates.notes.take(now) => {
-                let server = shorten(&note.server, MAX_NAME_BYTES);
-                self.notes.retain(|waiting| waiting.server != server);
-                self.notes.push(wit::Note { server, text: shorten(&note.text, LONGEST_NOTE) });
-            }
-            Action::Notice(_) | Action::Tell(_) => {
-                self.decider.complain("tells too much, and some of it is dropped")
-            }
-            Action::Withdraw(server) => self.notes.retain(|waiting| waiting.server != server),
-            Action::ReleaseInput => self.release(),
-            Action::AnswerHeal(answer) => {
-                // Only a heal that somebody asked for earns a restart.
-                if let Some(asked) = self.heal_outcome.as_mut().filter(|asked| asked.token == answer.token) {
-                    asked.outcome = answer.outcome;
-                    self.may_restart |= answer.outcome == wit::HealOutcome::Started;
-                }
-            }
-            Action::ReportMissing(mut names) => {
-                names.truncate(MAX_SERVERS);
-                names.sort();
-                self.missing.clone_from(&names);
-                self.reports.push_back(Report::Missing(names));
-            }
-        }
-        self.flush_requests();
+impl<'a> ReconnectPermit<'a> {
+    /// With how it is started, if it is a program that the CLI has not loaded yet.
+    pub fn server(self) -> (&'a str, Option<Launch>) {
+        (self.0, self.1)
+    }
+}
+
+impl RestartPermit {
+    pub fn successor(self) -> Invocation {
+        self.0
+    }
+}
+
+/// Why there is no permit.
+pub struct Denial {
+    pub kind: RefusalKind,
+    pub reason: String,
+}
+
+impl Denial {
+    pub fn not_now(reason: &str) -> Self {
+        Self { kind: RefusalKind::NotNow, reason: reason.into() }
     }
 
-    /// Tells the policy if `request` is refused.
-    pub(super) fn attempt(&mut self, token: Token, request: impl FnOnce(&mut Self) -> Result<(), No>) {
-        if let Err(No(kind, reason)) = request(self) {
-            self.decider.queue(wit::Event::Refusal(wit::Refusal { token, kind, reason }));
-        }
+    pub fn never(reason: &str) -> Self {
+        Self { kind: RefusalKind::Never, reason: reason.into() }
     }
 
-    fn reachable(&self) -> Result<&Spawn, No> {
-        self.running().filter(|spawn| !spawn.stdin_closed).ok_or_else(|| never("no CLI takes requests"))
+    fn config_changed(entry: &Entry, whose: &str) -> Self {
+        let changed = || format!("{whose} config has changed since the agent started");
+        Self { kind: RefusalKind::ConfigChanged, reason: entry.objection.map_or_else(changed, Into::into) }
+    }
+}
+
+impl From<Obstacle> for Denial {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::never(&obstacle.to_string())
+    }
+}
+
+/// What the guard goes by: a CLI that takes requests, at one moment.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub setup: &'a Setup,
+    pub approvals: &'a Approvals,
+    pub activity: &'a Activity,
+    pub requests: &'a Requests,
+    pub roster: &'a Roster,
+    /// Somebody has told it to end.
+    pub is_dismissed: bool,
+}
+
+#[derive(Default)]
+pub struct Guard {
+    rates: Rates,
+    /// A pane has one restart, and one more for each heal that somebody asks for.
+    restart_is_spent: bool,
+}
+
+impl Guard {
+    pub fn status(&mut self, cli: Scene<'_>, common: &Common) -> Result<StatusPermit, Denial> {
+        check_room(cli, self.rates.status(common.clock.now())).map(StatusPermit)
     }
 
-    fn ask(&mut self, in_rate: bool, request: &Request<'_>, asked: Asked) -> Result<(), No> {
-        if self.reachable()?.requests.is_full() || !in_rate {
-            return Err(not_now("too many requests"));
+    pub fn probe<'a>(
+        &mut self,
+        server: &'a str,
+        cli: Scene<'_>,
+        common: &Common,
+    ) -> Result<ProbePermit<'a>, Denial> {
+        check_tended(server, cli, common)?;
+        check_room(cli, self.rates.probe(common.clock.now())).map(|()| ProbePermit(server))
+    }
+
+    /// Whether the reconnect of a `server`, or a restart, is worth reading the configs for.
+    pub fn admit(
+        &mut self,
+        server: Option<&str>,
+        is_alone: bool,
+        cli: Scene<'_>,
+        common: &Common,
+    ) -> Result<(), Denial> {
+        match server {
+            Some(server) => check_reconnect(server, cli, common)?,
+            None => self.check_restart(cli, common)?,
         }
-        self.spawn.as_mut().expect("checked just now").requests.ask(request, Some(asked));
+        if !is_alone {
+            return Err(Denial::not_now("another repair is out"));
+        }
+        let now = common.clock.now();
+        let in_rate = match server {
+            Some(server) => self.rates.reconnect(cli.roster.server(server).and(Some(server)), now),
+            None => self.rates.restart(now),
+        };
+        if in_rate { Ok(()) } else { Err(Denial::not_now("too many repairs")) }
+    }
+
+    /// `configs` are those on disk now.
+    pub fn reconnect<'a>(
+        &self,
+        server: &'a str,
+        configs: &Configs,
+        cli: Scene<'_>,
+        common: &Common,
+    ) -> Result<ReconnectPermit<'a>, Denial> {
+        check_reconnect(server, cli, common)?;
+        let mut read = configs.entries.iter().filter(|entry| entry.read_by_reconnect_of(server));
+        if let Some(entry) = read.clone().find(|entry| !cli.approvals.covers(entry)) {
+            return Err(Denial::config_changed(entry, "its"));
+        }
+        let newcomer = read.next_back().filter(|_| cli.roster.server(server).is_none());
+        Ok(ReconnectPermit(
+            server,
+            newcomer.and_then(|entry| Launch::new(server, &entry.config, Box::default())),
+        ))
+    }
+
+    /// `rules` says whether a new CLI would have this one's permission rules again. After any turn, there is no
+    /// permit until that is known.
+    pub fn restart(
+        &self,
+        configs: &Configs,
+        rules: Option<Result<(), Obstacle>>,
+        cli: Scene<'_>,
+        common: &Common,
+    ) -> Result<Option<RestartPermit>, Denial> {
+        let rules_last = rules.transpose()?.is_some() || !cli.setup.agreement().has_turns();
+        self.check_restart(cli, common)?;
+        if let Some(entry) = configs.entries.iter().find(|entry| !cli.approvals.covers(entry)) {
+            return Err(Denial::config_changed(entry, "a server's"));
+        }
+        Ok(rules_last.then_some(RestartPermit(cli.setup.successor()?)))
+    }
+
+    pub fn spend_restart(&mut self) {
+        self.restart_is_spent = true;
+    }
+
+    pub fn grant_restart(&mut self) {
+        self.restart_is_spent = false;
+    }
+
+    fn check_restart(&self, cli: Scene<'_>, common: &Common) -> Result<(), Denial> {
+        check_line_free(cli)?;
+        let is_down = |name: &String| cli.roster.server(name).is_some_and(|server| !server.is_usable());
+        if cli.is_dismissed {
+            Err(Denial::never("the CLI has been told to end"))
+        } else if self.restart_is_spent {
+            Err(Denial::never("the CLI has been restarted once already"))
+        } else if !common.settings.required.iter().any(is_down) {
+            Err(Denial::not_now("no required server is down"))
+        } else if cli.activity.idle_since().is_none() {
+            Err(Denial::not_now("the agent is busy"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn check_room(cli: Scene<'_>, in_rate: bool) -> Result<(), Denial> {
+    if in_rate && !cli.requests.is_full() { Ok(()) } else { Err(Denial::not_now("too many requests")) }
+}
+
+fn check_tended(server: &str, cli: Scene<'_>, common: &Common) -> Result<(), Denial> {
+    if server.len() > MAX_NAME_BYTES || common.settings.ignore.iter().any(|ignored| ignored == server) {
+        Err(Denial::never("the server is to be left alone"))
+    } else if cli.setup.agreement().turned_off(server)
+        || cli.roster.server(server).is_some_and(|server| server.is(Status::Disabled))
+    {
+        Err(Denial::never("the server is turned off"))
+    } else {
         Ok(())
     }
+}
 
-    fn check_tended(&self, server: &str) -> Result<(), No> {
-        let spawn = self.reachable()?;
-        if server.len() > MAX_NAME_BYTES || self.settings.ignore.iter().any(|ignored| ignored == server) {
-            Err(never("the server is to be left alone"))
-        } else if spawn.session.turned_off(server)
-            || spawn.server(server).is_some_and(|server| server.status == "disabled")
-        {
-            Err(never("the server is turned off"))
-        } else {
-            Ok(())
-        }
-    }
+/// A repair is never queued: by the time that it went out, it might no longer be safe.
+fn check_line_free(cli: Scene<'_>) -> Result<(), Denial> {
+    if cli.requests.can_send() { Ok(()) } else { Err(Denial::not_now("the client is talking to the CLI")) }
+}
 
-    /// A repair is never queued: by the time that it went out, it might no longer be safe.
-    fn check_line_free(&self) -> Result<&Spawn, No> {
-        let spawn = self.reachable()?;
-        if self.inbound.mid_line || !spawn.requests.can_send() {
-            return Err(not_now("the client is talking to the CLI"));
-        }
-        Ok(spawn)
-    }
-
-    pub(super) fn check_reconnect(&self, server: &str) -> Result<(), No> {
-        self.check_tended(server)?;
-        let spawn = self.check_line_free()?;
-        if spawn.activity.calls.iter().any(|(_, call)| call.server == server) {
-            Err(not_now("a call to the server is in flight"))
-        } else if spawn.server(server).is_none() && spawn.keeps_out(server) {
-            Err(never("the CLI was told not to load the server"))
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(super) fn check_restart(&self) -> Result<(), No> {
-        let spawn = self.check_line_free()?;
-        let is_down = |name: &String| spawn.server(name).is_some_and(|server| !server.is_usable());
-        if spawn.dismissed {
-            Err(never("the CLI has been told to end"))
-        } else if !self.may_restart {
-            Err(never("the CLI has been restarted once already"))
-        } else if !self.settings.required.iter().any(is_down) {
-            Err(not_now("no required server is down"))
-        } else if spawn.activity.idle_since().is_none() {
-            Err(not_now("the agent is busy"))
-        } else {
-            Ok(())
-        }
+fn check_reconnect(server: &str, cli: Scene<'_>, common: &Common) -> Result<(), Denial> {
+    check_tended(server, cli, common)?;
+    check_line_free(cli)?;
+    if cli.activity.calls().any(|call| call.server == server) {
+        Err(Denial::not_now("a call to the server is in flight"))
+    } else if cli.roster.server(server).is_none() && cli.setup.keeps_out(server) {
+        Err(Denial::never("the CLI was told not to load the server"))
+    } else {
+        Ok(())
     }
 }

@@ -1,163 +1,60 @@
 //! One agent, with no I/O: lines and time in; lines, effects and a deadline out.
+//!
+//! [`Pane`] routes between parts that keep their own state: the life cycle with the CLI that runs, the link to
+//! the client, and the repairs with their guard.
 
 mod activity;
-mod clock;
-mod decide;
+mod approvals;
+mod common;
 mod guard;
-mod inbound;
-mod interrupt;
-mod outbound;
-mod rate;
-mod repair;
+mod life;
+mod link;
+mod messages;
+mod profile;
+mod repairs;
 mod requests;
+mod restart;
 mod roster;
 mod spawn;
 mod view;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub(crate) use clock::Now;
-pub(crate) use decide::Step;
-pub use inbound::STRICT_HOLD_SECONDS;
-pub(crate) use repair::ConfigQuery;
-pub(crate) use roster::{Doing, EXAMINATION, Watch};
+pub use messages::{EXAMINATION, Effect, Found, Input, Report, Start, Stop, Watch};
+pub use view::View;
 
-use crate::config::{Configs, Fingerprint};
-use crate::observed::ObservedServer;
-use crate::policy::{PolicyFault, PolicyInfo, PolicySlot, wit};
-use crate::protocol::Secrets;
-use crate::resume::Invocation;
+use self::common::Common;
+use self::life::Life;
+use self::link::Link;
+use self::profile::Profile;
+use self::repairs::Repairs;
+use self::requests::Marks;
+use self::restart::Restart;
+use self::spawn::{Spawn, Upshot};
+use crate::claude::config::Configs;
+use crate::claude::frames::{FromCli, FromClient};
+use crate::claude::{Invocation, phrases, state_frames_variable};
+use crate::decider::Now;
+use crate::limits::LONGEST_ERROR;
+use crate::lines::Piece;
+use crate::policy::types::{self, Action, Event, Heal, HealAnswer};
+use crate::policy::{Evidence, PolicySlot};
 use crate::settings::Settings;
-use crate::status::{Attempt, Counters, HealOutcome, Notice};
+use crate::status::{HealOutcome, Phase};
 
-/// What the safe profile means for a command, where that is not dropping the shell prefix.
-pub type SafeProfile = Arc<dyn Fn(&mut Invocation) + Send + Sync>;
-
-/// What a pane needs done, in the order given.
-#[derive(Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Effect {
-    /// Write these bytes to the CLI's stdin.
-    ToCli(Vec<u8>),
-    /// Write these bytes to the client.
-    ToClient(Vec<u8>),
-    /// Close the CLI's stdin, once all that is for it has been written.
-    CloseCli,
-    /// Close the CLI's stdin, pass on its output until it exits, and report the exit. Then begin a
-    /// spawn with this invocation. Kill a CLI that takes more than a few seconds.
-    Restart(Invocation),
-    /// Send the CLI this signal.
-    Signal(i32),
-    /// End the CLI at once, and start no other.
-    Abort(Stop),
-}
-
-/// Why an agent must not go on. Nothing else ever stops one.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Stop {
-    /// Turn 1 must not run without these servers.
-    #[error("`strict` is set, and these required servers are not connected: {}; `mcpmend check` says why", .0.join(", "))]
-    Strict(Vec<String>),
-    /// A config changed after the restart was found safe, and the new CLI would have run it.
-    #[error("a server's config changed in the middle of a restart; read it, then resume the conversation")]
-    ConfigChanged,
-    /// The restarted CLI refused something that limits the agent, with this error.
-    #[error("the restarted CLI would not take the client's settings again ({0}); resume the conversation")]
-    NotRestored(String),
-}
-
-/// Something that happened to a pane.
-pub(crate) enum Input<'a> {
-    Client(&'a [u8]),
-    ClientClosed,
-    Cli {
-        spawn: u64,
-        bytes: &'a [u8],
-    },
-    Exited(u64),
-    /// A write to either side has started or stopped waiting for its reader.
-    Blocked(bool),
-    /// The answer to [`Report::ReadConfigs`].
-    Configs(Configs),
-    /// These configs may be started, though they were not there when the spawn began.
-    Approve(Vec<Fingerprint>),
-    /// The answer to [`Watch::Look`]: for how many milliseconds the process of each of these servers has run.
-    Ages(Vec<(String, u64)>),
-    /// The answer to [`Watch::Examine`].
-    Examined(Vec<(Doing, String, wit::Token)>),
-    /// The answer to [`Report::ReadStderr`].
-    Stderr {
-        server: String,
-        text: String,
-    },
-    Load(Vec<String>),
-    Settings(Arc<Settings>),
-    /// One that `ends` a process also calls off any restart. It has no `number` if the CLI has had it already.
-    Signal {
-        number: Option<i32>,
-        ends: bool,
-    },
-    /// The deadline has come, or the policy was swapped.
-    Tick,
-}
-
-/// What a pane tells its owner.
-pub(crate) enum Report {
-    Notice(Notice),
-    Observed {
-        spawn: u64,
-        servers: Arc<[ObservedServer]>,
-    },
-    /// A load has ended, with these names still missing.
-    Missing(Vec<String>),
-    /// A repair waits for [`Input::Configs`].
-    ReadConfigs(ConfigQuery),
-    /// This program has failed to start. What it wrote is in the CLI's log.
-    ReadStderr(String),
-    Watch(Watch),
-    Demoted {
-        failed: PolicyInfo,
-        fault: PolicyFault,
-        now: PolicyInfo,
-    },
-    Step(Box<Step>),
-}
-
-/// One agent's place. It outlives its CLI processes, and holds the guard rails around its policy.
+/// One agent's place. It outlives its clients and their CLI processes.
 ///
 /// After each call of [`Self::start`], [`Self::handle`] or [`Self::heal`], deal with the
 /// [reports](Self::next_report), carry out the [effects](Self::take_effects), and see to it that an
-/// [`Input::Tick`] comes at the [deadline](Self::deadline).
-pub(crate) struct Pane {
-    settings: Arc<Settings>,
+/// [`Input::Tick`] comes at the [deadline](View::deadline).
+pub struct Pane {
     seed: u64,
-    clock: clock::Clock,
-    decider: decide::Decider,
-    rates: rate::Rates,
-    secrets: Secrets,
-
-    spawn: Option<Box<spawn::Spawn>>,
-    /// What the next spawn carries on, from the moment that a restart is decided.
-    resuming: Option<spawn::Resuming>,
-    /// A spawn has exited, and no restart follows.
-    stopped: bool,
-    inbound: inbound::Inbound,
-    outbound: outbound::Outbound,
-    notes: Vec<wit::Note>,
-
-    // No swap resets these.
-    profile: spawn::Profile,
-    may_restart: bool,
-    counters: Counters,
-    last_episode: u32,
-    tried: VecDeque<Attempt>,
-    missing: Vec<String>,
-
-    heal_outcome: Option<wit::HealAnswer>,
-    effects: Vec<Effect>,
-    reports: VecDeque<Report>,
+    life: Life,
+    link: Link,
+    repairs: Repairs,
+    common: Common,
+    /// Only during [`Self::heal`].
+    heal: Option<HealAnswer>,
 }
 
 impl Pane {
@@ -165,58 +62,124 @@ impl Pane {
     pub fn new(
         slot: Arc<PolicySlot>,
         settings: Arc<Settings>,
-        safe_profile: Option<SafeProfile>,
+        has_own_safe_profile: bool,
         seed: u64,
     ) -> Self {
         Self {
-            decider: decide::Decider::new(slot),
-            settings,
             seed,
-            clock: clock::Clock::default(),
-            rates: rate::Rates::default(),
-            secrets: Secrets::default(),
-            spawn: None,
-            resuming: None,
-            stopped: false,
-            inbound: inbound::Inbound::default(),
-            outbound: outbound::Outbound::default(),
-            notes: Vec::new(),
-            profile: spawn::Profile::new(safe_profile),
-            may_restart: true,
-            counters: Counters::default(),
-            last_episode: 0,
-            tried: VecDeque::new(),
-            missing: Vec::new(),
-            heal_outcome: None,
-            effects: Vec::new(),
-            reports: VecDeque::new(),
+            life: Life::default(),
+            link: Link::default(),
+            repairs: Repairs::new(Profile::new(has_own_safe_profile)),
+            common: Common::new(slot, settings),
+            heal: None,
         }
     }
 
+    /// Has every step reported, for a journal.
+    pub fn record_steps(&mut self) {
+        self.common.decider.record_steps();
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View::new(self.seed, &self.life, &self.link, &self.repairs, &self.common)
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        self.common.out.take_effects()
+    }
+
+    pub fn next_report(&mut self) -> Option<Report> {
+        self.common.out.next_report().or_else(|| self.common.decider.next_news().map(Report::Policy))
+    }
+
+    /// Begins a spawn, with `configs` as they are just before its process starts. It does not consult
+    /// the policy, so that the process need not wait.
+    pub fn start(
+        &mut self,
+        now: Now,
+        number: u64,
+        mut cli: Invocation,
+        configs: Configs,
+    ) -> Result<Start, Stop> {
+        self.common.clock.advance(now);
+        self.common.clock.set_blocked(false);
+        self.common.clock.wake_for(None, Some(now.ms));
+        self.lose_cli();
+        let was_restarting = self.life.restart().is_some();
+        let inherited = self.repairs.make_way(&cli, &configs, &mut self.life, &mut self.common);
+        let is_restart = matches!(inherited, Ok(Some(_)));
+        if was_restarting && !is_restart {
+            self.link.cli_ended();
+        }
+        let inherited = inherited?;
+
+        Restart::remove_ticket(&mut cli);
+        let (profile, variable) = (self.repairs.profile(&self.life), state_frames_variable(&cli));
+        let mut invocation = cli.clone();
+        let prefix_stays = profile.apply(&mut invocation, &configs).err();
+        let marks = Marks::new(self.seed, number, variable.is_some());
+        self.link.outbound().began(marks, is_restart, &mut self.common.out);
+        self.life = Life::running(Spawn::begin(marks, cli, configs, inherited, &mut self.common));
+        Ok(Start { invocation, needs_safe_profile: profile.is_owners_to_apply(), variable, prefix_stays })
+    }
+
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
-        self.clock.advance(now);
+        self.common.clock.advance(now);
+        self.repairs.expire(&mut self.life, &mut self.common);
+        if let Some((arrival, bytes)) = self.life.current().and_then(|_| self.link.take_backlog()) {
+            self.client_sent(arrival, &bytes);
+        }
+        let (arrival, common) = (self.common.clock.real(), &mut self.common);
         match input {
-            Input::Client(bytes) => self.client_sent(bytes),
-            Input::ClientClosed => self.client_closed(),
+            Input::Client(bytes) => self.client_sent(arrival, bytes),
+            Input::ClientClosed => {
+                self.link.client_closed();
+                self.client_sent(arrival, &[]);
+            }
             Input::Cli { spawn, bytes } => self.cli_sent(spawn, bytes),
-            Input::Exited(spawn) => self.exited(spawn),
-            Input::Blocked(blocked) => self.clock.blocked = blocked,
-            Input::Configs(configs) => self.configs_read(&configs),
-            Input::Approve(fingerprints) => {
-                self.spawn.iter_mut().for_each(|spawn| spawn.approve(&fingerprints))
+            Input::Exited(spawn) if self.life.spawn().map(Spawn::number) == Some(spawn) => {
+                self.link.outbound().exited(&mut common.out);
+                self.lose_cli();
             }
-            Input::Ages(ages) => ages.iter().for_each(|(server, age)| self.has_age(server, *age)),
-            Input::Examined(probes) => {
-                probes.iter().for_each(|(doing, server, token)| self.examined(server, *token, *doing))
-            }
-            Input::Stderr { server, text } => self.last_words(&server, &text),
-            Input::Load(names) => self.decider.queue(wit::Event::Load(names)),
-            Input::Settings(settings) => {
-                self.settings = settings;
-                self.decider.queue(wit::Event::ContextChanged);
+            Input::Exited(_) => {}
+            Input::SessionEnded => {
+                common.clock.set_blocked(false);
+                self.lose_cli();
+                (self.life, self.link) = Default::default();
+                self.take_effects();
             }
             Input::Signal { number, ends } => self.signal(number, ends),
-            Input::Tick => drop(self.follow_swap()),
+            Input::Blocked(blocked) => common.clock.set_blocked(blocked),
+            Input::Load(names) => common.decider.queue(Event::Load(names)),
+            Input::Settings(settings) => {
+                common.settings = settings;
+                common.decider.queue(Event::ContextChanged);
+            }
+            Input::Dead { server, reason } => {
+                let reason = &common.secrets.clean(reason, LONGEST_ERROR);
+                common.decider.queue(Evidence::ReportedDead { server, reason });
+            }
+            Input::Stderr { server, text } => match &phrases::among(&text)[..] {
+                [] => {}
+                phrases => common.decider.queue(Evidence::LastWords { server: &server, phrases }),
+            },
+            Input::Configs(configs) => {
+                self.life
+                    .current_mut()
+                    .into_iter()
+                    .for_each(|spawn| spawn.configs_read(&configs, &mut common.secrets));
+                self.repairs.configs_read(configs, &mut self.life, common);
+            }
+            Input::Found(found) => {
+                if let Some(spawn) = self.life.current_mut() {
+                    spawn.found(found, common);
+                }
+            }
+            Input::Tick if common.decider.is_behind() => {
+                let context = self.view().context();
+                self.common.decider.follow_swap(&context);
+            }
+            Input::Tick => {}
         }
         self.settle();
     }
@@ -224,82 +187,230 @@ impl Pane {
     /// Asks the policy to start the ladder over, for one server or for all.
     pub fn heal(&mut self, now: Now, server: Option<&str>) -> HealOutcome {
         self.handle(now, Input::Tick);
-        if self.decider.is_ready() {
-            let token = self.clock.now();
-            self.decider.queue(wit::Event::HealNow(wit::Heal { token, server: server.map(Into::into) }));
-            self.heal_outcome = Some(wit::HealAnswer { token, outcome: wit::HealOutcome::NoStatusYet });
+        if self.common.decider.policy().is_some() {
+            let token = self.common.clock.now();
+            self.common.decider.queue(Event::HealNow(Heal { token, server: server.map(Into::into) }));
+            self.heal = Some(HealAnswer { token, outcome: types::HealOutcome::NoStatusYet });
             self.settle();
         }
-        self.heal_outcome.take().map_or(HealOutcome::NoStatusYet, |answer| answer.outcome.into())
-    }
-
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.effects)
-    }
-
-    pub fn next_report(&mut self) -> Option<Report> {
-        self.reports.pop_front()
-    }
-
-    /// When the next [`Input::Tick`] is due, in the terms of [`Now::ms`].
-    pub fn deadline(&self) -> Option<u64> {
-        self.clock.deadline
-    }
-
-    pub fn settings(&self) -> &Arc<Settings> {
-        &self.settings
+        match self.heal.take().map_or(HealOutcome::NoStatusYet, |answer| answer.outcome.into()) {
+            HealOutcome::NoStatusYet | HealOutcome::Connected
+                if server.is_some_and(|server| self.view().lacks(server)) =>
+            {
+                HealOutcome::UnknownServer
+            }
+            outcome => outcome,
+        }
     }
 
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
-        self.expire_hold();
-        self.expire_interrupt();
-        self.expire_repair();
+        let (now, real) = (self.common.clock.now(), self.common.clock.real());
+        if self.view().hold_deadline().is_some_and(|until| until <= real) {
+            self.release();
+        }
+        if self.view().interrupt_deadline().is_some_and(|deadline| deadline <= now) {
+            self.turn_began();
+        }
+        self.close_if_drained();
+        if let Some(spawn) = self.life.current_mut() {
+            spawn.tend(&mut self.common);
+            spawn.take_unloaded().into_iter().for_each(|notice| self.notice(notice));
+        }
         self.consult_policy();
         self.do_without_policy();
-        self.tend_roster();
         self.flush_requests();
-        self.flush_notices();
-        let (now, spawn) = (self.clock.now(), self.running());
-        let timers = [
-            self.decider.deadline(),
-            self.repair_deadline(),
-            self.inbound.next_poll,
-            self.interrupt_deadline(),
-            spawn.and_then(|spawn| spawn.roster.deadline()),
-            spawn.filter(|spawn| spawn.requests.are_awaited(now)).map(|_| now + clock::HEARTBEAT),
-        ];
-        let timers = timers.into_iter().flatten().filter_map(|time| self.clock.real_time_of(time));
-        self.clock.deadline = timers.chain(self.hold_deadline()).min();
+        self.link.outbound().flush(&mut self.common.out);
+        if !self.life.current().is_some_and(|spawn| spawn.awaits_answers(now)) {
+            self.common.secrets.shrink();
+        }
+        let (timer, promise) = (self.view().next_timer(), self.view().hold_deadline());
+        self.common.clock.wake_for(timer, promise);
     }
 
-    /// The spawn that can be talked to: not one that is on its way out for a restart.
-    fn running(&self) -> Option<&spawn::Spawn> {
-        self.spawn.as_deref().filter(|_| self.resuming.is_none())
-    }
-
-    fn running_mut(&mut self) -> Option<&mut spawn::Spawn> {
-        self.spawn.as_deref_mut().filter(|_| self.resuming.is_none())
-    }
-
-    fn write_to_cli(&mut self, bytes: &[u8]) {
-        match self.effects.last_mut() {
-            Some(Effect::ToCli(last)) => last.extend_from_slice(bytes),
-            _ => self.effects.push(Effect::ToCli(bytes.into())),
+    /// Runs the policy until it has heard all that is due.
+    fn consult_policy(&mut self) {
+        while let (now, outline) = (self.common.clock.now(), self.view().outline())
+            && let Some(event) = self.common.decider.next_event(now, outline)
+        {
+            self.step(event);
         }
     }
 
-    fn write_to_client(&mut self, bytes: &[u8]) {
-        let Some(last_byte) = bytes.last() else { return };
-        self.outbound.mid_line = *last_byte != b'\n';
-        match self.effects.last_mut() {
-            Some(Effect::ToClient(last)) => last.extend_from_slice(bytes),
-            _ => {
-                let mut buffer =
-                    Vec::with_capacity(bytes.len() + std::mem::take(&mut self.outbound.expected));
-                buffer.extend_from_slice(bytes);
-                self.effects.push(Effect::ToClient(buffer));
+    /// Says whether the policy has asked for the status.
+    fn step(&mut self, event: Event) -> bool {
+        let context = self.view().context();
+        let actions = self.common.decider.step(&self.common.clock, context, event);
+        let asks_status = actions.iter().any(|action| matches!(action, Action::AskStatus(_)));
+        actions.into_iter().for_each(|action| self.perform(action));
+        asks_status
+    }
+
+    fn perform(&mut self, action: Action) {
+        let Self { life, repairs, common, .. } = self;
+        let now = common.clock.now();
+        match action {
+            Action::AskStatus(token) => repairs.ask_status(Some(token), life, common),
+            Action::Probe(probe) => repairs.probe(probe, life, common),
+            Action::Reconnect(reconnect) => repairs.reconnect(reconnect, life, common),
+            Action::Restart(token) => repairs.restart(token, life, common),
+            Action::Notice(notice) if notice.state == types::Phase::Checking => {}
+            Action::Notice(notice) if common.ledger.allows_notice(now) => self.notice(notice),
+            Action::Tell(note) if common.notes.add(&note, now) => {}
+            Action::Notice(_) | Action::Tell(_) => {
+                common.decider.complain("tells too much, and some of it is dropped")
+            }
+            Action::Withdraw(server) => common.notes.withdraw(&server),
+            Action::ReleaseInput => self.release(),
+            // Only a heal that somebody asked for earns a restart.
+            Action::AnswerHeal(answer) if self.heal.is_some_and(|asked| asked.token == answer.token) => {
+                self.heal = Some(answer);
+                if answer.outcome == types::HealOutcome::Started {
+                    repairs.grant_restart();
+                }
+            }
+            Action::AnswerHeal(_) => {}
+            Action::ReportMissing(names) => {
+                common.out.report(Report::Missing(common.ledger.set_missing(names).into()))
             }
         }
+        self.flush_requests();
+    }
+
+    /// With no policy at work, the operator is told, and nothing is worth a wait but what `strict` insists on.
+    fn do_without_policy(&mut self) {
+        let Some(trouble) = self.common.decider.stranded() else { return };
+        self.common.ledger.stranded(trouble).into_iter().for_each(|notice| self.notice(notice));
+        if !self.life.reachable().is_some_and(|spawn| self.link.awaits_start(spawn, &self.common.settings)) {
+            self.release();
+        } else if self.link.take_poll(self.common.clock.now()) {
+            self.repairs.ask_status(None, &mut self.life, &mut self.common);
+        }
+    }
+
+    fn notice(&mut self, notice: types::Notice) {
+        let (is_safe, timestamp) = (self.view().is_safe_profile(), self.common.clock.timestamp());
+        let notice = self.common.ledger.notice(notice, is_safe, timestamp);
+        if let Some(spawn) = self.life.current_mut() {
+            spawn.noticed(&notice.server, notice.state != Phase::Ok);
+        }
+        self.common.out.report(Report::Notice(notice.clone()));
+        self.link.outbound().show(notice, &mut self.common.out);
+    }
+
+    fn flush_requests(&mut self) {
+        self.life.reachable_mut().into_iter().for_each(|spawn| spawn.flush_requests(&mut self.common));
+    }
+
+    fn client_sent(&mut self, arrival: u64, mut bytes: &[u8]) {
+        if self.life.current().is_none() {
+            return self.link.defer(arrival, bytes);
+        }
+        while let Some(piece) =
+            self.life.reachable().and_then(|spawn| self.link.next_piece(&mut bytes, spawn, &self.common))
+        {
+            match piece {
+                Piece::Line(line) => self.client_line(arrival, &line),
+                Piece::Head(head) => {
+                    self.turn_began();
+                    self.towards_cli(|link, spawn, common| link.client_head(&head, spawn, common));
+                }
+                Piece::Rest(rest) => self
+                    .life
+                    .reachable_mut()
+                    .into_iter()
+                    .for_each(|spawn| spawn.pass_rest(rest, &mut self.common.out)),
+            }
+        }
+    }
+
+    /// While a server is in doubt, the policy hears of a message at once, and may have it held.
+    fn client_line(&mut self, arrival: u64, line: &[u8]) {
+        let frame = FromClient::parse(line);
+        let wants_held = matches!(frame, FromClient::Message)
+            && self.link.is_flowing()
+            && self.life.reachable().is_some_and(|spawn| spawn.roster().has_doubts())
+            && {
+                self.consult_policy();
+                self.step(Evidence::Message.into())
+            };
+        self.towards_cli(|link, spawn, common| {
+            link.client_line((frame, line), arrival, wants_held, spawn, common)
+        });
+    }
+
+    fn turn_began(&mut self) {
+        self.link.turn_began().iter().for_each(|line| self.client_line(self.common.clock.real(), line));
+    }
+
+    /// Across a restart, a hold lasts until there is a CLI to take the messages.
+    fn release(&mut self) {
+        if self.link.is_holding() {
+            self.towards_cli(Link::open);
+            self.close_if_drained();
+        }
+    }
+
+    fn towards_cli(&mut self, pass: impl FnOnce(&mut Link, &mut Spawn, &mut Common) -> Result<(), Stop>) {
+        if let Some(Err(why)) =
+            self.life.reachable_mut().map(|spawn| pass(&mut self.link, spawn, &mut self.common))
+        {
+            self.close(Effect::Abort(why));
+        }
+    }
+
+    fn close_if_drained(&mut self) {
+        if self.life.reachable().is_some() && self.link.is_drained() {
+            self.close(Effect::CloseCli);
+        }
+    }
+
+    fn close(&mut self, how: Effect) {
+        self.life.close();
+        self.common.out.effect(how);
+    }
+
+    fn cli_sent(&mut self, number: u64, mut bytes: &[u8]) {
+        if self.life.spawn().map(Spawn::number) != Some(number) {
+            return self.link.outbound().former_sent(number, bytes);
+        }
+        while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.common.out) {
+            let frame = if line.ends_with(b"\n") { FromCli::parse(&line) } else { FromCli::glance(&line) };
+            self.link.outbound().pass(&frame, &line, bytes.len(), &mut self.common.out);
+            match self.life.current_mut().and_then(|spawn| spawn.hear(frame, &line, &mut self.common)) {
+                Some(Upshot::TurnBegan) => self.turn_began(),
+                Some(Upshot::RulesListed(rules)) => {
+                    self.repairs.rules_listed(rules, &mut self.life, &mut self.common)
+                }
+                Some(Upshot::NotRestored(error)) => self.close(Effect::Abort(Stop::NotRestored(error))),
+                None => {}
+            }
+        }
+    }
+
+    /// With no CLI, a signal is dropped: the next one must not get it.
+    fn signal(&mut self, number: Option<i32>, ends: bool) {
+        if let Some(number) = number.filter(|_| self.life.spawn().is_some()) {
+            self.common.out.effect(Effect::Signal(number));
+        }
+        if ends && !self.life.is_vacant() {
+            self.life.dismiss();
+            if self.life.is_vacant() {
+                self.link.cli_ended();
+            }
+        }
+    }
+
+    /// The session ends with the CLI, if one runs, unless that is making way for a restart.
+    fn lose_cli(&mut self) {
+        let Some(number) = self.life.exit() else { return };
+        if self.life.is_vacant() {
+            self.link.cli_ended()
+        } else {
+            self.link.cli_restarts()
+        }
+        self.repairs.spawn_exited();
+        self.common.decider.queue(Event::SpawnExited(number));
+        self.common.out.report(Report::Gone(number));
     }
 }

@@ -1,16 +1,17 @@
-//! What a pane knows of each server besides its status, and what it has its owner look up about their processes.
+//! What a pane knows of each server of one spawn, and what it has its owner look up about their processes.
 //!
-//! A policy can't see a process, or a call that is over in an instant. It hears of both through `other` events.
+//! A policy can't see a process, or a call that is over in an instant. It hears of both as [`Evidence`].
 
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use super::decide::other_event;
-use super::rate::Rate;
-use super::requests::Asked;
-use super::{Pane, Report};
-use crate::config::Launch;
-use crate::policy::wit::{Millis, Token};
-use crate::protocol::{MAX_SERVERS, Request, phrases};
+use super::common::Common;
+use super::messages::{Outbox, Report, Watch};
+use crate::claude::config::Launch;
+use crate::claude::frames::{CallResult, Reported};
+use crate::claude::{ObservedServer, Status};
+use crate::limits::MAX_SERVERS;
+use crate::policy::types::{Event, Millis, Token};
+use crate::policy::{Doing, Evidence};
 
 /// A probe with no answer after this long has its server's process examined.
 const SLOW_PROBE: Millis = 500;
@@ -18,41 +19,12 @@ const SLOW_PROBE: Millis = 500;
 /// A CLI that takes this long over a request that needs no server was not running.
 const PAUSED: Millis = 2000;
 
-/// How long a process is watched for the use of CPU.
-pub const EXAMINATION: Millis = 750;
-
 /// The least time between two routine looks at the processes.
 const LOOK_EVERY: Millis = 2000;
 
-/// A pane's wishes about its servers' processes. An owner that can't see them only answers `Examine`.
-#[derive(Debug)]
-pub enum Watch {
-    /// These are the stdio servers.
-    Servers(Vec<Launch>),
-    /// Note what belongs to each, and answer with [`Input::Ages`](super::Input::Ages).
-    Look,
-    /// Answer with [`Input::Examined`](super::Input::Examined), after [`EXAMINATION`].
-    Examine(Vec<(String, Token)>),
-    /// A reconnect is about to end this server's process, or to start the first of a `newcomer`.
-    Replacing { server: String, newcomer: Option<Launch> },
-    /// That reconnect has ended.
-    Replaced { connected: bool },
-    /// A restart is about to end them all.
-    Restarting,
-}
-
-/// What a server's process does while a probe is out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Doing {
-    Busy,
-    Stopped,
-    Waiting,
-    Unknown,
-}
-
 #[derive(Default)]
 pub struct Roster {
+    observed: Option<Arc<[ObservedServer]>>,
     records: Vec<Record>,
     /// When the last routine look was, and whether another is wanted.
     looked: Option<Millis>,
@@ -62,7 +34,7 @@ pub struct Roster {
 }
 
 #[derive(Default)]
-pub struct Record {
+struct Record {
     name: Box<str>,
     is_program: bool,
     /// From its config, as the status leaves it out.
@@ -75,17 +47,16 @@ pub struct Record {
     /// Its last probe was slow, or has no answer.
     slow: bool,
     /// The last notice about it was not `ok`.
-    pub in_episode: bool,
-    pub reconnects: Rate<64, 2_000>,
+    in_episode: bool,
 }
 
 struct Probe {
     token: Token,
-    stage: Stage,
+    stage: ProbeStage,
 }
 
 #[derive(PartialEq)]
-enum Stage {
+enum ProbeStage {
     Sent(Millis),
     /// A request behind it will show that the CLI has passed it on, and is not paused or blocked itself.
     Fenced,
@@ -93,7 +64,173 @@ enum Stage {
 }
 
 impl Roster {
-    pub fn get(&mut self, name: &str) -> Option<&mut Record> {
+    /// None until the CLI has reported.
+    pub fn observed(&self) -> Option<&[ObservedServer]> {
+        self.observed.as_deref()
+    }
+
+    pub fn server(&self, name: &str) -> Option<&ObservedServer> {
+        self.observed()?.iter().find(|server| server.name == name)
+    }
+
+    pub fn first_probe(&self, name: &str) -> Option<&str> {
+        self.records.iter().find(|record| *record.name == *name)?.first_probe.as_deref()
+    }
+
+    /// Whether a policy may have something to do before a message goes. While not, a message costs it no step.
+    pub fn has_doubts(&self) -> bool {
+        self.records.iter().any(|record| record.slow || record.in_episode)
+            || self.observed().is_some_and(|servers| servers.iter().any(|server| server.is(Status::Failed)))
+    }
+
+    /// The programs that the agent has called.
+    pub fn called(&self) -> impl Iterator<Item = &str> {
+        self.records.iter().filter(|record| record.called.is_some()).map(|record| &*record.name)
+    }
+
+    pub fn configured(&mut self, name: &str, env: Box<[u64]>) {
+        if !env.is_empty() {
+            self.enrol(name).env = env;
+        }
+    }
+
+    /// Notes which servers of a status are programs, and how they are started.
+    pub fn reported(&mut self, servers: &[Reported], out: &mut Outbox) {
+        let launch = |server: &Reported| {
+            let record = self.enrol(&server.observed.name);
+            let launch = Launch::new(&record.name, &server.config, record.env.clone());
+            record.is_program = launch.is_some();
+            launch
+        };
+        let programs: Vec<_> = servers.iter().filter_map(launch).collect();
+        if !programs.is_empty() {
+            self.wants_look = true;
+            out.watch(Watch::Servers(programs));
+        }
+    }
+
+    pub fn observe(&mut self, spawn: u64, servers: Arc<[ObservedServer]>, common: &mut Common) {
+        if self.observed.as_ref() == Some(&servers) {
+            return;
+        }
+        let before = self.observed.replace(servers.clone()).unwrap_or_default();
+        common.ledger.no_longer_missing(|name| self.server(name).is_some());
+        common.out.report(Report::Observed { spawn, servers: servers.clone() });
+        for server in servers.iter().filter(|server| server.is(Status::Failed) && !before.contains(server)) {
+            self.failed_to_start(&server.name, &mut common.out);
+        }
+    }
+
+    pub fn noticed(&mut self, name: &str, in_episode: bool) {
+        self.get(name).into_iter().for_each(|record| record.in_episode = in_episode);
+    }
+
+    pub fn call_ended(&mut self, server: &str, result: CallResult, common: &mut Common) {
+        let (real, mut in_episode) = (common.clock.real(), false);
+        if let Some(record) = self.get(server) {
+            in_episode = record.in_episode;
+            if record.is_program {
+                record.called = Some((record.called.map_or(real, |(first, _)| first), real));
+                self.wants_look = true;
+            }
+        }
+        match result {
+            CallResult::Failed(frame) => common.decider.queue(Event::Frame(frame)),
+            CallResult::Worked if in_episode => common.decider.queue(Evidence::CallWorked { server }),
+            CallResult::Worked | CallResult::Unclear => {}
+        }
+    }
+
+    pub fn probed(&mut self, name: &str, token: Token, now: Millis) {
+        if let Some(record) = self.get(name) {
+            record.probe = Some(Probe { token, stage: ProbeStage::Sent(now) }.into());
+        }
+    }
+
+    pub fn probe_answered(&mut self, token: Token, error: impl FnOnce() -> String) {
+        if let Some(record) = self.records.iter_mut().find(|record| record.awaits(token)) {
+            record.slow = record.probe.take().is_some_and(|probe| probe.stage == ProbeStage::Examined);
+            record.first_probe.get_or_insert_with(|| error().into());
+            // The CLI starts a dead program again for a probe.
+            self.wants_look |= record.is_program;
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        let slow = self.records.iter().filter_map(|record| record.probe.as_ref()?.slow_at());
+        slow.chain(self.look_due()).min()
+    }
+
+    /// Does what is due, and says whether a fence is to be sent.
+    pub fn tend(&mut self, now: Millis, out: &mut Outbox) -> bool {
+        if self.look_due().is_some_and(|due| due <= now) {
+            (self.looked, self.wants_look) = (Some(now), false);
+            out.watch(Watch::Look);
+        }
+        let mut needs_fence = false;
+        for (_, probe) in self.probes().filter(|(_, probe)| probe.slow_at().is_some_and(|at| at <= now)) {
+            (probe.stage, needs_fence) = (ProbeStage::Fenced, true);
+        }
+        self.fenced = self.fenced.or(needs_fence.then_some(now));
+        needs_fence
+    }
+
+    pub fn fence_passed(&mut self, common: &mut Common) {
+        if self.fenced.take().is_some_and(|since| common.clock.now() >= since + PAUSED) {
+            common.decider.queue(Evidence::CliPaused);
+        }
+        let mut slow = Vec::new();
+        for (name, probe) in self.probes().filter(|(_, probe)| probe.stage == ProbeStage::Fenced) {
+            probe.stage = ProbeStage::Examined;
+            slow.push((name.to_owned(), probe.token));
+        }
+        if !slow.is_empty() {
+            common.out.watch(Watch::Examine(slow));
+        }
+    }
+
+    pub fn examined(&mut self, server: &str, token: Token, process: Doing, common: &mut Common) {
+        if let Some(record) = self.get(server).filter(|record| record.awaits(token)) {
+            record.slow = true;
+            common.decider.queue(Evidence::ProbeUnanswered { server, token, process });
+        }
+    }
+
+    /// A process that started after a call had ended is not the one that was called.
+    pub fn has_age(&mut self, server: &str, age: u64, common: &mut Common) {
+        let started = common.clock.real().saturating_sub(age);
+        let Some(record) = self.get(server) else { return };
+        if let Some((_, last)) = record.called.take_if(|(first, _)| *first < started) {
+            record.called = (last >= started).then_some((last, last));
+            common.decider.queue(Evidence::StateLost { server });
+        }
+    }
+
+    /// The CLI ends a program's process for a reconnect, whatever comes of that.
+    pub fn replacing(&mut self, server: &str, newcomer: Option<Launch>, common: &mut Common) {
+        common.out.watch(Watch::Replacing { server: server.into(), newcomer });
+        let Some(record) = self.get(server) else { return };
+        (record.probe, record.slow) = (None, false);
+        if record.called.take().is_some() {
+            common.decider.queue(Evidence::StateLost { server });
+        }
+    }
+
+    pub fn replaced(&mut self, server: &str, connected: bool, common: &mut Common) {
+        if !connected {
+            self.failed_to_start(server, &mut common.out);
+        }
+        self.fenced = self.fenced.and(Some(common.clock.now()));
+        common.out.watch(Watch::Replaced { connected });
+    }
+
+    fn failed_to_start(&mut self, server: &str, out: &mut Outbox) {
+        if self.get(server).is_some_and(|record| record.is_program) {
+            out.report(Report::ReadStderr(server.into()));
+        }
+    }
+
+    fn get(&mut self, name: &str) -> Option<&mut Record> {
         self.records.iter_mut().find(|record| *record.name == *name)
     }
 
@@ -110,64 +247,6 @@ impl Roster {
         &mut self.records[index]
     }
 
-    pub fn configured(&mut self, name: &str, env: Box<[u64]>) {
-        if !env.is_empty() {
-            self.enrol(name).env = env;
-        }
-    }
-
-    /// Notes a server in a status, and returns how it is started, if it is a program.
-    pub fn reported(&mut self, name: &str, config: &Value) -> Option<Launch> {
-        let record = self.enrol(name);
-        record.is_program = config["command"].is_string();
-        record.is_program.then(|| Launch::new(name, config, record.env.clone()))
-    }
-
-    pub fn first_probe(&self, name: &str) -> Option<&str> {
-        self.records.iter().find(|record| *record.name == *name)?.first_probe.as_deref()
-    }
-
-    pub fn call_ended(&mut self, name: &str, real: u64) {
-        if let Some(record) = self.get(name).filter(|record| record.is_program) {
-            record.called = Some((record.called.map_or(real, |(first, _)| first), real));
-            self.wants_look = true;
-        }
-    }
-
-    pub fn probed(&mut self, name: &str, token: Token, now: Millis) {
-        if let Some(record) = self.get(name) {
-            record.probe = Some(Probe { token, stage: Stage::Sent(now) }.into());
-        }
-    }
-
-    pub fn probe_answered(&mut self, token: Token, error: impl FnOnce() -> String) {
-        let awaits = |record: &&mut Record| record.probe.as_ref().is_some_and(|probe| probe.token == token);
-        if let Some(record) = self.records.iter_mut().find(awaits) {
-            record.slow = record.probe.take().is_some_and(|probe| probe.stage == Stage::Examined);
-            record.first_probe.get_or_insert_with(|| error().into());
-            // The CLI starts a dead program again for a probe.
-            self.wants_look |= record.is_program;
-        }
-    }
-
-    /// Whether a policy may have something to do before a message goes.
-    pub fn has_doubts(&self) -> bool {
-        self.records.iter().any(|record| record.slow || record.in_episode)
-    }
-
-    /// The programs that the agent has called.
-    pub fn called(&self) -> impl Iterator<Item = &str> {
-        self.records.iter().filter(|record| record.called.is_some()).map(|record| &*record.name)
-    }
-
-    pub fn deadline(&self) -> Option<Millis> {
-        let slow = self.records.iter().filter_map(|record| match record.probe.as_ref()?.stage {
-            Stage::Sent(at) => Some(at + SLOW_PROBE),
-            _ => None,
-        });
-        slow.chain(self.look_due()).min()
-    }
-
     fn look_due(&self) -> Option<Millis> {
         self.wants_look.then(|| self.looked.map_or(0, |at| at + LOOK_EVERY))
     }
@@ -177,110 +256,14 @@ impl Roster {
     }
 }
 
-impl Pane {
-    pub(super) fn watch(&mut self, wish: Watch) {
-        self.reports.push_back(Report::Watch(wish));
+impl Record {
+    fn awaits(&self, token: Token) -> bool {
+        self.probe.as_ref().is_some_and(|probe| probe.token == token)
     }
+}
 
-    pub(super) fn programs_reported(&mut self, programs: Vec<Launch>) {
-        if let Some(spawn) = self.running_mut().filter(|_| !programs.is_empty()) {
-            spawn.roster.wants_look = true;
-            self.watch(Watch::Servers(programs));
-        }
-    }
-
-    pub(super) fn tend_roster(&mut self) {
-        let now = self.clock.now();
-        let Some(spawn) = self.running_mut() else { return };
-        if spawn.roster.deadline().is_none_or(|deadline| deadline > now) {
-            return;
-        }
-        let is_slow = |probe: &Probe| matches!(probe.stage, Stage::Sent(at) if at + SLOW_PROBE <= now);
-        let slow = spawn.roster.probes().filter(|(_, probe)| is_slow(probe));
-        if slow.map(|(_, probe)| probe.stage = Stage::Fenced).count() > 0 {
-            spawn.roster.fenced.get_or_insert(now);
-            spawn.requests.ask(&Request::Version, Some(Asked::Fence));
-        }
-        if spawn.roster.look_due().is_some_and(|due| due <= now) {
-            (spawn.roster.looked, spawn.roster.wants_look) = (Some(now), false);
-            self.watch(Watch::Look);
-        }
-    }
-
-    pub(super) fn fence_passed(&mut self) {
-        let now = self.clock.now();
-        let Some(spawn) = self.running_mut() else { return };
-        let was_paused = spawn.roster.fenced.take().is_some_and(|since| now >= since + PAUSED);
-        let mut slow = Vec::new();
-        for (name, probe) in spawn.roster.probes().filter(|(_, probe)| probe.stage == Stage::Fenced) {
-            probe.stage = Stage::Examined;
-            slow.push((name.to_owned(), probe.token));
-        }
-        if was_paused {
-            self.decider.queue(other_event("cli-paused", &json!({})));
-        }
-        if !slow.is_empty() {
-            self.watch(Watch::Examine(slow));
-        }
-    }
-
-    pub(super) fn examined(&mut self, server: &str, token: Token, doing: Doing) {
-        let record = self.running_mut().and_then(|spawn| spawn.roster.get(server));
-        let is_out = |record: &&mut Record| record.probe.as_ref().is_some_and(|probe| probe.token == token);
-        if let Some(record) = record.filter(is_out) {
-            record.slow = true;
-            let details = json!({ "server": server, "token": token, "process": doing });
-            self.decider.queue(other_event("probe-unanswered", &details));
-        }
-    }
-
-    /// A process that started after a call had ended is not the one that was called.
-    pub(super) fn has_age(&mut self, server: &str, age: u64) {
-        let started = self.clock.real().saturating_sub(age);
-        let Some(record) = self.running_mut().and_then(|spawn| spawn.roster.get(server)) else { return };
-        if let Some((_, last)) = record.called.take_if(|(first, _)| *first < started) {
-            record.called = (last >= started).then_some((last, last));
-            self.state_lost(server);
-        }
-    }
-
-    /// The CLI ends a program's process for a reconnect, whatever comes of that.
-    pub(super) fn replacing(&mut self, server: &str) {
-        let Some(record) = self.running_mut().and_then(|spawn| spawn.roster.get(server)) else { return };
-        (record.probe, record.slow) = (None, false);
-        if record.called.take().is_some() {
-            self.state_lost(server);
-        }
-    }
-
-    pub(super) fn replaced(&mut self, server: Option<&str>, connected: bool) {
-        let now = self.clock.now();
-        server.filter(|_| !connected).into_iter().for_each(|server| self.failed_to_start(server));
-        self.running_mut()
-            .and_then(|spawn| spawn.roster.fenced.as_mut())
-            .into_iter()
-            .for_each(|since| *since = now);
-        self.watch(Watch::Replaced { connected });
-    }
-
-    pub(super) fn failed_to_start(&mut self, server: &str) {
-        if self
-            .running_mut()
-            .and_then(|spawn| spawn.roster.get(server))
-            .is_some_and(|record| record.is_program)
-        {
-            self.reports.push_back(Report::ReadStderr(server.into()));
-        }
-    }
-
-    pub(super) fn last_words(&mut self, server: &str, stderr: &str) {
-        let phrases = phrases::among(stderr);
-        if !phrases.is_empty() {
-            self.decider.queue(other_event("last-words", &json!({ "server": server, "phrases": phrases })));
-        }
-    }
-
-    pub(super) fn state_lost(&mut self, server: &str) {
-        self.decider.queue(other_event("state-lost", &json!({ "server": server })));
+impl Probe {
+    fn slow_at(&self) -> Option<Millis> {
+        if let ProbeStage::Sent(at) = self.stage { Some(at + SLOW_PROBE) } else { None }
     }
 }

@@ -1,123 +1,224 @@
-//! A pane, as its operator sees it.
+//! A pane as its policy, its operator and its owner see it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::{ConfigQuery, Now, Pane};
-use crate::config::Configs;
+use super::common::Common;
+use super::life::Life;
+use super::link::Link;
+use super::repairs::Repairs;
+use super::spawn::Spawn;
+use crate::claude::config::{Configs, Entry, Query};
+use crate::claude::{Invocation, ObservedServer};
+use crate::decider::{Handover, Now, Outline};
 use crate::diagnose::Facts;
-use crate::observed::ObservedServer;
-use crate::policy::wit::{self, Millis};
-use crate::resume::Invocation;
+use crate::limits::LONGEST_ERROR;
+use crate::policy::types::{self, Context, InputState, Millis, ServerSnapshot};
+use crate::settings::Settings;
 use crate::status::{LongCall, PaneStatus, Phase, ServerStatus, Wait};
 use crate::text::shorten;
 
 const LONG_CALL: Millis = 5 * 60 * 1000;
 
-impl Pane {
-    /// The pane's owner fills in `id`, `pid`, `cwd` and `journal`.
-    pub fn status(&self, now: Now) -> PaneStatus {
-        let now = self.clock.peek(now);
-        let snapshot = self.handover().snapshot();
-        let spawn = self.spawn.as_deref();
-        let decided = |name: &str| snapshot.servers.iter().find(|server| server.name == name);
-        let servers = match self.observed() {
-            Some(observed) => {
-                observed.iter().map(|server| self.server_status(server, decided(&server.name), now)).collect()
-            }
-            None => snapshot
-                .servers
-                .iter()
-                .map(|server| {
-                    let (name, status) = (server.name.clone(), server.status.clone());
-                    self.server_status(
-                        &ObservedServer { name, status, ..ObservedServer::default() },
-                        Some(server),
-                        now,
-                    )
-                })
-                .collect(),
+/// Answers questions that concern several parts of a pane, and can change none.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    seed: u64,
+    life: &'a Life,
+    link: &'a Link,
+    repairs: &'a Repairs,
+    common: &'a Common,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(
+        seed: u64,
+        life: &'a Life,
+        link: &'a Link,
+        repairs: &'a Repairs,
+        common: &'a Common,
+    ) -> Self {
+        Self { seed, life, link, repairs, common }
+    }
+
+    pub fn settings(self) -> &'a Arc<Settings> {
+        &self.common.settings
+    }
+
+    /// When the next tick is due, in the terms of [`Now::ms`].
+    pub fn deadline(self) -> Option<u64> {
+        self.common.clock.deadline()
+    }
+
+    /// Whether the client should be read from. It can wait while a CLI restarts.
+    pub fn wants_input(self) -> bool {
+        self.link.wants_input()
+    }
+
+    /// Whether a message has yet to reach any CLI.
+    pub fn holds_messages(self) -> bool {
+        self.link.is_holding()
+    }
+
+    pub fn observed(self) -> Option<&'a [ObservedServer]> {
+        self.life.current()?.roster().observed()
+    }
+
+    /// Whether the CLI has reported its servers, and this is none of them.
+    pub fn lacks(self, server: &str) -> bool {
+        self.observed().is_some_and(|servers| servers.iter().all(|known| known.name != server))
+    }
+
+    /// The running spawn's, as it was given.
+    pub fn invocation(self) -> Option<&'a Invocation> {
+        Some(self.life.spawn()?.setup().invocation())
+    }
+
+    pub fn config_query(self, for_restart: bool) -> Option<Query> {
+        Some(self.life.spawn()?.config_query(for_restart))
+    }
+
+    /// Which configs to read for the start of this CLI.
+    pub fn start_query(self, cli: &Invocation) -> Query {
+        let for_restart = self.life.restart().is_some_and(|restart| restart.is_carried_out_by(cli));
+        Query { invocation: cli.clone(), for_restart, has_moved: false }
+    }
+
+    pub fn is_safe_profile(self) -> bool {
+        self.repairs.profile(self.life).is_safe(self.life.spawn().map(Spawn::setup))
+    }
+
+    fn has_prefix(self) -> bool {
+        self.life.spawn().is_some_and(|spawn| self.repairs.profile(self.life).has_prefix(spawn.setup()))
+    }
+
+    pub(super) fn hold_deadline(self) -> Option<u64> {
+        self.life.reachable().and(self.link.hold_deadline())
+    }
+
+    pub(super) fn interrupt_deadline(self) -> Option<Millis> {
+        self.link.interrupt_deadline(self.life.reachable()?)
+    }
+
+    /// On the pane's clock.
+    pub(super) fn next_timer(self) -> Option<Millis> {
+        let now = self.common.clock.now();
+        let timers = [
+            self.common.decider.deadline(),
+            self.repairs.deadline(self.life),
+            self.link.next_poll(now),
+            self.interrupt_deadline(),
+            self.life.current().and_then(|spawn| spawn.deadline(now)),
+        ];
+        timers.into_iter().flatten().min()
+    }
+
+    fn input_state(self) -> InputState {
+        if self.life.is_closing() { InputState::Closed } else { self.link.input_state(&self.common.clock) }
+    }
+
+    pub(super) fn outline(self) -> Outline {
+        let activity = self.life.current().map(Spawn::activity);
+        let calls = activity.map_or(0, |activity| activity.calls().len());
+        Outline::new(self.input_state(), activity.and_then(|activity| activity.idle_since()), calls)
+    }
+
+    pub(super) fn context(self) -> Context {
+        let spawn = self.life.current();
+        Context {
+            now: self.common.clock.now(),
+            seed: self.seed,
+            spawn: spawn.map(Spawn::number),
+            idle_since: spawn.and_then(|spawn| spawn.activity().idle_since()),
+            input: self.input_state(),
+            safe_profile: self.is_safe_profile(),
+            restarts: self.common.ledger.counters().restarts,
+            prefix_set: self.has_prefix(),
+            connect_limit: spawn.map_or(0, |spawn| spawn.setup().connect_limit()),
+            reconnecting: spawn.and_then(|spawn| self.repairs.reconnecting(spawn)).map(Into::into),
+            calls: spawn.iter().flat_map(|spawn| spawn.activity().calls()).cloned().collect(),
+            settings: serde_json::to_string(&*self.common.settings).expect("settings are plain data"),
+        }
+    }
+
+    pub fn handover(self) -> Handover {
+        self.common.decider.handover(self.context())
+    }
+
+    /// All that a diagnosis needs to know from inside the pane, given the `configs` on disk.
+    pub fn facts(self, mut configs: Configs) -> Option<Facts> {
+        let (setup, mut secrets) = (self.life.spawn()?.setup(), self.common.secrets.clone());
+        configs.entries.extend(setup.agreement().requests().flat_map(Entry::all_in_request));
+        configs.entries.iter().for_each(|entry| secrets.learn(&entry.config, &|name| setup.var(name)));
+        let (invocation, settings) = (setup.effective(), self.common.settings.clone());
+        Some(Facts { configs, invocation, settings, prefix_set: self.has_prefix(), secrets })
+    }
+
+    /// Joins what the CLI has reported with what the policy makes of it. The pane's owner fills in `id`, `pid`,
+    /// `cwd` and `journal`.
+    pub fn status(self, now: Now) -> PaneStatus {
+        let (now, snapshot) = (self.common.clock.peek(now), self.handover().snapshot());
+        let recalled = |server: &ServerSnapshot| ObservedServer {
+            name: server.name.clone(),
+            status: server.status.clone(),
+            ..ObservedServer::default()
         };
+        let servers =
+            self.observed().map_or_else(|| snapshot.servers.iter().map(recalled).collect(), <[_]>::to_vec);
+        let joined = |server: ObservedServer| {
+            let decided = snapshot.servers.iter().find(|decided| decided.name == server.name);
+            server_status(server, decided, self.settings(), now)
+        };
+        let activity = self.life.spawn().map(Spawn::activity);
         let lacks = [
             ("probe", snapshot.lacks_probe),
-            ("state_frames", spawn.is_some_and(|spawn| spawn.activity.has_state_frames == Some(false))),
+            ("state_frames", activity.is_some_and(|activity| activity.lacks_state_frames())),
         ];
-        let calls = spawn.iter().flat_map(|spawn| &spawn.activity.calls);
-        let ages = calls.map(|(_, call)| (&call.server, now.saturating_sub(call.since)));
+        let calls = activity.iter().flat_map(|activity| activity.calls());
+        let ages = calls.map(|call| (&call.server, now.saturating_sub(call.since)));
+        let Common { decider, ledger, .. } = self.common;
         PaneStatus {
             id: String::new(),
             pid: None,
             cwd: PathBuf::new(),
             safe_profile: self.is_safe_profile(),
-            policy: self.decider.policy().map(|policy| policy.info().clone()).unwrap_or_default(),
-            policy_trouble: self.decider.trouble(),
+            policy: decider.policy().cloned().unwrap_or_default(),
+            policy_trouble: decider.trouble(),
             reported: self.observed().is_some(),
-            servers,
-            missing: self.missing.clone(),
-            cli_version: spawn.and_then(|spawn| spawn.version.clone()),
+            servers: servers.into_iter().map(joined).collect(),
+            missing: ledger.missing().into(),
+            cli_version: self.life.spawn().and_then(Spawn::version).map(Into::into),
             cli_lacks: lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(what, _)| what.into()).collect(),
-            counters: self.counters,
-            tried: self.tried.iter().cloned().collect(),
+            counters: ledger.counters(),
+            tried: ledger.tried(),
             long_calls: (ages.filter(|(_, age)| *age > LONG_CALL))
                 .map(|(server, age)| LongCall { server: server.clone(), seconds: age / 1000 })
                 .collect(),
             journal: None,
         }
     }
+}
 
-    fn server_status(
-        &self,
-        observed: &ObservedServer,
-        decided: Option<&wit::ServerSnapshot>,
-        now: Millis,
-    ) -> ServerStatus {
-        let wait = |wait: wit::Wait| Wait {
-            what: wait.what.into(),
-            in_ms: wait.until.map(|until| until.saturating_sub(now)),
-        };
-        ServerStatus {
-            name: observed.name.clone(),
-            status: observed.status.clone(),
-            source: observed.source.clone(),
-            tools: observed.tools,
-            phase: decided.map_or(Phase::Ok, |server| server.phase.into()),
-            reconnects: decided.map_or(0, |server| server.reconnects),
-            last_error: decided.and_then(|server| Some(shorten(server.last_error.as_ref()?, 300))),
-            cause: decided.and_then(|server| server.cause).map(Into::into),
-            awaiting: decided.and_then(|server| server.awaiting).map(wait),
-            ignored: self.settings.ignore.contains(&observed.name),
-        }
-    }
-
-    pub fn observed(&self) -> Option<&[ObservedServer]> {
-        self.running()?.observed.as_deref()
-    }
-
-    /// The running spawn's, as it was given.
-    pub fn invocation(&self) -> Option<&Invocation> {
-        Some(&self.spawn.as_ref()?.invocation)
-    }
-
-    pub fn config_query(&self, for_restart: bool) -> Option<ConfigQuery> {
-        Some(self.spawn.as_ref()?.config_query(for_restart))
-    }
-
-    /// Whether the next spawn is a restart's.
-    pub fn is_restarting(&self) -> bool {
-        self.resuming.is_some()
-    }
-
-    /// All that a diagnosis needs to know from inside the pane, given the `configs` on disk.
-    pub fn facts(&mut self, mut configs: Configs) -> Option<Facts> {
-        let spawn = self.spawn.as_deref_mut()?;
-        configs.entries.extend(spawn.client_entries());
-        spawn.learn(&mut self.secrets, &configs.entries);
-        let env = spawn.invocation.clone().envs(spawn.settings_env.iter().flatten().cloned());
-        Some(Facts {
-            configs,
-            invocation: env,
-            settings: self.settings.clone(),
-            prefix_set: self.prefix_set(),
-            secrets: self.secrets.clone(),
-        })
+fn server_status(
+    ObservedServer { name, status, source, tools }: ObservedServer,
+    decided: Option<&ServerSnapshot>,
+    settings: &Settings,
+    now: Millis,
+) -> ServerStatus {
+    let wait = |wait: types::Wait| Wait {
+        what: wait.what.into(),
+        in_ms: wait.until.map(|until| until.saturating_sub(now)),
+    };
+    ServerStatus {
+        ignored: settings.ignore.contains(&name),
+        name,
+        status,
+        source,
+        tools,
+        phase: decided.map_or(Phase::Ok, |server| server.phase.into()),
+        reconnects: decided.map_or(0, |server| server.reconnects),
+        last_error: decided.and_then(|server| Some(shorten(server.last_error.as_ref()?, LONGEST_ERROR))),
+        cause: decided.and_then(|server| server.cause).map(Into::into),
+        awaiting: decided.and_then(|server| server.awaiting).map(wait),
     }
 }

@@ -3,16 +3,19 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use wasmtime::component::InstancePre;
 use wasmtime::{ResourceLimiter, Store, Trap};
 
-use super::bindings::PolicyPre;
 use super::runtime::root_cause;
-use super::{LoadError, limits, wit};
+use super::types::{Answer, CatalogRow, Context, Event, Outcome, PaneSnapshot, State};
+use super::v1_0::{Guest, GuestIndices};
+use super::{LoadError, limits};
 use crate::text::shorten;
 
 /// A compiled policy. Every call runs in a fresh instance, so calls can't affect each other.
 pub struct Policy {
-    linked: PolicyPre<Meter>,
+    linked: InstancePre<Meter>,
+    exports: GuestIndices,
     info: PolicyInfo,
 }
 
@@ -80,16 +83,18 @@ impl Cost {
 }
 
 impl Policy {
-    pub(super) fn new(linked: PolicyPre<Meter>, sha256: String) -> Result<Self, LoadError> {
+    pub(super) fn new(linked: InstancePre<Meter>, sha256: String) -> Result<Self, LoadError> {
+        let exports =
+            GuestIndices::new(&linked).map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
+        let mut policy = Self { linked, exports, info: PolicyInfo::default() };
         // The exports' types are compared only when an instance is made.
-        let mut store = Meter::store(linked.engine(), limits::FUEL);
-        if let Err(error) = linked.instantiate(&mut store) {
+        let mut store = Meter::store(policy.linked.engine(), limits::FUEL);
+        if let Err(error) = policy.instantiate(&mut store) {
             return Err(match store.data().fault(&error) {
                 PolicyFault::Trapped(why) if !error.is::<Trap>() => LoadError::WrongInterface(why),
                 fault => fault.into(),
             });
         }
-        let mut policy = Self { linked, info: PolicyInfo::default() };
         let (said, _) = policy.call(0, |guest, store| guest.call_describe(store))?;
         policy.info =
             PolicyInfo { name: shorten(&said.name, 60), version: shorten(&said.version, 30), sha256 };
@@ -104,12 +109,12 @@ impl Policy {
     /// Decides what follows from one event.
     pub fn step(
         &self,
-        state: &wit::State,
-        context: &wit::Context,
-        event: &wit::Event,
-    ) -> Result<(wit::Outcome, Cost), PolicyFault> {
+        state: &State,
+        context: &Context,
+        event: &Event,
+    ) -> Result<(Outcome, Cost), PolicyFault> {
         let event_bytes = match event {
-            wit::Event::Frame(json) | wit::Event::Answer(wit::Answer { json, .. }) => json.len(),
+            Event::Frame(json) | Event::Answer(Answer { json, .. }) => json.len(),
             _ => 0,
         };
         let (outcome, cost) = self
@@ -123,17 +128,12 @@ impl Policy {
     }
 
     /// Shows a state that this policy wrote.
-    pub fn snapshot(&self, state: &wit::State) -> Result<wit::PaneSnapshot, PolicyFault> {
+    pub fn snapshot(&self, state: &State) -> Result<PaneSnapshot, PolicyFault> {
         self.call(state.len(), |guest, store| guest.call_snapshot(store, state))?.0.map_err(said)
     }
 
     /// Makes a state of this policy's from any policy's state and its last snapshot.
-    pub fn adopt(
-        &self,
-        state: &wit::State,
-        last: &wit::PaneSnapshot,
-        context: &wit::Context,
-    ) -> Result<wit::State, PolicyFault> {
+    pub fn adopt(&self, state: &State, last: &PaneSnapshot, context: &Context) -> Result<State, PolicyFault> {
         let (state, _) =
             self.call(state.len(), |guest, store| guest.call_adopt(store, state, last, context))?;
         let state = state.map_err(said)?;
@@ -144,22 +144,27 @@ impl Policy {
     /// The rows that the CLI should have reported and has not.
     pub fn missing_servers(
         &self,
-        rows: &[wit::CatalogRow],
+        rows: &[CatalogRow],
         reported: Option<&[String]>,
     ) -> Result<Vec<String>, PolicyFault> {
         let bytes = size_of_val(rows);
         Ok(self.call(bytes, |guest, store| guest.call_missing_servers(store, rows, reported))?.0)
     }
 
+    fn instantiate(&self, store: &mut Store<Meter>) -> wasmtime::Result<Guest> {
+        let instance = self.linked.instantiate(&mut *store)?;
+        self.exports.load(store, &instance)
+    }
+
     fn call<T>(
         &self,
         argument_bytes: usize,
-        export: impl FnOnce(&wit::Guest, &mut Store<Meter>) -> wasmtime::Result<T>,
+        export: impl FnOnce(&Guest, &mut Store<Meter>) -> wasmtime::Result<T>,
     ) -> Result<(T, Cost), PolicyFault> {
         let fuel = limits::FUEL + limits::FUEL_PER_BYTE * argument_bytes as u64;
         let mut store = Meter::store(self.linked.engine(), fuel);
-        let value = (self.linked.instantiate(&mut store))
-            .and_then(|instance| export(instance.mcpmend_policy_decisions(), &mut store))
+        let value = (self.instantiate(&mut store))
+            .and_then(|guest| export(&guest, &mut store))
             .map_err(|error| store.data().fault(&error))?;
         let fuel = fuel - store.get_fuel().unwrap_or(0);
         Ok((value, Cost { fuel, memory_bytes: store.data().memory, state_bytes: 0 }))
@@ -170,7 +175,7 @@ fn said(text: String) -> PolicyFault {
     PolicyFault::Said(shorten(&text, 300))
 }
 
-fn state_size(state: &wit::State) -> Result<usize, PolicyFault> {
+fn state_size(state: &State) -> Result<usize, PolicyFault> {
     match state.len() {
         size if size > limits::STATE_BYTES => Err(PolicyFault::TooMuch(format!("{size} bytes of state"))),
         size => Ok(size),

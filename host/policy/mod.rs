@@ -2,11 +2,16 @@
 
 mod cache;
 mod component;
+mod evidence;
 mod runtime;
 mod slot;
+pub mod types;
+mod v1_0;
 
 pub use component::{Cost, Policy, PolicyFault, PolicyInfo};
+pub(crate) use evidence::{Doing, Evidence};
 pub use runtime::{LoadError, Runtime};
+#[doc(hidden)]
 pub use slot::PolicySlot;
 
 /// The default policy, as built from `policy-guest/`.
@@ -32,13 +37,9 @@ pub mod limits {
     pub const ACTIONS: usize = 1024;
 }
 
-#[allow(missing_docs)]
-mod bindings {
-    wasmtime::component::bindgen!({
-        path: "wit",
-        additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
-    });
+/// The same types, by the names that `mcpmend:policy@1.0.0` gives them.
+#[doc(hidden)]
+pub mod wit {
+    pub use super::types::{InputState as Input, Probe as Request, *};
+    pub use super::v1_0::{Guest, GuestIndices};
 }
-
-/// The types of `wit/policy.wit`.
-pub use bindings::exports::mcpmend::policy::decisions as wit;

@@ -9,7 +9,6 @@ use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine, Module};
 use wit_component::ComponentEncoder;
 
-use super::bindings::PolicyPre;
 use super::cache::Place;
 use super::{BUILTIN, Policy, PolicyFault, limits};
 
@@ -90,7 +89,6 @@ impl Runtime {
         }
         let linked = Linker::new(&self.engine)
             .instantiate_pre(&component)
-            .and_then(PolicyPre::new)
             .map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
         Policy::new(linked, sha256).map(Arc::new)
     }

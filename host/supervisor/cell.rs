@@ -1,39 +1,44 @@
-//! A pane with a clock, files and listeners around it.
+//! A pane behind a lock, with a clock and its CLI's process around it.
+//!
+//! Nothing of the embedder's runs under that lock: no callback, no log subscriber and no waker.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::configs::read_configs;
-use super::processes::{Finishing, Watcher};
-use super::{Error, Event, PaneOptions, PolicyChange, Shared, Supervisor, blocking, files, unix};
-use crate::config::Configs;
-use crate::observed::Observation;
-use crate::pane::{ConfigQuery, Doing, EXAMINATION, Effect, Input, Now, Pane, Report, Watch};
-use crate::resume::Invocation;
+use super::processes::{Finishing, Line, Watcher};
+use super::{Error, PaneOptions, SafeProfile, Shared, Supervisor, blocking, reports};
+use crate::claude::Invocation;
+use crate::claude::config::{self, Configs};
+use crate::decider::Now;
+use crate::os::signals;
+use crate::pane::{Effect, Input, Pane, Stop, View, Watch};
 use crate::status::PaneStatus;
 
-/// The CLI writes its logs out once a second.
-const LOG_DELAY: Duration = Duration::from_millis(1200);
-
-/// A pane where both its handle and the supervisor can reach it.
+/// A pane where both its handles and the supervisor can reach it.
 pub(super) struct Cell {
-    pub id: Arc<str>,
+    id: Arc<str>,
     journal: Option<PathBuf>,
+    safe_profile: Option<SafeProfile>,
     opened: Instant,
+    /// Only handles with this number drive the pane.
+    tenancy: AtomicU64,
     inner: Mutex<Inner>,
+    /// Whoever has this deals with the pane's reports, which keeps them in order. Nobody ever waits for it.
+    reporter: Mutex<()>,
 }
 
 struct Inner {
     pane: Pane,
     /// The task that drives the pane.
-    waker: Waker,
+    waker: Option<Waker>,
     cwd: PathBuf,
     pid: Option<u32>,
     watcher: Option<Watcher>,
@@ -45,102 +50,72 @@ struct Inner {
     loads: Vec<oneshot::Sender<Vec<String>>>,
 }
 
-impl Inner {
-    fn read_configs(&self, query: ConfigQuery) -> impl Future<Output = Configs> + use<> {
-        let (locating, began) = (self.watcher.as_ref().map(Watcher::locate), self.began);
-        async move {
-            let seen_in = match locating {
-                Some(locating) => locating.await,
-                None => Vec::new(),
-            };
-            blocking(move || read_configs(&query, &seen_in, began)).await
-        }
-    }
-}
+/// The right to drive a pane, until a later one is given out.
+#[derive(Clone, Copy)]
+pub(super) struct Tenancy(u64);
 
 impl Cell {
-    pub fn new(id: Arc<str>, options: PaneOptions, shared: &Shared) -> Self {
-        let settings = options.settings.map_or_else(|| shared.settings.read().clone(), Arc::new);
-        let seed = RandomState::new().hash_one(&id);
-        let mut pane = Pane::new(shared.slot.clone(), settings, options.safe_profile, seed);
+    pub fn new(id: Arc<str>, options: &PaneOptions, shared: &Shared) -> Self {
+        let (seed, safe_profile) = (RandomState::new().hash_one(&id), options.safe_profile.clone());
+        let mut pane =
+            Pane::new(shared.slot.clone(), shared.settings_for(options), safe_profile.is_some(), seed);
         let journal = shared.journals.as_ref().map(|journals| journals.path_for(&id, seed));
         if journal.is_some() {
             pane.record_steps();
         }
-        let (waker, began) = (Waker::noop().clone(), SystemTime::now());
-        let inner = Inner {
+        let inner = Mutex::new(Inner {
             pane,
-            waker,
+            waker: None,
             cwd: PathBuf::new(),
             pid: None,
             watcher: None,
             dismissal: None,
-            began,
+            began: SystemTime::now(),
             loads: Vec::new(),
-        };
-        Self { id, journal, opened: Instant::now(), inner: inner.into() }
+        });
+        Self {
+            id,
+            journal,
+            safe_profile,
+            opened: Instant::now(),
+            tenancy: 0.into(),
+            inner,
+            reporter: Mutex::new(()),
+        }
     }
 
-    pub fn read<T>(&self, look: impl FnOnce(&mut Pane) -> T) -> T {
-        look(&mut self.inner.lock().pane)
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn journal(&self) -> Option<&PathBuf> {
+        self.journal.as_ref()
+    }
+
+    pub fn view<T>(&self, look: impl FnOnce(View<'_>) -> T) -> T {
+        look(self.inner.lock().pane.view())
     }
 
     pub fn status(&self) -> PaneStatus {
         let inner = self.inner.lock();
         let (id, cwd, journal) = (self.id.to_string(), inner.cwd.clone(), self.journal.clone());
-        PaneStatus { id, pid: inner.pid, cwd, journal, ..inner.pane.status(self.now()) }
+        PaneStatus { id, pid: inner.pid, cwd, journal, ..inner.pane.view().status(self.now()) }
     }
 
     pub fn invocation(&self) -> Result<Invocation, Error> {
-        self.read(|pane| pane.invocation().cloned()).ok_or_else(|| Error::NotRunning(self.id.to_string()))
+        self.view(|pane| pane.invocation().cloned()).ok_or_else(|| self.not_running())
+    }
+
+    pub fn not_running(&self) -> Error {
+        Error::NotRunning(self.id.to_string())
     }
 
     pub fn began(&self) -> SystemTime {
         self.inner.lock().began
     }
 
-    pub fn note_start(&self, cwd: PathBuf, began: SystemTime) {
-        let mut inner = self.inner.lock();
-        (inner.cwd, inner.began) = (cwd, began);
-    }
-
     pub fn pid(&self) -> Option<u32> {
         self.inner.lock().pid
-    }
-
-    /// Returns the last sweep after the process before, if there was one.
-    pub fn set_pid(self: &Arc<Self>, supervisor: &Supervisor, pid: Option<u32>) -> Option<Finishing> {
-        let mut inner = self.inner.lock();
-        if std::mem::replace(&mut inner.pid, pid) == pid {
-            return None;
-        }
-        let (cell, shared) = (Arc::downgrade(self), Arc::downgrade(&supervisor.0));
-        let tell = move |input: Input<'_>| {
-            if let Some((cell, shared)) = cell.upgrade().zip(shared.upgrade()) {
-                cell.send(&Supervisor(shared), input);
-            }
-        };
-        let watcher = pid.map(|pid| Watcher::start(&supervisor.0.runtime, pid, tell));
-        std::mem::replace(&mut inner.watcher, watcher).map(Watcher::finish)
-    }
-
-    /// What the running CLI would read now.
-    pub async fn configs(&self, for_restart: bool) -> Result<Configs, Error> {
-        let reading = {
-            let inner = self.inner.lock();
-            inner.pane.config_query(for_restart).map(|query| inner.read_configs(query))
-        };
-        Ok(reading.ok_or_else(|| Error::NotRunning(self.id.to_string()))?.await)
-    }
-
-    /// `delivered` says that the CLI has had the signal already.
-    pub fn signal(self: &Arc<Self>, supervisor: &Supervisor, number: i32, delivered: bool) {
-        let ends = unix::ends_process(number);
-        self.update(supervisor, |inner, now| {
-            inner.dismissal = inner.dismissal.or(ends.then_some(number));
-            inner.pane.handle(now, Input::Signal { number: (!delivered).then_some(number), ends });
-            inner.waker.wake_by_ref();
-        });
     }
 
     pub fn dismissal(&self) -> Option<i32> {
@@ -151,21 +126,148 @@ impl Cell {
         self.inner.lock().dismissal = None;
     }
 
-    /// The effects that wait, and the deadline. `waker` is woken if either changes from outside.
-    pub fn look(&self, waker: &Waker) -> (Vec<Effect>, Option<Instant>) {
-        let mut inner = self.inner.lock();
-        inner.waker.clone_from(waker);
-        let deadline =
-            inner.pane.deadline().and_then(|ms| self.opened.checked_add(Duration::from_millis(ms)));
-        (inner.pane.take_effects(), deadline)
+    /// Ends whichever tenancy there is.
+    pub fn seize(&self) -> Tenancy {
+        Tenancy(self.tenancy.fetch_add(1, SeqCst) + 1)
     }
 
-    /// For the pane's own task, which carries out the effects itself.
-    pub fn feed(self: &Arc<Self>, supervisor: &Supervisor, input: Input<'_>) -> Vec<Effect> {
+    /// Ends this one, unless another has done so.
+    pub fn renew(&self, Tenancy(number): Tenancy) -> Option<Tenancy> {
+        self.tenancy.compare_exchange(number, number + 1, SeqCst, SeqCst).ok().map(|_| Tenancy(number + 1))
+    }
+
+    pub fn is_let_to(&self, Tenancy(number): Tenancy) -> bool {
+        self.tenancy.load(SeqCst) == number
+    }
+
+    /// Begins a spawn, whose `configs` were read from the time that it `began`.
+    pub fn start(
+        self: &Arc<Self>,
+        supervisor: &Supervisor,
+        tenancy: Tenancy,
+        (number, began): (u64, SystemTime),
+        cli: Invocation,
+        configs: Configs,
+    ) -> Result<Invocation, Stop> {
+        let start = self.update(supervisor, |inner, now| {
+            if !self.is_let_to(tenancy) {
+                return Err(Stop::Superseded);
+            }
+            (inner.cwd, inner.began) = (cli.cwd.clone(), began);
+            inner.pane.start(now, number, cli, configs)
+        });
+        self.wake();
+        Ok(start?.invocation(|cli| self.safe_profile.iter().for_each(|change| change(cli))))
+    }
+
+    /// Returns the last sweep after the process before, if there was one.
+    pub fn set_pid(
+        self: &Arc<Self>,
+        supervisor: &Supervisor,
+        tenancy: Tenancy,
+        pid: Option<u32>,
+    ) -> Option<Finishing> {
+        if self.pid() == pid {
+            return None;
+        }
+        let (cell, shared) = (Arc::downgrade(self), Arc::downgrade(&supervisor.0));
+        let tell = move |found| {
+            if let Some((cell, shared)) = cell.upgrade().zip(shared.upgrade()) {
+                cell.send(&Supervisor(shared), Input::Found(found));
+            }
+        };
+        let mut watcher = pid.map(|pid| Watcher::start(&supervisor.0.runtime, pid, tell));
+        let mut inner = self.inner.lock();
+        if self.is_let_to(tenancy) {
+            inner.pid = pid;
+            std::mem::swap(&mut inner.watcher, &mut watcher);
+        }
+        drop(inner);
+        watcher.map(Watcher::finish)
+    }
+
+    /// Gives the wish back if no process is known.
+    pub fn wish(&self, wish: Watch) -> Option<Watch> {
+        let Some(watcher) = self.watcher() else { return Some(wish) };
+        watcher.wish(wish);
+        None
+    }
+
+    /// What the running CLI would read now.
+    pub async fn configs(&self, for_restart: bool) -> Result<Configs, Error> {
+        let query = self.view(|pane| pane.config_query(for_restart)).ok_or_else(|| self.not_running())?;
+        Ok(self.read_configs(query).await)
+    }
+
+    /// The look at the CLI's process is asked for at once, and so keeps its place among the pane's wishes.
+    pub fn read_configs(&self, query: config::Query) -> impl Future<Output = Configs> + use<> {
+        let (locating, began) = (self.watcher().map(|watcher| watcher.locate()), self.began());
+        async move {
+            let seen_in = match locating {
+                Some(locating) => locating.await,
+                None => Vec::new(),
+            };
+            blocking(move || config::read(&query, &seen_in, began)).await
+        }
+    }
+
+    /// `delivered` says that the CLI has had the signal already.
+    pub fn signal(self: &Arc<Self>, supervisor: &Supervisor, number: i32, delivered: bool) {
+        let ends = signals::ends_process(number);
         self.update(supervisor, |inner, now| {
-            inner.pane.handle(now, input);
-            inner.pane.take_effects()
+            inner.dismissal = inner.dismissal.or(ends.then_some(number));
+            inner.pane.handle(now, Input::Signal { number: (!delivered).then_some(number), ends });
+        });
+        self.wake();
+    }
+
+    /// The effects that wait, and the deadline. `waker` is woken if either changes from outside.
+    pub fn poll(&self, tenancy: Tenancy, waker: &Waker) -> Option<(Vec<Effect>, Option<Instant>)> {
+        let mut waker = Some(waker.clone());
+        let mut inner = self.inner.lock();
+        self.is_let_to(tenancy).then(|| {
+            std::mem::swap(&mut inner.waker, &mut waker);
+            let deadline = inner.pane.view().deadline();
+            (
+                inner.pane.take_effects(),
+                deadline.and_then(|ms| self.opened.checked_add(Duration::from_millis(ms))),
+            )
         })
+    }
+
+    /// For the pane's own task, which carries out the effects itself. None if its tenancy is over.
+    pub fn feed(
+        self: &Arc<Self>,
+        supervisor: &Supervisor,
+        tenancy: Tenancy,
+        input: Input<'_>,
+    ) -> Option<Vec<Effect>> {
+        self.update(supervisor, |inner, now| {
+            self.is_let_to(tenancy).then(|| {
+                inner.pane.handle(now, input);
+                inner.pane.take_effects()
+            })
+        })
+    }
+
+    pub fn send(self: &Arc<Self>, supervisor: &Supervisor, input: Input<'_>) {
+        self.change_and_wake(supervisor, |pane, now| pane.handle(now, input));
+    }
+
+    /// Changes the pane from outside its task, which is woken to carry out what follows.
+    pub fn change_and_wake<T>(
+        self: &Arc<Self>,
+        supervisor: &Supervisor,
+        change: impl FnOnce(&mut Pane, Now) -> T,
+    ) -> T {
+        let value = self.update(supervisor, |inner, now| change(&mut inner.pane, now));
+        self.wake();
+        value
+    }
+
+    pub fn wake(&self) {
+        let waker = self.inner.lock().waker.take();
+        waker.into_iter().for_each(Waker::wake);
     }
 
     /// The end of the next load.
@@ -177,102 +279,27 @@ impl Cell {
         receiver
     }
 
-    pub fn send(self: &Arc<Self>, supervisor: &Supervisor, input: Input<'_>) {
-        self.nudge(supervisor, |pane, now| pane.handle(now, input));
-    }
-
-    /// Changes the pane from outside its task, which is woken to carry out what follows.
-    pub fn nudge<T>(
-        self: &Arc<Self>,
-        supervisor: &Supervisor,
-        change: impl FnOnce(&mut Pane, Now) -> T,
-    ) -> T {
-        self.update(supervisor, |inner, now| {
-            let value = change(&mut inner.pane, now);
-            inner.waker.wake_by_ref();
-            value
-        })
+    pub fn load_ended(&self, missing: &[String]) {
+        let loads = std::mem::take(&mut self.inner.lock().loads);
+        loads.into_iter().for_each(|waiting| drop(waiting.send(missing.into())));
     }
 
     fn update<T>(self: &Arc<Self>, supervisor: &Supervisor, change: impl FnOnce(&mut Inner, Now) -> T) -> T {
         let mut inner = self.inner.lock();
         let value = change(&mut inner, self.now());
-        // Still under the lock, so that a pane's events keep their order.
-        while let Some(report) = inner.pane.next_report() {
-            self.deal_with(report, &mut inner, supervisor);
+        if let Some(_reporter) = self.reporter.try_lock() {
+            while let Some(report) = inner.pane.next_report() {
+                MutexGuard::unlocked(&mut inner, || reports::deal_with(report, self, supervisor));
+            }
         }
         value
     }
 
-    fn read_stderr(self: &Arc<Self>, supervisor: &Supervisor, server: String) {
-        let text = self.invocation().ok().and_then(|cli| files::logged_stderr(&cli, &server, self.began()));
-        if let Some(text) = text {
-            self.send(supervisor, Input::Stderr { server, text });
-        }
+    fn watcher(&self) -> Option<Line> {
+        self.inner.lock().watcher.as_ref().map(Watcher::line)
     }
 
     fn now(&self) -> Now {
         Now { ms: self.opened.elapsed().as_millis() as u64, wall: SystemTime::now() }
-    }
-
-    fn deal_with(self: &Arc<Self>, report: Report, inner: &mut Inner, supervisor: &Supervisor) {
-        let pane = self.id.to_string();
-        match report {
-            Report::Notice(notice) => {
-                tracing::info!(pane, server = ?notice.server, state = %notice.state, error = ?notice.error);
-                supervisor.publish(Event::Notice { pane, notice });
-            }
-            Report::Observed { spawn, servers } => {
-                let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-                let observation = Observation { servers, at_ms };
-                if supervisor.0.observed.lock().record(&pane, spawn, observation.clone()) {
-                    supervisor.publish(Event::Observed { pane, observation });
-                }
-            }
-            Report::Missing(names) => {
-                inner.loads.drain(..).for_each(|waiting| drop(waiting.send(names.clone())));
-                supervisor.publish(Event::Missing { pane, names });
-            }
-            Report::ReadConfigs(query) => {
-                let (cell, supervisor, reading) =
-                    (self.clone(), supervisor.clone(), inner.read_configs(query));
-                let runtime = supervisor.0.runtime.clone();
-                runtime.spawn(async move { cell.send(&supervisor, Input::Configs(reading.await)) });
-            }
-            Report::ReadStderr(server) => {
-                let (cell, supervisor) = (self.clone(), supervisor.clone());
-                supervisor.0.runtime.clone().spawn(async move {
-                    tokio::time::sleep(LOG_DELAY).await;
-                    blocking(move || cell.read_stderr(&supervisor, server)).await;
-                });
-            }
-            Report::Watch(wish) => match (&inner.watcher, wish) {
-                (Some(watcher), wish) => watcher.wish(wish),
-                (None, Watch::Examine(probes)) => {
-                    let (cell, supervisor) = (self.clone(), supervisor.clone());
-                    supervisor.0.runtime.clone().spawn(async move {
-                        tokio::time::sleep(Duration::from_millis(EXAMINATION)).await;
-                        let unseen =
-                            probes.into_iter().map(|(server, token)| (Doing::Unknown, server, token));
-                        cell.send(&supervisor, Input::Examined(unseen.collect()));
-                    });
-                }
-                (None, _) => {}
-            },
-            Report::Demoted { failed, fault, now } => {
-                supervisor.publish(Event::Policy(PolicyChange::Demoted {
-                    failed,
-                    reason: fault.to_string(),
-                    now,
-                }));
-                let supervisor = supervisor.clone();
-                supervisor.0.runtime.clone().spawn_blocking(move || supervisor.spread_policy());
-            }
-            Report::Step(step) => {
-                if let (Some(journals), Some(path)) = (&supervisor.0.journals, &self.journal) {
-                    journals.write(pane, path.clone(), step);
-                }
-            }
-        }
     }
 }

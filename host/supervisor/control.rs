@@ -19,11 +19,11 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::servers::Written;
-use super::unix::{self, SocketFile, Stream};
 use super::{Supervisor, Swapped, blocking};
 use crate::launch::Row;
-use crate::status::Problem;
-use crate::status::{HealOutcome, PaneStatus};
+use crate::os::files::create_private_folder;
+use crate::os::sockets::{SocketFile, Stream, check_private_folder, user_id};
+use crate::status::{HealOutcome, PaneStatus, Problem};
 
 /// Overrides [`default_folder`].
 pub const FOLDER_VARIABLE: &str = "MCPMEND_RUNTIME_DIR";
@@ -50,14 +50,14 @@ pub fn default_folder() -> PathBuf {
                     .as_os_str()
                     .as_encoded_bytes(),
             );
-            format!("/tmp/mcpmend-{}-{}", unix::user_id(), hex::encode(&home[..4])).into()
+            format!("/tmp/mcpmend-{}-{}", user_id(), hex::encode(&home[..4])).into()
         },
     )
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
-enum Request {
+enum Operation {
     Panes,
     Pane { pane: String },
     Diagnose { pane: String },
@@ -67,12 +67,12 @@ enum Request {
 }
 
 impl Supervisor {
-    /// Serves the control socket in `folder`, normally [`default_folder`], so that `mcpmend status`,
+    /// Serves the control socket in `folder`, normally [`default_socket_folder`](crate::default_socket_folder), so that `mcpmend status`,
     /// `doctor`, `sync` and `policy` reach these panes. Call it before beginning any spawn.
     pub fn serve(&self, folder: &Path) -> io::Result<()> {
         let folder = std::path::absolute(folder)?;
-        unix::create_private_folder(&folder)?;
-        unix::check_private_folder(&folder)?;
+        create_private_folder(&folder)?;
+        check_private_folder(&folder)?;
         let name = format!("{}-{:04x}.sock", std::process::id(), RandomState::new().hash_one(()) as u16);
         let _runtime = self.0.runtime.enter();
         let (file, listener) = SocketFile::bind(folder.join(name))?;
@@ -89,6 +89,11 @@ impl Supervisor {
         });
         *self.0.socket.lock() = Some(Socket { file, task: task.abort_handle() });
         Ok(())
+    }
+
+    /// What tells an agent's own commands where the socket is.
+    pub(super) fn socket_variable(&self) -> Option<(&'static str, PathBuf)> {
+        self.0.socket.lock().as_ref().map(|socket| (FOLDER_VARIABLE, socket.file.folder().into()))
     }
 
     /// Cleaners of `/tmp` remove sockets that are merely old.
@@ -112,24 +117,24 @@ impl Supervisor {
         stream.write_all(&serde_json::to_vec(&answer)?).await
     }
 
-    async fn carry_out(self, request: Request) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
+    async fn carry_out(self, request: Operation) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
         fn json(value: impl Serialize) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
             Ok(serde_json::to_value(value)?)
         }
         // Until then a pane has no policy to name. An error about the file is in each status.
         let _ = self.ready().await;
         match request {
-            Request::Panes => json(blocking(move || self.snapshots()).await),
-            Request::Pane { pane } => json(self.snapshot(&pane)?),
-            Request::Diagnose { pane } => json(self.diagnose(&pane).await?),
-            Request::Heal { pane, server, accept_changes } => {
+            Operation::Panes => json(blocking(move || self.snapshots()).await),
+            Operation::Pane { pane } => json(self.snapshot(&pane)?),
+            Operation::Diagnose { pane } => json(self.diagnose(&pane).await?),
+            Operation::Heal { pane, server, accept_changes } => {
                 if accept_changes {
                     self.accept_changes(&pane, server.as_deref()).await?;
                 }
                 json(self.heal_now(&pane, server.as_deref())?)
             }
-            Request::Load { pane, written } => json(self.load_written(&pane, &written).await?),
-            Request::ReloadPolicy { force } => json(self.reload_policy(force).await?),
+            Operation::Load { pane, written } => json(self.load_written(&pane, &written).await?),
+            Operation::ReloadPolicy { force } => json(self.reload_policy(force).await?),
         }
     }
 }
@@ -137,12 +142,6 @@ impl Supervisor {
 pub(super) struct Socket {
     file: SocketFile,
     task: tokio::task::AbortHandle,
-}
-
-impl Socket {
-    pub fn folder(&self) -> &Path {
-        self.file.folder()
-    }
 }
 
 impl Drop for Socket {
@@ -173,7 +172,7 @@ pub struct Peer(PathBuf);
 impl Peer {
     /// Every process that has a socket in `folder`.
     pub fn all(folder: &Path) -> io::Result<Vec<Self>> {
-        match unix::check_private_folder(folder) {
+        match check_private_folder(folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             checked => checked?,
         }
@@ -209,17 +208,17 @@ impl Peer {
 
     /// See [`Supervisor::snapshots`].
     pub async fn panes(self) -> Result<Vec<PaneStatus>, PeerError> {
-        self.ask(Request::Panes).await
+        self.ask(Operation::Panes).await
     }
 
     /// See [`Supervisor::snapshot`].
     pub async fn pane(&self, pane: &str) -> Result<PaneStatus, PeerError> {
-        self.ask(Request::Pane { pane: pane.into() }).await
+        self.ask(Operation::Pane { pane: pane.into() }).await
     }
 
     /// See [`Supervisor::diagnose`].
     pub async fn diagnose(&self, pane: &str) -> Result<Vec<Problem>, PeerError> {
-        self.ask(Request::Diagnose { pane: pane.into() }).await
+        self.ask(Operation::Diagnose { pane: pane.into() }).await
     }
 
     /// See [`Supervisor::heal_now`] and [`Supervisor::accept_changes`].
@@ -229,7 +228,7 @@ impl Peer {
         server: Option<&str>,
         accept_changes: bool,
     ) -> Result<HealOutcome, PeerError> {
-        self.ask(Request::Heal { pane: pane.into(), server: server.map(Into::into), accept_changes }).await
+        self.ask(Operation::Heal { pane: pane.into(), server: server.map(Into::into), accept_changes }).await
     }
 
     /// See [`Supervisor::load_missing`]. Only fingerprints of the configs are sent.
@@ -239,16 +238,16 @@ impl Peer {
         rows: &[&Row],
     ) -> impl Future<Output = Result<Vec<String>, PeerError>> + use<> {
         let request =
-            Request::Load { pane: pane.into(), written: rows.iter().map(|&row| row.into()).collect() };
+            Operation::Load { pane: pane.into(), written: rows.iter().map(|&row| row.into()).collect() };
         async move { self.ask(request).await }
     }
 
     /// Has it read its policy file now. With `force`, no pane can refuse.
     pub async fn reload_policy(self, force: bool) -> Result<Swapped, PeerError> {
-        self.ask(Request::ReloadPolicy { force }).await
+        self.ask(Operation::ReloadPolicy { force }).await
     }
 
-    async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, PeerError> {
+    async fn ask<T: DeserializeOwned>(&self, request: Operation) -> Result<T, PeerError> {
         let answer = self.exchange(&request).await.map_err(|error| match error.kind() {
             io::ErrorKind::ConnectionRefused => {
                 let _ = std::fs::remove_file(&self.0);
@@ -264,7 +263,7 @@ impl Peer {
         Result::map_err(answer, PeerError::Refused)
     }
 
-    async fn exchange<T: DeserializeOwned>(&self, request: &Request) -> io::Result<T> {
+    async fn exchange<T: DeserializeOwned>(&self, request: &Operation) -> io::Result<T> {
         let mut stream = Stream::connect(&self.0).await?;
         timeout(SIGN_OF_LIFE, stream.read_u8()).await??;
         let (request, mut answer) = (serde_json::to_string(request)? + "\n", Vec::new());

@@ -19,6 +19,9 @@ pub enum Event {
         #[serde(flatten)]
         notice: Notice,
     },
+    /// `mcp:note`: the agent has been given this `text` about a `server`, in front of a prompt.
+    #[serde(rename = "mcp:note")]
+    Note { pane: String, server: String, text: String },
     /// `mcp:observed`: a pane's servers have changed.
     #[serde(rename = "mcp:observed")]
     Observed {

@@ -10,44 +10,17 @@ use std::time::{Duration, SystemTime};
 use tempfile::NamedTempFile;
 use tokio::time::{Instant, Sleep};
 
-use super::cell::Cell;
-use super::configs::read_configs;
+use super::cell::{Cell, Tenancy};
 use super::processes::Finishing;
-use super::{Event, Supervisor, blocking, control, files};
-use crate::pane::{ConfigQuery, Effect, Input, SafeProfile, Stop};
-use crate::resume::Invocation;
-use crate::settings::Settings;
+use super::{Supervisor, blocking};
+use crate::claude::Invocation;
+use crate::claude::config::{self, Configs};
+use crate::claude::resume::move_settings_to_file;
+use crate::lines::terminated;
+use crate::pane::{Effect, Input, Stop};
 
 /// Holds the pane's id in its CLI's environment, so that a doctor run by the agent finds its own pane.
 pub const PANE_VARIABLE: &str = "MCPMEND_PANE";
-
-/// How a pane is set up.
-#[derive(Clone)]
-pub struct PaneOptions {
-    pub(super) id: String,
-    pub(super) settings: Option<Settings>,
-    pub(super) safe_profile: Option<SafeProfile>,
-}
-
-impl PaneOptions {
-    /// `id` names the pane in events and commands.
-    pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into(), settings: None, safe_profile: None }
-    }
-
-    /// In place of the supervisor's.
-    #[must_use]
-    pub fn settings(self, settings: Settings) -> Self {
-        Self { settings: Some(settings), ..self }
-    }
-
-    /// What the safe profile means for your command, in place of dropping `CLAUDE_CODE_SHELL_PREFIX`.
-    /// It is applied to the restart and to every later spawn, and may be called more than once for each.
-    #[must_use]
-    pub fn safe_profile(self, change: impl Fn(&mut Invocation) + Send + Sync + 'static) -> Self {
-        Self { safe_profile: Some(Arc::new(change)), ..self }
-    }
-}
 
 /// One CLI process of a pane. The numbers come from one counter that only grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,9 +28,13 @@ pub struct Spawn(pub u64);
 
 /// Drives one pane, and closes it when dropped.
 ///
-/// Either let it [run](Self::run) the CLI, or keep your own process handling: [begin](Self::begin)
-/// each spawn, feed it what both sides write, and carry out the effects that every call returns, in
-/// order. Keep [`Self::effects`] in your `select!` as well, for timers and for requests from outside.
+/// There are three ways, of which one session takes one:
+///
+/// - Let it [run](Self::run) the CLI.
+/// - Start the CLI yourself, and [connect](Self::connect) your reader, writer and waiter tasks.
+/// - Do all of the I/O: [begin](Self::begin) each spawn, feed it what both sides write, and carry out the effects that
+///   every call returns, in order. Keep [`Self::effects`] in your `select!` as well, for timers and for requests
+///   from outside.
 ///
 /// ```no_run
 /// # use mcpmend::{Effect, Invocation, PaneHandle};
@@ -83,59 +60,123 @@ pub struct Spawn(pub u64);
 /// # }
 /// ```
 pub struct PaneHandle {
-    pub(super) supervisor: Supervisor,
-    pub(super) cell: Arc<Cell>,
+    lease: Arc<Lease>,
     timer: Pin<Box<Sleep>>,
     /// Stands in for the client's `--settings` file, in the safe profile.
     settings_copy: Option<NamedTempFile>,
     /// The end of what the last spawn's repairs left behind.
     sweep: Option<Finishing>,
+    /// It has said that its tenancy is over.
+    has_aborted: bool,
+}
+
+/// Keeps a pane open, for a handle and its session, unless a later one has taken its place.
+struct Lease {
+    supervisor: Supervisor,
+    cell: Arc<Cell>,
+    tenancy: Tenancy,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let shared = &self.supervisor.0;
+        let mut panes = shared.panes.write();
+        if self.cell.is_let_to(self.tenancy) {
+            panes.remove(self.cell.id());
+            shared.observed.lock().close(self.cell.id());
+        }
+    }
 }
 
 impl PaneHandle {
-    pub(super) fn new(supervisor: Supervisor, cell: Arc<Cell>) -> Self {
-        let timer = {
-            let _runtime = supervisor.0.runtime.enter();
-            Box::pin(tokio::time::sleep(Duration::MAX))
-        };
-        Self { supervisor, cell, timer, settings_copy: None, sweep: None }
+    pub(super) fn new(supervisor: Supervisor, cell: Arc<Cell>, tenancy: Tenancy) -> Self {
+        Self::under(Lease { supervisor, cell, tenancy }.into())
+    }
+
+    fn under(lease: Arc<Lease>) -> Self {
+        let _runtime = lease.supervisor.0.runtime.enter();
+        let timer = Box::pin(tokio::time::sleep(Duration::MAX));
+        Self { lease: lease.clone(), timer, settings_copy: None, sweep: None, has_aborted: false }
+    }
+
+    /// A handle for the coming session, which [`Self::end_session`] cuts off.
+    pub(super) fn lend(&mut self) -> Self {
+        if self.cell().is_let_to(self.lease.tenancy) {
+            self.cell().forget_dismissal();
+        }
+        let mut lent = Self::under(self.lease.clone());
+        lent.sweep = self.sweep.take();
+        lent
+    }
+
+    pub(super) fn supervisor(&self) -> &Supervisor {
+        &self.lease.supervisor
+    }
+
+    pub(super) fn cell(&self) -> &Arc<Cell> {
+        &self.lease.cell
     }
 
     /// The pane's id.
     pub fn id(&self) -> &str {
-        &self.cell.id
+        self.cell().id()
     }
 
     /// Begins a spawn, and returns how to start its process: `invocation`, with the pane's variables and
     /// profile. Call it just before that start, as it notes which server configs are on disk.
-    /// It fails only for a restart, if those have changed since the restart was decided.
+    ///
+    /// Unless `invocation` is from an [`Effect::Restart`], this ends the session of any spawn before it. It fails only for a
+    /// restart that is no longer safe, or if the pane has been taken over.
     pub async fn begin(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
         self.set_pid(None);
         self.swept().await;
-        let for_restart = self.cell.read(|pane| pane.is_restarting());
-        let query = ConfigQuery { invocation: invocation.clone(), for_restart, has_moved: false };
-        let (last_began, began) = (self.cell.began(), SystemTime::now());
-        let configs = blocking(move || read_configs(&query, &[], last_began)).await;
-        let number = self.supervisor.0.spawns.fetch_add(1, Ordering::Relaxed) + 1;
+        let (began, configs) = blocking(self.config_reader(&invocation)).await;
         let has_settings_file = configs.settings_file.is_some();
-        self.cell.note_start(invocation.cwd.clone(), began);
-        let mut actual =
-            self.cell.nudge(&self.supervisor, |pane, now| pane.start(now, number, invocation, configs))?;
+        let (spawn, mut actual) = self.start(invocation, began, configs)?;
         if has_settings_file {
             (self.settings_copy, actual) =
-                blocking(move || (files::move_settings_to_file(&mut actual), actual)).await;
+                blocking(move || (move_settings_to_file(&mut actual), actual)).await;
         }
-        let socket_dir = self.supervisor.0.socket.lock().as_ref().map(|socket| socket.folder().to_owned());
-        let actual = actual
-            .envs([(PANE_VARIABLE, self.id())])
-            .envs(socket_dir.map(|dir| (control::FOLDER_VARIABLE, dir)));
-        Ok((Spawn(number), actual))
+        Ok((spawn, actual))
+    }
+
+    /// [`Self::begin`], for synchronous code on any thread. It reads a few files, and does not wait for the end of
+    /// processes that the last spawn's repairs have left behind.
+    pub fn begin_blocking(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
+        self.set_pid(None);
+        let (began, configs) = self.config_reader(&invocation)();
+        let has_settings_file = configs.settings_file.is_some();
+        let (spawn, mut actual) = self.start(invocation, began, configs)?;
+        if has_settings_file {
+            self.settings_copy = move_settings_to_file(&mut actual);
+        }
+        Ok((spawn, actual))
+    }
+
+    fn config_reader(&self, cli: &Invocation) -> impl FnOnce() -> (SystemTime, Configs) + use<> {
+        let (query, last_began) = (self.cell().view(|pane| pane.start_query(cli)), self.cell().began());
+        move || (SystemTime::now(), config::read(&query, &[], last_began))
+    }
+
+    fn start(
+        &self,
+        cli: Invocation,
+        began: SystemTime,
+        configs: Configs,
+    ) -> Result<(Spawn, Invocation), Stop> {
+        let Lease { supervisor, cell, tenancy } = &*self.lease;
+        let number = supervisor.0.spawns.fetch_add(1, Ordering::Relaxed) + 1;
+        let actual = cell.start(supervisor, *tenancy, (number, began), cli, configs)?;
+        #[cfg(unix)]
+        let actual = actual.envs(supervisor.socket_variable());
+        Ok((Spawn(number), actual.envs([(PANE_VARIABLE, self.id())])))
     }
 
     /// Gives the CLI's process id. With it, on Linux, a stopped server can be told from a busy one, what a replaced
     /// server leaves running is ended, and a CLI that has moved to a worktree is followed there.
     pub fn set_pid(&mut self, pid: Option<u32>) {
-        self.sweep = self.cell.set_pid(&self.supervisor, pid).or(self.sweep.take());
+        let Lease { supervisor, cell, tenancy } = &*self.lease;
+        self.sweep = cell.set_pid(supervisor, *tenancy, pid).or(self.sweep.take());
     }
 
     pub(super) async fn swept(&mut self) {
@@ -144,10 +185,16 @@ impl PaneHandle {
         }
     }
 
-    /// The client wrote these bytes. They need not be whole lines, but keep the newlines in.
+    /// The client wrote these bytes. They need not be whole lines, but keep the newlines in; or use [`Self::client_line`].
     #[must_use]
     pub fn client_sent(&mut self, bytes: &[u8]) -> Vec<Effect> {
         self.feed(Input::Client(bytes))
+    }
+
+    /// The client wrote this whole line, with or without its newline.
+    #[must_use]
+    pub fn client_line(&mut self, line: impl AsRef<[u8]>) -> Vec<Effect> {
+        self.client_sent(&terminated(line.as_ref()))
     }
 
     /// The client has closed its side.
@@ -156,23 +203,48 @@ impl PaneHandle {
         self.feed(Input::ClientClosed)
     }
 
-    /// The CLI wrote these bytes to its stdout. They need not be whole lines, but keep the newlines in.
+    /// The CLI wrote these bytes to its stdout. They need not be whole lines, but keep the newlines in; or use [`Self::cli_line`].
     #[must_use]
     pub fn cli_sent(&mut self, spawn: Spawn, bytes: &[u8]) -> Vec<Effect> {
         self.feed(Input::Cli { spawn: spawn.0, bytes })
     }
 
+    /// The CLI wrote this whole line, with or without its newline.
+    #[must_use]
+    pub fn cli_line(&mut self, spawn: Spawn, line: impl AsRef<[u8]>) -> Vec<Effect> {
+        self.cli_sent(spawn, &terminated(line.as_ref()))
+    }
+
     /// The CLI has exited, and its stdout has been read to the end.
+    ///
+    /// Unless that was for a restart, its session is over: what the client wrote and the CLI did not get is dropped.
+    /// What you feed from here on is for the next spawn.
     #[must_use]
     pub fn exited(&mut self, spawn: Spawn) -> Vec<Effect> {
         let effects = self.feed(Input::Exited(spawn.0));
-        if self.cell.read(|pane| pane.invocation().is_none()) {
+        if self.cell().view(|pane| pane.invocation().is_none()) {
             self.set_pid(None);
         }
-        if self.supervisor.0.observed.lock().forget_owned(self.id(), spawn.0) {
-            self.supervisor.publish(Event::Forgotten { pane: self.id().into() });
-        }
         effects
+    }
+
+    /// Ends the session, as when the user presses Stop or the client goes away, and keeps the pane with its profile and counters.
+    ///
+    /// All that the client has written is dropped, a restart is called off, and the CLI is heard no more. A
+    /// [`Session`](super::Session) is told to end its CLI; one that you began by hand is yours to end.
+    pub fn end_session(&mut self) {
+        let Lease { supervisor, cell, tenancy } = &*self.lease;
+        if let Some(tenancy) = cell.renew(*tenancy) {
+            self.lease = Lease { supervisor: supervisor.clone(), cell: cell.clone(), tenancy }.into();
+            self.clear();
+        }
+    }
+
+    /// Rids the pane of its session, and wakes whoever drove that.
+    pub(super) fn clear(&mut self) {
+        self.feed(Input::SessionEnded);
+        self.set_pid(None);
+        self.cell().wake();
     }
 
     /// Whether a write to either side is waiting for its reader. That time is not held against any server.
@@ -183,20 +255,24 @@ impl PaneHandle {
 
     /// False while no CLI runs and enough of the client's bytes wait for one.
     pub fn wants_input(&self) -> bool {
-        self.cell.read(|pane| pane.wants_input())
+        self.cell().view(|pane| pane.wants_input())
     }
 
     /// Waits for effects that no line has caused. It is safe to cancel.
+    ///
+    /// Once the pane has been [taken over](Supervisor::take_over), it gives one [`Effect::Abort`], and all other calls do nothing.
     pub async fn effects(&mut self) -> Vec<Effect> {
         std::future::poll_fn(|cx| self.poll_effects(cx)).await
     }
 
     pub(super) fn poll_effects(&mut self, cx: &mut Context<'_>) -> Poll<Vec<Effect>> {
         loop {
-            let effects = match self.cell.look(cx.waker()) {
-                (effects, _) if !effects.is_empty() => effects,
-                (_, None) => return Poll::Pending,
-                (_, Some(deadline)) => {
+            let effects = match self.cell().poll(self.lease.tenancy, cx.waker()) {
+                None if std::mem::replace(&mut self.has_aborted, true) => return Poll::Pending,
+                None => vec![Effect::Abort(Stop::Superseded)],
+                Some((effects, _)) if !effects.is_empty() => effects,
+                Some((_, None)) => return Poll::Pending,
+                Some((_, Some(deadline))) => {
                     if deadline > Instant::now() {
                         if self.timer.deadline() != deadline {
                             self.timer.as_mut().reset(deadline);
@@ -213,16 +289,8 @@ impl PaneHandle {
     }
 
     pub(super) fn feed(&mut self, input: Input<'_>) -> Vec<Effect> {
-        self.cell.feed(&self.supervisor, input)
-    }
-}
-
-impl Drop for PaneHandle {
-    fn drop(&mut self) {
-        let shared = &self.supervisor.0;
-        let mut panes = shared.panes.write();
-        panes.remove(self.id());
-        shared.observed.lock().close(self.id());
+        let Lease { supervisor, cell, tenancy } = &*self.lease;
+        cell.feed(supervisor, *tenancy, input).unwrap_or_default()
     }
 }
 

@@ -9,9 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::unix;
-use crate::journal::Recorder;
-use crate::pane::Step;
+use crate::journal::{Recorder, StepRecord};
+use crate::os::files::{append_privately, create_private_folder};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -27,7 +26,7 @@ const FOLDER_BYTES: u64 = 2 << 30;
 const BACKLOG: usize = 4096;
 
 enum Job {
-    Write { pane: String, path: PathBuf, step: Box<Step> },
+    Write { pane: String, path: PathBuf, step: Box<StepRecord> },
     Flush(Sender<()>),
 }
 
@@ -72,7 +71,7 @@ impl Writer {
         self.folder.join(format!("{name}-{:08x}.jsonl", seed as u32))
     }
 
-    pub fn write(&self, pane: String, path: PathBuf, step: Box<Step>) {
+    pub fn write(&self, pane: String, path: PathBuf, step: Box<StepRecord>) {
         if self.waiting.load(Ordering::Relaxed) < BACKLOG {
             self.waiting.fetch_add(1, Ordering::Relaxed);
             let _ = self.jobs.send(Job::Write { pane, path, step });
@@ -98,7 +97,7 @@ impl File {
     }
 
     /// Opens the file for each entry: with thousands of panes, descriptors would run out.
-    fn append(&mut self, pane: &str, path: &Path, step: Step) -> io::Result<()> {
+    fn append(&mut self, pane: &str, path: &Path, step: StepRecord) -> io::Result<()> {
         let on_disk = fs::metadata(path).map_or(0, |file| file.len());
         // A length that is not ours means a failed write, or that somebody has removed the file.
         if self.bytes >= FILE_BYTES || on_disk != self.bytes as u64 {
@@ -108,11 +107,11 @@ impl File {
             }
         }
         if self.bytes == 0 {
-            unix::create_private_folder(path.parent().unwrap_or(path))?;
+            create_private_folder(path.parent().unwrap_or(path))?;
         }
         let lines = self.recorder.lines(pane, step);
         self.bytes += lines.len();
-        unix::append_privately(path)?.write_all(lines.as_bytes())
+        append_privately(path)?.write_all(lines.as_bytes())
     }
 }
 
@@ -123,7 +122,7 @@ fn sweep(folder: &Path) -> io::Result<()> {
     if fs::metadata(&marker).and_then(|marker| marker.modified()).is_ok_and(|modified| age(modified) < HOUR) {
         return Ok(());
     }
-    unix::append_privately(&marker)?.set_modified(SystemTime::now())?;
+    append_privately(&marker)?.set_modified(SystemTime::now())?;
     let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
     let mut journals: Vec<_> = (paths
         .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")))

@@ -1,22 +1,24 @@
 //! Many panes on one tokio runtime: their timers, processes and files, their events, and the control socket.
 
 mod cell;
-mod configs;
+#[cfg(unix)]
 pub mod control;
+mod ends;
 mod event;
-mod extensions;
-pub mod files;
 mod handle;
 mod journals;
+mod options;
 mod processes;
 mod relay;
+mod reports;
+mod run;
 mod servers;
+mod session;
+#[cfg(unix)]
 mod signals;
 mod swap;
-pub mod unix;
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
@@ -27,44 +29,35 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{broadcast, watch};
 
 pub use event::{Event, PolicyChange};
-pub use handle::{PANE_VARIABLE, PaneHandle, PaneOptions, Spawn};
-pub use relay::Exit;
+pub use handle::{PANE_VARIABLE, PaneHandle, Spawn};
+pub use options::{Options, PaneOptions, SafeProfile};
+pub use run::Exit;
+pub use session::{Inlet, Outlet, Session};
 pub use swap::{SwapError, Swapped};
 
 use self::cell::Cell;
+use crate::claude::logs;
 use crate::diagnose;
 use crate::observed::Observed;
+use crate::os::processes::Launcher;
 use crate::pane::Input;
 use crate::policy::{PolicyFault, PolicySlot};
 use crate::settings::Settings;
 use crate::status::{HealOutcome, PaneStatus, Problem};
 
-/// How a [`Supervisor`] is set up. By default it writes no file.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// For panes that bring none of their own.
-    pub settings: Settings,
-    /// A policy to run in place of the built-in one while this file exists. It is looked at every two seconds.
-    pub policy_file: Option<PathBuf>,
-    /// Where compiled policies are kept. What is there is run as native code, so only you should be able to write to it.
-    pub cache_dir: Option<PathBuf>,
-    /// Where each pane's journal is written.
-    pub journal_dir: Option<PathBuf>,
-    /// How many events a listener may fall behind before it misses some.
-    pub event_backlog: usize,
+/// For the commands.
+pub mod files {
+    pub use crate::launch::{SyncError, Synced, sync};
+    pub use crate::os::files::{read_bounded, write_atomically};
 }
 
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            settings: Settings::default(),
-            policy_file: None,
-            cache_dir: None,
-            journal_dir: None,
-            event_backlog: 4096,
-        }
-    }
+/// For the commands.
+#[cfg(unix)]
+pub mod unix {
+    pub use super::signals::forward_signals;
+    pub use crate::os::processes::exec;
+    pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like};
+    pub use crate::os::stdio::{OwnStdio, stdin_is_ready, stdout_is_closed, terminal_rows};
 }
 
 /// Why a supervisor could not do what was asked.
@@ -72,12 +65,16 @@ impl Default for Options {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum Error {
-    #[error("a pane with the id `{0}` is open already")]
+    #[error("a pane with the id `{0}` is open already; drop its handle, or use `take_over`")]
     PaneExists(String),
     #[error("no pane has the id `{0}`")]
     NoPane(String),
     #[error("the pane `{0}` has no running CLI")]
     NotRunning(String),
+    #[error("the CLI of the pane `{0}` has not reported its servers yet")]
+    NoStatusYet(String),
+    #[error("the pane `{pane}` has no server `{server}`")]
+    UnknownServer { pane: String, server: String },
     #[error("can't start {} in {}: {cause}", program.display(), cwd.display())]
     Start { program: PathBuf, cwd: PathBuf, cause: io::Error },
     #[error("lost track of the CLI's process: {0}")]
@@ -109,8 +106,15 @@ struct Shared {
     spawns: AtomicU64,
     events: broadcast::Sender<Event>,
     journals: Option<journals::Writer>,
-    launcher: OnceLock<io::Result<unix::Launcher>>,
+    launcher: OnceLock<io::Result<Launcher>>,
+    #[cfg(unix)]
     socket: Mutex<Option<control::Socket>>,
+}
+
+impl Shared {
+    fn settings_for(&self, options: &PaneOptions) -> Arc<Settings> {
+        options.settings.clone().map_or_else(|| self.settings.read().clone(), Arc::new)
+    }
 }
 
 impl Supervisor {
@@ -132,6 +136,7 @@ impl Supervisor {
             events: broadcast::Sender::new(options.event_backlog.max(1)),
             journals: options.journal_dir.clone().and_then(journals::Writer::start),
             launcher: OnceLock::new(),
+            #[cfg(unix)]
             socket: Mutex::default(),
             options,
         }));
@@ -142,12 +147,39 @@ impl Supervisor {
     /// Adds a pane. It lasts until its handle is dropped.
     pub fn open(&self, options: PaneOptions) -> Result<PaneHandle, Error> {
         let mut panes = self.0.panes.write();
-        let Entry::Vacant(place) = panes.entry(options.id.as_str().into()) else {
+        if panes.contains_key(&*options.id) {
             return Err(Error::PaneExists(options.id));
-        };
-        let cell = Arc::new(Cell::new(place.key().clone(), options, &self.0));
-        self.0.observed.lock().open(place.key().clone());
-        Ok(PaneHandle::new(self.clone(), place.insert(cell).clone()))
+        }
+        let cell = self.add(&options, &mut panes);
+        let tenancy = cell.seize();
+        drop(panes);
+        Ok(PaneHandle::new(self.clone(), cell, tenancy))
+    }
+
+    /// As [`Self::open`], but if the id is in use, that pane passes to the new handle, even while the old one lives.
+    ///
+    /// Its [session ends](PaneHandle::end_session), and it takes the settings of `options`. It keeps its counters, and its
+    /// profile with the meaning that it was opened with. The old handle is told to end its CLI, and then does nothing.
+    pub fn take_over(&self, options: PaneOptions) -> PaneHandle {
+        let mut panes = self.0.panes.write();
+        let existing = panes.get(&*options.id).cloned();
+        let cell = existing.clone().unwrap_or_else(|| self.add(&options, &mut panes));
+        let tenancy = cell.seize();
+        drop(panes);
+        let mut handle = PaneHandle::new(self.clone(), cell, tenancy);
+        if existing.is_some() {
+            handle.clear();
+            handle.feed(Input::Settings(self.0.settings_for(&options)));
+        }
+        handle
+    }
+
+    fn add(&self, options: &PaneOptions, panes: &mut BTreeMap<Arc<str>, Arc<Cell>>) -> Arc<Cell> {
+        let id = Arc::<str>::from(&*options.id);
+        let cell = Arc::new(Cell::new(id.clone(), options, &self.0));
+        self.0.observed.lock().open(id.clone());
+        panes.insert(id, cell.clone());
+        cell
     }
 
     /// Everything that happens from now on. A listener that falls behind holds no pane back: it is
@@ -168,12 +200,36 @@ impl Supervisor {
 
     /// Starts the ladder over for one server, or for all that were given up on, even with `auto` off.
     pub fn heal_now(&self, pane: &str, server: Option<&str>) -> Result<HealOutcome, Error> {
-        Ok(self.cell(pane)?.nudge(self, |pane, now| pane.heal(now, server)))
+        Ok(self.cell(pane)?.change_and_wake(self, |pane, now| pane.heal(now, server)))
+    }
+
+    /// Tells the policy that a server is dead, on evidence of your own such as a heartbeat that has stopped.
+    ///
+    /// The default policy believes you, whatever a probe would say, and repairs it within the usual rails. `reason` is
+    /// shown to the operator and the agent, without the secrets that the pane knows. To repeat a report does no harm.
+    pub fn report_dead(&self, pane: &str, server: &str, reason: &str) -> Result<(), Error> {
+        let cell = self.cell(pane)?;
+        cell.change_and_wake(self, |state, now| match state.view() {
+            view if view.invocation().is_none() => Err(cell.not_running()),
+            view if view.observed().is_none() => Err(Error::NoStatusYet(pane.into())),
+            view if view.lacks(server) => {
+                Err(Error::UnknownServer { pane: pane.into(), server: server.into() })
+            }
+            _ => {
+                state.handle(now, Input::Dead { server, reason });
+                Ok(())
+            }
+        })
     }
 
     /// Whether a restart has taken the pane to the safe profile, where it then stays.
     pub fn is_safe_profile(&self, pane: &str) -> bool {
-        self.cell(pane).is_ok_and(|cell| cell.read(|pane| pane.is_safe_profile()))
+        self.cell(pane).is_ok_and(|cell| cell.view(|pane| pane.is_safe_profile()))
+    }
+
+    /// Whether repairs are on, as the options or the last [`Self::set_auto`] have it.
+    pub fn auto(&self) -> bool {
+        self.0.settings.read().auto
     }
 
     /// Turns repairs on or off, for all panes that are open and for the default of later ones.
@@ -182,18 +238,16 @@ impl Supervisor {
         let after = with_auto(&self.0.options.settings);
         let before = std::mem::replace(&mut *self.0.settings.write(), after.clone());
         for cell in self.cells() {
-            cell.nudge(self, |pane, now| {
-                let settings = if Arc::ptr_eq(pane.settings(), &before) {
-                    after.clone()
-                } else {
-                    with_auto(pane.settings())
-                };
+            cell.change_and_wake(self, |pane, now| {
+                let own = pane.view().settings();
+                let settings = if Arc::ptr_eq(own, &before) { after.clone() } else { with_auto(own) };
                 pane.handle(now, Input::Settings(settings));
             });
         }
     }
 
-    /// Has a signal sent to the pane's CLI. One that ends a process also calls off a restart.
+    /// Has a signal sent to the pane's CLI. One that ends a process also calls off a restart. On Windows, `run`
+    /// terminates the CLI for those, and drops any other.
     pub fn signal(&self, pane: &str, signal: i32) -> Result<(), Error> {
         self.cell(pane)?.signal(self, signal, false);
         Ok(())
@@ -205,12 +259,10 @@ impl Supervisor {
         let invocation = cell.invocation()?;
         let configs = cell.configs(false).await?;
         blocking(move || {
-            let facts = cell
-                .read(|pane| pane.facts(configs))
-                .ok_or_else(|| Error::NotRunning(cell.id.to_string()))?;
+            let facts = cell.view(|pane| pane.facts(configs)).ok_or_else(|| cell.not_running())?;
             let deadline = Instant::now() + Duration::from_millis(1500);
             Ok(diagnose::diagnose(&cell.status(), &facts, |server| {
-                files::server_stderr(&invocation, server, cell.began(), deadline)
+                logs::await_stderr(&invocation, server, cell.began(), deadline)
             }))
         })
         .await
@@ -219,6 +271,7 @@ impl Supervisor {
     /// Removes the control socket, and gives the journals half a second to reach the disk.
     /// Call it before [`std::process::exit`], which runs no destructors.
     pub fn close(&self) {
+        #[cfg(unix)]
         self.0.socket.lock().take();
         self.0.journals.iter().for_each(|journals| journals.flush(Duration::from_millis(500)));
     }

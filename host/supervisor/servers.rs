@@ -6,18 +6,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Supervisor};
-use crate::config::{Entry, Fingerprint};
+use crate::claude::config::{Entry, Fingerprint};
 use crate::launch::{self, Row};
 use crate::observed::Observation;
-use crate::pane::Input;
-use crate::policy::wit;
+use crate::pane::{Found, Input};
+use crate::policy::types::CatalogRow;
 
 const LOAD_LIMIT: Duration = Duration::from_secs(120);
 
 /// A row that was written to a `.mcp.json`, without its config.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Written {
-    row: wit::CatalogRow,
+    row: CatalogRow,
     fingerprint: Fingerprint,
 }
 
@@ -43,13 +43,13 @@ impl Supervisor {
         self.missing_among(pane, &rows.iter().map(|row| row.summary()).collect::<Vec<_>>())
     }
 
-    fn missing_among(&self, pane: &str, rows: &[wit::CatalogRow]) -> Result<Vec<String>, Error> {
+    fn missing_among(&self, pane: &str, rows: &[CatalogRow]) -> Result<Vec<String>, Error> {
         let policy = self.policy().ok_or(Error::NoPolicy)?;
-        let reported = self.cell(pane)?.read(|pane| pane.observed().map(<[_]>::to_vec));
+        let reported = self.cell(pane)?.view(|pane| pane.observed().map(<[_]>::to_vec));
         Ok(launch::missing_among(&policy, rows, reported.as_deref())?)
     }
 
-    /// Call it once you have [written](super::files::sync) `rows` to the pane's `.mcp.json`. It approves exactly
+    /// Call it once you have [written](launch::sync) `rows` to the pane's `.mcp.json`. It approves exactly
     /// those configs, has the running CLI load the ones that it lacks, and returns what is still missing.
     pub async fn load_missing(&self, pane: &str, rows: &[&Row]) -> Result<Vec<String>, Error> {
         self.load_written(pane, &rows.iter().map(|&row| row.into()).collect::<Vec<_>>()).await
@@ -57,7 +57,10 @@ impl Supervisor {
 
     pub(super) async fn load_written(&self, pane: &str, written: &[Written]) -> Result<Vec<String>, Error> {
         let cell = self.cell(pane)?;
-        cell.send(self, Input::Approve(written.iter().map(|written| written.fingerprint).collect()));
+        cell.send(
+            self,
+            Input::Found(Found::Approved(written.iter().map(|written| written.fingerprint).collect())),
+        );
         let rows: Vec<_> = written.iter().map(|written| written.row.clone()).collect();
         let missing = self.missing_among(pane, &rows)?;
         let loaded = cell.next_load();
@@ -75,7 +78,7 @@ impl Supervisor {
             .entries
             .iter()
             .filter(|entry| server.is_none_or(|server| entry.read_by_reconnect_of(server)));
-        cell.send(self, Input::Approve(chosen.map(Entry::fingerprint).collect()));
+        cell.send(self, Input::Found(Found::Approved(chosen.map(Entry::fingerprint).collect())));
         Ok(())
     }
 }

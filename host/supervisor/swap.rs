@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, PolicyChange, Supervisor, blocking, files, unix};
+use super::{Event, PolicyChange, Supervisor, blocking};
+use crate::os::files::{Stamp, read_bounded};
+use crate::os::processes::return_freed_memory;
 use crate::pane::Input;
 use crate::policy::{LoadError, Policy, PolicyFault, PolicyInfo, Runtime, limits};
 
@@ -47,7 +49,7 @@ pub(super) struct Loader {
     /// The compiler and the built-in policy, once they have been set up.
     ready: Option<(Runtime, Arc<Policy>)>,
     /// The policy file as it was last read; none if it was not there.
-    stamp: Option<[i64; 5]>,
+    stamp: Option<Stamp>,
 }
 
 impl Supervisor {
@@ -107,8 +109,9 @@ impl Supervisor {
     }
 
     fn look_at_files(&self) {
+        #[cfg(unix)]
         self.restore_socket();
-        let Some(stamp) = self.0.options.policy_file.as_deref().map(unix::file_stamp) else { return };
+        let Some(stamp) = self.0.options.policy_file.as_deref().map(Stamp::of) else { return };
         if let Some(mut loader) = self.0.loader.try_lock().filter(|loader| loader.stamp != stamp) {
             // The outcome has been published.
             let _ = self.load_file(&mut loader, false);
@@ -136,12 +139,12 @@ impl Supervisor {
 
     fn load_file(&self, loader: &mut Loader, force: bool) -> Result<Swapped, SwapError> {
         let loaded = self.switch_to_file(loader, force);
-        unix::return_freed_memory();
+        return_freed_memory();
         loaded
     }
 
     fn switch_to_file(&self, loader: &mut Loader, force: bool) -> Result<Swapped, SwapError> {
-        loader.stamp = self.0.options.policy_file.as_deref().and_then(unix::file_stamp);
+        loader.stamp = self.0.options.policy_file.as_deref().and_then(Stamp::of);
         let (runtime, builtin) = self.tools(loader)?;
         let Some(path) = self.0.options.policy_file.as_deref() else {
             return self.switch(builtin.clone(), self.policy().unwrap_or(builtin), true);
@@ -179,9 +182,8 @@ impl Supervisor {
             self.0.slot.replace(policy.clone());
         } else {
             for cell in self.cells() {
-                let copy = cell.read(|pane| pane.handover());
-                copy.try_with(&policy)
-                    .map_err(|fault| SwapError::Adopt { pane: cell.id.to_string(), fault })?;
+                let copy = cell.view(|pane| pane.handover());
+                copy.try_with(&policy).map_err(|fault| SwapError::Adopt { pane: cell.id().into(), fault })?;
             }
             self.0.slot.install([policy.clone()]);
         }
@@ -210,7 +212,7 @@ impl Supervisor {
 }
 
 fn read_policy(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    match files::read_bounded(path, limits::FILE_BYTES) {
+    match read_bounded(path, limits::FILE_BYTES) {
         // A dangling symlink is a mount in the middle of an update, not a wish for the built-in policy.
         Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
         read => read.map(Some),

@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use mcpmend::supervisor::Spawn;
-use mcpmend::{Effect, Invocation, Options, PaneHandle, PaneOptions, Phase, Supervisor};
+use mcpmend::{Effect, Invocation, Options, PaneHandle, PaneOptions, Phase, Spawn, Supervisor};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -62,7 +61,6 @@ async fn play(
                 effects
             }
         };
-        tally.wakes.fetch_add(1, Relaxed);
         while let Some(effect) = effects.pop() {
             let Effect::ToCli(bytes) = effect else { continue };
             for request in serde_json::Deserializer::from_slice(&bytes).into_iter() {
@@ -87,7 +85,13 @@ async fn fleet(
     for number in 0..panes {
         let mut pane = supervisor.open(PaneOptions::new(format!("agent-{number}"))).unwrap();
         let (spawn, _) = pane.begin(cli.clone()).await.unwrap();
-        tasks.spawn(play(pane, spawn, status, chatter, tally.clone()));
+        let (mut playing, tally) =
+            (Box::pin(play(pane, spawn, status, chatter, tally.clone())), tally.clone());
+        // A wake-up counts even if nothing comes of it.
+        tasks.spawn(std::future::poll_fn(move |cx| {
+            tally.wakes.fetch_add(1, Relaxed);
+            playing.as_mut().poll(cx)
+        }));
     }
     while tally.answers.load(Relaxed) < panes * answers {
         sleep(Duration::from_millis(50)).await;

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use mcpmend::harness::{Harness, MINUTE, Server};
-use mcpmend::policy::wit::Event;
+use mcpmend::policy::types::Event;
 
 use crate::Target::AtMost;
 use crate::rig::policies::{BUILTIN, HOSTILE, load};

@@ -1,5 +1,6 @@
 //! The two commands as processes, around stand-ins for the CLI that do exactly what a test needs.
 
+mod examples;
 mod machine;
 mod policy;
 #[path = "../rig/mod.rs"]

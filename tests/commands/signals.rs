@@ -5,13 +5,18 @@ use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, kill_process_group};
 
-use crate::rig::{Agent, Project, Signal, signal, wait_for, wait_until};
+use crate::rig::{Agent, Project, Signal, signal, wait_for, wait_until, with_default_signals};
 use crate::{STATUS_LOOP, with_cli, wrapper};
 
 /// As the leader of a process group, and with nobody reading its output.
 fn start(project: &Project) -> Child {
     let mut command = wrapper(project).command();
-    let child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let child = with_default_signals(&mut command)
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     wait_until("the CLI", || project.path("home/ready").exists());
     child
 }

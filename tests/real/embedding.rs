@@ -1,28 +1,27 @@
-//! The library on the real CLI: `examples/srv.rs`, and an embedder with its own process handling.
+//! The library on the real CLI: the examples, and an embedder with its own process handling.
 
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::Stdio;
 
 use mcpmend::{Effect, Event, Invocation, Options, PaneHandle, PaneOptions, Supervisor};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::rig::{Agent, MCPMEND, PREFIX, Project, Server, wait_for, wait_until};
+use crate::rig::{Agent, PREFIX, Project, Server, Signal, example, signal, wait_for, wait_until};
 
 /// Its frames are its events.
 fn srv(project: &Project, rows: &[Value], agents: &[&str]) -> (Agent, Vec<Agent>) {
     let catalog = project.write("catalog.json", json!({ "servers": rows }).to_string());
-    let program = Path::new(MCPMEND).with_file_name("examples/srv");
-    assert!(program.exists(), "run `cargo build --example srv`, or scripts/test");
     let args = [&project.env["MCPMEND_CLAUDE"], &catalog, "."];
     let srv = Agent::start(
-        &project.invocation(program).args(args).args(agents).args(["--"]).args(project.allow_args()),
+        &project.invocation(example("srv")).args(args).args(agents).args(["--"]).args(project.allow_args()),
     );
-    let connect = |agent: &&str| {
-        wait_for("the socket", || UnixStream::connect(project.path(&format!("project/{agent}.sock"))).ok())
-    };
-    (srv, agents.iter().map(connect).map(Agent::connected).collect())
+    (srv, agents.iter().map(|agent| connect(project, agent)).collect())
+}
+
+fn connect(project: &Project, agent: &str) -> Agent {
+    let socket = project.path(&format!("project/{agent}.sock"));
+    Agent::connected(wait_for("the socket", || UnixStream::connect(&socket).ok()))
 }
 
 #[test]
@@ -56,10 +55,8 @@ fn eight_agents_with_eight_faults_end_as_they_should_and_none_waits_for_another(
     let (srv, mut agents) = srv(&project, &rows, &names);
     agents[0].say("hello");
 
-    for index in [2, 7] {
-        agents[index].notice(names[index], "ok");
-    }
-    for index in [1, 2, 3, 4, 7] {
+    agents[2].notice("flaky", "ok");
+    for index in [1, 2, 3, 4] {
         assert!(agents[index].can_call(names[index]), "{}", names[index]);
     }
     servers[4].fail_next(2);
@@ -67,7 +64,7 @@ fn eight_agents_with_eight_faults_end_as_they_should_and_none_waits_for_another(
     agents[4].can_call("dying");
     agents[4].notice("dying", "ok");
     assert!(agents[4].can_call("dying"));
-    for index in [5, 6] {
+    for index in [5, 6, 7] {
         srv.wait_from(0, |event| {
             event["type"] == "mcp:health" && event["pane"] == names[index] && event["state"] == "gave_up"
         });
@@ -77,11 +74,54 @@ fn eight_agents_with_eight_faults_end_as_they_should_and_none_waits_for_another(
     let panes = project.mcpmend(&["status", "--json"]).json()["panes"].take();
     let pane = |name: &str| panes.as_array().unwrap().iter().find(|pane| pane["id"] == name).unwrap();
     let phases = names.map(|name| pane(name)["servers"][0]["phase"].as_str().unwrap());
-    assert_eq!(phases, ["checking", "ok", "ok", "ok", "ok", "gave_up", "gave_up", "ok"]);
-    assert_eq!(
-        names.map(|name| pane(name)["safe_profile"] == true),
-        [false, false, false, false, false, false, false, true]
+    assert_eq!(phases, ["checking", "ok", "ok", "ok", "ok", "gave_up", "gave_up", "gave_up"]);
+    // An agent can write an `agentmux` entry too, and must not be rid of its sandbox for that.
+    assert!(names.iter().all(|name| pane(name)["safe_profile"] == false));
+}
+
+#[test]
+fn one_clients_input_does_not_reach_the_next() {
+    let mut project = Project::new();
+    let slow = project.unlisted_server("slow", json!({ "start_seconds": 600 }));
+    let (_srv, mut agents) =
+        srv(&project, &[json!({ "name": "slow", "config": slow.stdio(), "owner": "a" })], &["a"]);
+    agents[0].say("the first client's prompt");
+    let behind = agents[0].send(json!({ "subtype": "mcp_status" }));
+    agents[0].write(r#"{"type":"user","message":{"content":"half a"#);
+    agents[0].answer(&behind);
+    wait_until("the slow start", || !slow.starts().is_empty());
+    slow.set(json!({}));
+    signal(project.pane()["pid"].as_u64().unwrap() as u32, Signal::KILL);
+
+    assert_eq!(connect(&project, "a").turn("the second client's prompt"), "noted");
+    let heard = project.model.last_heard();
+    assert!(
+        project.model.request_count() == 1
+            && heard.contains("second client")
+            && !heard.contains("first client")
     );
+}
+
+#[test]
+fn the_example_with_its_own_processes_carries_a_conversation_through_a_restart() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({}));
+    let cli = project.invocation(example("own_process")).args([&project.env["MCPMEND_CLAUDE"]]);
+    let mut agent = Agent::start(&cli.args(project.allow_args()));
+    assert!(agent.can_call("db"));
+
+    db.set(json!({ "works_from": Server::NEVER }));
+    db.kill();
+    agent.can_call("db");
+    agent.notice("db", "restarting");
+    db.set(json!({}));
+    agent.notice("db", "ok");
+    assert!(agent.can_call("db"));
+    let inits = agent.frames().into_iter().filter(|frame| frame["subtype"] == "init");
+    let sessions: Vec<_> = inits.map(|mut init| init["session_id"].take()).collect();
+    assert!(sessions.len() == 3 && sessions.iter().all(|id| *id == sessions[0]), "{sessions:?}");
+    agent.close_stdin();
+    assert!(agent.exit().success());
 }
 
 #[test]

@@ -39,6 +39,12 @@ pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+pub fn example(name: &str) -> PathBuf {
+    let path = Path::new(MCPMEND).with_file_name("examples").join(name);
+    assert!(path.exists(), "run `cargo build --examples`, or scripts/test");
+    path
+}
+
 pub fn installed(path: &str) -> PathBuf {
     let path = source("target/rig").join(path);
     assert!(path.exists(), "{} is missing; run scripts/install-rig", path.display());
@@ -290,8 +296,27 @@ pub fn run(invocation: &Invocation, stdin: &[u8]) -> Ran {
     }
 }
 
+/// Under `nohup` or in the background, the tests would hand on signals that they were started to ignore.
+#[allow(unsafe_code)]
+pub fn with_default_signals(command: &mut Command) -> &mut Command {
+    let restore = || {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            // SAFETY: the default action runs no code of ours.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+        Ok(())
+    };
+    // SAFETY: `restore` only makes system calls.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, restore) }
+}
+
 fn spawn(mut command: Command) -> std::process::Child {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    with_default_signals(&mut command)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 pub fn run_raw(invocation: &Invocation, stdin: &[u8]) -> std::process::Output {

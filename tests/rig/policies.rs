@@ -12,6 +12,9 @@ use mcpmend::policy::{Policy, Runtime};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
+/// Under Wine there is no cargo. This is the scratch folder of a native run, which has built them all.
+const PREBUILT: Option<&str> = option_env!("PREBUILT_POLICIES");
+
 pub static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Runtime::new(Some(&Path::new(SCRATCH).join("compiled"))).unwrap());
 pub static BUILTIN: LazyLock<Arc<Policy>> = LazyLock::new(|| RUNTIME.builtin().unwrap());
@@ -58,7 +61,7 @@ pub fn edited(name: &str, edits: &[(&str, &str, &str)]) -> PathBuf {
 }
 
 fn build(workspace: &Path, package: &str) -> PathBuf {
-    let target = Path::new(SCRATCH).join("policies");
+    let target = Path::new(PREBUILT.unwrap_or(SCRATCH)).join("policies");
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace).args([
         "build",
@@ -67,7 +70,9 @@ fn build(workspace: &Path, package: &str) -> PathBuf {
         "-p",
         package,
     ]);
-    let output = cargo.arg("--target-dir").arg(&target).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    if PREBUILT.is_none() {
+        let output = cargo.arg("--target-dir").arg(&target).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
     target.join("wasm32-unknown-unknown/guest").join(package.replace('-', "_")).with_extension("wasm")
 }

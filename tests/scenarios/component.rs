@@ -1,8 +1,6 @@
 //! Loading components: the built-in one, the frozen one, and files that are not policies.
 
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 
 use mcpmend::harness::{self, Harness, SECOND, Server};
 use mcpmend::journal::{Journal, JournalError, replay};
@@ -10,17 +8,23 @@ use mcpmend::policy::{BUILTIN, LoadError};
 
 use crate::policies::{self, HOSTILE, PLAIN, RUNTIME, load};
 
+#[cfg(unix)]
 fn output(program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> String {
-    let output = Command::new(program).args(args).current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
+    let output = std::process::Command::new(program)
+        .args(args)
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
+#[cfg(unix)]
 #[test]
 fn the_built_in_policy_is_not_stale() {
     const FIX: &str = "run `scripts/build-policy --builtin`";
     let (compiler, sources) = include_str!("../../host/policy/builtin.sources").split_once('\n').unwrap();
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/build-policy");
+    let script = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/build-policy");
     let module = fs::read(output(&script, &[]).trim_end()).unwrap();
     let rebuilt = wit_component::ComponentEncoder::default().module(&module).unwrap().encode().unwrap();
 

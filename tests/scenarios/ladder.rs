@@ -1,4 +1,4 @@
-use mcpmend::HealOutcome::{AlreadyHealing, Connected, NoStatusYet, Started};
+use mcpmend::HealOutcome::{AlreadyHealing, Connected, NoStatusYet, Started, UnknownServer};
 use mcpmend::Phase::{self, Checking, GaveUp, Healing};
 use mcpmend::harness::{HOUR, MINUTE, SECOND, Seen, Server};
 use mcpmend::status::{Awaited, Cause};
@@ -185,7 +185,7 @@ fn a_heal_says_the_first_thing_that_applies() {
     agent.run_for(2 * SECOND);
     assert_eq!(
         [None, Some("a"), Some("well"), Some("nobody")].map(|server| agent.heal(server)),
-        [AlreadyHealing, AlreadyHealing, Connected, NoStatusYet]
+        [AlreadyHealing, AlreadyHealing, Connected, UnknownServer]
     );
     agent.run_for(10 * SECOND);
     assert_eq!([Some("a"), None, None].map(|server| agent.heal(server)), [Started, Started, AlreadyHealing]);

@@ -85,3 +85,48 @@ fn a_heal_does_not_wait_for_the_next_probe_to_find_a_dead_server() {
     agent.run_for(SECOND);
     assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
 }
+
+#[test]
+fn the_hosts_word_that_a_server_is_dead_beats_a_probe_but_not_a_call_in_flight() {
+    let db = Server::stdio("db").and(|db| db.config["env"] = serde_json::json!({ "KEY": "the-secret" }));
+    let mut agent = running(agent([db]));
+    agent.say("call db 90000");
+    agent.run_for(SECOND);
+    agent.report_dead("db", "no heartbeat from the-secret");
+    agent.run_for(80 * SECOND);
+    assert_eq!((agent.reconnects("db").len(), agent.states("db")), (0, vec![Healing]));
+    assert_eq!(agent.notices()[0].error.as_deref(), Some("the host reports it dead: no heartbeat from ***"));
+
+    agent.request(serde_json::json!({ "subtype": "interrupt" }));
+    agent.run_for(2 * MINUTE);
+    let before = agent.reconnects("db").len();
+    agent.report_dead("db", "no heartbeat");
+    agent.run_for(10 * SECOND);
+    assert_eq!((agent.reconnects("db").len() - before, agent.snapshot("db").phase), (1, Phase::Ok));
+}
+
+#[test]
+fn a_host_that_keeps_reporting_a_server_dead_gets_a_bounded_ladder() {
+    let mut agent = running(agent([Server::stdio("db")]));
+    for _ in 0..3600 {
+        agent.report_dead("db", "no heartbeat");
+        agent.run_for(SECOND);
+    }
+    let (reconnects, notices) = (agent.reconnects("db").len(), agent.notices().len());
+    assert!((2..=7).contains(&reconnects) && notices <= 16, "{reconnects} reconnects, {notices} notices");
+    assert_eq!(agent.snapshot("db").cause, Some(mcpmend::status::Cause::Flapping));
+}
+
+#[test]
+fn a_result_that_is_too_long_to_read_is_no_sign_that_its_call_worked() {
+    let mut agent = running(agent([Server::stdio("db")]).settings(|settings| settings.auto = false));
+    agent.report_dead("db", "no heartbeat");
+    for (id, padding, phase) in [("long", 20_000, Phase::GaveUp), ("short", 10, Phase::Ok)] {
+        let call = serde_json::json!({ "type": "tool_use", "id": id, "name": "mcp__db__echo" });
+        agent.cli_writes(format!("{{\"type\":\"assistant\",\"content\":[{call}]}}\n").as_bytes());
+        let head = format!(r#"{{"type":"user","tool_use_id":"{id}","content":"{}"#, "x".repeat(padding));
+        agent.cli_writes(head.as_bytes());
+        agent.cli_writes(format!("\",\"is_error\":{}}}\n", id == "long").as_bytes());
+        assert_eq!(agent.snapshot("db").phase, phase, "{id}");
+    }
+}

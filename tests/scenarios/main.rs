@@ -15,7 +15,9 @@ mod policies;
 mod probes;
 mod property;
 mod restart;
+mod rooms;
 mod secrets;
+mod sessions;
 mod silence;
 mod supervisor;
 mod swap;
@@ -25,6 +27,8 @@ mod transparency;
 use mcpmend::harness::{Harness, SECOND, Server};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
+const SIGKILL: i32 = 9;
+const SIGTERM: i32 = 15;
 
 /// Not started yet.
 fn agent(servers: impl IntoIterator<Item = Server>) -> Harness {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcpmend::harness::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
 use mcpmend::journal::replay;
 use mcpmend::policy::Policy;
-use mcpmend::policy::wit::Action;
+use mcpmend::policy::types::Action;
 use mcpmend::{HealOutcome, Phase};
 use proptest::prelude::*;
 use proptest::test_runner::{TestError, TestRunner};
@@ -76,6 +76,8 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
             Move::Respawn => {
                 respawns += 1;
                 agent.respawn();
+                // What was held for the old CLI goes with it.
+                said.truncate(messages(&agent).len());
             }
             Move::Heal => heals += usize::from(agent.heal(None) == HealOutcome::Started),
             Move::Swap => {
@@ -116,8 +118,7 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
 
     prop_assert!(agent.spawns().len() - 1 - respawns <= 1 + heals, "too many restarts");
     prop_assert_eq!(agent.status().policy_trouble, None);
-    let sent = String::from_utf8_lossy(agent.cli_input());
-    let messages: Vec<_> = sent.lines().filter(|line| line.starts_with(r#"{"type":"user""#)).collect();
+    let messages = messages(&agent);
     prop_assert!(
         messages.len() == said.len()
             && messages.iter().zip(&said).all(|(line, prompt)| line.contains(prompt)),
@@ -143,6 +144,11 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
     });
     prop_assert_eq!(difference, None);
     Ok(())
+}
+
+fn messages(agent: &Harness) -> Vec<&str> {
+    let sent = str::from_utf8(agent.cli_input()).unwrap();
+    sent.lines().filter(|line| line.starts_with(r#"{"type":"user""#)).collect()
 }
 
 fn mend(agent: &mut Harness, name: &str) {

@@ -117,3 +117,13 @@ fn a_secret_goes_before_the_cut_and_no_policy_sees_a_config_or_the_conversation(
         "{told}"
     );
 }
+
+#[test]
+fn long_secrets_that_begin_alike_are_told_apart() {
+    let [one, two] = ["one", "two"].map(|end| "the-same-start-".repeat(5) + end);
+    let neither = one.replace("one", "six");
+    assert_eq!(
+        remove(json!({ "args": [one, two] }), &format!("{two} {neither} {one}")),
+        format!("*** {neither} ***")
+    );
+}

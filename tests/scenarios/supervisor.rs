@@ -1,18 +1,19 @@
 //! The supervisor with panes that are fed by hand.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use mcpmend::supervisor::{PolicyChange, Spawn, SwapError};
-use mcpmend::{Effect, Error, Event, Invocation, Options, PaneHandle, PaneOptions, Settings, Supervisor};
+use mcpmend::{
+    Effect, Error, Event, Invocation, Options, PaneHandle, PaneOptions, Settings, Spawn, Supervisor,
+    SwapError,
+};
 use serde_json::{Value, json};
-use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::TryRecvError;
 
+use crate::SIGTERM;
 use crate::policies::{HOSTILE, PLAIN};
 
-async fn start(change: impl FnOnce(&mut Options)) -> Supervisor {
+pub async fn start(change: impl FnOnce(&mut Options)) -> Supervisor {
     let mut options = Options::default();
     options.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
     change(&mut options);
@@ -33,7 +34,7 @@ fn init(status: &str) -> Vec<u8> {
     .into()
 }
 
-fn answer(id: Value, body: Value) -> Vec<u8> {
+pub fn answer(id: Value, body: Value) -> Vec<u8> {
     let response = json!({ "subtype": "success", "request_id": id, "response": body });
     format!("{}\n", json!({ "type": "control_response", "response": response })).into()
 }
@@ -52,7 +53,8 @@ async fn request(pane: &mut PaneHandle, subtype: &str) -> Value {
     }
 }
 
-async fn policy_change(events: &mut Receiver<Event>) -> PolicyChange {
+#[cfg(unix)]
+async fn policy_change(events: &mut tokio::sync::broadcast::Receiver<Event>) -> mcpmend::PolicyChange {
     loop {
         if let Event::Policy(change) = events.recv().await.unwrap() {
             return change;
@@ -136,8 +138,11 @@ async fn a_swap_takes_all_panes_or_none_and_a_rollback_is_never_refused() {
     assert_eq!(supervisor.rollback_policy().await, None);
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn the_policy_file_is_followed_through_writes_renames_and_symlinks() {
+    use std::os::unix::fs::symlink;
+
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     let supervisor = start(|options| options.policy_file = Some(path("policy.wasm"))).await;
@@ -147,7 +152,8 @@ async fn the_policy_file_is_followed_through_writes_renames_and_symlinks() {
 
     fs::write(path("policy.wasm"), &plain[..plain.len() / 2]).unwrap();
     assert!(
-        matches!(policy_change(&mut events).await, PolicyChange::Refused { .. }) && in_force() == "default"
+        matches!(policy_change(&mut events).await, mcpmend::PolicyChange::Refused { .. })
+            && in_force() == "default"
     );
     fs::write(path("policy.wasm"), &plain).unwrap();
     policy_change(&mut events).await;
@@ -263,9 +269,7 @@ async fn restart_with(twist: Twist) -> String {
                         _ if subtype != "mcp_reconnect" || reconnects < 2 => {}
                         Twist::SettingsFileEdited => write("own.json", "{}"),
                         Twist::ConfigUnreadable => fs::create_dir(folder.path().join(".mcp.json")).unwrap(),
-                        Twist::Terminated => {
-                            supervisor.signal("p", mcpmend::supervisor::unix::SIGTERM).unwrap()
-                        }
+                        Twist::Terminated => supervisor.signal("p", SIGTERM).unwrap(),
                         Twist::ConfigPlantedLate | Twist::ReplayRefused => {}
                     }
                     let line = if id == "deny" || subtype == "mcp_status" {
@@ -297,6 +301,7 @@ async fn a_restart_fails_closed_whatever_happens_on_the_way() {
     );
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_run_that_is_dropped_ends_its_spawn_and_a_signal_for_it_spares_the_next() {
     let supervisor = start(|_| {}).await;
@@ -310,7 +315,7 @@ async fn a_run_that_is_dropped_ends_its_spawn_and_a_signal_for_it_spares_the_nex
     }
     assert_eq!(supervisor.snapshot("p").unwrap().pid, None);
 
-    supervisor.signal("p", mcpmend::supervisor::unix::SIGKILL).unwrap();
+    supervisor.signal("p", crate::SIGKILL).unwrap();
     let exit = pane
         .run(shell("while read -r line; do :; done; exit 5"), tokio::io::empty(), tokio::io::sink())
         .await;

@@ -6,7 +6,7 @@ use mcpmend::Phase::{self, GaveUp, Healing};
 use mcpmend::harness::{Harness, MINUTE, SECOND, Server};
 use mcpmend::journal::replay;
 use mcpmend::policy::Policy;
-use mcpmend::policy::wit::Action;
+use mcpmend::policy::types::Action;
 
 use crate::policies::{self, BUILTIN, HOSTILE, PLAIN, load};
 use crate::{agent, sandboxed};

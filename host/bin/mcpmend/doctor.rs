@@ -141,6 +141,7 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
         HealOutcome::Started => "The repairs were started over, and worked.",
         HealOutcome::AlreadyHealing => "Not started: a repair or a start is under way already.",
         HealOutcome::NoStatusYet => "Not started: the CLI has not reported its servers yet.",
+        HealOutcome::UnknownServer => "Not started: the agent has no server of that name.",
         _ => "Not started: no server had been given up on that a reconnect could help.",
     });
     [

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use mcpmend::Phase;
 use mcpmend::journal::{self, Checkpoint, Decision, Entry, Journal};
 use mcpmend::policy::Policy;
-use mcpmend::policy::wit::{Action, Event};
+use mcpmend::policy::types::{Action, Event};
 use mcpmend::supervisor::files::read_bounded;
 use mcpmend::text::{decode_lossy, shorten};
 use serde_json::{Value, json};
@@ -99,7 +99,7 @@ fn line(entry: &Entry) -> String {
         .iter()
         .map(|checkpoint| paint(FAINT, format!("policy {}", checkpoint.policy)) + "\n")
         .collect::<String>();
-    let done = deeds(&entry.decision);
+    let done = describe_actions(&entry.decision);
     if !done.is_empty() {
         text += &format!(
             "{:>11}  {} → {}\n",
@@ -117,10 +117,10 @@ fn time(ms: u64) -> String {
 
 fn decision(decision: &Decision) -> String {
     let wake = decision.tick_at.map_or_else(|| "set no timer".into(), |at| format!("wake at {}", time(at)));
-    deeds(decision).into_iter().chain([wake]).collect::<Vec<_>>().join(", ")
+    describe_actions(decision).into_iter().chain([wake]).collect::<Vec<_>>().join(", ")
 }
 
-fn deeds(decision: &Decision) -> Vec<String> {
+fn describe_actions(decision: &Decision) -> Vec<String> {
     decision
         .actions
         .iter()

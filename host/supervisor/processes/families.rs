@@ -6,11 +6,10 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
-
-use super::table::Process;
-use crate::config::Launch;
-use crate::pane::Doing;
+use crate::claude::config::Launch;
+use crate::os::procfs::Process;
+use crate::os::signals::{SIGKILL, SIGTERM};
+use crate::policy::Doing;
 
 /// Between SIGTERM and SIGKILL. The CLI gives a server as long.
 const GRACE: Duration = Duration::from_millis(500);
@@ -93,7 +92,8 @@ impl Families {
         // A launcher's line may have told more than that of the program which it has become, or less.
         let unnamed = |family: &&mut Family| family.root.is(&root) && !family.is_named;
         if let Some(family) = self.families.iter_mut().find(unnamed) {
-            let names = root.launch().likeliest(&self.servers);
+            let [line, environment] = root.line_and_environment();
+            let names = Launch::of_process(&line, &environment).likeliest(&self.servers);
             family.is_named = names.len() == 1;
             if !names.is_empty() {
                 family.names = names.into_iter().map(Into::into).collect();
@@ -218,12 +218,11 @@ impl Family {
     /// Says whether any of it is left. A daemon that leaves a living server's tree is no longer that server's.
     fn refresh(&mut self) -> bool {
         let alive = || self.members.iter().filter_map(Process::again);
-        let attached = alive().filter(|member| member.is(&self.root) || self.reads_stdin(member));
-        let members = Process::with_descendants(attached);
+        let is_attached = |member: &Process| member.is(&self.root) || self.reads_stdin(member);
         self.members = match self.root.again() {
             // A hook, caught in the instant before it took a group of its own.
             Some(root) if root.group != self.root.group => Vec::new(),
-            Some(_) if self.doomed.is_none() => members,
+            Some(_) if self.doomed.is_none() => Process::with_descendants(alive().filter(is_attached)),
             _ => Process::with_descendants(alive()),
         };
         !self.members.is_empty()
@@ -255,9 +254,9 @@ impl Family {
     fn end(&mut self, now: Instant) {
         for member in &self.members {
             match self.warned {
-                _ if member.is_stopped() => member.signal(Signal::KILL),
-                None => member.signal(Signal::TERM),
-                Some(at) if at + GRACE <= now => member.signal(Signal::KILL),
+                _ if member.is_stopped() => member.signal(SIGKILL),
+                None => member.signal(SIGTERM),
+                Some(at) if at + GRACE <= now => member.signal(SIGKILL),
                 Some(_) => {}
             }
         }

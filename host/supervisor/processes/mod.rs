@@ -1,7 +1,6 @@
 //! A task for each CLI whose process id is known, which carries out its pane's [`Watch`] wishes in order.
 
 mod families;
-mod table;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -12,10 +11,11 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, interval, sleep_until, timeout};
 
 use self::families::Families;
-use self::table::Process;
 use super::blocking;
-use crate::pane::{Doing, EXAMINATION, Input, Watch};
-use crate::policy::wit::Token;
+use crate::os::procfs::Process;
+use crate::pane::{EXAMINATION, Found, Watch};
+use crate::policy::Doing;
+use crate::policy::types::Token;
 
 /// While a reconnect is out. The CLI waits for up to 4 s for whatever still holds the old server's pipes.
 const SWEEP_EVERY: Duration = Duration::from_millis(40);
@@ -34,34 +34,44 @@ enum Job {
 
 /// Dropping it ends the task, after a last sweep.
 pub(super) struct Watcher {
-    jobs: mpsc::UnboundedSender<Job>,
+    line: Line,
     task: JoinHandle<()>,
 }
+
+/// A way to a watcher, to use for a moment.
+#[derive(Clone)]
+pub(super) struct Line(mpsc::UnboundedSender<Job>);
 
 impl Watcher {
     pub fn start(
         runtime: &tokio::runtime::Handle,
         pid: u32,
-        tell: impl Fn(Input<'_>) + Send + Sync + 'static,
+        tell: impl Fn(Found) + Send + Sync + 'static,
     ) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
-        Self { jobs, task: runtime.spawn(work(pid, queue, tell)) }
+        Self { line: Line(jobs), task: runtime.spawn(work(pid, queue, tell)) }
     }
 
-    pub fn wish(&self, wish: Watch) {
-        let _ = self.jobs.send(Job::Wish(wish));
-    }
-
-    /// Takes a fresh look, as a repair needs, and gives the folders that the CLI may be in.
-    pub fn locate(&self) -> impl Future<Output = Vec<PathBuf>> + use<> {
-        let (reply, folders) = oneshot::channel();
-        let _ = self.jobs.send(Job::Locate(reply));
-        async { folders.await.unwrap_or_default() }
+    pub fn line(&self) -> Line {
+        self.line.clone()
     }
 
     /// Call it when the CLI has exited.
     pub fn finish(self) -> Finishing {
         Finishing(self.task)
+    }
+}
+
+impl Line {
+    pub fn wish(&self, wish: Watch) {
+        let _ = self.0.send(Job::Wish(wish));
+    }
+
+    /// Takes a fresh look, as a repair needs, and gives the folders that the CLI may be in.
+    pub fn locate(&self) -> impl Future<Output = Vec<PathBuf>> + use<> {
+        let (reply, folders) = oneshot::channel();
+        let _ = self.0.send(Job::Locate(reply));
+        async { folders.await.unwrap_or_default() }
     }
 }
 
@@ -87,7 +97,7 @@ struct Worker {
     swept: Instant,
 }
 
-async fn work(pid: u32, mut queue: mpsc::UnboundedReceiver<Job>, tell: impl Fn(Input<'_>)) {
+async fn work(pid: u32, mut queue: mpsc::UnboundedReceiver<Job>, tell: impl Fn(Found)) {
     let families = blocking(move || Families::of(pid)).await;
     let mut worker =
         Worker { families, examinations: VecDeque::new(), samples: Vec::new(), swept: Instant::now() };
@@ -110,7 +120,7 @@ impl Worker {
         self.examinations.front().map(|next| next.due).into_iter().chain(sweep).min()
     }
 
-    async fn carry_out(&mut self, job: Job) -> Option<Input<'static>> {
+    async fn carry_out(&mut self, job: Job) -> Option<Found> {
         match job {
             Job::Locate(reply) => drop(reply.send(self.aside(Families::look).await)),
             Job::Wish(Watch::Servers(servers)) => self.families.set_servers(servers),
@@ -130,13 +140,13 @@ impl Worker {
                 let (asked, mut ages) = (Instant::now(), self.aside(|families| families.ages()).await);
                 // The pane counts back from when it hears of them.
                 ages.iter_mut().for_each(|(_, age)| *age += asked.elapsed().as_millis() as u64);
-                return Some(Input::Ages(ages));
+                return Some(Found::Ages(ages));
             }
         }
         None
     }
 
-    async fn tick(&mut self) -> Option<Input<'static>> {
+    async fn tick(&mut self) -> Option<Found> {
         self.aside(|families| families.sweep(false)).await;
         self.swept = Instant::now();
         let Examination { probes, before, .. } =
@@ -157,7 +167,7 @@ impl Worker {
             }
             self.samples.push((self.swept, server.clone(), cpu));
         }
-        Some(Input::Examined(found))
+        Some(Found::Examined(found))
     }
 
     async fn finish(mut self) {

@@ -1,0 +1,109 @@
+//! Finding and changing flags among the CLI's arguments, in both `--flag value` and `--flag=value` form.
+
+use std::ops::Range;
+
+use super::Invocation;
+
+/// The arguments that make the CLI speak stream-json both ways.
+pub const STREAM_JSON_ARGS: [&str; 6] =
+    ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
+
+/// Flags whose value is free text, and so may look like a flag itself.
+const FREE_TEXT: [&str; 5] = ["--system-prompt", "--append-system-prompt", "--name", "-n", "--agents"];
+
+/// Flags that take every word up to the next flag.
+const LISTS: [&str; 2] = ["--mcp-config", "--add-dir"];
+
+/// Flags that we look for, and that take no value.
+const SWITCHES: [&str; 4] = ["--continue", "-c", "--fork-session", "--dangerously-skip-permissions"];
+
+pub(super) struct Flag<'a> {
+    pub name: &'a str,
+    values: Vec<&'a str>,
+    span: Range<usize>,
+}
+
+impl Invocation {
+    /// Whether the arguments ask for stream-json both ways, so that a pane can sit on the pipes.
+    pub fn speaks_stream_json(&self) -> bool {
+        ["--input-format", "--output-format"].iter().all(|flag| self.value(flag) == Some("stream-json"))
+    }
+
+    /// Whether the client has asked for the servers of `.mcp.json` not to be loaded.
+    pub(super) fn skips_project_servers(&self) -> bool {
+        let sources =
+            self.has_flag("--setting-sources").then(|| self.value("--setting-sources").unwrap_or_default());
+        let is_on = |name| {
+            self.var(name)
+                .is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase()))
+        };
+        ["--strict-mcp-config", "--bare", "--safe-mode"].iter().any(|flag| self.has_flag(flag))
+            || ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().any(is_on)
+            || sources.is_some_and(|sources| !sources.contains("project"))
+    }
+
+    /// Whether the CLI moves to a worktree as it starts. The letter may be bundled, or have the name glued on.
+    pub(crate) fn starts_in_worktree(&self) -> bool {
+        self.flags().any(|flag| {
+            flag.name == "--worktree" || (!flag.name.starts_with("--") && flag.name.contains('w'))
+        })
+    }
+
+    /// Whether the CLI takes no other request until its client's `initialize` has been answered.
+    pub(crate) fn awaits_initialize(&self) -> bool {
+        self.has_flag("--await-initialize")
+    }
+
+    /// Whether the arguments have this flag.
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.flags().any(|flag| flag.name == name)
+    }
+
+    /// The value that counts: the last.
+    pub(super) fn value(&self, name: &str) -> Option<&str> {
+        self.values(name).pop()
+    }
+
+    pub(super) fn values(&self, name: &str) -> Vec<&str> {
+        self.flags().filter(|flag| flag.name == name).flat_map(|flag| flag.values).collect()
+    }
+
+    pub(super) fn remove_flags(&mut self, names: &[&str]) {
+        let spans: Vec<_> =
+            self.flags().filter(|flag| names.contains(&flag.name)).map(|flag| flag.span).collect();
+        for span in spans.into_iter().rev() {
+            self.args.drain(span);
+        }
+    }
+
+    /// Adds a flag where neither a `--` nor a flag that lacks its value can swallow it.
+    pub(super) fn add_flag(&mut self, flag: String) {
+        let last_flag = self.flags().last().map_or(self.args.len(), |flag| flag.span.start);
+        self.args.insert(last_flag, flag.into());
+    }
+
+    pub(super) fn set_flag(&mut self, name: &str, value: &str) {
+        self.remove_flags(&[name]);
+        self.add_flag(format!("{name}={value}"));
+    }
+
+    pub(super) fn flags(&self) -> impl Iterator<Item = Flag<'_>> {
+        let word = |index: usize| Some(self.args.get(index)?.to_str().unwrap_or_default());
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let start = (next..self.args.len())
+                .find(|&index| word(index).is_some_and(|word| word.starts_with('-')))?;
+            let name = word(start).filter(|name| *name != "--")?;
+            next = start + 1;
+            if let Some((name, value)) = name.split_once('=') {
+                return Some(Flag { name, values: vec![value], span: start..next });
+            }
+            let most =
+                if LISTS.contains(&name) { usize::MAX } else { usize::from(!SWITCHES.contains(&name)) };
+            let is_value = |word: &&str| FREE_TEXT.contains(&name) || !word.starts_with('-');
+            let values: Vec<_> = (next..).map_while(word).take_while(is_value).take(most).collect();
+            next += values.len();
+            Some(Flag { name, values, span: start..next })
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Reading the server configs that a CLI would read now, wherever it is by now.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+use serde_json::Value;
+
+use super::extensions::{self, json_in};
+use super::{Configs, Entry, MCP_JSON, McpJson, Unloaded};
+use crate::claude::Invocation;
+use crate::json::{parse_json, without_mark};
+use crate::limits::MAX_FILE_BYTES;
+use crate::os::files::{is_same_path, read_bounded, real_path};
+
+/// The user's config also holds the history of every project, so it can be large.
+const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
+
+const WHEREABOUTS_UNKNOWN: &str = "the CLI may have moved to a worktree, whose config can't be checked";
+
+/// Which configs to read.
+pub struct Query {
+    pub invocation: Invocation,
+    /// A restart also reads plugins and agents.
+    pub for_restart: bool,
+    /// The CLI may have moved to a worktree.
+    pub has_moved: bool,
+}
+
+/// Every server config that a CLI reads from its arguments or the disk, in rising order of precedence.
+/// It `began` then, and its process was last `seen_in` one of these folders.
+pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
+    let invocation = &query.invocation;
+    let cwd = real_path(&invocation.cwd);
+    let home = invocation.var(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
+    let home = home.map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
+    let config_dir = invocation.var("CLAUDE_CONFIG_DIR").map(|dir| cwd.join(dir));
+    let user_dir = config_dir.clone().unwrap_or_else(|| home.join(".claude"));
+    let mut configs = Configs { for_restart: query.for_restart, ..Configs::default() };
+
+    let pinned = invocation.value("--project-config-root").map(|root| real_path(&cwd.join(root)));
+    let places: Vec<_> = [&cwd].into_iter().chain(seen_in).cloned().collect();
+    if query.has_moved && pinned.is_none() && places.iter().all(|place| *place == cwd) {
+        configs.entries.push(Entry::obstacle(WHEREABOUTS_UNKNOWN, Value::Null, true));
+    }
+    let folders = from_the_top(pinned.as_ref().map_or(&places, std::slice::from_ref));
+    let checkouts: Vec<_> = places.iter().chain(&pinned).filter_map(|place| main_checkout(place)).collect();
+    let projects = [checkouts, places.clone(), Vec::from_iter(pinned.clone())].concat();
+
+    // The CLI still prefers the older of these two names, where it exists.
+    let user_files = [config_dir.unwrap_or(home).join(".claude.json"), user_dir.join(".config.json")];
+    let users = user_files.map(|path| configs.read_json(&path, MAX_USER_CONFIG_BYTES, true));
+    users.iter().for_each(|user| configs.entries.extend(Entry::all_in(&user["mcpServers"], true)));
+    for folder in &folders {
+        configs.read_project_file(&folder.join(MCP_JSON), *folder == cwd);
+    }
+    for project in from_the_top(&projects) {
+        let known = users.iter().filter_map(|user| user["projects"].as_object()).flatten();
+        let local = known.filter(|(path, _)| is_same_path(path, project));
+        configs.entries.extend(local.flat_map(|(_, local)| Entry::all_in(&local["mcpServers"], true)));
+    }
+    for given in invocation.values("--mcp-config") {
+        let file = parse_json(given.as_bytes())
+            .unwrap_or_else(|_| configs.read_json(&cwd.join(given), MAX_FILE_BYTES, false));
+        configs.entries.extend(Entry::all_in(&file["mcpServers"], false));
+    }
+
+    let root = pinned.as_ref().unwrap_or(&cwd);
+    let mut settings = vec![
+        user_dir.join("settings.json"),
+        root.join(".claude/settings.json"),
+        root.join(".claude/settings.local.json"),
+    ];
+    settings.dedup();
+    for (path, settings) in settings.iter().filter_map(|path| Some((path, json_in(path)?))) {
+        let servers = settings["mcpServers"].as_object().into_iter().flat_map(|servers| servers.keys());
+        let misplaced = |server: &String| Unloaded::InSettings { path: path.clone(), server: server.clone() };
+        configs.unloaded.extend(servers.map(misplaced));
+        configs.entries.extend(extensions::chosen_in(&settings));
+    }
+    if invocation.skips_project_servers() {
+        configs.unloaded.clear();
+    }
+    if let Some(path) = invocation.value("--settings").filter(|value| !value.trim_start().starts_with('{')) {
+        // It may hold deny rules and hooks, so a restart must find it as it was.
+        let settings = configs.read_json(&cwd.join(path), MAX_FILE_BYTES, false);
+        configs.entries.push(Entry { name: None, config: settings.clone(), live: false, objection: None });
+        configs.settings_file = Some(settings).filter(Value::is_object);
+    }
+    if query.for_restart {
+        configs.entries.extend(extensions::changed_since(began, invocation, &user_dir, &folders));
+    }
+    configs
+}
+
+/// These folders and all above them, each once, and after those above it.
+fn from_the_top(places: &[PathBuf]) -> Vec<&Path> {
+    let mut folders = Vec::new();
+    for place in places {
+        let new: Vec<_> = place.ancestors().take_while(|folder| !folders.contains(folder)).collect();
+        folders.extend(new.into_iter().rev());
+    }
+    folders
+}
+
+/// The CLI keeps the local servers of a linked worktree under the checkout that it is linked to.
+fn main_checkout(place: &Path) -> Option<PathBuf> {
+    let text = |path: &Path| String::from_utf8(read_bounded(path, 4096).ok()?).ok();
+    let top = place.ancestors().find(|folder| folder.join(".git").exists())?;
+    let git = top.join(text(&top.join(".git"))?.strip_prefix("gitdir:")?.trim());
+    // Its parent is among the folders above it.
+    Some(real_path(&git.join(text(&git.join("commondir"))?.trim())))
+}
+
+impl Configs {
+    /// A file that we can't read, the CLI perhaps can. So the failure is watched in its place.
+    fn read(&mut self, path: &Path, limit: usize, live: bool) -> Option<Vec<u8>> {
+        let failure = match read_bounded(path, limit) {
+            Ok(bytes) => return Some(bytes),
+            // An argument names it, and it is gone or was a pipe. This is never the same twice, so no restart is tried.
+            Err(_) if !live => format!("{:?}", Instant::now()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+            Err(error) => format!("{}: {error}", path.display()),
+        };
+        self.entries.push(Entry::unreadable(failure.as_bytes(), live));
+        None
+    }
+
+    /// Null if the file is not there or not JSON. In the second case its bytes are watched.
+    fn read_json(&mut self, path: &Path, limit: usize, live: bool) -> Value {
+        let Some(bytes) = self.read(path, limit, live) else { return Value::Null };
+        parse_json(without_mark(&bytes)).unwrap_or_else(|_| {
+            self.entries.push(Entry::unreadable(&bytes, live));
+            Value::Null
+        })
+    }
+
+    fn read_project_file(&mut self, path: &Path, is_own: bool) {
+        let Some(bytes) = self.read(path, MAX_FILE_BYTES, true) else { return };
+        let shown = if is_own { Path::new(MCP_JSON) } else { path };
+        let flawed = |server, flaw| Unloaded::Flawed { path: shown.into(), server, flaw };
+        match McpJson::parse(&bytes) {
+            Ok(file) => {
+                self.entries.extend(Entry::all_in(file.servers(), true));
+                self.unloaded.extend(file.dropped().into_iter().map(|(name, flaw)| flawed(Some(name), flaw)));
+            }
+            Err(flaw) => {
+                self.entries.push(Entry::unreadable(&bytes, true));
+                self.unloaded.push(flawed(None, flaw));
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Server configs as the CLI reads them.
+
+mod extensions;
+mod launch;
+mod locations;
+mod mcp_json;
+mod variables;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+pub use launch::Launch;
+pub use locations::{Query, read};
+pub use mcp_json::{Flaw, FlawKind, McpJson};
+pub use variables::{Lookup, expand, variables};
+
+/// The name of a project's server list.
+pub const MCP_JSON: &str = ".mcp.json";
+
+/// What is on disk for one CLI, at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Configs {
+    pub entries: Vec<Entry>,
+    /// The contents of the file that `--settings` names.
+    pub settings_file: Option<Value>,
+    pub unloaded: Vec<Unloaded>,
+    /// Whether plugins and agents were looked at.
+    pub for_restart: bool,
+}
+
+/// Servers that are configured, but that the CLI will not load and will not mention.
+#[derive(Clone, Debug)]
+pub enum Unloaded {
+    /// One `server` of a `.mcp.json`, or all of them.
+    Flawed { path: PathBuf, server: Option<String>, flaw: Flaw },
+    /// The CLI does not look for servers in a settings file.
+    InSettings { path: PathBuf, server: String },
+}
+
+/// One server's config, or a whole file that could not be read and so could define any server.
+#[derive(Clone)]
+pub struct Entry {
+    pub name: Option<String>,
+    /// Holds secrets.
+    pub config: Value,
+    /// Whether a reconnect reads it again. A restart reads everything.
+    pub live: bool,
+    /// Why it stands in a repair's way, where that is not a change to a server's config.
+    pub objection: Option<&'static str>,
+}
+
+/// Stands for one server's name and config, without giving the config away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fingerprint([u8; 16]);
+
+impl Fingerprint {
+    /// The same for configs that differ only in layout and key order.
+    pub fn of(name: &str, config: &Value) -> Self {
+        let mut both = Value::from(vec![name.into(), config.clone()]);
+        both.sort_all_objects();
+        Self(*Sha256::digest(both.to_string()).first_chunk().expect("SHA-256 has 32 bytes"))
+    }
+}
+
+impl Entry {
+    /// The entries of an `mcpServers` map.
+    pub fn all_in(servers: &Value, live: bool) -> impl Iterator<Item = Self> {
+        let servers = servers.as_object().into_iter().flatten();
+        servers.map(move |(name, config)| Self {
+            name: Some(name.clone()),
+            config: config.clone(),
+            live,
+            objection: None,
+        })
+    }
+
+    /// The servers that a client gives in a request, rather than in files or arguments.
+    pub fn all_in_request(request: &Value) -> impl Iterator<Item = Self> {
+        ["mcpServers", "servers"].into_iter().flat_map(|key| Self::all_in(&request[key], false))
+    }
+
+    /// The CLI's parser takes some files that ours does not, so their bytes are watched instead.
+    pub fn unreadable(bytes: &[u8], live: bool) -> Self {
+        Self { name: None, config: format!("{:x}", Sha256::digest(bytes)).into(), live, objection: None }
+    }
+
+    /// Stands in a repair's way until a person approves it, as it is with these `details`.
+    pub fn obstacle(objection: &'static str, details: Value, live: bool) -> Self {
+        Self {
+            name: None,
+            config: format!("{:x}", Sha256::digest(details.to_string())).into(),
+            live,
+            objection: Some(objection),
+        }
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(self.name.as_deref().unwrap_or_default(), &self.config)
+    }
+
+    pub fn read_by_reconnect_of(&self, server: &str) -> bool {
+        self.live && self.name.as_ref().is_none_or(|name| name == server)
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").field("name", &self.name).finish_non_exhaustive()
+    }
+}

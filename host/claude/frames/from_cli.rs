@@ -1,0 +1,216 @@
+//! What a line of the CLI's means to a pane.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Init, first_value, leading_type};
+
+#[derive(Debug, PartialEq)]
+pub enum FromCli<'a> {
+    /// Nothing that concerns a pane, or nothing readable.
+    Other,
+    /// An answer to the request with this id, be that ours or the client's.
+    Answer(Cow<'a, str>),
+    /// The CLI asks the client.
+    Request(Cow<'a, str>),
+    Cancel(Cow<'a, str>),
+    Init(Box<Init>),
+    PermissionMode(Cow<'a, str>),
+    /// `host_only` frames exist only because somebody set the variable that asks for them.
+    State {
+        idle: bool,
+        host_only: bool,
+        session: Option<Cow<'a, str>>,
+    },
+    BackgroundTasks {
+        any: bool,
+    },
+    /// The model spoke, perhaps to call MCP tools.
+    Assistant(Vec<ToolCall<'a>>),
+    /// Tool results, or an echo of the client's message.
+    User,
+    Result {
+        is_error: bool,
+    },
+}
+
+/// The tool that moves the CLI's process, and with it the project, to another folder.
+const ENTER_WORKTREE: &str = "EnterWorktree";
+
+/// A call of an MCP tool, or of [`ENTER_WORKTREE`].
+#[derive(Debug, PartialEq)]
+pub struct ToolCall<'a> {
+    pub id: &'a str,
+    pub tool: &'a str,
+}
+
+impl ToolCall<'_> {
+    pub fn moves_the_cli(&self) -> bool {
+        self.tool == ENTER_WORKTREE
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    #[serde(default, borrow)]
+    subtype: Cow<'a, str>,
+    request_id: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    response: Option<Addressed<'a>>,
+    #[serde(default)]
+    is_error: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Addressed<'a> {
+    #[serde(borrow)]
+    pub request_id: Cow<'a, str>,
+}
+
+#[derive(Deserialize)]
+struct System<'a> {
+    state: Option<Cow<'a, str>>,
+    #[serde(default)]
+    sdk_host_only: bool,
+    session_id: Option<Cow<'a, str>>,
+    #[serde(rename = "permissionMode")]
+    permission_mode: Option<Cow<'a, str>>,
+    #[serde(default)]
+    tasks: Vec<IgnoredAny>,
+}
+
+impl<'a> FromCli<'a> {
+    pub fn parse(line: &'a [u8]) -> Self {
+        if is_bulk(line) {
+            return Self::glance(line);
+        }
+        let Ok(frame) = serde_json::from_slice::<Envelope>(line) else { return Self::Other };
+        match (&*frame.r#type, frame.request_id, frame.response) {
+            ("control_response", _, Some(response)) => Self::Answer(response.request_id),
+            ("control_request", Some(id), _) => Self::Request(id),
+            ("control_cancel_request", Some(id), _) => Self::Cancel(id),
+            ("system", ..) => Self::system(&frame.subtype, line).unwrap_or(Self::Other),
+            ("assistant", ..) => Self::Assistant(mcp_calls(line)),
+            ("user", ..) => Self::User,
+            ("result", ..) => Self::Result { is_error: frame.is_error },
+            _ => Self::Other,
+        }
+    }
+
+    /// What can be told from the start of a line, without parsing it.
+    pub fn glance(head: &'a [u8]) -> Self {
+        let id = || first_value(head, "request_id").map(Cow::Borrowed);
+        match leading_type(head) {
+            Some(b"assistant") => Self::Assistant(mcp_calls(head)),
+            Some(b"user") => Self::User,
+            Some(b"control_response") => id().map_or(Self::Other, Self::Answer),
+            Some(b"control_request") => id().map_or(Self::Other, Self::Request),
+            _ => Self::Other,
+        }
+    }
+
+    fn system(subtype: &str, line: &'a [u8]) -> Option<Self> {
+        let fields = || serde_json::from_slice::<System>(line).ok();
+        match subtype {
+            "init" => Init::parse(line).map(|init| Self::Init(init.into())),
+            "status" => fields()?.permission_mode.map(Self::PermissionMode),
+            "background_tasks_changed" => Some(Self::BackgroundTasks { any: !fields()?.tasks.is_empty() }),
+            "session_state_changed" => {
+                let System { state, sdk_host_only, session_id, .. } = fields()?;
+                Some(Self::State { idle: state? == "idle", host_only: sdk_host_only, session: session_id })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Most lines are deltas, which say nothing to a pane.
+pub fn is_delta(line: &[u8]) -> bool {
+    line.starts_with(br#"{"type":"stream_event""#)
+}
+
+/// Whether the line is conversation. That is never taken out, so it need not be held whole.
+pub fn is_bulk(line: &[u8]) -> bool {
+    matches!(leading_type(line), Some(b"stream_event" | b"assistant" | b"user"))
+}
+
+/// Finds `"id":"…","name":"mcp__…"`, as the Messages API writes a `tool_use` block.
+/// A line that only quotes such a block has its quotes escaped.
+fn mcp_calls(line: &[u8]) -> Vec<ToolCall<'_>> {
+    const NAME: &[u8] = b"\"name\":\"";
+    let matters = |at: &usize| {
+        ["mcp__", ENTER_WORKTREE].iter().any(|tool| line[at + NAME.len()..].starts_with(tool.as_bytes()))
+    };
+    let call = |at: usize| {
+        let block = &line[memchr::memrchr(b'{', &line[..at])?..];
+        let block = &block[..block.len().min(1024)];
+        let is_call = first_value(block, "type")? == "tool_use";
+        is_call.then_some(ToolCall { id: first_value(block, "id")?, tool: first_value(block, "name")? })
+    };
+    memmem::find_iter(line, NAME).filter(matters).take(256).filter_map(call).collect()
+}
+
+/// How a call has ended.
+pub enum CallResult {
+    Worked,
+    /// With the frame that tells a policy of it.
+    Failed(String),
+    /// The line is too long to be read whole, or another call in it has failed.
+    Unclear,
+}
+
+impl CallResult {
+    /// None unless this `user` line holds the result of the call `id` to `server`.
+    pub fn of(line: &[u8], id: &str, server: &str) -> Option<Self> {
+        memmem::find(line, format!("\"{id}\"").as_bytes())?;
+        Some(match memmem::find(line, b"\"is_error\":true") {
+            _ if !line.ends_with(b"\n") => Self::Unclear,
+            Some(_) => failed_call(line, id, server).map_or(Self::Unclear, Self::Failed),
+            None => Self::Worked,
+        })
+    }
+}
+
+fn failed_call(line: &[u8], id: &str, server: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct User {
+        message: Message,
+        #[serde(default)]
+        tool_result_meta: Vec<Meta>,
+    }
+    #[derive(Deserialize)]
+    struct Message {
+        content: Vec<Block>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Block {
+        tool_use_id: String,
+        is_error: bool,
+        content: serde_json::Value,
+    }
+    #[derive(Deserialize)]
+    struct Meta {
+        id: String,
+        mcp_error_source: Option<String>,
+    }
+
+    let user: User = serde_json::from_slice(line).ok()?;
+    let block = user.message.content.iter().find(|block| block.is_error && block.tool_use_id == id)?;
+    let mut frame = json!({ "type": "user", "server": server });
+    if let Some(source) =
+        user.tool_result_meta.into_iter().find(|meta| meta.id == id).and_then(|meta| meta.mcp_error_source)
+    {
+        frame["mcp_error_source"] = source.into();
+    }
+    if block.content == format!("MCP server \"{server}\" is not connected") {
+        frame["text"] = block.content.clone();
+    }
+    Some(frame.to_string())
+}

@@ -1,0 +1,120 @@
+//! The phrases that verdicts and diagnoses rest on.
+//!
+//! A server's argument may be an everyday word, such as `connected`. It counts as a secret, but masking it inside
+//! one of these would change what an error means, and leaving it there gives nothing away.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
+/// In lower case. Those of `policy-guest/src/verdict.rs` and `errors.rs`.
+const PHRASES: &[&str] = &[
+    "mcp_read_resource: ",
+    "mcp error -32000: ",
+    "unsupported control request subtype",
+    "server not found",
+    "mcp server ",
+    "\" is not connected",
+    " is not connected (status: ",
+    "not connected",
+    "connection closed",
+    "request timed out",
+    "timed out",
+    "executable not found",
+    "econnrefused: unable to connect",
+    "econnrefused",
+    "econnreset: the socket connection was closed",
+    "getaddrinfo ",
+    "the socket connection was closed",
+    "typeerror dialing ",
+    "sdkhttperror dialing ",
+    "syntaxerror dialing ",
+    "error dialing ws",
+    "error dialing ",
+    " dialing ",
+    "end of json input",
+    "json parse error",
+    "[object errorevent]",
+    "unable to connect. is the computer",
+    "unable to connect",
+    "error posting to endpoint",
+    "streamable http error",
+    "http 401",
+    "http 403",
+    "http 429",
+    "status code: 401",
+    "status code: 403",
+    "status code (401)",
+    "status code (403)",
+    "dynamic client registration",
+    "incompatible auth server",
+    "protected resource",
+    "unauthorized",
+    "unauthenticated",
+    "forbidden",
+    "invalid_token",
+    "invalid token",
+    "invalid api key",
+    "access denied",
+    "too many requests",
+    "rate limit",
+    "rate_limit",
+    "rate-limit",
+    "quota exceeded",
+    "throttled",
+    "slow down",
+    "status: 401",
+    "status: 403",
+    "401 unauthorized",
+    "403 forbidden",
+    "dynamic client registration rejected",
+    "http 502",
+    "http 503",
+    "http 504",
+    "bad gateway",
+    "service unavailable",
+    "temporarily unavailable",
+    "gateway time",
+    "upstream",
+    "error code: 52",
+    "error code: 1015",
+    "method not found",
+    "not initialized",
+    "session",
+    "oauth",
+    "oauth metadata",
+    "oauth error response",
+    "-32601",
+    "-32602",
+    "-32002",
+    "enoent",
+    "eacces",
+    "enoexec",
+];
+
+static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    AhoCorasick::builder().ascii_case_insensitive(true).build(PHRASES).expect("the phrases are few and short")
+});
+
+/// Where `text` has one of them, in any case, except inside a longer one of the `secrets`, of which it would give a part away.
+pub fn spared(text: &str, secrets: &[Range<usize>]) -> Vec<Range<usize>> {
+    let words = |place: &Range<usize>| text[place.clone()].trim_matches(|c: char| !c.is_alphanumeric()).len();
+    // For each byte, the secret around it that goes on furthest: its end, and the length of its words.
+    let mut around = vec![(0, 0); secrets.iter().map(|secret| secret.end).max().unwrap_or(0)];
+    for secret in secrets {
+        let reach = (secret.end, words(secret));
+        around[secret.clone()].iter_mut().for_each(|furthest| *furthest = reach.max(*furthest));
+    }
+    let is_spared = |phrase: &Range<usize>| {
+        around.get(phrase.start).is_none_or(|&(end, len)| end < phrase.end || len <= words(phrase))
+    };
+    SEARCH.find_overlapping_iter(text).map(|found| found.range()).filter(is_spared).collect()
+}
+
+/// Those that `text` has. This is all that a policy learns of a server's stderr.
+pub fn among(text: &str) -> Vec<&'static str> {
+    let found: BTreeSet<_> = SEARCH.find_overlapping_iter(text).map(|found| found.pattern()).collect();
+    found.into_iter().map(|index| PHRASES[index]).collect()
+}

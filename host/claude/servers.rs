@@ -1,0 +1,93 @@
+//! Servers as the CLI reports them, and the names that it gives their tools.
+
+use serde::{Deserialize, Serialize};
+
+use crate::status::{Phase, ServerStatus};
+
+/// The CLI's word on a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Pending,
+    /// It stays so for a server that has died.
+    Connected,
+    Failed,
+    NeedsAuth,
+    Disabled,
+    /// A newer word, or none.
+    Other,
+}
+
+impl Status {
+    pub fn of(word: &str) -> Self {
+        match word {
+            "pending" => Self::Pending,
+            "connected" => Self::Connected,
+            "failed" => Self::Failed,
+            "needs-auth" => Self::NeedsAuth,
+            "disabled" => Self::Disabled,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// One server, as the CLI reports it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObservedServer {
+    /// Its key in `mcpServers`.
+    pub name: String,
+    /// `connected`, `pending`, `failed`, `needs-auth`, `disabled`, a newer word, or empty.
+    pub status: String,
+    /// The CLI's label for where it is configured, such as `project` or `user`, or empty.
+    pub source: String,
+    /// How many tools it offers.
+    pub tools: usize,
+}
+
+impl ObservedServer {
+    /// Whether the CLI offers its tools: it is connected, or pending with its tools known.
+    pub fn is_usable(&self) -> bool {
+        self.is(Status::Connected) || (self.is(Status::Pending) && self.tools > 0)
+    }
+
+    pub(crate) fn is(&self, status: Status) -> bool {
+        Status::of(&self.status) == status
+    }
+}
+
+impl ServerStatus {
+    /// Whether the agent can't use it, and should be able to.
+    pub fn is_down(&self) -> bool {
+        let in_repair = matches!(self.phase, Phase::Healing | Phase::Restarting | Phase::GaveUp);
+        !self.ignored && (in_repair || self.is(Status::Failed) || self.is(Status::NeedsAuth))
+    }
+
+    pub(crate) fn is(&self, status: Status) -> bool {
+        Status::of(&self.status) == status
+    }
+}
+
+/// What the names of a server's tools begin with. Different names can give the same prefix.
+pub fn tool_prefix(server: &str) -> String {
+    // The CLI replaces UTF-16 code units.
+    let plain = |c: char| match c {
+        'A'..='Z' | 'a'..='z' | '0'..='9' | '_' | '-' => std::iter::repeat_n(c, 1),
+        _ => std::iter::repeat_n('_', c.len_utf16()),
+    };
+    format!("mcp__{}__", server.chars().flat_map(plain).collect::<String>())
+}
+
+/// Tells whose a tool is.
+pub struct ToolOwners(Vec<String>);
+
+impl ToolOwners {
+    pub fn among(servers: &[ObservedServer]) -> Self {
+        Self(servers.iter().map(|server| tool_prefix(&server.name)).collect())
+    }
+
+    /// The indices of the servers with the longest prefix that fits.
+    pub fn of(&self, tool: &str) -> impl Iterator<Item = usize> + use<'_> {
+        let fitting = self.0.iter().filter(|prefix| tool.starts_with(*prefix));
+        let longest = fitting.max_by_key(|prefix| prefix.len());
+        (0..self.0.len()).filter(move |&index| Some(&self.0[index]) == longest)
+    }
+}

@@ -1,0 +1,106 @@
+//! How one CLI is set up: by its command line, by its settings, and by what its client has asked of it.
+
+use serde_json::{Map, Value};
+
+use super::frames::{CliSettings, Init};
+use super::resume::{Agreement, Obstacle};
+use super::{Invocation, PREFIX_VARIABLE};
+
+/// Makes the CLI say when it is idle. Both Agent SDKs set it too.
+const STATE_FRAMES: &str = "CLAUDE_CODE_SDK_READS_SESSION_STATE";
+
+const TIMEOUT_VARIABLE: &str = "MCP_TIMEOUT";
+const DEFAULT_CONNECT_LIMIT: u64 = 30_000;
+
+/// The variable that turns on state frames, unless the client has asked for them itself.
+pub fn state_frames_variable(cli: &Invocation) -> Option<(&'static str, &'static str)> {
+    cli.var(STATE_FRAMES).is_none_or(|value| value.is_empty()).then_some((STATE_FRAMES, "1"))
+}
+
+pub struct Setup {
+    /// As the pane's owner gave it, before the pane's own changes.
+    invocation: Invocation,
+    agreement: Agreement,
+    /// None until the CLI has said.
+    settings: Option<CliSettings>,
+}
+
+impl Setup {
+    pub fn new(invocation: Invocation, agreement: Agreement) -> Self {
+        Self { invocation, agreement, settings: None }
+    }
+
+    pub fn invocation(&self) -> &Invocation {
+        &self.invocation
+    }
+
+    pub fn agreement(&self) -> &Agreement {
+        &self.agreement
+    }
+
+    pub fn agreement_mut(&mut self) -> &mut Agreement {
+        &mut self.agreement
+    }
+
+    pub fn settings_read(&mut self, settings: CliSettings) {
+        self.settings = Some(settings);
+    }
+
+    pub fn turn_began(&mut self, init: &Init) {
+        self.agreement.init(init, &self.invocation);
+    }
+
+    pub fn mode_changed(&mut self, mode: &str) {
+        self.agreement.mode(mode, &self.invocation);
+    }
+
+    /// How to start a CLI that carries on where this one is.
+    pub fn successor(&self) -> Result<Invocation, Obstacle> {
+        self.agreement.restart(&self.invocation)
+    }
+
+    /// A variable as the CLI sees it. Its settings beat its environment.
+    pub fn var(&self, name: &str) -> Option<String> {
+        self.setting(name).or_else(|| self.invocation.var(name))
+    }
+
+    /// The invocation, with the variables that the CLI's settings add.
+    pub fn effective(&self) -> Invocation {
+        self.invocation.clone().envs(self.settings.iter().flat_map(CliSettings::env))
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        let flag = self.agreement.flag_env().and_then(|env| env.get(name)?.as_str());
+        let file = || Some(self.settings.as_ref()?.env().find(|(key, _)| *key == name)?.1);
+        flag.or_else(file).map(Into::into)
+    }
+
+    /// Whether a shell prefix wraps its servers, given whether that was `dropped` from its environment.
+    pub fn has_prefix(&self, dropped: bool) -> bool {
+        let prefix = if dropped { self.setting(PREFIX_VARIABLE) } else { self.var(PREFIX_VARIABLE) };
+        prefix.is_some_and(|prefix| !prefix.is_empty())
+    }
+
+    pub fn settings_may_set_prefix(&self) -> bool {
+        self.settings.is_none() || self.setting(PREFIX_VARIABLE).is_some()
+    }
+
+    /// In milliseconds.
+    pub fn connect_limit(&self) -> u64 {
+        let limit = self.var(TIMEOUT_VARIABLE).and_then(|ms| ms.trim().parse::<u32>().ok());
+        limit.filter(|&ms| ms > 0).map_or(DEFAULT_CONNECT_LIMIT, u64::from)
+    }
+
+    /// The flag settings' `env` that changes that limit. It replaces the client's whole `env`, and so includes that.
+    pub fn flag_env_with_connect_limit(&self, ms: u64) -> Map<String, Value> {
+        let mut env = self.agreement.flag_env().cloned().unwrap_or_default();
+        env.insert(TIMEOUT_VARIABLE.into(), ms.max(1).to_string().into());
+        env
+    }
+
+    /// Whether the CLI was told not to load this server from `.mcp.json`. A reconnect would load it all the same.
+    pub fn keeps_out(&self, server: &str) -> bool {
+        self.invocation.skips_project_servers()
+            || self.settings.as_ref().is_some_and(|settings| settings.rejects(server))
+    }
+}

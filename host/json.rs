@@ -1,0 +1,21 @@
+//! Reading JSON that another program reads too, so that both see the same.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// `Value` gives one key a private meaning, and would see another text than the CLI does. `RawValue` refuses that key.
+pub fn parse_json(bytes: &[u8]) -> serde_json::Result<Value> {
+    let value = serde_json::from_slice(bytes)?;
+    serde_json::from_slice::<&RawValue>(bytes).map(|_| value)
+}
+
+pub fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+/// Of two members with one name the later counts, as in the CLI.
+pub fn members(object: &str) -> HashMap<String, &RawValue> {
+    serde_json::from_str(object).unwrap_or_default()
+}

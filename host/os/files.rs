@@ -1,0 +1,121 @@
+//! Reading and writing files, with limits, privately and atomically.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use tempfile::NamedTempFile;
+
+/// Reads a regular file, but no more than one byte past `limit`: enough to tell that it is too large.
+pub fn read_bounded(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Reads the last bytes of a regular file.
+pub fn read_tail(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (open_regular(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(limit)))?;
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn open_regular(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    // Opening a pipe would wait for its writer.
+    #[cfg(unix)]
+    options.custom_flags(libc::O_NONBLOCK);
+    let file = options.read(true).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
+/// Replaces a file in one step, through a symlink, keeping its mode. A new file is private to its owner.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    file.write_all(bytes)?;
+    if let Ok(old) = fs::metadata(&path) {
+        // Not everybody may give a file away.
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Opens a file to add to it. On Unix, a new one is private to its owner.
+pub fn append_privately(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    options.mode(0o600);
+    options.append(true).create(true).open(path)
+}
+
+/// On Windows it has the access of its parent.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Waits for others who have locked the folder, and keeps them out until the result is dropped.
+/// Where folders can't be locked, as on Windows, it only checks that there is one.
+pub fn lock_folder(path: &Path) -> io::Result<Option<File>> {
+    fs::metadata(path)?;
+    Ok(File::open(path).ok().filter(|folder| folder.lock().is_ok()))
+}
+
+/// The path without symlinks, as other programs would write it; or as it is, if nothing is there.
+pub fn real_path(path: &Path) -> PathBuf {
+    dunce::canonicalize(path).unwrap_or_else(|_| path.into())
+}
+
+/// Whether a path that some program has written down is this one.
+pub fn is_same_path(written: &str, path: &Path) -> bool {
+    let plain = |path: &str| path.replace('\\', "/").to_lowercase();
+    let path = path.to_string_lossy();
+    if cfg!(windows) { plain(written) == plain(&path) } else { written == path }
+}
+
+/// Changes whenever a file is written or replaced, through any symlinks.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp {
+    identity: (u64, u64),
+    bytes: u64,
+    changed: Option<SystemTime>,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        #[cfg(unix)]
+        let identity = (file.dev(), file.ino());
+        #[cfg(not(unix))]
+        let identity = (0, 0);
+        Some(Self { identity, bytes: file.len(), changed: change_time(&file) })
+    }
+}
+
+/// When a symlink or its file was last written, moved or linked.
+pub fn changed_at(path: &Path) -> Option<SystemTime> {
+    [fs::symlink_metadata(path), fs::metadata(path)].iter().flatten().filter_map(change_time).max()
+}
+
+/// Unlike the modification time, this can't be set.
+#[cfg(unix)]
+fn change_time(file: &fs::Metadata) -> Option<SystemTime> {
+    let since_epoch = std::time::Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
+    Some(SystemTime::UNIX_EPOCH + since_epoch)
+}
+
+/// A copy keeps the modification time of its source, but is created anew.
+#[cfg(not(unix))]
+fn change_time(file: &fs::Metadata) -> Option<SystemTime> {
+    file.modified().ok().max(file.created().ok())
+}

@@ -1,0 +1,12 @@
+//! The operating system. All code that differs between systems is here.
+//!
+//! The library builds for Unix and Windows. The commands, and so the sockets and this process's stdio, need Unix.
+
+pub mod files;
+pub mod processes;
+pub mod procfs;
+pub mod signals;
+#[cfg(unix)]
+pub mod sockets;
+#[cfg(unix)]
+pub mod stdio;

@@ -1,0 +1,149 @@
+//! Processes, as Linux shows them in `/proc`. Elsewhere there are none to be seen.
+
+use std::fs;
+use std::path::PathBuf;
+
+/// The most processes that are followed from one start.
+const MOST: usize = 4096;
+
+/// One process at one moment. Its id may be reused; together with its start, it may not.
+#[derive(Clone, Copy, Debug)]
+pub struct Process {
+    pub pid: u32,
+    /// In clock ticks since the boot.
+    pub start: u64,
+    pub group: u32,
+    /// In clock ticks, with those of the children that it has waited for.
+    pub cpu: u64,
+    state: u8,
+    parent: u32,
+}
+
+impl Process {
+    /// None for one that has ended.
+    pub fn read(pid: u32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name, in parentheses, may hold anything.
+        let fields: Vec<_> =
+            str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace().collect();
+        let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+        Some(Self {
+            pid,
+            state: fields.first()?.bytes().next().filter(|state| !b"ZX".contains(state))?,
+            parent: number(1)?.try_into().ok()?,
+            group: number(2)?.try_into().ok()?,
+            cpu: (11..15).map(number).sum::<Option<_>>()?,
+            start: number(19)?,
+        })
+    }
+
+    /// The same process, now.
+    pub fn again(&self) -> Option<Self> {
+        Self::read(self.pid).filter(|now| now.is(self))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        (self.pid, self.start) == (other.pid, other.start)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.state == b'T'
+    }
+
+    /// Whether it has or wants the CPU, or waits for a disk.
+    pub fn is_running(&self) -> bool {
+        b"RD".contains(&self.state)
+    }
+
+    /// In milliseconds, rounded up.
+    pub fn age(&self) -> Option<u64> {
+        let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        let tick = 1000 / ticks_per_second();
+        Some(((uptime * 1000.0) as u64 + 2 * tick).saturating_sub(self.start * tick))
+    }
+
+    pub fn children(&self) -> Vec<Self> {
+        let threads = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
+        let lists: String =
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+        let children = lists.split_whitespace().filter_map(|pid| Self::read(pid.parse().ok()?));
+        children.filter(|child| child.parent == self.pid && child.start >= self.start).collect()
+    }
+
+    /// These processes and all below them, each once.
+    pub fn with_descendants(seeds: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let (mut found, mut waiting) = (Vec::<Self>::new(), Vec::from_iter(seeds));
+        while let Some(next) = waiting.pop().filter(|_| found.len() < MOST) {
+            if !found.iter().any(|known| known.is(&next)) {
+                waiting.extend(next.children());
+                found.push(next);
+            }
+        }
+        found
+    }
+
+    /// What its stdin and its first descriptors past stderr are, by names that are the same in every process.
+    /// Some SDKs move stdin to one of those, to keep it from the tools' code.
+    pub fn inputs(&self) -> impl Iterator<Item = String> {
+        let name = |number| {
+            fs::read_link(self.path(&format!("fd/{number}"))).ok()?.into_os_string().into_string().ok()
+        };
+        [0].into_iter().chain(3..16).filter_map(name)
+    }
+
+    pub fn cwd(&self) -> Option<PathBuf> {
+        fs::read_link(self.path("cwd")).ok()
+    }
+
+    /// Its command line and its environment, with a NUL after each item.
+    pub fn line_and_environment(&self) -> [String; 2] {
+        let read = |name| fs::read(self.path(name)).unwrap_or_default();
+        ["cmdline", "environ"].map(|name| String::from_utf8_lossy(&read(name)).into_owned())
+    }
+
+    /// The descriptor pins whichever process has the id, so a check made after opening it holds for the signal.
+    #[cfg(target_os = "linux")]
+    pub fn signal(&self, signal: i32) {
+        use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+        let pid = self.pid.try_into().ok().and_then(Pid::from_raw);
+        if let Some(Ok(pinned)) = pid.map(|pid| pidfd_open(pid, PidfdFlags::empty()))
+            && let Some(signal) = Signal::from_named_raw(signal)
+            && self.again().is_some()
+        {
+            let _ = pidfd_send_signal(pinned, signal);
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn signal(&self, _: i32) {}
+
+    fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+}
+
+fn ticks_per_second() -> u64 {
+    #[cfg(unix)]
+    return rustix::param::clock_ticks_per_second();
+    #[cfg(not(unix))]
+    return 100;
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use super::*;
+    use crate::os::signals::{SIGKILL, SIGTERM};
+
+    #[test]
+    fn a_signal_misses_a_process_that_only_has_the_same_id() {
+        let mut child = Command::new("sleep").arg("600").spawn().unwrap();
+        let process = Process::read(child.id()).unwrap();
+        Process { start: process.start - 1, ..process }.signal(SIGKILL);
+        process.signal(SIGTERM);
+        assert_eq!(child.wait().unwrap().signal(), Some(SIGTERM));
+    }
+}

@@ -1,0 +1,217 @@
+//! What a policy asks of the CLI, on its way through the guard.
+//!
+//! A repair is checked when it is asked for, again once the configs on disk have been read, and for a
+//! restart once more when the permission rules have been listed.
+
+use super::common::Common;
+use super::guard::{Denial, Guard};
+use super::life::Life;
+use super::messages::{Report, Stop};
+use super::profile::Profile;
+use super::requests::PATIENCE;
+use super::restart::{Inheritance, Restart};
+use super::spawn::Spawn;
+use crate::claude::Invocation;
+use crate::claude::config::Configs;
+use crate::claude::resume::Obstacle;
+
+use crate::policy::types::{Event, Millis, Probe, Reconnect, Refusal, RefusalKind, Token};
+
+pub struct Repairs {
+    guard: Guard,
+    profile: Profile,
+    /// The one repair that has been admitted, and has no permit yet.
+    vetting: Option<Box<Vetting>>,
+}
+
+struct Vetting {
+    token: Token,
+    since: Millis,
+    stage: Stage,
+}
+
+enum Stage {
+    ReadingForReconnect { server: String, limit: Option<Millis> },
+    ReadingForRestart,
+    ListingRules(Configs),
+}
+
+impl Stage {
+    fn server(&self) -> Option<&str> {
+        if let Self::ReadingForReconnect { server, .. } = self { Some(server) } else { None }
+    }
+}
+
+impl Repairs {
+    pub fn new(profile: Profile) -> Self {
+        Self { guard: Guard::default(), profile, vetting: None }
+    }
+
+    /// That of a restart counts from when it is ordered, and stays only if it is carried out.
+    pub fn profile(&self, life: &Life) -> Profile {
+        life.restart().map_or(self.profile, Restart::profile)
+    }
+
+    pub fn grant_restart(&mut self) {
+        self.guard.grant_restart();
+    }
+
+    /// The server whose reconnect is out, or about to be.
+    pub fn reconnecting<'a>(&'a self, spawn: &'a Spawn) -> Option<&'a str> {
+        spawn.reconnecting().or_else(|| self.vetting.as_ref()?.stage.server())
+    }
+
+    /// With no token, it is the pane that asks.
+    pub fn ask_status(&mut self, token: Option<Token>, life: &mut Life, common: &mut Common) {
+        match life.scene().and_then(|cli| self.guard.status(cli, common)) {
+            Ok(permit) => permitted(life).ask_status(permit, token),
+            Err(denial) => token.into_iter().for_each(|token| refuse(token, &denial, common)),
+        }
+    }
+
+    pub fn probe(&mut self, Probe { token, server }: Probe, life: &mut Life, common: &mut Common) {
+        match life.scene().and_then(|cli| self.guard.probe(&server, cli, common)) {
+            Ok(permit) => permitted(life).probe(permit, token, common.clock.now()),
+            Err(denial) => refuse(token, &denial, common),
+        }
+    }
+
+    pub fn reconnect(
+        &mut self,
+        Reconnect { token, server, limit }: Reconnect,
+        life: &Life,
+        common: &mut Common,
+    ) {
+        self.admit(token, Stage::ReadingForReconnect { server, limit }, life, common);
+    }
+
+    pub fn restart(&mut self, token: Token, life: &Life, common: &mut Common) {
+        self.admit(token, Stage::ReadingForRestart, life, common);
+    }
+
+    fn admit(&mut self, token: Token, stage: Stage, life: &Life, common: &mut Common) {
+        let is_alone = self.vetting.is_none() && life.spawn().and_then(Spawn::reconnecting).is_none();
+        match life
+            .scene()
+            .and_then(|cli| self.guard.admit(stage.server(), is_alone, cli, common).and(Ok(cli)))
+        {
+            Ok(cli) => {
+                let query = cli.approvals.query(cli.setup.invocation(), stage.server().is_none());
+                common.out.report(Report::ReadConfigs(query));
+                self.vetting = Some(Vetting { token, since: common.clock.now(), stage }.into());
+            }
+            Err(denial) => refuse(token, &denial, common),
+        }
+    }
+
+    pub fn configs_read(&mut self, configs: Configs, life: &mut Life, common: &mut Common) {
+        let awaits_these = |vetting: &mut Box<Vetting>| match vetting.stage {
+            Stage::ReadingForReconnect { .. } => !configs.for_restart,
+            Stage::ReadingForRestart => configs.for_restart,
+            Stage::ListingRules(_) => false,
+        };
+        let Some(Vetting { token, stage, .. }) = self.vetting.take_if(awaits_these).map(|vetting| *vetting)
+        else {
+            return;
+        };
+        let Stage::ReadingForReconnect { server, limit } = stage else {
+            return self.vet_restart(token, configs, None, life, common);
+        };
+        match life.scene().and_then(|cli| self.guard.reconnect(&server, &configs, cli, common)) {
+            Ok(permit) => permitted(life).reconnect(permit, token, limit, common),
+            Err(denial) => refuse_on_record(token, Some(&server), &denial, common),
+        }
+    }
+
+    pub fn rules_listed(&mut self, rules: Result<(), Obstacle>, life: &mut Life, common: &mut Common) {
+        let listing = self.vetting.take_if(|vetting| matches!(vetting.stage, Stage::ListingRules(_)));
+        if let Some(Vetting { token, stage: Stage::ListingRules(configs), .. }) =
+            listing.map(|vetting| *vetting)
+        {
+            self.vet_restart(token, configs, Some(rules), life, common);
+        }
+    }
+
+    fn vet_restart(
+        &mut self,
+        token: Token,
+        configs: Configs,
+        rules: Option<Result<(), Obstacle>>,
+        life: &mut Life,
+        common: &mut Common,
+    ) {
+        let ordered = life.scene().and_then(|cli| {
+            let permit = self.guard.restart(&configs, rules, cli, common)?;
+            Ok(permit
+                .map(|permit| Restart::order(permit, token, self.profile, &configs, cli, common))
+                .transpose()?)
+        });
+        match ordered {
+            Ok(Some(restart)) => life.leave(restart),
+            Ok(None) => {
+                permitted(life).list_rules();
+                let (since, stage) = (common.clock.now(), Stage::ListingRules(configs));
+                self.vetting = Some(Vetting { token, since, stage }.into());
+            }
+            Err(denial) => refuse_on_record(token, None, &denial, common),
+        }
+    }
+
+    /// Empties `life` for the spawn that is about to begin, and returns what that carries on, if it is a restart's.
+    pub fn make_way(
+        &mut self,
+        invocation: &Invocation,
+        configs: &Configs,
+        life: &mut Life,
+        common: &mut Common,
+    ) -> Result<Option<Inheritance>, Stop> {
+        match std::mem::take(life) {
+            Life::Between(restart) if restart.is_carried_out_by(invocation) => {
+                let inheritance;
+                (inheritance, self.profile) = restart.carry_out(configs, common)?;
+                self.guard.spend_restart();
+                Ok(Some(inheritance))
+            }
+            Life::Vacant { last: last @ Some(_) } if Restart::ticket(invocation) == last => {
+                Err(Stop::CalledOff)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub fn spawn_exited(&mut self) {
+        self.vetting = None;
+    }
+
+    pub fn deadline(&self, life: &Life) -> Option<Millis> {
+        let leaving = life.spawn().and(life.restart()).map(Restart::deadline);
+        leaving.or_else(|| Some(self.vetting.as_ref()?.since + PATIENCE))
+    }
+
+    pub fn expire(&mut self, life: &mut Life, common: &mut Common) {
+        if self.deadline(life).is_none_or(|deadline| deadline > common.clock.now()) {
+            return;
+        }
+        if let Some(restart) = life.restart() {
+            refuse_on_record(restart.token(), None, &Denial::never("the old CLI was not ended"), common);
+            life.stay();
+        } else if let Some(vetting) = self.vetting.take() {
+            common.remember(vetting.stage.server(), Some("no answer"));
+        }
+    }
+}
+
+fn permitted(life: &mut Life) -> &mut Spawn {
+    life.reachable_mut().expect("a permit is only given for a CLI that takes requests")
+}
+
+fn refuse(token: Token, denial: &Denial, common: &mut Common) {
+    common.decider.queue(Event::Refusal(Refusal { token, kind: denial.kind, reason: denial.reason.clone() }));
+}
+
+fn refuse_on_record(token: Token, server: Option<&str>, denial: &Denial, common: &mut Common) {
+    if denial.kind != RefusalKind::NotNow {
+        common.remember(server, Some(&format!("refused, as {}", denial.reason)));
+    }
+    refuse(token, denial, common);
+}

@@ -1,0 +1,103 @@
+//! A restart, from its permit to the spawn that carries it out. It is the only way for a session to outlive a CLI.
+
+use std::ffi::OsString;
+
+use super::approvals::Approvals;
+use super::common::Common;
+use super::guard::{RestartPermit, Scene};
+use super::messages::{Effect, Stop, Watch};
+use super::profile::Profile;
+use crate::claude::Invocation;
+use crate::claude::config::Configs;
+use crate::claude::resume::{Agreement, Obstacle};
+use crate::policy::types::{Millis, Token};
+
+/// Holds the number of the spawn that a restart's invocation replaces. A restart before the first turn has the
+/// arguments of any other start, and could not be told from one without it. It never reaches a CLI.
+const TICKET: &str = "MCPMEND_RESTART";
+
+/// How long the pane's owner has to end the old CLI. Its client is not heard meanwhile.
+const TIME_TO_LEAVE: Millis = 60_000;
+
+pub struct Restart {
+    token: Token,
+    replaces: u64,
+    ordered: Millis,
+    /// Where they differ from the old CLI's.
+    args: Option<Vec<OsString>>,
+    profile: Profile,
+    approvals: Approvals,
+    inheritance: Inheritance,
+}
+
+/// What a restart hands from one spawn to the next.
+#[derive(Default)]
+pub struct Inheritance {
+    pub agreement: Agreement,
+    /// The programs that the agent has called.
+    pub called: Vec<String>,
+}
+
+impl Restart {
+    /// Asks the pane's owner for it.
+    pub fn order(
+        permit: RestartPermit,
+        token: Token,
+        mut profile: Profile,
+        configs: &Configs,
+        cli: Scene<'_>,
+        common: &mut Common,
+    ) -> Result<Self, Obstacle> {
+        let (next, mut agreement) = (permit.successor(), cli.setup.agreement().clone());
+        if common.settings.drop_prefix {
+            profile = profile.made_safe(cli.setup, &next, configs, &mut agreement)?;
+        }
+        let replaces = cli.requests.marks().spawn();
+        let args = (next.args != cli.setup.invocation().args).then(|| next.args.clone());
+        common.out.watch(Watch::Restarting);
+        common.out.effect(Effect::Restart(next.envs([(TICKET, replaces.to_string())])));
+        let (approvals, called) = (cli.approvals.clone(), cli.roster.called().map(Into::into).collect());
+        let inheritance = Inheritance { agreement, called };
+        Ok(Self { token, replaces, ordered: common.clock.now(), args, profile, approvals, inheritance })
+    }
+
+    /// The spawn that this invocation was made to replace.
+    pub fn ticket(invocation: &Invocation) -> Option<u64> {
+        invocation.var(TICKET)?.parse().ok()
+    }
+
+    pub fn remove_ticket(invocation: &mut Invocation) {
+        invocation.take_var(TICKET);
+    }
+
+    pub fn is_carried_out_by(&self, invocation: &Invocation) -> bool {
+        Self::ticket(invocation) == Some(self.replaces) || self.args.as_ref() == Some(&invocation.args)
+    }
+
+    /// Hands on what the new CLI carries on with, unless its `configs` are not those that were checked.
+    pub fn carry_out(self, configs: &Configs, common: &mut Common) -> Result<(Inheritance, Profile), Stop> {
+        if !configs.entries.iter().all(|entry| self.approvals.covers(entry)) {
+            return Err(Stop::ConfigChanged);
+        }
+        common.ledger.count_restart();
+        common.remember(None, None);
+        Ok((self.inheritance, self.profile))
+    }
+
+    pub fn token(&self) -> Token {
+        self.token
+    }
+
+    pub fn replaces(&self) -> u64 {
+        self.replaces
+    }
+
+    pub fn profile(&self) -> Profile {
+        self.profile
+    }
+
+    /// When it is called off, should the old CLI still be there.
+    pub fn deadline(&self) -> Millis {
+        self.ordered + TIME_TO_LEAVE
+    }
+}

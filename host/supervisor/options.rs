@@ -1,0 +1,77 @@
+//! How a supervisor and its panes are set up.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::claude::Invocation;
+use crate::settings::Settings;
+
+/// What the safe profile means for a command, where that is not dropping the shell prefix.
+pub type SafeProfile = Arc<dyn Fn(&mut Invocation) + Send + Sync>;
+
+/// How a [`Supervisor`](super::Supervisor) is set up. Start from [`Self::standalone`], and change fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// For panes that bring none of their own.
+    pub settings: Settings,
+    /// A policy to run in place of the built-in one while this file exists. It is looked at every two seconds.
+    pub policy_file: Option<PathBuf>,
+    /// Where compiled policies are kept. What is there is run as native code, so only you should be able to write to it.
+    pub cache_dir: Option<PathBuf>,
+    /// Where each pane's journal is written.
+    pub journal_dir: Option<PathBuf>,
+    /// How many events a listener may fall behind before it misses some.
+    pub event_backlog: usize,
+}
+
+impl Options {
+    /// With [`Settings::standalone`]: no server is required, and a shell prefix is never dropped. It writes no file.
+    pub fn standalone() -> Self {
+        Self {
+            settings: Settings::standalone(),
+            policy_file: None,
+            cache_dir: None,
+            journal_dir: None,
+            event_backlog: 4096,
+        }
+    }
+}
+
+/// With [`Settings::default`], which **drops the shell prefix** once a server named `agentmux` keeps failing, whoever
+/// wrote that entry. It is only for a host that writes the entry itself, and whose prefix is no sandbox.
+impl Default for Options {
+    fn default() -> Self {
+        Self { settings: Settings::default(), ..Self::standalone() }
+    }
+}
+
+/// How a pane is set up.
+#[derive(Clone)]
+pub struct PaneOptions {
+    pub(super) id: String,
+    pub(super) settings: Option<Settings>,
+    pub(super) safe_profile: Option<SafeProfile>,
+}
+
+impl PaneOptions {
+    /// `id` names the pane in events and commands.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), settings: None, safe_profile: None }
+    }
+
+    /// In place of the supervisor's.
+    #[must_use]
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
+    /// What the safe profile means for your command, in place of dropping `CLAUDE_CODE_SHELL_PREFIX`.
+    ///
+    /// A restart goes there only if [`Settings::drop_prefix`] is set. Then `change` is called as that spawn and each
+    /// later one begins. It may call the supervisor.
+    #[must_use]
+    pub fn safe_profile(self, change: impl Fn(&mut Invocation) + Send + Sync + 'static) -> Self {
+        Self { safe_profile: Some(Arc::new(change)), ..self }
+    }
+}

@@ -1,0 +1,93 @@
+//! What a supervisor does about a pane's reports: events, logs, journals, and errands on disk.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::cell::Cell;
+use super::{Event, PolicyChange, Supervisor, blocking};
+use crate::claude::logs;
+use crate::decider::{Demotion, News};
+use crate::observed::Observation;
+use crate::pane::{EXAMINATION, Found, Input, Report, Watch};
+use crate::policy::Doing;
+use crate::policy::types::Note;
+
+/// Call it with no lock held.
+pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Supervisor) {
+    let (pane, shared) = (cell.id().to_owned(), &supervisor.0);
+    match report {
+        Report::Notice(notice) => {
+            tracing::info!(pane, server = ?notice.server, state = %notice.state, error = ?notice.error);
+            supervisor.publish(Event::Notice { pane, notice });
+        }
+        Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
+        Report::Observed { spawn, servers } => {
+            let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+            let observation = Observation { servers, at_ms };
+            if shared.observed.lock().record(&pane, spawn, observation.clone()) {
+                supervisor.publish(Event::Observed { pane, observation });
+            }
+        }
+        Report::Gone(spawn) => {
+            if shared.observed.lock().forget_owned(&pane, spawn) {
+                supervisor.publish(Event::Forgotten { pane });
+            }
+        }
+        Report::Missing(names) => {
+            cell.load_ended(&names);
+            supervisor.publish(Event::Missing { pane, names });
+        }
+        Report::ReadConfigs(query) => {
+            let reading = cell.read_configs(query);
+            errand(cell, supervisor, async { Some(Input::Configs(reading.await)) });
+        }
+        Report::ReadStderr(server) => errand(cell, supervisor, read_stderr(cell.clone(), server)),
+        Report::Watch(wish) => {
+            if let Some(Watch::Examine(probes)) = cell.wish(wish) {
+                errand(cell, supervisor, async {
+                    tokio::time::sleep(Duration::from_millis(EXAMINATION)).await;
+                    let unseen = probes.into_iter().map(|(server, token)| (Doing::Unknown, server, token));
+                    Some(Input::Found(Found::Examined(unseen.collect())))
+                });
+            }
+        }
+        Report::Policy(News::Step(step)) => {
+            if let (Some(journals), Some(path)) = (&shared.journals, cell.journal()) {
+                journals.write(pane, path.clone(), step);
+            }
+        }
+        Report::Policy(News::Failed(failure)) => {
+            let (policy, fault) = *failure;
+            tracing::warn!(%policy, %fault, "a step failed");
+        }
+        Report::Policy(News::Demoted(demotion)) => {
+            let Demotion { failed, fault, now } = *demotion;
+            supervisor.publish(Event::Policy(PolicyChange::Demoted {
+                failed,
+                reason: fault.to_string(),
+                now,
+            }));
+            let supervisor = supervisor.clone();
+            shared.runtime.spawn_blocking(move || supervisor.spread_policy());
+        }
+    }
+}
+
+/// Gives the pane what `work` comes back with.
+fn errand(
+    cell: &Arc<Cell>,
+    supervisor: &Supervisor,
+    work: impl Future<Output = Option<Input<'static>>> + Send + 'static,
+) {
+    let (cell, owner) = (cell.clone(), supervisor.clone());
+    supervisor.0.runtime.spawn(async move { work.await.map(|input| cell.send(&owner, input)) });
+}
+
+async fn read_stderr(cell: Arc<Cell>, server: String) -> Option<Input<'static>> {
+    tokio::time::sleep(logs::LOG_DELAY).await;
+    blocking(move || {
+        let text = logs::stderr(&cell.invocation().ok()?, &server, cell.began())?;
+        Some(Input::Stderr { server, text })
+    })
+    .await
+}

@@ -1,0 +1,88 @@
+//! A session whose CLI the supervisor starts, signals and waits for.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::process::Child;
+
+use super::relay::{Next, Relay};
+use super::{Error, PaneHandle, Supervisor};
+use crate::claude::Invocation;
+use crate::os::processes::Launcher;
+use crate::os::signals::{self, ended_by};
+use crate::pane::Stop;
+
+/// How long the stdout of a CLI that has exited is still listened to. A child of its may keep it open.
+const LINGER: Duration = Duration::from_millis(100);
+
+/// How a pane's run ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// The CLI exited.
+    Cli(ExitStatus),
+    /// The pane stopped it.
+    Stopped(Stop),
+}
+
+impl PaneHandle {
+    /// Runs the CLI between `input` and `output`, through a restart if need be, until it exits. That is one session:
+    /// nothing of it reaches the next run.
+    ///
+    /// Its stderr is yours. It is killed if this future is dropped or, on Linux, if your process dies.
+    pub async fn run(
+        &mut self,
+        invocation: Invocation,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) -> Result<Exit, Error> {
+        run_spawns(Relay::new(self.lend(), input, output, LINGER), invocation).await
+    }
+}
+
+async fn run_spawns(
+    mut relay: Relay<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>,
+    mut invocation: Invocation,
+) -> Result<Exit, Error> {
+    loop {
+        let (spawn, actual) = match (relay.pane().begin(invocation).await, relay.pane().cell().dismissal()) {
+            (_, Some(signal)) => return Ok(Exit::Cli(ended_by(signal))),
+            (Err(why), None) => return Ok(Exit::Stopped(why)),
+            (Ok(begun), None) => begun,
+        };
+        let mut child = match relay.pane().supervisor().launch(&actual).await {
+            Ok(child) => child,
+            Err(cause) => return Err(Error::Start { program: actual.program, cwd: actual.cwd, cause }),
+        };
+        let (stdout, stdin) = child.stdout.take().zip(child.stdin.take()).expect("the launcher pipes both");
+        relay.pane().set_pid(child.id());
+        relay.attach(spawn, stdout, stdin);
+        let status = loop {
+            tokio::select! {
+                biased;
+                signal = relay.next_signal() => signals::send(&mut child, signal),
+                status = child.wait() => break status.map_err(Error::Wait)?,
+            }
+        };
+        match (relay.exited().await, relay.pane().cell().dismissal()) {
+            // This CLI's own status is of no interest: it was ended with work still to do.
+            (Next::Restart(_), Some(signal)) => return Ok(Exit::Cli(ended_by(signal))),
+            (Next::Exit { lost_message: true }, Some(signal)) if status.success() => {
+                return Ok(Exit::Cli(ended_by(signal)));
+            }
+            (Next::Restart(next), None) => invocation = next,
+            (Next::Abort(why), _) => return Ok(Exit::Stopped(why)),
+            (Next::Exit { .. }, _) => return Ok(Exit::Cli(status)),
+        }
+    }
+}
+
+impl Supervisor {
+    async fn launch(&self, cli: &Invocation) -> io::Result<Child> {
+        match self.0.launcher.get_or_init(|| Launcher::start(self.0.runtime.clone())) {
+            Ok(launcher) => launcher.launch(cli.command()).await,
+            Err(error) => Err(error.kind().into()),
+        }
+    }
+}

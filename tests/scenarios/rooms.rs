@@ -1,0 +1,73 @@
+//! The rules of `docs/architecture.md`, held against the source.
+
+use std::fs;
+use std::path::Path;
+
+/// From the bottom up. A room may import only from the floors below its own, so there can be no cycle.
+const FLOORS: [&[&str]; 8] = [
+    &["json", "limits", "lines", "os", "secrets", "settings", "text"],
+    &["policy"],
+    &["journal", "status"],
+    &["claude", "decider"],
+    &["diagnose", "launch", "observed"],
+    &["pane"],
+    &["harness", "supervisor"],
+    &["bin", "lib"],
+];
+
+/// Each file's room, path and code, without comments and unit tests.
+fn sources() -> Vec<(String, String, String)> {
+    let host = Path::new(env!("CARGO_MANIFEST_DIR")).join("host");
+    let files = walkdir::WalkDir::new(&host).into_iter().map(|entry| entry.unwrap().into_path());
+    let read = |file: std::path::PathBuf| {
+        let path = file.strip_prefix(&host).unwrap().to_str().unwrap().replace('\\', "/");
+        let text = fs::read_to_string(&file).unwrap();
+        let lines = text.lines().take_while(|line| *line != "mod tests {");
+        let code: Vec<_> = lines.filter(|line| !line.trim_start().starts_with("//")).collect();
+        (path.split(['/', '.']).next().unwrap().to_owned(), path, code.join("\n"))
+    };
+    files.filter(|file| file.extension().is_some_and(|extension| extension == "rs")).map(read).collect()
+}
+
+#[test]
+fn a_room_imports_only_from_the_floors_below_it() {
+    let floor = |room: &str| FLOORS.iter().position(|rooms| rooms.contains(&room));
+    let mut imports = 0;
+    for (room, path, code) in sources().iter().filter(|(room, ..)| room != "bin") {
+        assert!(floor(room).is_some() && !code.contains("super::super::super"), "{path}");
+        for rest in code.split("crate::").skip(1) {
+            let other = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+            assert!(
+                other == room || floor(other).is_some_and(|other| Some(other) < floor(room)),
+                "{path} uses {other}"
+            );
+            imports += 1;
+        }
+    }
+    assert!(imports > 100);
+}
+
+#[test]
+fn what_belongs_to_one_room_is_in_no_other() {
+    let sources = sources();
+    let only_in = |words: &[&str], places: &[&str]| {
+        for word in words {
+            let found = sources.iter().filter(|(room, _, code)| room != "bin" && code.contains(word));
+            let paths: Vec<_> = found.map(|(_, path, _)| path).collect();
+            let is_allowed = |path: &&String| places.iter().any(|place| path.starts_with(place));
+            assert!(!paths.is_empty() && paths.iter().all(is_allowed), "{word} is in {paths:?}");
+        }
+    };
+    only_in(&["wasmtime"], &["policy/"]);
+    only_in(&["tokio"], &["os/", "supervisor/"]);
+    only_in(&["rustix", "libc::", "std::os::"], &["os/"]);
+    only_in(
+        &["\"CLAUDE_", "\"MCP_TIMEOUT", "\"mcp_status", "\"subtype\"", "\"connected\" "],
+        &["claude/", "harness/"],
+    );
+    only_in(&["impl Pane {"], &["pane/mod.rs"]);
+
+    let does_io =
+        ["supervisor/", "os/", "policy/cache.rs", "claude/logs.rs", "claude/config/", "launch/sync.rs"];
+    only_in(&["fs::", "os::files", "Instant", "SystemTime::now"], &does_io);
+}
