@@ -122,6 +122,7 @@ pub struct Details {
     pub server: String,
     pub token: Token,
     pub phrases: Vec<String>,
+    pub reason: String,
     process: String,
 }
 

@@ -1,7 +1,8 @@
 //! Repair on demand: a message has come, and a server that is down may well be back.
 
-use crate::mind::{Mind, SECOND};
-use crate::state::{Demand, Note, Server, Step, Transport};
+use crate::planner::{Planner, SECOND};
+use crate::state::{Demand, Note, Rung, Server, Transport};
+use crate::timers::Timer;
 use crate::wit::{Cause, Input, Millis};
 
 /// After this long, no further repair goes ahead of the message. Those that are left follow it.
@@ -13,7 +14,7 @@ const WASTE: Millis = SECOND;
 /// The pause before each costly attempt on demand, since the last of any kind. There are no more than these.
 const COSTLY_PAUSES: [Millis; 5] = [15 * SECOND, 60 * SECOND, 240 * SECOND, 900 * SECOND, 3600 * SECOND];
 
-impl Mind<'_> {
+impl Planner<'_> {
     pub fn message_arrived(&mut self, servers: &mut [Server]) {
         if !self.settings.auto {
             return;
@@ -40,30 +41,30 @@ impl Mind<'_> {
         let rested = |pause: &Millis| server.last_tried.is_none_or(|at| at + pause <= self.cx.now);
         let affordable = (server.is_cheap_to_try() && !episode.tries.timed_out)
             || COSTLY_PAUSES.get(episode.tries.extras as usize).is_some_and(rested);
-        match server.step {
+        match server.rung {
             _ if episode.tries.slow && server.transport == Transport::Stdio => false,
             _ if episode.needs_a_person() || episode.cause == Cause::ConfigChanged => false,
-            Step::ReconnectDue(_) | Step::Down { .. } => {
+            Rung::ReconnectDue(_) | Rung::Down { .. } => {
                 affordable || server.reconnect_due().is_some_and(|due| due <= self.cx.now)
             }
             // The CLI is trying again by itself, with pauses.
-            Step::Starting { .. } => server.is_cheap_to_try() && self.pane.had_turn,
+            Rung::Starting { .. } => server.is_cheap_to_try() && self.pane.had_turn,
             _ => false,
         }
     }
 
-    pub fn demand_allows_reconnect(&mut self) -> bool {
+    pub fn demand_allows_reconnect(&self) -> bool {
         self.pane.demand.is_none_or(|demand| demand.informed && !self.is_spent(demand))
     }
 
-    pub fn demand_is_over(&mut self, servers: &[Server]) -> bool {
+    pub fn demand_is_over(&self, servers: &[Server]) -> bool {
         let Some(demand) = self.pane.demand else { return true };
         let awaited = if self.is_spent(demand) { Server::is_being_tried } else { Server::is_awaited };
-        !servers.iter().any(awaited) || self.reached(demand.since + 2 * WAIT)
+        !servers.iter().any(awaited) || self.is_up(Timer::DemandOver)
     }
 
-    fn is_spent(&mut self, demand: Demand) -> bool {
-        demand.wasted >= WASTE || self.reached(demand.since + WAIT)
+    fn is_spent(&self, demand: Demand) -> bool {
+        demand.wasted >= WASTE || self.is_up(Timer::DemandSpent)
     }
 
     /// The message has gone without our word, or the first one is held for longer than a demand lasts.
@@ -87,12 +88,22 @@ impl Mind<'_> {
     }
 }
 
+impl Demand {
+    pub fn spent_at(self) -> Millis {
+        self.since + WAIT
+    }
+
+    pub fn over_at(self) -> Millis {
+        self.since + 2 * WAIT
+    }
+}
+
 impl Server {
     fn is_awaited(&self) -> bool {
-        (self.wanted && self.step != Step::Resting) || self.liveness.needed || self.is_being_tried()
+        (self.wanted && self.rung != Rung::Resting) || self.liveness.needed || self.is_being_tried()
     }
 
     fn is_being_tried(&self) -> bool {
-        matches!(self.step, Step::Reconnecting | Step::Verifying { .. })
+        matches!(self.rung, Rung::Reconnecting | Rung::Verifying { .. })
     }
 }

@@ -1,22 +1,28 @@
 //! When a held message may go.
 
-use crate::mind::{Mind, SECOND};
-use crate::state::{Server, Step};
-use crate::wit::{Action, Hold, Input, Phase};
+use crate::planner::{Planner, SECOND};
+use crate::state::{Rung, Server};
+use crate::timers::Timer;
+use crate::wit::{Action, Input, Millis, Phase};
 
-impl Mind<'_> {
+impl Planner<'_> {
     pub fn release_input(&mut self, servers: &mut [Server]) {
-        let Input::Held(hold) = self.cx.input else { return };
-        if (self.pane.had_turn || self.start_is_over(hold, servers)) && self.demand_is_over(servers) {
+        let is_held = matches!(self.cx.input, Input::Held(_));
+        if is_held && (self.pane.had_turn || self.start_is_over(servers)) && self.demand_is_over(servers) {
             self.end_demand(servers);
             self.actions.push(Action::ReleaseInput);
         }
     }
 
-    fn start_is_over(&mut self, hold: Hold, servers: &[Server]) -> bool {
-        // Under `strict` the host waits longer than `hold-seconds`, but only for required servers.
-        let patient =
-            !self.reached(hold.since.saturating_add(self.settings.hold_seconds.saturating_mul(SECOND)));
+    /// Under `strict` the host waits longer than `hold-seconds`, but only for required servers.
+    pub fn patience_ends(&self) -> Option<Millis> {
+        let Input::Held(hold) = self.cx.input else { return None };
+        (!self.pane.had_turn)
+            .then(|| hold.since.saturating_add(self.settings.hold_seconds.saturating_mul(SECOND)))
+    }
+
+    fn start_is_over(&self, servers: &[Server]) -> bool {
+        let patient = !self.is_up(Timer::HoldPatience);
         let unknown = !self.pane.reported && (patient || self.settings.strict);
         let awaited = |server: &Server| {
             let required = self.settings.requires(&server.name);
@@ -27,13 +33,13 @@ impl Mind<'_> {
 
     fn worth_waiting_for(&self, server: &Server, required: bool) -> bool {
         let reconnects = server.episode.as_ref().map_or(0, |episode| episode.tries.reconnects);
-        match server.step {
-            Step::Resting => server.wanted && self.has_time_for(server),
-            Step::Down { .. } => false,
-            Step::ReconnectDue(_) => !self.must_wait_for_idle(server) && (required || reconnects == 0),
-            Step::Unreported | Step::RestartDue => true,
-            Step::Starting { .. } => required || reconnects <= 1,
-            Step::Reconnecting | Step::Verifying { .. } => {
+        match server.rung {
+            Rung::Resting => server.wanted && self.has_time_for(server),
+            Rung::Down { .. } => false,
+            Rung::ReconnectDue(_) => !self.must_wait_for_idle(server) && (required || reconnects == 0),
+            Rung::Unreported | Rung::RestartDue => true,
+            Rung::Starting { .. } => required || reconnects <= 1,
+            Rung::Reconnecting | Rung::Verifying { .. } => {
                 server.phase() != Phase::GaveUp && (required || reconnects <= 1)
             }
         }

@@ -1,8 +1,9 @@
 //! The ladder: what follows when a server fails, and when it comes back.
 
-use crate::mind::{Mind, SECOND};
+use crate::planner::{Planner, SECOND};
 use crate::quote::shorten;
-use crate::state::{Episode, Liveness, Server, Status, Step, Transport, Tries};
+use crate::state::{Episode, Liveness, Rung, Server, Status, Transport, Tries};
+use crate::timers::Timer;
 use crate::verdict;
 use crate::wit::{Action, Cause, Heal, HealAnswer, HealOutcome, Millis, Phase};
 
@@ -22,7 +23,7 @@ const LONGEST_RETRY: Millis = 15 * 60 * SECOND;
 /// A remote server may be back any day. A program that keeps failing needs a person, as may a doubtful login.
 const COSTLY_RETRIES: u32 = 5;
 
-impl Mind<'_> {
+impl Planner<'_> {
     /// Begins an episode, or goes on with the one that is open.
     pub fn failed(&mut self, server: &mut Server, cause: Cause, error: &str) {
         let episode = server.episode.get_or_insert_with(|| {
@@ -37,7 +38,7 @@ impl Mind<'_> {
             }
         });
         episode.tries.relapsed |= episode.repaired.take().is_some();
-        if let Step::Starting { since, .. } = server.step {
+        if let Rung::Starting { since, .. } = server.rung {
             episode.tries.slow = self.cx.now >= since + SLOW_FAILURE;
             // That time was no start's, and the CLI's whole limit did not help.
             server.had_fair_start |= std::mem::take(&mut server.took) >= SLOW_FAILURE;
@@ -57,23 +58,23 @@ impl Mind<'_> {
 
         if *cause == Cause::TokenRejected || !(self.settings.auto || tries.asked) {
             self.give_up(server);
-        } else if let Some(step @ (Step::ReconnectDue(_) | Step::Down { .. })) = interrupted {
+        } else if let Some(rung @ (Rung::ReconnectDue(_) | Rung::Down { .. })) = interrupted {
             // An attempt out of turn uses up no rung.
-            server.step = step;
+            server.rung = rung;
             if server.phase() == Phase::GaveUp && !server.agent_told && server.note.is_none() {
                 self.tell_down(server);
             }
         } else if tries.restarted || in_backoff || (server.liveness.away && tries.relapsed) {
             self.give_up(server);
         } else if server.liveness.away {
-            server.step = Step::ReconnectDue(self.cx.now + PAUSE);
+            server.rung = Rung::ReconnectDue(self.cx.now + PAUSE);
             self.announce(server, Phase::Healing, "probe");
         } else if tries.reconnects < RECONNECTS || server.was_cut_short() {
             let pause = if tries.reconnects == 0 { 0 } else { PAUSE };
-            server.step = Step::ReconnectDue(self.cx.now + pause);
+            server.rung = Rung::ReconnectDue(self.cx.now + pause);
             self.announce(server, Phase::Healing, "reconnect");
         } else if restart_may_help && (self.cx.restarts == 0 || tries.asked) {
-            server.step = Step::RestartDue;
+            server.rung = Rung::RestartDue;
             self.announce(server, Phase::Restarting, "restart");
         } else {
             self.give_up(server);
@@ -87,7 +88,7 @@ impl Mind<'_> {
             episode.cause = Cause::Flapping;
         }
         let step = episode.last_step();
-        server.step = Step::Down { retry: None };
+        server.rung = Rung::Down { retry: None };
         (server.wanted, server.interrupted) = (false, None);
         if self.announce(server, Phase::GaveUp, step) {
             self.tell_down(server);
@@ -96,9 +97,9 @@ impl Mind<'_> {
 
     /// The server is usable, by our doing or its own.
     pub fn working(&mut self, server: &mut Server) {
-        server.wanted &= server.step == Step::Resting;
-        server.step = Step::Resting;
-        (server.liveness.dead, server.liveness.away) = (false, false);
+        server.wanted &= server.rung == Rung::Resting;
+        server.rung = Rung::Resting;
+        (server.liveness.dead, server.liveness.away, server.liveness.reported) = (false, false, false);
         (server.had_fair_start, server.interrupted) = (true, None);
         if let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none()) {
             episode.repaired = Some(self.cx.now);
@@ -118,7 +119,7 @@ impl Mind<'_> {
                 episode.record(Cause::SignInNeeded, "it needs a person to sign in");
                 self.give_up(server);
             }
-            None => server.step = Step::Resting,
+            None => server.rung = Rung::Resting,
         }
     }
 
@@ -130,7 +131,7 @@ impl Mind<'_> {
         {
             episode.record(Cause::TokenRejected, &format!("it exits, with \"{phrase}\" on its stderr"));
             episode.tries.turned_away = true;
-            if matches!(server.step, Step::ReconnectDue(_) | Step::Down { .. }) {
+            if matches!(server.rung, Rung::ReconnectDue(_) | Rung::Down { .. }) {
                 self.give_up(server);
             }
         }
@@ -143,25 +144,22 @@ impl Mind<'_> {
         }
         self.withdraw_note(server);
         (server.episode, server.wanted) = (None, false);
-        server.step = Step::Resting;
+        server.rung = Rung::Resting;
     }
 
     /// Starts and stops repairs as `auto` is switched, and times the quiet reconnects.
     pub fn follow_settings(&mut self, server: &mut Server) {
         let Some(episode) = &server.episode else { return };
         let auto = self.settings.auto;
-        let under_way = matches!(server.step, Step::ReconnectDue(_))
-            || (server.step == Step::RestartDue && self.pane.restart.is_none());
-        // The probe that follows the pause has had as long again to find it back.
-        let stayed_away =
-            server.liveness.away && matches!(server.step, Step::ReconnectDue(at) if self.reached(at + PAUSE));
-        if stayed_away || (under_way && !auto && !episode.tries.asked) {
+        let under_way = matches!(server.rung, Rung::ReconnectDue(_))
+            || (server.rung == Rung::RestartDue && self.pane.restart.is_none());
+        if self.is_up(Timer::StayedAway(server)) || (under_way && !auto && !episode.tries.asked) {
             return self.give_up(server);
         }
         let hopeless = episode.needs_a_person()
             || server.liveness.away
             || (!server.is_cheap_to_try() && episode.tries.retries >= COSTLY_RETRIES);
-        if let Step::Down { retry } = &mut server.step {
+        if let Rung::Down { retry } = &mut server.rung {
             *retry =
                 (auto && !hopeless).then(|| retry.unwrap_or_else(|| self.cx.now + self.backoff(episode)));
         }
@@ -203,8 +201,8 @@ impl Mind<'_> {
                 episode.tries = Tries { asked: true, ..Tries::default() };
                 (server.liveness.away, server.interrupted) = (false, None);
                 // A quiet reconnect that is out already needs no second one behind it.
-                if server.step != Step::Reconnecting {
-                    server.step = Step::ReconnectDue(self.cx.now);
+                if server.rung != Rung::Reconnecting {
+                    server.rung = Rung::ReconnectDue(self.cx.now);
                 }
                 self.announce(server, Phase::Healing, "reconnect");
                 HealOutcome::Started
@@ -223,11 +221,17 @@ impl Server {
     pub fn phase(&self) -> Phase {
         let Liveness { suspect, refused, silence, .. } = self.liveness;
         let in_doubt = suspect || refused || silence.is_some_and(|silence| silence.long);
-        let unsure = in_doubt || self.wanted || self.step != Step::Resting;
+        let unsure = in_doubt || self.wanted || self.rung != Rung::Resting;
         match self.episode.as_ref().map_or(Phase::Ok, |episode| episode.phase) {
             Phase::Ok if unsure => Phase::Checking,
             phase => phase,
         }
+    }
+
+    /// The probe that follows the pause has as long again to find it back.
+    pub fn away_for_good_at(&self) -> Option<Millis> {
+        let Rung::ReconnectDue(at) = self.rung else { return None };
+        self.liveness.away.then_some(at + PAUSE)
     }
 
     /// Whether a reconnect starts no program and can lock no account.

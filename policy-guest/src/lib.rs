@@ -1,6 +1,6 @@
 //! The default mcpmend policy.
 //!
-//! Each event is handled by a fresh `Mind`: it takes the event in, then does whatever has
+//! Each event is handled by a fresh `Planner`: it takes the event in, then does whatever has
 //! become due. The other modules each give it one subject. This file is only the edge to the host.
 
 mod cli;
@@ -11,8 +11,8 @@ mod heap;
 mod hold;
 mod ladder;
 mod liveness;
-mod mind;
 mod missing;
+mod planner;
 mod quote;
 mod repair;
 mod settings;
@@ -21,6 +21,7 @@ mod snapshot;
 mod state;
 mod status;
 mod telling;
+mod timers;
 mod verdict;
 
 #[allow(missing_docs, unsafe_code)]
@@ -46,12 +47,12 @@ impl wit::Guest for Policy {
 
     fn step(state: Vec<u8>, cx: wit::Context, event: wit::Event) -> Result<wit::Outcome, String> {
         let State { pane, mut servers } = State::decode(&state)?;
-        let mut mind = mind::Mind::new(&cx, pane)?;
-        mind.step(event, &mut servers);
+        let mut planner = planner::Planner::new(&cx, pane)?;
+        planner.step(event, &mut servers);
         Ok(wit::Outcome {
-            state: State { pane: mind.pane, servers }.encode()?,
-            actions: mind.actions,
-            tick_at: mind.tick_at,
+            tick_at: planner.next_tick(&servers),
+            state: State { pane: planner.pane, servers }.encode()?,
+            actions: planner.actions,
         })
     }
 

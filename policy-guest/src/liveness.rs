@@ -2,9 +2,10 @@
 
 use crate::cli::{Answer, Frame};
 use crate::ladder::LASTING;
-use crate::mind::{Mind, PATIENCE, SECOND};
+use crate::planner::{PATIENCE, Planner, SECOND};
 use crate::silence::SILENCE;
-use crate::state::{Liveness, Probing, Reply, Request, Server, Silence, Status, Step, Transport};
+use crate::state::{Episode, Liveness, Probing, Reply, Rung, Server, Silence, Status, Transport, Unanswered};
+use crate::timers::Timer;
 use crate::verdict::{Verdict, gist, reason, verdict};
 use crate::wit::{self, Action, Cause, Millis, Token};
 
@@ -16,7 +17,7 @@ const LASTING_ERROR: Millis = 15 * SECOND;
 
 const UNREACHED: &str = "a call could not reach it";
 
-impl Mind<'_> {
+impl Planner<'_> {
     fn probe_interval(&self, server: &Server) -> Option<Millis> {
         let on = self.settings.probe_seconds > 0 && self.may_probe(server);
         on.then(|| self.settings.probe_seconds.saturating_mul(SECOND))
@@ -36,12 +37,20 @@ impl Mind<'_> {
     }
 
     /// Whether a program's first probe has yet to show what it does.
-    pub fn on_trial(&mut self, server: &Server) -> bool {
+    pub fn on_trial(&self, server: &Server) -> bool {
+        self.awaits_trial(server) && !self.is_up(Timer::Trial(server))
+    }
+
+    pub fn trial_ends(&self, server: &Server) -> Option<Millis> {
+        let matters = self.patience_ends().is_some() && self.awaits_trial(server);
+        server.liveness.last_probe.filter(|_| matters).map(|sent| sent + TRIAL)
+    }
+
+    fn awaits_trial(&self, server: &Server) -> bool {
         server.is_untried_program()
             && self.looks_connected(server)
             && !server.wanted
             && self.probe_interval(server).is_some()
-            && server.liveness.last_probe.is_none_or(|sent| !self.reached(sent + TRIAL))
     }
 
     /// Whether probes, rather than the status, say if this server is alive.
@@ -51,50 +60,46 @@ impl Mind<'_> {
 
     pub fn looks_connected(&self, server: &Server) -> bool {
         server.status == Status::Connected
-            && matches!(server.step, Step::Resting | Step::Down { .. } | Step::ReconnectDue(_))
+            && matches!(server.rung, Rung::Resting | Rung::Down { .. } | Rung::ReconnectDue(_))
             && self.settings.tends(server)
     }
 
     pub fn probe(&mut self, server: &mut Server) {
-        if self.blocked() || !self.looks_connected(server) || (server.wanted && !server.liveness.dead) {
+        if !self.is_up(Timer::Probe(server)) {
             return;
         }
-        if self.probe_due(server).is_some_and(|due| self.reached(due)) {
-            // A program may answer and then exit. Only a second probe right behind the first shows that.
-            if server.is_untried_program() && server.liveness.last_probe.is_none() {
-                self.send_probe(server);
-            }
-            let request = self.send_probe(server);
-            let liveness = &mut server.liveness;
-            (liveness.probe, liveness.last_probe, liveness.recheck) =
-                (Some(request), Some(request.sent), false);
-            liveness.silence.get_or_insert(Silence { since: request.sent, ..Silence::default() });
-            self.time_silence(server);
-            if let Some(next) = self.probe_due(server) {
-                self.reached(next);
-            }
+        // A program may answer and then exit. Only a second probe right behind the first shows that.
+        if server.is_untried_program() && server.liveness.last_probe.is_none() {
+            self.send_probe(server);
         }
+        let request = self.send_probe(server);
+        let liveness = &mut server.liveness;
+        (liveness.probe, liveness.last_probe, liveness.recheck) = (Some(request), Some(request.sent), false);
+        liveness.silence.get_or_insert(Silence { since: request.sent, ..Silence::default() });
+        self.time_silence(server);
     }
 
-    fn send_probe(&mut self, server: &Server) -> Request {
+    fn send_probe(&mut self, server: &Server) -> Unanswered {
         let request = self.request();
         self.actions.push(Action::Probe(wit::Request { token: request.token, server: server.name.clone() }));
         request
     }
 
-    fn probe_due(&self, server: &Server) -> Option<Millis> {
+    pub fn probe_due(&self, server: &Server) -> Option<Millis> {
         let liveness = &server.liveness;
-        if server
-            .episode
-            .as_ref()
-            .is_some_and(|episode| episode.repaired.is_none() && episode.needs_a_person())
+        let is_beyond_probes = |episode: &Episode| episode.repaired.is_none() && episode.needs_a_person();
+        if self.blocked()
+            || !self.looks_connected(server)
+            || (server.wanted && !liveness.dead)
+            || liveness.reported
+            || server.episode.as_ref().is_some_and(is_beyond_probes)
         {
             return None;
         }
         if liveness.recheck {
             return Some(self.cx.now);
         }
-        if let (Step::ReconnectDue(at), true) = (server.step, server.liveness.away) {
+        if let (Rung::ReconnectDue(at), true) = (server.rung, server.liveness.away) {
             return liveness.last_probe.is_none_or(|last| last < at).then_some(at);
         }
         let interval = self.probe_interval(server)?;
@@ -177,6 +182,16 @@ impl Mind<'_> {
         }
     }
 
+    /// Only a reconnect, or a call that works, shows that it is back.
+    pub fn reported_dead(&mut self, server: &mut Server, reason: &str) {
+        if self.looks_connected(server) && !server.liveness.dead {
+            let liveness = &mut server.liveness;
+            (liveness.reported, liveness.probe, liveness.silence, liveness.needed) =
+                (true, None, None, false);
+            self.found_dead(server, Cause::Unreachable, &format!("the host reports it dead: {reason}"));
+        }
+    }
+
     fn found_alive(&mut self, server: &mut Server, reply: Reply, asked: Millis) {
         server.liveness.usual = Some(reply);
         self.working(server);
@@ -196,7 +211,7 @@ impl Mind<'_> {
         if !std::mem::replace(&mut server.liveness.dead, true) {
             server.liveness.away = true;
             self.failed(server, Cause::Unreachable, error);
-        } else if server.liveness.away && matches!(server.step, Step::ReconnectDue(at) if at <= self.cx.now) {
+        } else if server.liveness.away && matches!(server.rung, Rung::ReconnectDue(at) if at <= self.cx.now) {
             self.give_up(server);
         }
     }

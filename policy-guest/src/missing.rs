@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::mind::Mind;
+use crate::planner::Planner;
 use crate::state::{Load, Server};
 use crate::wit::{Action, CatalogRow, Millis};
 
@@ -17,7 +17,7 @@ pub fn missing_servers(rows: Vec<CatalogRow>, reported: Option<Vec<String>>) -> 
     missing.into_iter().collect()
 }
 
-impl Mind<'_> {
+impl Planner<'_> {
     pub fn load(&mut self, names: Vec<String>) {
         let loading = self.pane.loading.get_or_insert_default();
         loading.retain(|load| !names.contains(&load.name));

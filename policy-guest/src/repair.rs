@@ -2,8 +2,9 @@
 
 use crate::cli::Answer;
 use crate::ladder::SLOW_FAILURE;
-use crate::mind::{Mind, PATIENCE, SECOND, named};
-use crate::state::{Asking, Request, Server, Step, Transport, Tries};
+use crate::planner::{PATIENCE, Planner, SECOND, named};
+use crate::state::{Asking, Rung, Server, Transport, Tries, Unanswered};
+use crate::timers::Timer;
 use crate::verdict;
 use crate::wit::{Action, Cause, Input, Millis, Phase, Reconnect, Refusal, RefusalKind, Token};
 
@@ -19,19 +20,18 @@ const LONG_IDLE: Millis = 60 * SECOND;
 /// The gap between two turns of a script does not count as idle.
 const SHORT_IDLE: Millis = SECOND;
 
-impl Mind<'_> {
+impl Planner<'_> {
     /// Sends at most one repair: a restart, else the most urgent reconnect, else a load.
     pub fn repair(&mut self, servers: &mut [Server]) {
-        if self.pane.restart.is_some() || !self.reached(self.pane.backoff) {
+        if self.pane.restart.is_some() || !self.is_up(Timer::Backoff) {
             return;
         }
         let fresh = |idle| matches!(self.pane.status, Asking::Answered(at) if at >= idle);
         if self.cx.idle_since.is_some_and(fresh)
-            && servers.iter().any(|server| server.step == Step::RestartDue)
+            && servers.iter().any(|server| server.rung == Rung::RestartDue)
         {
             let request = self.request();
             self.pane.restart = Some(request);
-            self.reached(request.sent + PATIENCE);
             return self.actions.push(Action::Restart(request.token));
         }
         if self.hold_left().is_some_and(|left| left < SHORTEST_LIMIT) || !self.demand_allows_reconnect() {
@@ -46,11 +46,11 @@ impl Mind<'_> {
     }
 
     /// None if the server is not to be reconnected now. Otherwise, lower goes first.
-    fn urgency(&mut self, server: &Server) -> Option<impl Ord + Copy + use<>> {
+    fn urgency(&self, server: &Server) -> Option<impl Ord + Copy + use<>> {
         let due = if server.wanted { self.cx.now } else { server.reconnect_due()? };
         let in_call = self.cx.calls.iter().any(|call| call.server == server.name);
         let on_demand = server.wanted && self.pane.demand.is_some();
-        let ready = self.reached(due)
+        let ready = (server.wanted || self.is_up(Timer::Reconnect(server)))
             && !in_call
             && self.has_time_for(server)
             && (on_demand || !self.must_wait_for_idle(server) || self.undisturbing());
@@ -70,7 +70,7 @@ impl Mind<'_> {
             .map_or((false, false), |episode| (episode.tries.asked, episode.tries.timed_out));
         // One that is at rest has only just connected, with no tools.
         let worth_it =
-            self.settings.requires(&server.name) || server.was_cut_short() || server.step == Step::Resting;
+            self.settings.requires(&server.name) || server.was_cut_short() || server.rung == Rung::Resting;
         let limit = match self.pane.demand {
             _ if asked => self.cx.connect_limit,
             Some(_) if timed_out => SHORTEST_LIMIT,
@@ -83,17 +83,17 @@ impl Mind<'_> {
             Some(episode) if in_turn || !server.wanted => *episode.tries.counter(episode.phase) += 1,
             episode => {
                 episode.iter_mut().for_each(|episode| episode.tries.extras += u32::from(is_costly));
-                server.interrupted = Some(server.step);
+                server.interrupted = Some(server.rung);
             }
         }
-        (server.step, server.wanted) = (Step::Reconnecting, false);
+        (server.rung, server.wanted) = (Rung::Reconnecting, false);
         server.liveness.probe = None;
         server.limited = self.reconnect(&server.name, limit);
     }
 
     /// The end of a hold must not cut short the start of a server that is connected now.
     pub fn has_time_for(&self, server: &Server) -> bool {
-        server.step != Step::Resting
+        server.rung != Rung::Resting
             || self.hold_left().is_none_or(|left| left >= SHORT_LIMIT.max(2 * server.took))
     }
 
@@ -107,8 +107,19 @@ impl Mind<'_> {
         !insisted && server.episode.as_ref().is_some_and(|episode| episode.tries.timed_out)
     }
 
-    pub fn undisturbing(&mut self) -> bool {
-        self.hold_left().is_none() && self.cx.idle_since.is_some_and(|since| self.reached(since + SHORT_IDLE))
+    pub fn undisturbing(&self) -> bool {
+        self.lull_begins().is_some_and(|at| at <= self.cx.now)
+    }
+
+    pub fn lull_begins(&self) -> Option<Millis> {
+        self.cx.idle_since.filter(|_| self.hold_left().is_none()).map(|since| since + SHORT_IDLE)
+    }
+
+    /// Whether a reconnect that is due, or a load, waits for one.
+    pub fn awaits_lull(&self, servers: &[Server]) -> bool {
+        let is_due = |server: &Server| server.wanted || self.is_up(Timer::Reconnect(server));
+        self.pane.loading.iter().flatten().any(|load| !load.tried)
+            || servers.iter().any(|server| self.must_wait_for_idle(server) && is_due(server))
     }
 
     pub fn hold_left(&self) -> Option<Millis> {
@@ -127,7 +138,6 @@ impl Mind<'_> {
         let limit = wanted.min(self.hold_left().unwrap_or(Millis::MAX));
         let request = self.request();
         self.pane.reconnect = Some((name.into(), request));
-        self.reached(request.sent + PATIENCE);
         self.actions.push(Action::Reconnect(Reconnect {
             token: request.token,
             server: name.into(),
@@ -136,7 +146,7 @@ impl Mind<'_> {
         limit < self.cx.connect_limit
     }
 
-    pub fn take_reconnect(&mut self, token: Token) -> Option<(String, Request)> {
+    pub fn take_reconnect(&mut self, token: Token) -> Option<(String, Unanswered)> {
         self.pane.reconnect.take_if(|(_, request)| request.token == token)
     }
 
@@ -144,7 +154,7 @@ impl Mind<'_> {
     pub fn reconnect_ended(
         &mut self,
         name: &str,
-        request: Request,
+        request: Unanswered,
         answer: Option<&Answer>,
         servers: &mut [Server],
     ) {
@@ -158,7 +168,7 @@ impl Mind<'_> {
             demand.wasted += took;
         }
         let Some(server) = reconnecting(servers, name) else { return };
-        server.step = Step::Verifying { at: self.cx.now, again: succeeded };
+        server.rung = Rung::Verifying { at: self.cx.now, again: succeeded };
         server.last_tried = Some(self.cx.now);
         if succeeded {
             server.liveness.disconnected(request.sent);
@@ -183,24 +193,24 @@ impl Mind<'_> {
         }
         let Some(server) = reconnecting(servers, name) else { return };
         match (refusal.kind, server.interrupted.take(), &mut server.episode) {
-            (RefusalKind::NotNow, Some(step), _) => (server.step, server.wanted) = (step, true),
+            (RefusalKind::NotNow, Some(rung), _) => (server.rung, server.wanted) = (rung, true),
             (RefusalKind::NotNow, None, Some(episode)) => {
                 let counter = episode.tries.counter(episode.phase);
                 *counter = counter.saturating_sub(1);
-                server.step = match episode.phase {
-                    Phase::GaveUp => Step::Down { retry: Some(self.cx.now) },
-                    _ => Step::ReconnectDue(self.cx.now),
+                server.rung = match episode.phase {
+                    Phase::GaveUp => Rung::Down { retry: Some(self.cx.now) },
+                    _ => Rung::ReconnectDue(self.cx.now),
                 };
             }
             (RefusalKind::ConfigChanged, interrupted, Some(episode))
-                if interrupted != Some(Step::Resting) =>
+                if interrupted != Some(Rung::Resting) =>
             {
                 episode.tries.reconnects = 0;
                 episode.record(Cause::ConfigChanged, &refusal.reason);
                 self.give_up(server);
             }
             // The client has turned it off, or it was connected all along, as the status will show.
-            _ => server.step = Step::Verifying { at: self.cx.now, again: false },
+            _ => server.rung = Rung::Verifying { at: self.cx.now, again: false },
         }
     }
 
@@ -213,7 +223,7 @@ impl Mind<'_> {
     }
 
     fn abandon_restart(&mut self, reason: &str, servers: &mut [Server]) {
-        for server in servers.iter_mut().filter(|server| server.step == Step::RestartDue) {
+        for server in servers.iter_mut().filter(|server| server.rung == Rung::RestartDue) {
             if let Some(episode) = &mut server.episode {
                 // The reason goes first, as a long error is cut short.
                 episode.record(episode.cause, &format!("no restart, as {reason}; {}", episode.error));
@@ -231,18 +241,17 @@ impl Mind<'_> {
 
     /// Moves on from every step that has had no answer for too long.
     pub fn expire_repairs(&mut self, servers: &mut [Server]) {
-        let sent = self.pane.reconnect.as_ref().map(|(_, request)| request.sent);
-        if sent.is_some_and(|sent| self.reached(sent + PATIENCE))
+        if self.is_up(Timer::ReconnectUnanswered)
             && let Some((name, request)) = self.pane.reconnect.take()
         {
             self.reconnect_ended(&name, request, None, servers);
         }
-        if self.pane.restart.is_some_and(|request| self.reached(request.sent + PATIENCE)) {
+        if self.is_up(Timer::RestartUnanswered) {
             self.pane.restart = None;
             self.abandon_restart("the CLI did not answer", servers);
         }
         for server in servers {
-            if matches!(server.step, Step::Verifying { at, .. } if self.reached(at + PATIENCE)) {
+            if self.is_up(Timer::Unverified(server)) {
                 self.climb(server);
             }
         }
@@ -250,10 +259,14 @@ impl Mind<'_> {
 }
 
 impl Server {
+    pub fn verdict_overdue_at(&self) -> Option<Millis> {
+        if let Rung::Verifying { at, .. } = self.rung { Some(at + PATIENCE) } else { None }
+    }
+
     /// When its ladder or its backoff has a reconnect for it.
     pub fn reconnect_due(&self) -> Option<Millis> {
-        match self.step {
-            Step::ReconnectDue(due) | Step::Down { retry: Some(due) } if !self.liveness.away => Some(due),
+        match self.rung {
+            Rung::ReconnectDue(due) | Rung::Down { retry: Some(due) } if !self.liveness.away => Some(due),
             _ => None,
         }
     }
@@ -266,5 +279,5 @@ impl Tries {
 }
 
 fn reconnecting<'a>(servers: &'a mut [Server], name: &str) -> Option<&'a mut Server> {
-    named(servers, name).filter(|server| server.step == Step::Reconnecting)
+    named(servers, name).filter(|server| server.rung == Rung::Reconnecting)
 }

@@ -3,8 +3,9 @@
 //! So silence alone is only shown. The server is replaced if its process is stopped, or if it is needed and uses
 //! no CPU. Either is judged by a fresh probe, of which the host says what the process did meanwhile.
 
-use crate::mind::{Mind, SECOND};
-use crate::state::{Process, Server, Silence, Step, Transport};
+use crate::planner::{Planner, SECOND};
+use crate::state::{Process, Rung, Server, Silence, Transport};
+use crate::timers::Timer;
 use crate::wit::{Cause, Millis};
 
 /// How long probes may go unanswered, with nothing else to explain it.
@@ -13,20 +14,22 @@ pub const SILENCE: Millis = 20 * SECOND;
 /// A remote server may be busy, for all that can be seen, and a reconnect mends only a dead connection.
 const REMOTE_SILENCE: Millis = 600 * SECOND;
 
-impl Mind<'_> {
+impl Planner<'_> {
     /// Calls can't all be seen, so only idle time counts.
-    pub fn time_silence(&mut self, server: &mut Server) {
+    pub fn silence_grows_long(&self, server: &Server) -> Option<Millis> {
+        let silence = server.liveness.silence.filter(|silence| !silence.long)?;
         let counts = !self.blocked() && self.looks_connected(server) && !server.liveness.dead;
-        let liveness = &mut server.liveness;
-        if let (Some(silence), Some(idle_since)) = (&mut liveness.silence, self.cx.idle_since)
-            && counts
-            && !silence.long
-            && self.reached(silence.since.max(idle_since) + SILENCE)
+        self.cx.idle_since.filter(|_| counts).map(|idle_since| silence.since.max(idle_since) + SILENCE)
+    }
+
+    pub fn time_silence(&self, server: &mut Server) {
+        if self.is_up(Timer::Silence(server))
+            && let Some(silence) = &mut server.liveness.silence
         {
-            liveness.suspect = false;
+            server.liveness.suspect = false;
             // Some servers ignore what they don't know.
-            silence.long = liveness.usual.is_some();
-            liveness.recheck |= silence.long;
+            silence.long = server.liveness.usual.is_some();
+            server.liveness.recheck |= silence.long;
         }
     }
 
@@ -88,7 +91,7 @@ impl Server {
     }
 
     fn silence(&self) -> Option<Silence> {
-        self.liveness.silence.filter(|_| self.step == Step::Resting && self.liveness.usual.is_some())
+        self.liveness.silence.filter(|_| self.rung == Rung::Resting && self.liveness.usual.is_some())
     }
 
     /// Has it probed, for somebody who needs it now.

@@ -1,8 +1,7 @@
 //! The state in the terms that all policies share, and back.
 
 use crate::ladder::LASTING;
-use crate::mind::PATIENCE;
-use crate::state::{Episode, Liveness, Note, Pane, Server, State, Status, Step, Tries};
+use crate::state::{Episode, Liveness, Note, Pane, Rung, Server, State, Status, Tries};
 use crate::wit::{Awaited, Cause, Context, Input, PaneSnapshot, Phase, ServerSnapshot, Wait};
 
 pub fn take(State { pane, servers }: State) -> PaneSnapshot {
@@ -31,21 +30,21 @@ pub fn take(State { pane, servers }: State) -> PaneSnapshot {
 }
 
 fn awaiting(pane: &Pane, server: &Server) -> Option<Wait> {
-    let (what, until) = match server.step {
-        Step::Resting => (Awaited::LastingRepair, Some(server.episode.as_ref()?.repaired? + LASTING)),
-        Step::Unreported | Step::Starting { .. } if server.phase() == Phase::Restarting => {
+    let (what, until) = match server.rung {
+        Rung::Resting => (Awaited::LastingRepair, Some(server.episode.as_ref()?.repaired? + LASTING)),
+        Rung::Unreported | Rung::Starting { .. } if server.phase() == Phase::Restarting => {
             (Awaited::Restart, None)
         }
-        Step::Unreported => (Awaited::Start, None),
-        Step::Starting { until, .. } => (Awaited::Start, Some(until)),
-        Step::ReconnectDue(at) => (Awaited::NextReconnect, Some(at)),
-        Step::Reconnecting => {
-            (Awaited::ReconnectAnswer, pane.reconnect.as_ref().map(|(_, out)| out.sent + PATIENCE))
+        Rung::Unreported => (Awaited::Start, None),
+        Rung::Starting { until, .. } => (Awaited::Start, Some(until)),
+        Rung::ReconnectDue(at) => (Awaited::NextReconnect, Some(at)),
+        Rung::Reconnecting => {
+            (Awaited::ReconnectAnswer, pane.reconnect.as_ref().map(|(_, out)| out.overdue_at()))
         }
-        Step::Verifying { at, .. } => (Awaited::Status, Some(at + PATIENCE)),
-        Step::RestartDue if pane.restart.is_some() => (Awaited::Restart, None),
-        Step::RestartDue => (Awaited::IdleAgent, None),
-        Step::Down { retry } => (Awaited::QuietRetry, Some(retry?)),
+        Rung::Verifying { .. } => (Awaited::Status, server.verdict_overdue_at()),
+        Rung::RestartDue if pane.restart.is_some() => (Awaited::Restart, None),
+        Rung::RestartDue => (Awaited::IdleAgent, None),
+        Rung::Down { retry } => (Awaited::QuietRetry, Some(retry?)),
     };
     Some(Wait { what, until })
 }
@@ -72,17 +71,17 @@ fn restore_server(last: ServerSnapshot, cx: &Context) -> Server {
     let until = last.awaiting.and_then(|wait| wait.until);
     let well = matches!(last.phase, Phase::Ok | Phase::Checking);
     let restarted = what == Some(Awaited::Restart) && cx.restarts > 0;
-    let step = match (last.phase, what) {
-        (Phase::Ok, _) => Step::Resting,
-        _ if last.episode.is_none() || restarted => Step::Unreported,
-        (Phase::Checking, _) | (_, Some(Awaited::Start)) => Step::Unreported,
-        (_, Some(Awaited::ReconnectAnswer | Awaited::Status)) => Step::Verifying { at: cx.now, again: false },
-        (Phase::Healing, _) => Step::ReconnectDue(until.unwrap_or(cx.now)),
-        (Phase::Restarting, _) => Step::RestartDue,
-        (Phase::GaveUp, _) => Step::Down { retry: until },
+    let rung = match (last.phase, what) {
+        (Phase::Ok, _) => Rung::Resting,
+        _ if last.episode.is_none() || restarted => Rung::Unreported,
+        (Phase::Checking, _) | (_, Some(Awaited::Start)) => Rung::Unreported,
+        (_, Some(Awaited::ReconnectAnswer | Awaited::Status)) => Rung::Verifying { at: cx.now, again: false },
+        (Phase::Healing, _) => Rung::ReconnectDue(until.unwrap_or(cx.now)),
+        (Phase::Restarting, _) => Rung::RestartDue,
+        (Phase::GaveUp, _) => Rung::Down { retry: until },
     };
     let status = Status::from(last.status.as_str());
-    let dead = status == Status::Connected && matches!(step, Step::ReconnectDue(_) | Step::Down { .. });
+    let dead = status == Status::Connected && matches!(rung, Rung::ReconnectDue(_) | Rung::Down { .. });
     let cause = last.cause.unwrap_or(Cause::Other);
     let episode = last.episode.map(|number| Episode {
         number,
@@ -106,7 +105,7 @@ fn restore_server(last: ServerSnapshot, cx: &Context) -> Server {
     Server {
         name: last.name,
         status,
-        step,
+        rung,
         episode,
         liveness: Liveness { dead, ..Liveness::default() },
         last_tried: (!well).then_some(cx.now),

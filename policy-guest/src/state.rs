@@ -51,10 +51,10 @@ pub struct Pane {
     pub had_turn: bool,
     pub demand: Option<Demand>,
     pub status: Asking,
-    pub reconnect: Option<(String, Request)>,
+    pub reconnect: Option<(String, Unanswered)>,
     /// No repair is asked for before this, because the host said "not now".
     pub backoff: Millis,
-    pub restart: Option<Request>,
+    pub restart: Option<Unanswered>,
     pub loading: Option<Vec<Load>>,
 }
 
@@ -68,9 +68,9 @@ pub struct Demand {
     pub wasted: Millis,
 }
 
-/// A request that has no answer yet.
+/// A request of ours that is out.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Request {
+pub struct Unanswered {
     pub token: Token,
     pub sent: Millis,
 }
@@ -81,7 +81,7 @@ pub enum Asking {
     #[default]
     Never,
     Due(Millis),
-    Out(Request),
+    Out(Unanswered),
     Answered(Millis),
 }
 
@@ -102,7 +102,7 @@ pub struct Server {
     pub transport: Transport,
     /// Whether a reconnect would fetch new credentials.
     pub has_helper: bool,
-    pub step: Step,
+    pub rung: Rung,
     pub episode: Option<Episode>,
     pub probing: Probing,
     pub liveness: Liveness,
@@ -116,8 +116,8 @@ pub struct Server {
     pub retried_for_tools: bool,
     /// It is to be reconnected at once, out of turn.
     pub wanted: bool,
-    /// The step that such a reconnect has interrupted.
-    pub interrupted: Option<Step>,
+    /// The rung that such a reconnect has interrupted.
+    pub interrupted: Option<Rung>,
     /// When its last reconnect ended.
     pub last_tried: Option<Millis>,
     /// Whether the agent believes that it is down.
@@ -148,7 +148,7 @@ pub enum Transport {
 
 /// A server's rung on the ladder.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub enum Step {
+pub enum Rung {
     /// Working, or not ours to repair.
     #[default]
     Resting,
@@ -218,7 +218,7 @@ pub enum Probing {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Liveness {
-    pub probe: Option<Request>,
+    pub probe: Option<Unanswered>,
     pub last_probe: Option<Millis>,
     /// When it was last known not to be connected. The agent can't have given it any state before.
     pub fresh_at: Millis,
@@ -237,6 +237,8 @@ pub struct Liveness {
     pub dead: bool,
     /// It is dead only in that the network does not reach it, which no reconnect would mend.
     pub away: bool,
+    /// The host says that it is dead, and knows more than a probe.
+    pub reported: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

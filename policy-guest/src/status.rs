@@ -2,8 +2,9 @@
 
 use crate::cli::Report;
 use crate::ladder::LASTING;
-use crate::mind::{Mind, PATIENCE, SECOND};
-use crate::state::{Asking, Request, Server, Status, Step};
+use crate::planner::{Planner, SECOND};
+use crate::state::{Asking, Rung, Server, Status, Unanswered};
+use crate::timers::Timer;
 use crate::verdict;
 use crate::wit::{Action, Cause, Input, Millis, Token};
 
@@ -16,27 +17,31 @@ const START_LIMIT: Millis = 2 * ROUND;
 /// The wait before a second look at a reconnect that claimed success.
 const SECOND_LOOK: Millis = 2 * SECOND;
 
-impl Mind<'_> {
+impl Planner<'_> {
     /// Asks anew as soon as possible. The answer to an earlier request no longer counts.
     pub fn want_status(&mut self) {
         self.pane.status = Asking::Due(self.cx.now);
     }
 
-    pub fn status_request(&self, token: Token) -> Option<Request> {
+    pub fn status_request(&self, token: Token) -> Option<Unanswered> {
         match self.pane.status {
             Asking::Out(request) if request.token == token => Some(request),
             _ => None,
         }
     }
 
-    pub fn ask_status(&mut self, servers: &[Server]) {
-        let due = match self.pane.status {
+    pub fn status_due(&self, servers: &[Server]) -> Option<Millis> {
+        match self.pane.status {
+            _ if self.blocked() => None,
             Asking::Never => None,
             Asking::Due(at) => Some(at),
-            Asking::Out(request) => Some(request.sent + PATIENCE),
+            Asking::Out(request) => Some(request.overdue_at()),
             Asking::Answered(at) => servers.iter().filter_map(|server| self.next_look(server, at)).min(),
-        };
-        if due.is_some_and(|due| self.reached(due)) {
+        }
+    }
+
+    pub fn ask_status(&mut self, servers: &[Server]) {
+        if self.is_up(Timer::Status(servers)) {
             self.ask_status_now();
         }
     }
@@ -45,13 +50,12 @@ impl Mind<'_> {
         let request = self.request();
         self.pane.status = Asking::Out(request);
         self.actions.push(Action::AskStatus(request.token));
-        self.reached(request.sent + PATIENCE);
     }
 
     /// When this server needs a newer status than the one that came at `last`.
     fn next_look(&self, server: &Server, last: Millis) -> Option<Millis> {
-        match server.step {
-            Step::Starting { since, until } => {
+        match server.rung {
+            Rung::Starting { since, until } => {
                 let pause = match self.cx.input {
                     // Overshoot the server's start by about a tenth.
                     Input::Awaited | Input::Held(_) => (last.saturating_sub(since) / 10).clamp(5, SECOND),
@@ -59,10 +63,10 @@ impl Mind<'_> {
                 };
                 Some((last + pause).min(until))
             }
-            Step::Verifying { at, .. } => Some(at),
+            Rung::Verifying { at, .. } => Some(at),
             // The CLI may have reconnected it by itself during the turn.
-            Step::RestartDue => self.cx.idle_since.filter(|&since| since > last),
-            Step::Resting if !self.probes_tell(server) => Some(server.episode.as_ref()?.repaired? + LASTING),
+            Rung::RestartDue => self.cx.idle_since.filter(|&since| since > last),
+            Rung::Resting if !self.probes_tell(server) => Some(server.episode.as_ref()?.repaired? + LASTING),
             _ => None,
         }
     }
@@ -79,7 +83,7 @@ impl Mind<'_> {
 
     pub fn status_answered(
         &mut self,
-        request: Request,
+        request: Unanswered,
         reports: Option<Vec<Report>>,
         servers: &mut Vec<Server>,
     ) {
@@ -106,24 +110,24 @@ impl Mind<'_> {
 
     fn begin_start(&self, server: &mut Server) {
         let until = self.cx.now + START_LIMIT.max(self.cx.connect_limit);
-        server.step = Step::Starting { since: self.cx.now, until };
+        server.rung = Rung::Starting { since: self.cx.now, until };
     }
 
     fn judge(&mut self, server: &mut Server, report: &Report, asked: Millis) {
         (server.transport, server.has_helper) = (report.transport(), report.has_helper);
-        if server.step == Step::Reconnecting {
+        if server.rung == Rung::Reconnecting {
             return;
         }
         let was_connected =
-            server.status == Status::Connected && !matches!(server.step, Step::Verifying { .. });
+            server.status == Status::Connected && !matches!(server.rung, Rung::Verifying { .. });
         server.status = report.status();
         if !self.settings.tends(server) {
             // It is never repaired. But if it is required, turn 1 still waits for its start.
             let awaited = server.status == Status::Pending
                 && self.settings.requires(&server.name)
                 && self.cx.input != Input::Flowing;
-            return match server.step {
-                Step::Starting { until, .. } if awaited && self.cx.now < until => {}
+            return match server.rung {
+                Rung::Starting { until, .. } if awaited && self.cx.now < until => {}
                 _ if awaited => self.begin_start(server),
                 _ => self.let_go(server, "ignored"),
             };
@@ -135,10 +139,10 @@ impl Mind<'_> {
         }
         server.retried_for_tools &= report.tools == 0;
         let lacks_tools = report.tools == 0 && !was_connected && !server.retried_for_tools;
-        match (&server.status, server.step) {
+        match (&server.status, server.rung) {
             // The CLI says no more than this when `tools/list` has failed.
             (Status::Connected, _) if lacks_tools && self.settings.auto => {
-                (server.step, server.wanted, server.retried_for_tools) = (Step::Resting, true, true);
+                (server.rung, server.wanted, server.retried_for_tools) = (Rung::Resting, true, true);
             }
             (Status::Connected, _) if !server.liveness.dead => {
                 self.working(server);
@@ -156,9 +160,9 @@ impl Mind<'_> {
                 let word = word.clone();
                 self.let_go(server, &word);
             }
-            (_, Step::ReconnectDue(_) | Step::RestartDue | Step::Down { .. }) => {}
-            (_, Step::Verifying { at, .. }) if asked < at => {}
-            (Status::Pending, Step::Starting { since, until }) => {
+            (_, Rung::ReconnectDue(_) | Rung::RestartDue | Rung::Down { .. }) => {}
+            (_, Rung::Verifying { at, .. }) if asked < at => {}
+            (Status::Pending, Rung::Starting { since, until }) => {
                 let waited = self.cx.now.saturating_sub(since);
                 if self.cx.now >= until {
                     self.failed(
@@ -171,10 +175,10 @@ impl Mind<'_> {
                 }
             }
             (Status::Pending, _) => self.begin_start(server),
-            (_, Step::Verifying { again: true, .. }) => {
-                server.step = Step::Verifying { at: self.cx.now + SECOND_LOOK, again: false };
+            (_, Rung::Verifying { again: true, .. }) => {
+                server.rung = Rung::Verifying { at: self.cx.now + SECOND_LOOK, again: false };
             }
-            (_, Step::Verifying { .. }) if report.error.is_empty() && server.episode.is_some() => {
+            (_, Rung::Verifying { .. }) if report.error.is_empty() && server.episode.is_some() => {
                 self.climb(server)
             }
             _ => self.failed(server, verdict::cause(&report.error), &report.error),

@@ -1,11 +1,11 @@
 //! What the operator and the agent are told.
 
-use crate::mind::Mind;
+use crate::planner::Planner;
 use crate::quote::quote;
-use crate::state::{Note, Server, Status, Step, Transport};
+use crate::state::{Note, Rung, Server, Status, Transport};
 use crate::wit::{self, Action, Cause, Notice, Phase};
 
-impl Mind<'_> {
+impl Planner<'_> {
     /// Updates the operator's row, and says whether that changed it.
     pub fn announce(&mut self, server: &mut Server, phase: Phase, step: &str) -> bool {
         let Some(episode) = server.episode.as_mut().filter(|episode| episode.phase != phase) else {
@@ -60,7 +60,7 @@ impl Mind<'_> {
     /// The agent hears of it once the server works, as it may already.
     pub fn state_lost(&mut self, server: &mut Server) {
         server.state_lost = self.settings.tends(server);
-        if server.step == Step::Resting && server.status == Status::Connected {
+        if server.rung == Rung::Resting && server.status == Status::Connected {
             self.tell_back(server);
         }
     }

@@ -180,7 +180,7 @@ fn a_ladder_that_is_broken_on_purpose_is_noticed() {
             ),
             "one note",
         ),
-        ("trusting", ("mind.rs", "PATIENCE: Millis = 120 *", "PATIENCE: Millis = 999_999 *"), "stuck"),
+        ("trusting", ("planner.rs", "PATIENCE: Millis = 120 *", "PATIENCE: Millis = 999_999 *"), "stuck"),
     ];
     for (name, edit, complaint) in breakages {
         let broken = load(&policies::edited(name, &[edit]));

@@ -2,7 +2,7 @@
 
 use crate::cli::{Answer, Details, Frame};
 use crate::settings::Settings;
-use crate::state::{Asking, Liveness, Pane, Probing, Request, Server, Status, Step, Tries};
+use crate::state::{Asking, Liveness, Pane, Probing, Rung, Server, Status, Tries, Unanswered};
 use crate::wit::{Action, Context, Event, Input, Millis, OtherEvent, Refusal, Token};
 
 pub const SECOND: Millis = 1000;
@@ -11,25 +11,24 @@ pub const SECOND: Millis = 1000;
 pub const PATIENCE: Millis = 120 * SECOND;
 
 /// What one step knows, and what it has decided so far.
-pub struct Mind<'a> {
+pub struct Planner<'a> {
     pub cx: &'a Context,
     pub settings: Settings,
     pub pane: Pane,
     pub actions: Vec<Action>,
-    pub tick_at: Option<Millis>,
 }
 
-impl<'a> Mind<'a> {
+impl<'a> Planner<'a> {
     pub fn new(cx: &'a Context, pane: Pane) -> Result<Self, String> {
         let settings =
             serde_json::from_str(&cx.settings).map_err(|error| format!("bad settings: {error}"))?;
-        Ok(Self { cx, settings, pane, actions: Vec::new(), tick_at: None })
+        Ok(Self { cx, settings, pane, actions: Vec::new() })
     }
 
     pub fn step(&mut self, event: Event, servers: &mut Vec<Server>) {
         self.follow_spawn(servers);
         self.pane.had_turn |= self.cx.input == Input::Flowing;
-        let reachable = self.cx.spawn.is_some() && self.cx.input != Input::Closed;
+        let reachable = self.is_reachable();
         match event {
             Event::HealNow(heal) => self.heal(heal, servers, reachable),
             Event::NoteDelivered(name) => named(servers, &name).into_iter().for_each(Server::note_delivered),
@@ -88,11 +87,11 @@ impl<'a> Mind<'a> {
         };
         for server in servers {
             match &mut server.episode {
-                Some(episode) if ours && server.step == Step::RestartDue => episode.tries.restarted = true,
+                Some(episode) if ours && server.rung == Rung::RestartDue => episode.tries.restarted = true,
                 Some(episode) if episode.repaired.is_none() => episode.tries = Tries::default(),
                 episode => *episode = None,
             }
-            server.step = Step::Unreported;
+            server.rung = Rung::Unreported;
             server.status = Status::Pending;
             server.liveness = Liveness::default();
             (server.limited, server.retried_for_tools) = (false, false);
@@ -148,16 +147,13 @@ impl<'a> Mind<'a> {
             ("call-worked", Some(server)) if self.looks_connected(server) => self.working(server),
             ("last-words", Some(server)) => self.last_words(server, &details.phrases),
             ("state-lost", Some(server)) => self.state_lost(server),
+            ("reported-dead", Some(server)) => self.reported_dead(server, &details.reason),
             _ => {}
         }
     }
 
-    /// Whether `time` has come. If not, the pane is ticked then: this is the only way to set a timer.
-    pub fn reached(&mut self, time: Millis) -> bool {
-        if time > self.cx.now {
-            self.tick_at = Some(self.tick_at.map_or(time, |earlier| earlier.min(time)));
-        }
-        time <= self.cx.now
+    pub fn is_reachable(&self) -> bool {
+        self.cx.spawn.is_some() && self.cx.input != Input::Closed
     }
 
     /// Whether a reconnect holds up the CLI's input.
@@ -165,9 +161,15 @@ impl<'a> Mind<'a> {
         self.pane.reconnect.is_some() || self.cx.reconnecting.is_some()
     }
 
-    pub fn request(&mut self) -> Request {
+    pub fn request(&mut self) -> Unanswered {
         self.pane.last_token += 1;
-        Request { token: self.pane.last_token, sent: self.cx.now }
+        Unanswered { token: self.pane.last_token, sent: self.cx.now }
+    }
+}
+
+impl Unanswered {
+    pub fn overdue_at(self) -> Millis {
+        self.sent + PATIENCE
     }
 }
 
