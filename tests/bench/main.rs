@@ -6,16 +6,18 @@ mod panes;
 mod relay;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod secrets;
 mod soak;
 mod start;
 mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("relay", relay::run),
     ("start", start::run),
     ("step", step::run),
+    ("secrets", secrets::run),
     ("panes", panes::run),
     ("demand", demand::run),
     ("faults", faults::run),
