@@ -180,6 +180,7 @@ async fn journals_are_bounded_in_size_and_age_and_each_file_replays_by_itself() 
     let folder = tempfile::tempdir().unwrap();
     let ancient = fs::File::create(folder.path().join("ancient.jsonl")).unwrap();
     ancient.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    drop(ancient);
     let supervisor = start(|options| options.journal_dir = Some(folder.path().into())).await;
     let mut pane = supervisor.open(PaneOptions::new("../p")).unwrap();
     let spawn = begin(&mut pane).await;
