@@ -53,8 +53,8 @@ fn start(session: &mut Session, cli: Invocation) -> Result<Child> {
 async fn wait(mut session: Session, mut child: Child) -> Result<ExitStatus> {
     loop {
         tokio::select! {
-            // The kill timer is the session's: this comes for a CLI that is in the way of a restart for five seconds.
-            _ = session.next_signal() => child.start_kill()?,
+            // The kill timer is the session's: SIGKILL comes five seconds into a restart or a stop.
+            signal = session.next_signal() => mcpmend::send_signal(&mut child, signal),
             status = child.wait() => match session.exited().await? {
                 Some(cli) => child = start(&mut session, cli)?,
                 None => return Ok(status?),

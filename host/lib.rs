@@ -48,6 +48,7 @@ pub mod status;
 
 pub use claude::frames::user_message;
 pub use claude::{Invocation, STREAM_JSON_ARGS};
+pub use os::signals::send_signal;
 pub use pane::{Effect, Stop};
 pub use settings::Settings;
 #[doc(no_inline)]

@@ -1,6 +1,7 @@
 //! A pane's events and its policy's actions, as JSON lines that can be run again.
 //!
-//! A journal holds what the policy saw and did, and so no conversation and no secrets.
+//! A journal holds what the policy saw and did, and so no conversation and no secrets. Its contexts, events and
+//! actions are in `policy::types`, with the fields and cases that `wit/policy.wit` documents.
 
 mod replay;
 

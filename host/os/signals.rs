@@ -17,17 +17,17 @@ pub fn ends_process(signal: i32) -> bool {
     signal == SIGKILL || ENDING.contains(&signal)
 }
 
+/// Sends a child the signal with this Unix number. On Windows, one that ends a process terminates it, and any other is dropped.
+///
 /// A child that has been waited for has no id any more, so this can't hit another process.
-#[cfg(unix)]
-pub fn send(child: &mut Child, signal: i32) {
-    let signal = rustix::process::Signal::from_named_raw(signal);
-    if let Some((pid, signal)) = child.id().and_then(unix::pid).zip(signal) {
+pub fn send_signal(child: &mut Child, signal: i32) {
+    #[cfg(unix)]
+    if let Some((pid, signal)) =
+        child.id().and_then(unix::pid).zip(rustix::process::Signal::from_named_raw(signal))
+    {
         let _ = rustix::process::kill_process(pid, signal);
     }
-}
-
-#[cfg(not(unix))]
-pub fn send(child: &mut Child, signal: i32) {
+    #[cfg(not(unix))]
     if ends_process(signal) {
         let _ = child.start_kill();
     }

@@ -13,11 +13,10 @@ use super::guard::{Denial, Scene};
 use super::restart::Restart;
 use super::spawn::Spawn;
 
+#[derive(Default)]
 pub enum Life {
-    /// No CLI runs. `last` is the number of the one before, unless its session was ended for good.
-    Vacant {
-        last: Option<u64>,
-    },
+    #[default]
+    Vacant,
     Up(Box<Spawn>, Course),
     /// The old CLI of a restart has exited, and the new one has yet to begin.
     Between(Box<Restart>),
@@ -32,12 +31,6 @@ pub enum Course {
     Closing,
     /// What it writes is still the client's, but changes nothing. What the client writes waits for the next CLI.
     Leaving(Box<Restart>),
-}
-
-impl Default for Life {
-    fn default() -> Self {
-        Self::Vacant { last: None }
-    }
 }
 
 impl Life {
@@ -81,7 +74,7 @@ impl Life {
     }
 
     pub fn is_vacant(&self) -> bool {
-        matches!(self, Self::Vacant { .. })
+        matches!(self, Self::Vacant)
     }
 
     /// The restart that has been ordered, and neither carried out nor called off.
@@ -89,14 +82,6 @@ impl Life {
         match self {
             Self::Up(_, Course::Leaving(restart)) | Self::Between(restart) => Some(restart),
             _ => None,
-        }
-    }
-
-    pub fn last_spawn(&self) -> Option<u64> {
-        match self {
-            Self::Vacant { last } => *last,
-            Self::Up(spawn, _) => Some(spawn.number()),
-            Self::Between(restart) => Some(restart.replaces()),
         }
     }
 
@@ -118,19 +103,19 @@ impl Life {
         match self {
             Self::Up(_, Course::Running) => self.steer(Course::Dismissed),
             Self::Up(_, Course::Leaving(_)) => self.steer(Course::Closing),
-            Self::Between(_) => *self = Self::Vacant { last: self.last_spawn() },
-            Self::Up(_, Course::Dismissed | Course::Closing) | Self::Vacant { .. } => {}
+            Self::Between(_) => *self = Self::Vacant,
+            Self::Up(_, Course::Dismissed | Course::Closing) | Self::Vacant => {}
         }
     }
 
     /// Returns the number of the CLI that ran, if one did.
     pub fn exit(&mut self) -> Option<u64> {
-        let last = Some(self.spawn()?.number());
+        let number = self.spawn()?.number();
         *self = match std::mem::take(self) {
             Self::Up(_, Course::Leaving(restart)) => Self::Between(restart),
-            _ => Self::Vacant { last },
+            _ => Self::Vacant,
         };
-        last
+        Some(number)
     }
 
     fn steer(&mut self, to: Course) {

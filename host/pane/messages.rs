@@ -50,11 +50,14 @@ pub enum Stop {
     /// The restarted CLI refused something that limits the agent, with this error.
     #[error("the restarted CLI would not take the client's settings again ({0}); resume the conversation")]
     NotRestored(String),
-    /// A restart was begun after it had been called off, so the client's settings would have been lost.
+    /// A restart was begun after it had been called off, or a second time, so the client's settings would have been lost.
     #[error(
-        "the restart had been called off, by a signal or for taking over a minute; resume the conversation"
+        "the restart was called off, or its CLI did not start; end the session, and resume the conversation"
     )]
     CalledOff,
+    /// You have told the agent to end, with [`Supervisor::stop`](crate::Supervisor::stop) or with a signal.
+    #[error("the agent was told to stop")]
+    Requested,
     /// You have ended this session, begun another, or taken the pane over.
     #[error("the session has been ended, or its pane taken over")]
     Superseded,
@@ -93,6 +96,8 @@ pub enum Input<'a> {
         number: Option<i32>,
         ends: bool,
     },
+    /// The CLI is to be ended, with no other to follow.
+    Stop,
     /// The deadline has come, or the policy was swapped.
     Tick,
 }
@@ -206,6 +211,11 @@ impl Outbox {
                 self.effect(Effect::ToClient(buffer));
             }
         }
+    }
+
+    /// What was meant for one CLI must not reach the next.
+    pub fn cancel_effects_on_cli(&mut self) {
+        self.effects.retain(|effect| matches!(effect, Effect::ToClient(_)));
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {

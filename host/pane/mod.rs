@@ -105,6 +105,7 @@ impl Pane {
         self.common.clock.set_blocked(false);
         self.common.clock.wake_for(None, Some(now.ms));
         self.lose_cli();
+        self.common.out.cancel_effects_on_cli();
         let was_restarting = self.life.restart().is_some();
         let inherited = self.repairs.make_way(&cli, &configs, &mut self.life, &mut self.common);
         let is_restart = matches!(inherited, Ok(Some(_)));
@@ -146,9 +147,12 @@ impl Pane {
                 common.clock.set_blocked(false);
                 self.lose_cli();
                 (self.life, self.link) = Default::default();
+                self.repairs.session_ended();
                 self.take_effects();
             }
             Input::Signal { number, ends } => self.signal(number, ends),
+            Input::Stop if self.life.spawn().is_some() => self.close(Effect::Abort(Stop::Requested)),
+            Input::Stop => self.signal(None, true),
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
             Input::Load(names) => common.decider.queue(Event::Load(names)),
             Input::Settings(settings) => {
@@ -373,6 +377,9 @@ impl Pane {
     fn cli_sent(&mut self, number: u64, mut bytes: &[u8]) {
         if self.life.spawn().map(Spawn::number) != Some(number) {
             return self.link.outbound().former_sent(number, bytes);
+        }
+        if !bytes.is_empty() {
+            self.repairs.heard_from(number);
         }
         while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.common.out) {
             let frame = if line.ends_with(b"\n") { FromCli::parse(&line) } else { FromCli::glance(&line) };

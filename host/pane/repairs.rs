@@ -22,6 +22,9 @@ pub struct Repairs {
     profile: Profile,
     /// The one repair that has been admitted, and has no permit yet.
     vetting: Option<Box<Vetting>>,
+    /// The ticket of the last restart, until a CLI has taken its session over. To start one with it as if it were
+    /// new would lose the limits that the client has set.
+    unfinished: Option<u64>,
 }
 
 struct Vetting {
@@ -44,7 +47,7 @@ impl Stage {
 
 impl Repairs {
     pub fn new(profile: Profile) -> Self {
-        Self { guard: Guard::default(), profile, vetting: None }
+        Self { guard: Guard::default(), profile, vetting: None, unfinished: None }
     }
 
     /// That of a restart counts from when it is ordered, and stays only if it is carried out.
@@ -147,7 +150,10 @@ impl Repairs {
                 .transpose()?)
         });
         match ordered {
-            Ok(Some(restart)) => life.leave(restart),
+            Ok(Some(restart)) => {
+                self.unfinished = Some(restart.replaces());
+                life.leave(restart);
+            }
             Ok(None) => {
                 permitted(life).list_rules();
                 let (since, stage) = (common.clock.now(), Stage::ListingRules(configs));
@@ -172,11 +178,23 @@ impl Repairs {
                 self.guard.spend_restart();
                 Ok(Some(inheritance))
             }
-            Life::Vacant { last: last @ Some(_) } if Restart::ticket(invocation) == last => {
+            _ if self.unfinished.is_some() && Restart::ticket(invocation) == self.unfinished => {
                 Err(Stop::CalledOff)
             }
-            _ => Ok(None),
+            _ => {
+                self.unfinished = None;
+                Ok(None)
+            }
         }
+    }
+
+    /// The CLI with this number has written something.
+    pub fn heard_from(&mut self, spawn: u64) {
+        self.unfinished.take_if(|replaced| spawn > *replaced);
+    }
+
+    pub fn session_ended(&mut self) {
+        self.unfinished = None;
     }
 
     pub fn spawn_exited(&mut self) {

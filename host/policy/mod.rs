@@ -5,6 +5,7 @@ mod component;
 mod evidence;
 mod runtime;
 mod slot;
+#[doc(hidden)]
 pub mod types;
 mod v1_0;
 

@@ -221,6 +221,14 @@ impl Cell {
         self.wake();
     }
 
+    pub fn stop(self: &Arc<Self>, supervisor: &Supervisor) {
+        self.update(supervisor, |inner, now| {
+            inner.dismissal.get_or_insert(signals::SIGTERM);
+            inner.pane.handle(now, Input::Stop);
+        });
+        self.wake();
+    }
+
     /// The effects that wait, and the deadline. `waker` is woken if either changes from outside.
     pub fn poll(&self, tenancy: Tenancy, waker: &Waker) -> Option<(Vec<Effect>, Option<Instant>)> {
         let mut waker = Some(waker.clone());

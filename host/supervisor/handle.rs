@@ -99,8 +99,9 @@ impl PaneHandle {
         Self { lease: lease.clone(), timer, settings_copy: None, sweep: None, has_aborted: false }
     }
 
-    /// A handle for the coming session, which [`Self::end_session`] cuts off.
+    /// Ends any session, and gives a handle for the coming one.
     pub(super) fn lend(&mut self) -> Self {
+        self.end_session();
         if self.cell().is_let_to(self.lease.tenancy) {
             self.cell().forget_dismissal();
         }

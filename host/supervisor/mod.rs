@@ -158,7 +158,8 @@ impl Supervisor {
 
     /// As [`Self::open`], but if the id is in use, that pane passes to the new handle, even while the old one lives.
     ///
-    /// Its [session ends](PaneHandle::end_session), and it takes the settings of `options`. It keeps its counters, and its
+    /// Its [session ends](PaneHandle::end_session), and it takes the settings of `options`, except that repairs
+    /// which [`Self::set_auto`] has turned off stay off. It keeps its counters, and its
     /// profile with the meaning that it was opened with. The old handle is told to end its CLI, and then does nothing.
     pub fn take_over(&self, options: PaneOptions) -> PaneHandle {
         let mut panes = self.0.panes.write();
@@ -169,7 +170,11 @@ impl Supervisor {
         let mut handle = PaneHandle::new(self.clone(), cell, tenancy);
         if existing.is_some() {
             handle.clear();
-            handle.feed(Input::Settings(self.0.settings_for(&options)));
+            let mut settings = self.0.settings_for(&options);
+            if !self.auto() && !handle.cell().view(|pane| pane.settings().auto) {
+                Arc::make_mut(&mut settings).auto = false;
+            }
+            handle.feed(Input::Settings(settings));
         }
         handle
     }
@@ -250,6 +255,13 @@ impl Supervisor {
     /// terminates the CLI for those, and drops any other.
     pub fn signal(&self, pane: &str, signal: i32) -> Result<(), Error> {
         self.cell(pane)?.signal(self, signal, false);
+        Ok(())
+    }
+
+    /// Stops the agent, from anywhere: its CLI gets [`Effect::Abort`](crate::Effect::Abort), and a restart is called off. Under `run`
+    /// or a [`Session`], that is SIGTERM, and SIGKILL five seconds later. The pane stays, for the next session.
+    pub fn stop(&self, pane: &str) -> Result<(), Error> {
+        self.cell(pane)?.stop(self);
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use super::relay::{Next, Relay};
 use super::{Error, PaneHandle, Supervisor};
 use crate::claude::Invocation;
 use crate::os::processes::Launcher;
-use crate::os::signals::{self, ended_by};
+use crate::os::signals::{ended_by, send_signal};
 use crate::pane::Stop;
 
 /// How long the stdout of a CLI that has exited is still listened to. A child of its may keep it open.
@@ -28,9 +28,10 @@ pub enum Exit {
 
 impl PaneHandle {
     /// Runs the CLI between `input` and `output`, through a restart if need be, until it exits. That is one session:
-    /// nothing of it reaches the next run.
+    /// it [ends](Self::end_session) any before it, and nothing of it reaches the next.
     ///
-    /// Its stderr is yours. It is killed if this future is dropped or, on Linux, if your process dies.
+    /// Its stderr is yours. To end it, call [`Supervisor::stop`]. It is killed, with no time to end its own commands,
+    /// if this future is dropped or, on Linux, if your process dies.
     pub async fn run(
         &mut self,
         invocation: Invocation,
@@ -61,7 +62,7 @@ async fn run_spawns(
         let status = loop {
             tokio::select! {
                 biased;
-                signal = relay.next_signal() => signals::send(&mut child, signal),
+                signal = relay.next_signal() => send_signal(&mut child, signal),
                 status = child.wait() => break status.map_err(Error::Wait)?,
             }
         };

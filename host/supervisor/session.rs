@@ -21,7 +21,6 @@ impl PaneHandle {
     /// [Ends any session](Self::end_session), and begins one for a new client. Write what the client says to the
     /// [`Inlet`], and read what it is to get from the [`Outlet`]. You can call it from any thread.
     pub fn connect(&mut self) -> (Session, Inlet, Outlet) {
-        self.end_session();
         let ((inlet, input), (output, outlet)) = (duplex(CHUNK), duplex(CHUNK));
         (Session(Some(Relay::new(self.lend(), input, output, LINGER))), Inlet(inlet), Outlet(outlet))
     }
@@ -40,9 +39,13 @@ impl Session {
     /// Returns how to start the CLI, where to write its stdout, and where to read its stdin. Close that stdin at the
     /// end of the [`Outlet`].
     ///
-    /// It can be called from synchronous code; see [`PaneHandle::begin_blocking`].
+    /// It can be called from synchronous code; see [`PaneHandle::begin_blocking`]. If it fails, or the CLI can't be
+    /// started, drop the session.
     pub fn begin(&mut self, cli: Invocation) -> Result<(Invocation, Inlet, Outlet), Stop> {
         let relay = self.0.as_mut().ok_or(Stop::Superseded)?;
+        if relay.pane().cell().dismissal().is_some() {
+            return Err(Stop::Requested);
+        }
         let (spawn, actual) = relay.pane().begin_blocking(cli)?;
         let ((inlet, stdout), (stdin, outlet)) = (duplex(CHUNK), duplex(CHUNK));
         relay.attach(spawn, stdout, stdin);
@@ -57,8 +60,9 @@ impl Session {
     /// Relays until the CLI is to be sent a signal, and gives its Unix number. It is safe to cancel.
     ///
     /// That is SIGTERM if the agent must stop, and SIGKILL if the CLI is still there five seconds after that or after its
-    /// stdin was closed for a restart. For either you may simply kill it. Any other is from your own call of
-    /// [`Supervisor::signal`](super::Supervisor::signal).
+    /// stdin was closed for a restart. Any other is from your own call of
+    /// [`Supervisor::signal`](super::Supervisor::signal). [Send](crate::send_signal) what you are given: a CLI that is killed
+    /// leaves its Bash calls running.
     pub async fn next_signal(&mut self) -> i32 {
         match &mut self.0 {
             Some(relay) => relay.next_signal().await,

@@ -209,8 +209,46 @@ async fn a_cli_that_is_not_ended_for_its_restart_gets_its_client_back_and_a_late
     assert!(host.client_got.contains("no restart, as the old CLI was not ended"), "{}", host.client_got);
 
     host.exit();
-    assert_eq!(host.begin(next).await, Err(Stop::CalledOff));
+    for _ in 0..2 {
+        assert_eq!(host.begin(next.clone()).await, Err(Stop::CalledOff));
+    }
     host.assert_fresh_session().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restarts_invocation_starts_a_new_session_only_once_its_own_is_safely_over() {
+    for cli_spoke in [false, true] {
+        let (mut host, next) = Host::ordered_to_restart(open(&requiring_db().await)).await;
+        host.exit();
+        host.begin(next.clone()).await.unwrap();
+        if cli_spoke {
+            host.run_for(AGES).await;
+        }
+        assert_eq!(host.begin(next.clone()).await.err(), (!cli_spoke).then_some(Stop::CalledOff));
+        host.pane.end_session();
+        host.begin(next).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_on_its_way_to_one_cli_does_not_reach_the_next() {
+    let supervisor = requiring_db().await;
+    let (mut host, next) = Host::ordered_to_restart(open(&supervisor)).await;
+    host.exit();
+    host.begin(next).await.unwrap();
+    supervisor.signal("p", SIGTERM).unwrap();
+    host.assert_fresh_session().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_take_over_does_not_turn_repairs_back_on() {
+    let supervisor = requiring_db().await;
+    let _old = open(&supervisor);
+    supervisor.set_auto(false);
+    let pane = supervisor.take_over(PaneOptions::new("p").settings(Options::standalone().settings));
+    let mut host = Host::start(pane, "failed").await;
+    host.run_for(AGES).await;
+    assert!(host.client_got.contains("gave_up") && !host.cli_got.contains("mcp_reconnect"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -270,6 +308,8 @@ fn a_safe_profile_and_a_log_subscriber_may_call_the_supervisor() {
     #[tokio::main(flavor = "current_thread", start_paused = true)]
     async fn story() -> Vec<&'static str> {
         let (supervisor, calls) = (requiring_db().await, Arc::<Mutex<Vec<_>>>::default());
+        // With only one, tracing would take another test's lack of a subscriber for everybody's.
+        let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
         let _logging = tracing::subscriber::set_default(Curious(supervisor.clone(), calls.clone()));
         let (inner, called) = (supervisor.clone(), calls.clone());
         let options = PaneOptions::new("p").safe_profile(move |_| {
@@ -414,4 +454,38 @@ async fn a_new_connection_has_the_old_sessions_cli_ended_and_is_not_disturbed_by
     }
     drop(pane);
     assert!(supervisor.snapshot("p").is_ok(), "a session keeps its pane open");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_holds_at_any_moment_and_spares_the_next_session() {
+    let supervisor = requiring_db().await;
+    let mut pane = open(&supervisor);
+    let (mut early, ..) = pane.connect();
+    supervisor.stop("p").unwrap();
+    assert!(matches!(early.begin(nowhere()), Err(Stop::Requested)));
+
+    for status in ["connected", "failed"] {
+        let (mut session, _client, _output) = pane.connect();
+        begin(&mut session, nowhere(), status);
+        // With a server that fails, a restart is under way by then.
+        assert!(timeout(Duration::from_secs(7), session.next_signal()).await.is_err());
+        supervisor.stop("p").unwrap();
+        assert_eq!([session.next_signal().await, session.next_signal().await], [SIGTERM, SIGKILL]);
+        assert_eq!(session.exited().await, Err(Stop::Requested));
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_run_ends_the_session_before_it() {
+    let mut pane = open(&start(|options| options.settings.hold_seconds = 0).await);
+    let (mut old, _client, _output) = pane.connect();
+    begin(&mut old, nowhere(), "connected");
+    let _ = pane.client_sent(b"half a line of the first client's");
+
+    let (mut cat, mut heard) = (nowhere(), Vec::new());
+    (cat.program, cat.cwd) = ("/bin/cat".into(), "/".into());
+    pane.run(cat, &b"second\n"[..], &mut heard).await.unwrap();
+    assert!(str::from_utf8(&heard).unwrap().lines().any(|line| line == "second"));
+    assert_eq!(timeout(AGES, old.next_signal()).await, Ok(SIGTERM));
 }
