@@ -28,8 +28,7 @@ pub enum Effect {
     /// Close the CLI's stdin, pass on its output until it exits, and report the exit. Then begin a
     /// spawn with this invocation. Kill a CLI that takes more than a few seconds.
     ///
-    /// You may add to the invocation. To begin with another one, or to leave the CLI running for a minute, calls the
-    /// restart off.
+    /// You may add to the invocation. If you will not restart, [end the session](crate::PaneHandle::end_session).
     Restart(Invocation),
     /// Send the CLI this signal.
     Signal(i32),

@@ -9,7 +9,7 @@ use super::life::Life;
 use super::messages::{Report, Stop};
 use super::profile::Profile;
 use super::requests::PATIENCE;
-use super::restart::{Inheritance, Restart};
+use super::restart::{Inheritance, Restart, Signs};
 use super::spawn::Spawn;
 use crate::claude::Invocation;
 use crate::claude::config::Configs;
@@ -22,9 +22,9 @@ pub struct Repairs {
     profile: Profile,
     /// The one repair that has been admitted, and has no permit yet.
     vetting: Option<Box<Vetting>>,
-    /// The ticket of the last restart, until a CLI has taken its session over. To start one with it as if it were
+    /// Those of the last restart, until a CLI has taken its session over. To start its CLI as if that were
     /// new would lose the limits that the client has set.
-    unfinished: Option<u64>,
+    unfinished: Option<Box<Signs>>,
 }
 
 struct Vetting {
@@ -151,7 +151,7 @@ impl Repairs {
         });
         match ordered {
             Ok(Some(restart)) => {
-                self.unfinished = Some(restart.replaces());
+                self.unfinished = Some(restart.signs().clone().into());
                 life.leave(restart);
             }
             Ok(None) => {
@@ -172,13 +172,13 @@ impl Repairs {
         common: &mut Common,
     ) -> Result<Option<Inheritance>, Stop> {
         match std::mem::take(life) {
-            Life::Between(restart) if restart.is_carried_out_by(invocation) => {
+            Life::Between(restart) if restart.is_carried_out_by(invocation, common.clock.now()) => {
                 let inheritance;
                 (inheritance, self.profile) = restart.carry_out(configs, common)?;
                 self.guard.spend_restart();
                 Ok(Some(inheritance))
             }
-            _ if self.unfinished.is_some() && Restart::ticket(invocation) == self.unfinished => {
+            _ if self.unfinished.as_ref().is_some_and(|signs| signs.are_on(invocation)) => {
                 Err(Stop::CalledOff)
             }
             _ => {
@@ -190,7 +190,7 @@ impl Repairs {
 
     /// The CLI with this number has written something.
     pub fn heard_from(&mut self, spawn: u64) {
-        self.unfinished.take_if(|replaced| spawn > *replaced);
+        self.unfinished.take_if(|signs| spawn > signs.replaces());
     }
 
     pub fn session_ended(&mut self) {

@@ -21,13 +21,32 @@ const TIME_TO_LEAVE: Millis = 60_000;
 
 pub struct Restart {
     token: Token,
-    replaces: u64,
+    signs: Signs,
     ordered: Millis,
-    /// Where they differ from the old CLI's.
-    args: Option<Vec<OsString>>,
+    /// How the old CLI was started.
+    original: Invocation,
     profile: Profile,
     approvals: Approvals,
     inheritance: Inheritance,
+}
+
+/// How the invocation that a restart was ordered with is known again.
+#[derive(Clone)]
+pub struct Signs {
+    replaces: u64,
+    /// Where they differ from the old CLI's.
+    args: Option<Vec<OsString>>,
+}
+
+impl Signs {
+    pub fn are_on(&self, invocation: &Invocation) -> bool {
+        invocation.var(TICKET) == Some(self.replaces.to_string())
+            || self.args.as_ref() == Some(&invocation.args)
+    }
+
+    pub fn replaces(&self) -> u64 {
+        self.replaces
+    }
 }
 
 /// What a restart hands from one spawn to the next.
@@ -58,20 +77,18 @@ impl Restart {
         common.out.effect(Effect::Restart(next.envs([(TICKET, replaces.to_string())])));
         let (approvals, called) = (cli.approvals.clone(), cli.roster.called().map(Into::into).collect());
         let inheritance = Inheritance { agreement, called };
-        Ok(Self { token, replaces, ordered: common.clock.now(), args, profile, approvals, inheritance })
-    }
-
-    /// The spawn that this invocation was made to replace.
-    pub fn ticket(invocation: &Invocation) -> Option<u64> {
-        invocation.var(TICKET)?.parse().ok()
+        let (signs, original) = (Signs { replaces, args }, cli.setup.invocation().clone());
+        Ok(Self { token, signs, ordered: common.clock.now(), original, profile, approvals, inheritance })
     }
 
     pub fn remove_ticket(invocation: &mut Invocation) {
         invocation.take_var(TICKET);
     }
 
-    pub fn is_carried_out_by(&self, invocation: &Invocation) -> bool {
-        Self::ticket(invocation) == Some(self.replaces) || self.args.as_ref() == Some(&invocation.args)
+    /// An owner may build the next command in its own way, and the client's limits must not be lost for that. So
+    /// any new command counts, if it comes in time.
+    pub fn is_carried_out_by(&self, invocation: &Invocation, now: Millis) -> bool {
+        self.signs.are_on(invocation) || (*invocation != self.original && now < self.deadline())
     }
 
     /// Hands on what the new CLI carries on with, unless its `configs` are not those that were checked.
@@ -88,8 +105,8 @@ impl Restart {
         self.token
     }
 
-    pub fn replaces(&self) -> u64 {
-        self.replaces
+    pub fn signs(&self) -> &Signs {
+        &self.signs
     }
 
     pub fn profile(&self) -> Profile {

@@ -246,6 +246,7 @@ impl Spawn {
         if self.reconnect_deadline().is_some_and(|deadline| deadline <= common.clock.now()) {
             // It may yet connect, so its process is left alone.
             self.reconnect_ended(true, Some("no answer"), common);
+            common.decider.queue(Event::ContextChanged);
         }
         if self.roster.tend(common.clock.now(), &mut common.out) {
             self.requests.ask(&ControlRequest::Version, Some(Purpose::Fence));

@@ -80,7 +80,8 @@ impl<'a> View<'a> {
 
     /// Which configs to read for the start of this CLI.
     pub fn start_query(self, cli: &Invocation) -> Query {
-        let for_restart = self.life.restart().is_some_and(|restart| restart.is_carried_out_by(cli));
+        let now = self.common.clock.now();
+        let for_restart = self.life.restart().is_some_and(|restart| restart.is_carried_out_by(cli, now));
         Query { invocation: cli.clone(), for_restart, has_moved: false }
     }
 

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::processes::{Finishing, Line, Watcher};
+use super::processes::{Finishing, Watcher, WatcherHandle};
 use super::{Error, PaneOptions, SafeProfile, Shared, Supervisor, blocking, reports};
 use crate::claude::Invocation;
 use crate::claude::config::{self, Configs};
@@ -303,8 +303,8 @@ impl Cell {
         value
     }
 
-    fn watcher(&self) -> Option<Line> {
-        self.inner.lock().watcher.as_ref().map(Watcher::line)
+    fn watcher(&self) -> Option<WatcherHandle> {
+        self.inner.lock().watcher.as_ref().map(Watcher::handle)
     }
 
     fn now(&self) -> Now {

@@ -68,6 +68,8 @@ pub struct PaneHandle {
     sweep: Option<Finishing>,
     /// It has said that its tenancy is over.
     has_aborted: bool,
+    /// A session shares its tenancy.
+    has_lent: bool,
 }
 
 /// Keeps a pane open, for a handle and its session, unless a later one has taken its place.
@@ -96,7 +98,14 @@ impl PaneHandle {
     fn under(lease: Arc<Lease>) -> Self {
         let _runtime = lease.supervisor.0.runtime.enter();
         let timer = Box::pin(tokio::time::sleep(Duration::MAX));
-        Self { lease: lease.clone(), timer, settings_copy: None, sweep: None, has_aborted: false }
+        Self {
+            lease: lease.clone(),
+            timer,
+            settings_copy: None,
+            sweep: None,
+            has_aborted: false,
+            has_lent: false,
+        }
     }
 
     /// Ends any session, and gives a handle for the coming one.
@@ -106,7 +115,7 @@ impl PaneHandle {
             self.cell().forget_dismissal();
         }
         let mut lent = Self::under(self.lease.clone());
-        lent.sweep = self.sweep.take();
+        (lent.sweep, self.has_lent) = (self.sweep.take(), true);
         lent
     }
 
@@ -126,10 +135,11 @@ impl PaneHandle {
     /// Begins a spawn, and returns how to start its process: `invocation`, with the pane's variables and
     /// profile. Call it just before that start, as it notes which server configs are on disk.
     ///
-    /// Unless `invocation` is from an [`Effect::Restart`], this ends the session of any spawn before it. It fails only for a
+    /// Unless it carries out an [`Effect::Restart`], the input of any spawn before it is dropped. If that one's exit has not been
+    /// reported, its output still goes to the client: for another client, [end the session](Self::end_session) first. It fails only for a
     /// restart that is no longer safe, or if the pane has been taken over.
     pub async fn begin(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
-        self.set_pid(None);
+        self.make_way();
         self.swept().await;
         let (began, configs) = blocking(self.config_reader(&invocation)).await;
         let has_settings_file = configs.settings_file.is_some();
@@ -144,7 +154,7 @@ impl PaneHandle {
     /// [`Self::begin`], for synchronous code on any thread. It reads a few files, and does not wait for the end of
     /// processes that the last spawn's repairs have left behind.
     pub fn begin_blocking(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
-        self.set_pid(None);
+        self.make_way();
         let (began, configs) = self.config_reader(&invocation)();
         let has_settings_file = configs.settings_file.is_some();
         let (spawn, mut actual) = self.start(invocation, began, configs)?;
@@ -152,6 +162,13 @@ impl PaneHandle {
             self.settings_copy = move_settings_to_file(&mut actual);
         }
         Ok((spawn, actual))
+    }
+
+    fn make_way(&mut self) {
+        if self.has_lent {
+            self.end_session();
+        }
+        self.set_pid(None);
     }
 
     fn config_reader(&self, cli: &Invocation) -> impl FnOnce() -> (SystemTime, Configs) + use<> {
@@ -234,6 +251,7 @@ impl PaneHandle {
     /// All that the client has written is dropped, a restart is called off, and the CLI is heard no more. A
     /// [`Session`](super::Session) is told to end its CLI; one that you began by hand is yours to end.
     pub fn end_session(&mut self) {
+        self.has_lent = false;
         let Lease { supervisor, cell, tenancy } = &*self.lease;
         if let Some(tenancy) = cell.renew(*tenancy) {
             self.lease = Lease { supervisor: supervisor.clone(), cell: cell.clone(), tenancy }.into();

@@ -227,7 +227,8 @@ impl Supervisor {
         })
     }
 
-    /// Whether a restart has taken the pane to the safe profile, where it then stays.
+    /// Whether a restart has taken the pane to the safe profile. It is true from when that restart is ordered, and
+    /// stays so unless it is called off.
     pub fn is_safe_profile(&self, pane: &str) -> bool {
         self.cell(pane).is_ok_and(|cell| cell.view(|pane| pane.is_safe_profile()))
     }
@@ -260,6 +261,7 @@ impl Supervisor {
 
     /// Stops the agent, from anywhere: its CLI gets [`Effect::Abort`](crate::Effect::Abort), and a restart is called off. Under `run`
     /// or a [`Session`], that is SIGTERM, and SIGKILL five seconds later. The pane stays, for the next session.
+    /// A session that has yet to begin, such as a `run` that has not been polled, is not affected.
     pub fn stop(&self, pane: &str) -> Result<(), Error> {
         self.cell(pane)?.stop(self);
         Ok(())

@@ -221,7 +221,10 @@ impl Cli {
     fn end(&mut self, next: Next) {
         self.next = Some(next);
         self.ends.close_when_idle();
-        self.timer = (self.stage == Stage::Running).then(|| Box::pin(sleep(GRACE)));
+        if self.stage == Stage::Running {
+            // To ask again must not put off the kill.
+            self.timer.get_or_insert_with(|| Box::pin(sleep(GRACE)));
+        }
     }
 }
 

@@ -73,14 +73,16 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
     }
 }
 
-/// Gives the pane what `work` comes back with.
+/// Gives the pane what `work` comes back with, unless another spawn has begun by then.
 fn errand(
     cell: &Arc<Cell>,
     supervisor: &Supervisor,
     work: impl Future<Output = Option<Input<'static>>> + Send + 'static,
 ) {
-    let (cell, owner) = (cell.clone(), supervisor.clone());
-    supervisor.0.runtime.spawn(async move { work.await.map(|input| cell.send(&owner, input)) });
+    let (cell, owner, began) = (cell.clone(), supervisor.clone(), cell.began());
+    supervisor.0.runtime.spawn(async move {
+        work.await.filter(|_| cell.began() == began).map(|input| cell.send(&owner, input))
+    });
 }
 
 async fn read_stderr(cell: Arc<Cell>, server: String) -> Option<Input<'static>> {

@@ -43,10 +43,12 @@ impl Session {
     /// started, drop the session.
     pub fn begin(&mut self, cli: Invocation) -> Result<(Invocation, Inlet, Outlet), Stop> {
         let relay = self.0.as_mut().ok_or(Stop::Superseded)?;
+        let begun = relay.pane().begin_blocking(cli);
+        // Only a stop from here on finds a CLI to end.
         if relay.pane().cell().dismissal().is_some() {
             return Err(Stop::Requested);
         }
-        let (spawn, actual) = relay.pane().begin_blocking(cli)?;
+        let (spawn, actual) = begun?;
         let ((inlet, stdout), (stdin, outlet)) = (duplex(CHUNK), duplex(CHUNK));
         relay.attach(spawn, stdout, stdin);
         Ok((actual, Inlet(inlet), Outlet(outlet)))

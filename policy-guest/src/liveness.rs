@@ -184,7 +184,7 @@ impl Planner<'_> {
 
     /// Only a reconnect, or a call that works, shows that it is back.
     pub fn reported_dead(&mut self, server: &mut Server, reason: &str) {
-        if self.looks_connected(server) && !server.liveness.dead {
+        if self.looks_connected(server) && !server.liveness.away {
             let liveness = &mut server.liveness;
             (liveness.reported, liveness.probe, liveness.silence, liveness.needed) =
                 (true, None, None, false);

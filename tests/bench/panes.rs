@@ -135,6 +135,8 @@ async fn scale() {
                 ["Heap for a pane with its task, 10000 panes", &format!("{each:.1} KB"), "", "", "≤ 8 KB"],
                 each <= 8.0,
             );
+            // The first probes are followed by one look at the servers' processes, up to 2 s later.
+            sleep(Duration::from_secs(3)).await;
             let (began, wakes) = (cpu(), tally.wakes.load(Relaxed));
             sleep(Duration::from_secs(5)).await;
             let (spent, wakes) = (cpu() - began, tally.wakes.load(Relaxed) - wakes);

@@ -34,7 +34,8 @@ fn a_room_imports_only_from_the_floors_below_it() {
     let floor = |room: &str| FLOORS.iter().position(|rooms| rooms.contains(&room));
     let mut imports = 0;
     for (room, path, code) in sources().iter().filter(|(room, ..)| room != "bin") {
-        assert!(floor(room).is_some() && !code.contains("super::super::super"), "{path}");
+        let depth = path.matches('/').count() + usize::from(!path.ends_with("mod.rs"));
+        assert!(floor(room).is_some() && !code.contains(&"super::".repeat(depth)), "{path}");
         for rest in code.split("crate::").skip(1) {
             let other = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
             assert!(
@@ -62,7 +63,7 @@ fn what_belongs_to_one_room_is_in_no_other() {
     only_in(&["tokio"], &["os/", "supervisor/"]);
     only_in(&["rustix", "libc::", "std::os::"], &["os/"]);
     only_in(
-        &["\"CLAUDE_", "\"MCP_TIMEOUT", "\"mcp_status", "\"subtype\"", "\"connected\" "],
+        &["\"CLAUDE_", "\"MCP_TIMEOUT", "\"mcp_status", "\"subtype\"", "\"connected\"", "\"needs-auth\""],
         &["claude/", "harness/"],
     );
     only_in(&["impl Pane {"], &["pane/mod.rs"]);

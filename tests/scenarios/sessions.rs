@@ -164,6 +164,39 @@ async fn nothing_that_a_cli_writes_late_reaches_the_next_client() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_host_may_build_the_command_for_a_restart_in_its_own_way() {
+    let (mut host, _) = Host::ordered_to_restart(open(&requiring_db().await)).await;
+    host.exit();
+    host.begin(host.cli().args(["--own"])).await.unwrap();
+    host.run_for(AGES).await;
+    assert!(host.cli_got.contains("client's limit") && host.cli_got.contains("first prompt"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_begin_by_hand_ends_a_connected_session() {
+    let mut pane = open(&requiring_db().await);
+    let (mut old, _client, _output) = pane.connect();
+    begin(&mut old, nowhere(), "connected");
+    pane.begin(nowhere()).await.unwrap();
+    assert_eq!(timeout(AGES, old.next_signal()).await, Ok(SIGTERM));
+}
+
+#[tokio::test(start_paused = true)]
+async fn to_stop_again_does_not_put_off_the_kill() {
+    let supervisor = requiring_db().await;
+    let (mut session, _client, _output) = open(&supervisor).connect();
+    begin(&mut session, nowhere(), "connected");
+    let mut signals = Vec::new();
+    for _ in 0..3 {
+        supervisor.stop("p").unwrap();
+        while let Ok(signal) = timeout(Duration::from_secs(3), session.next_signal()).await {
+            signals.push(signal);
+        }
+    }
+    assert!(signals.contains(&SIGKILL), "{signals:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_restart_carries_the_session_on_even_with_additions_to_its_invocation() {
     let supervisor = requiring_db().await;
     let (mut host, next) = Host::ordered_to_restart(open(&supervisor)).await;

@@ -34,13 +34,13 @@ enum Job {
 
 /// Dropping it ends the task, after a last sweep.
 pub(super) struct Watcher {
-    line: Line,
+    handle: WatcherHandle,
     task: JoinHandle<()>,
 }
 
 /// A way to a watcher, to use for a moment.
 #[derive(Clone)]
-pub(super) struct Line(mpsc::UnboundedSender<Job>);
+pub(super) struct WatcherHandle(mpsc::UnboundedSender<Job>);
 
 impl Watcher {
     pub fn start(
@@ -49,11 +49,11 @@ impl Watcher {
         tell: impl Fn(Found) + Send + Sync + 'static,
     ) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
-        Self { line: Line(jobs), task: runtime.spawn(work(pid, queue, tell)) }
+        Self { handle: WatcherHandle(jobs), task: runtime.spawn(work(pid, queue, tell)) }
     }
 
-    pub fn line(&self) -> Line {
-        self.line.clone()
+    pub fn handle(&self) -> WatcherHandle {
+        self.handle.clone()
     }
 
     /// Call it when the CLI has exited.
@@ -62,7 +62,7 @@ impl Watcher {
     }
 }
 
-impl Line {
+impl WatcherHandle {
     pub fn wish(&self, wish: Watch) {
         let _ = self.0.send(Job::Wish(wish));
     }
