@@ -54,10 +54,10 @@ pub mod files {
 /// For the commands.
 #[cfg(unix)]
 pub mod unix {
-    pub use super::signals::forward_signals;
     pub use crate::os::processes::exec;
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like};
     pub use crate::os::stdio::{OwnStdio, stdin_is_ready, stdout_is_closed, terminal_rows};
+    pub use crate::supervisor::signals::forward_signals;
 }
 
 /// Why a supervisor could not do what was asked.

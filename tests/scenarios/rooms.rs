@@ -63,7 +63,7 @@ fn what_belongs_to_one_room_is_in_no_other() {
     only_in(&["tokio"], &["os/", "supervisor/"]);
     only_in(&["rustix", "libc::", "std::os::"], &["os/"]);
     only_in(
-        &["\"CLAUDE_", "\"MCP_TIMEOUT", "\"mcp_status", "\"subtype\"", "\"connected\"", "\"needs-auth\""],
+        &["\"CLAUDE_", "\"MCP_TIMEOUT", "\"mcp_status", "\"subtype\"", "\"pending\"", "\"needs-auth\""],
         &["claude/", "harness/"],
     );
     only_in(&["impl Pane {"], &["pane/mod.rs"]);
