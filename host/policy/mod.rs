@@ -41,6 +41,6 @@ pub mod limits {
 /// The same types, by the names that `mcpmend:policy@1.0.0` gives them.
 #[doc(hidden)]
 pub mod wit {
-    pub use super::types::{InputState as Input, Probe as Request, *};
-    pub use super::v1_0::{Guest, GuestIndices};
+    pub use crate::policy::types::{InputState as Input, Probe as Request, *};
+    pub use crate::policy::v1_0::{Guest, GuestIndices};
 }

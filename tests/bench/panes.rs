@@ -168,6 +168,8 @@ async fn swap() {
     };
     let longest_pause = || tally.longest_pause_us.swap(0, Relaxed) as f64 / 1e3;
     let before = episodes();
+    // What the start has left to do must not count for the baseline.
+    sleep(Duration::from_secs(5)).await;
     longest_pause();
     sleep(Duration::from_secs(3)).await;
     let (undisturbed, began) = (longest_pause(), Instant::now());
