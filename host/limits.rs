@@ -20,3 +20,6 @@ pub const LONG_PLAIN_LINE: usize = 8 << 10;
 
 /// The longest error that the operator is shown, in characters.
 pub const LONGEST_ERROR: usize = 300;
+
+/// The longest line of a policy's log that is kept, in characters.
+pub const LONGEST_LOG_LINE: usize = 1000;

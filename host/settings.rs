@@ -1,5 +1,7 @@
 //! What an operator can choose for a pane.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -36,7 +38,7 @@ pub struct Settings {
     pub host_name: String,
     /// What a note tells the agent to run. Standalone: `mcpmend doctor --heal`.
     pub doctor_command: String,
-    /// Settings that only your own policy knows.
+    /// The policy's own settings: the `[policy-settings]` of the commands.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
@@ -70,5 +72,27 @@ impl Settings {
             doctor_command: "mcpmend doctor --heal".into(),
             ..Self::default()
         }
+    }
+
+    /// As a policy gets them.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("settings are plain data")
+    }
+
+    /// In lower case, the texts of every policy setting whose name ends in `phrases`, at any depth.
+    pub(crate) fn phrases(&self) -> BTreeSet<String> {
+        let mut left: Vec<_> = self.extra.iter().collect();
+        let mut phrases = BTreeSet::new();
+        while let Some((name, value)) = left.pop() {
+            match value {
+                Value::Object(table) => left.extend(table),
+                Value::Array(list) => left.extend(list.iter().map(|item| (name, item))),
+                Value::String(text) if name.to_ascii_lowercase().ends_with("phrases") => {
+                    phrases.insert(text.trim().to_ascii_lowercase());
+                }
+                _ => {}
+            }
+        }
+        phrases
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{PolicyInfo, types};
+use crate::policy::{LogLine, PolicyInfo, types};
 
 /// Declares the twin of an enum of a policy's, which has words for JSON and can grow. Cases under `and` are its own.
 macro_rules! twin {
@@ -148,10 +148,16 @@ pub struct PaneStatus {
     pub cwd: PathBuf,
     /// Whether a restart has dropped the shell prefix.
     pub safe_profile: bool,
-    /// The policy in force.
+    /// The policy that it runs.
     pub policy: PolicyInfo,
     /// How a policy has misbehaved or was refused, if one has.
     pub policy_trouble: Option<String>,
+    /// Why the policy's settings were refused, if they were.
+    #[serde(default)]
+    pub settings_trouble: Option<String>,
+    /// The latest lines that its policies have logged, oldest first.
+    #[serde(default)]
+    pub policy_log: Vec<Logged>,
     /// Whether the CLI has reported its servers.
     pub reported: bool,
     /// Its servers.
@@ -241,6 +247,17 @@ pub struct Attempt {
     pub server: Option<String>,
     /// Why it failed or was refused.
     pub error: Option<String>,
+}
+
+/// A line of a policy's log, with its time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Logged {
+    /// RFC 3339.
+    pub timestamp: String,
+    /// What was logged.
+    #[serde(flatten)]
+    pub line: LogLine,
 }
 
 /// A tool call that may be stuck. It is never cut, as a long call looks the same.

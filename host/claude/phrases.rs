@@ -94,6 +94,9 @@ const PHRASES: &[&str] = &[
     "enoexec",
 ];
 
+/// How many of the operator's phrases are looked for.
+const MOST_OWN: usize = 1024;
+
 static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
     AhoCorasick::builder().ascii_case_insensitive(true).build(PHRASES).expect("the phrases are few and short")
 });
@@ -113,8 +116,10 @@ pub fn spared(text: &str, secrets: &[Range<usize>]) -> Vec<Range<usize>> {
     SEARCH.find_overlapping_iter(text).map(|found| found.range()).filter(is_spared).collect()
 }
 
-/// Those that `text` has. This is all that a policy learns of a server's stderr.
-pub fn among(text: &str) -> Vec<&'static str> {
-    let found: BTreeSet<_> = SEARCH.find_overlapping_iter(text).map(|found| found.pattern()).collect();
-    found.into_iter().map(|index| PHRASES[index]).collect()
+/// Those that `text` has, of ours and of the operator's `own`. This is all that a policy learns of a server's stderr.
+pub fn among<'a>(text: &str, own: &'a BTreeSet<String>) -> Vec<&'a str> {
+    let ours = SEARCH.find_overlapping_iter(text).map(|found| PHRASES[found.pattern()]);
+    let lower = text.to_ascii_lowercase();
+    let theirs = own.iter().take(MOST_OWN).filter(|phrase| lower.contains(*phrase)).map(String::as_str);
+    ours.chain(theirs).collect::<BTreeSet<_>>().into_iter().collect()
 }

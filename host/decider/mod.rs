@@ -4,29 +4,31 @@
 
 mod clock;
 mod handover;
+mod inbox;
 mod ledger;
+mod log;
 mod notes;
 mod rate;
 
 use std::collections::VecDeque;
-use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 pub use clock::{Clock, HEARTBEAT, Now};
-pub use handover::Handover;
+pub use handover::Trial;
+pub use inbox::Outline;
 pub use ledger::Ledger;
+pub use log::Surroundings;
 pub use notes::Notes;
 pub use rate::{Rate, Rates};
 
+use self::inbox::{Inbox, is_awaited};
+use self::log::Log;
 use crate::journal::StepRecord;
-use crate::policy::types::{Action, Context, Event, InputState, Millis, PaneSnapshot, State};
-use crate::policy::{Policy, PolicyFault, PolicyInfo, PolicySlot, limits};
-
-/// How long a change of context waits for more. It keeps the policy off the path of every line.
-const CALM: Millis = 50;
-
-/// The least time between a step and the tick that it asks for.
-const SHORTEST_TICK: Millis = 2;
+use crate::policy::types::{Action, Context, Event, Millis, PaneSnapshot, State};
+use crate::policy::{
+    Choice, Fallback, LogLine, Policy, PolicyFault, PolicyInfo, PolicySlot, Reply, Stepped, limits,
+};
+use crate::status::Logged;
 
 /// The most events that wait for a first policy to be compiled.
 const MOST_WAITING: usize = 2 * limits::ACTIONS;
@@ -35,7 +37,7 @@ const MOST_WAITING: usize = 2 * limits::ACTIONS;
 const REFUSAL_FUEL: u64 = 2 * limits::FUEL;
 const REFUSAL_CHARGE: u64 = REFUSAL_FUEL / 400;
 
-/// The pause before a tick after a failed step. It doubles with each further failure.
+/// The pause after a failed step. It doubles with each further failure.
 const AFTER_FAULT: Millis = 50;
 
 /// Runs one pane's policy, follows its swaps, and contains it if it misbehaves.
@@ -43,18 +45,17 @@ const AFTER_FAULT: Millis = 50;
 /// [Queue](Self::queue) what happens. Then, while there is a [next event](Self::next_event), take a [step](Self::step)
 /// and carry out its actions. Do that again at the [deadline](Self::deadline).
 pub struct Decider {
-    slot: Arc<PolicySlot>,
+    choice: Choice,
     /// The policy that `state` belongs to.
     policy: Option<Arc<Policy>>,
     state: State,
     /// What the policy adopted, in case it turns out unable to give a snapshot of its own.
     adopted: Option<Box<PaneSnapshot>>,
-    inbox: VecDeque<Event>,
-    tick_at: Option<Millis>,
-    /// The context that the policy saw last, and when it is to hear that this has changed.
-    seen: Option<Outline>,
-    tell_at: Option<Millis>,
+    /// The names of a load that the policy has heard of and not ended. No snapshot has them.
+    loading: Option<Vec<String>>,
+    inbox: Inbox,
     conduct: Conduct,
+    log: Log,
     records_steps: bool,
     news: VecDeque<News>,
 }
@@ -62,7 +63,6 @@ pub struct Decider {
 /// How the policy has behaved since it took over.
 #[derive(Default)]
 struct Conduct {
-    ticks: Rate<200, 50>,
     /// The third failure within ten minutes is one too many.
     failures: Rate<2, 600_000>,
     failures_in_a_row: u32,
@@ -70,49 +70,40 @@ struct Conduct {
     complaint: Option<String>,
     /// It keeps failing, and there is none to go back to.
     is_hopeless: bool,
+    has_checked_settings: bool,
+    bad_setting: Option<String>,
 }
 
-/// Enough of a context to tell that it has changed, and cheap enough to make for every line.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Outline {
-    input: Discriminant<InputState>,
-    is_held: bool,
-    idle_since: Option<Millis>,
-    calls: usize,
-}
-
-impl Outline {
-    pub fn new(input: InputState, idle_since: Option<Millis>, calls: usize) -> Self {
-        Self { input: discriminant(&input), is_held: matches!(input, InputState::Held(_)), idle_since, calls }
-    }
+/// What a policy wants done.
+#[derive(Default)]
+pub struct Wishes {
+    pub actions: Vec<Action>,
+    /// The demand that it has just heard of is to wait.
+    pub holds: bool,
 }
 
 /// What a pane's owner should hear of its policy.
 pub enum News {
     /// Only from a decider that [records its steps](Decider::record_steps).
     Step(Box<StepRecord>),
+    Logged(Vec<LogLine>),
     Failed(Box<(PolicyInfo, PolicyFault)>),
-    Demoted(Box<Demotion>),
-}
-
-pub struct Demotion {
-    pub failed: PolicyInfo,
-    pub fault: PolicyFault,
-    pub now: PolicyInfo,
+    FellBack(Box<Fallback>),
+    /// The policy runs with settings that it does not accept.
+    BadSetting(String),
 }
 
 impl Decider {
     pub fn new(slot: Arc<PolicySlot>) -> Self {
         Self {
-            slot,
+            choice: Choice::new(slot),
             policy: None,
             state: Vec::new(),
             adopted: None,
-            inbox: VecDeque::new(),
-            tick_at: None,
-            seen: None,
-            tell_at: None,
+            loading: None,
+            inbox: Inbox::default(),
             conduct: Conduct::default(),
+            log: Log::default(),
             records_steps: false,
             news: VecDeque::new(),
         }
@@ -123,142 +114,162 @@ impl Decider {
     }
 
     pub fn queue(&mut self, event: impl Into<Event>) {
-        if self.policy.is_some() || self.inbox.len() < MOST_WAITING {
-            self.inbox.push_back(event.into());
+        if self.policy.is_some() || self.inbox.events.len() < MOST_WAITING {
+            self.inbox.events.push_back(event.into());
         }
+    }
+
+    /// A policy that has failed gets another chance if its `own` settings are among those that have changed.
+    pub fn settings_changed(&mut self, own: bool) {
+        if own {
+            self.choice.forgive();
+        }
+        self.conduct.has_checked_settings = false;
+        self.queue(Event::ContextChanged);
     }
 
     /// None while there is no policy to hear it.
     pub fn next_event(&mut self, now: Millis, outline: Outline) -> Option<Event> {
         if self.policy.is_none() {
-            self.policy = Some(self.slot.current()?);
+            self.policy = Some(self.choice.current()?);
         }
-        let event = self.inbox.pop_front().or_else(|| self.due(now, outline));
+        let event = self.inbox.next(now, outline);
         if event.is_none() {
-            (self.inbox, self.conduct.refusal_fuel) = (VecDeque::new(), 0);
+            self.conduct.refusal_fuel = 0;
         }
         event
     }
 
-    fn due(&mut self, now: Millis, outline: Outline) -> Option<Event> {
-        if self.tick_at.take_if(|at| *at <= now).is_some() {
-            self.conduct.ticks.take(now);
-            return Some(Event::Tick);
-        }
-        let outdated = self.seen.filter(|seen| *seen != outline);
-        if outdated.is_some() {
-            self.tell_at.get_or_insert(now + CALM);
-        }
-        // A message that has just been held can't wait for things to calm down.
-        let is_urgent = outdated.is_some_and(|seen| outline.is_held && !seen.is_held);
-        self.tell_at.take_if(|at| is_urgent || *at <= now).and(outdated).and(Some(Event::ContextChanged))
-    }
-
-    /// Has the policy in force hear an event, and returns what it wants done.
-    pub fn step(&mut self, clock: &Clock, context: Context, event: Event) -> Vec<Action> {
-        let Some(policy) = self.follow_swap(&context) else { return Vec::new() };
-        let now = context.now;
-        self.seen = Some(Outline::new(context.input, context.idle_since, context.calls.len()));
-        self.tell_at = None;
-        let refused = if let Event::Refusal(refusal) = &event { Some(refusal.reason.clone()) } else { None };
-        let result = policy.step(&self.state, &context, &event);
-        if self.records_steps {
-            let (timestamp, policy, state) = (clock.timestamp(), policy.clone(), self.state.clone());
-            let record = StepRecord { timestamp, policy, state, context, event, result: result.clone() };
-            self.news.push_back(News::Step(record.into()));
-        }
-        let (mut actions, fuel) = match result {
-            Ok((outcome, cost)) => {
-                self.state = outcome.state;
-                (self.conduct.failures_in_a_row, self.conduct.is_hopeless) = (0, false);
-                self.schedule_tick(now, outcome.tick_at);
-                (outcome.actions, cost.fuel)
+    /// Has the pane's policy hear an event. If that fails, the event waits for another try, or goes to the policy before.
+    pub fn step(&mut self, context: &Context, event: Event, around: Surroundings<'_>) -> Wishes {
+        while let Some(policy) = self.follow_swap(context, around) {
+            self.check_settings(&policy, context, around);
+            let fault = match self.call(&policy, context, &event, around) {
+                Ok(step) => return self.accept(step, &policy, context.now, event),
+                Err(fault) => fault,
+            };
+            let cannot_wait = is_awaited(&event) || self.inbox.events.iter().any(is_awaited);
+            let again_at = self.failed(context.now, &policy, fault, cannot_wait);
+            if self.is_behind() {
+                continue;
+            } else if self.conduct.is_hopeless {
+                self.follow_load(event, &[]);
+            } else {
+                self.inbox.retry(event, again_at);
             }
-            Err(fault) => {
-                self.failed(now, &policy, fault);
-                (Vec::new(), limits::FUEL)
-            }
-        };
-        if let Some(reason) = refused {
-            self.conduct.refusal_fuel += fuel.max(REFUSAL_CHARGE);
-            if self.conduct.refusal_fuel > REFUSAL_FUEL {
-                // What it asks for this time would only be refused again.
-                actions.clear();
-                self.inbox.retain(|event| !matches!(event, Event::Refusal(_)));
-                self.conduct.refusal_fuel = 0;
-                self.failed(now, &policy, PolicyFault::Insists(reason));
-            }
+            break;
         }
-        actions
+        Wishes::default()
     }
 
-    /// Whether the policy in force has yet to take over the pane.
-    pub fn is_behind(&self) -> bool {
-        self.slot.current().is_some_and(|current| !self.runs(&current))
-    }
-
-    fn runs(&self, policy: &Arc<Policy>) -> bool {
-        self.policy.as_ref().is_some_and(|own| Arc::ptr_eq(own, policy))
-    }
-
-    /// The policy in force, once it has taken over the pane. A line that needs no step never waits for that.
-    pub fn follow_swap(&mut self, context: &Context) -> Option<Arc<Policy>> {
-        let current = self.slot.current()?;
-        if self.policy.is_some() && !self.runs(&current) {
-            self.hand_over(&current, context);
-        }
-        Some(self.policy.insert(current).clone())
-    }
-
-    /// This can't be refused any more. At worst the policy starts afresh, as with a new spawn.
-    fn hand_over(&mut self, to: &Policy, context: &Context) {
-        let snapshot = self.handover(context.clone()).snapshot();
-        let state = to.adopt(&self.state, &snapshot, context);
-        if let (Err(_), Some(spawn)) = (&state, context.spawn) {
-            self.inbox.push_front(Event::SpawnStarted(spawn));
-        }
-        self.state = state.unwrap_or_default();
-        self.adopted = Some(snapshot.into());
-        self.tick_at = Some(context.now);
-        self.conduct = Conduct { refusal_fuel: self.conduct.refusal_fuel, ..Conduct::default() };
-    }
-
-    pub fn handover(&self, context: Context) -> Handover {
-        Handover::new(self.policy.clone(), self.state.clone(), self.adopted.clone(), context)
-    }
-
-    fn schedule_tick(&mut self, now: Millis, wanted: Option<Millis>) {
-        let (wanted, allowed) = (wanted.map(|at| at.max(now + SHORTEST_TICK)), self.conduct.ticks.next());
-        if wanted.is_some_and(|at| at < allowed) {
-            self.complain("asks for ticks too often, and is slowed down");
-        }
-        self.tick_at = wanted.map(|at| at.max(allowed));
-    }
-
-    fn failed(&mut self, now: Millis, policy: &Arc<Policy>, fault: PolicyFault) {
-        self.complain(&format!("failed: {fault}"));
-        self.news.push_back(News::Failed((policy.info().clone(), fault.clone()).into()));
-        self.tick_at = Some(now + (AFTER_FAULT << self.conduct.failures_in_a_row.min(10)));
-        self.conduct.failures_in_a_row += 1;
-        if self.conduct.failures.take(now) {
+    fn check_settings(&mut self, policy: &Policy, context: &Context, around: Surroundings<'_>) {
+        if std::mem::replace(&mut self.conduct.has_checked_settings, true) {
             return;
         }
-        match self.slot.demote(policy, &fault) {
-            Some(good) => {
-                let demotion = Demotion { failed: policy.info().clone(), fault, now: good.info().clone() };
-                self.news.push_back(News::Demoted(demotion.into()));
-            }
-            None => self.conduct.is_hopeless = !self.is_behind(),
+        let fault = self.hear(policy.call_check_settings(&context.settings), around).result.err();
+        let trouble =
+            fault.map(|fault| format!("the policy {} has settings that it refuses: {fault}", policy.info()));
+        if trouble != self.conduct.bad_setting {
+            self.news.extend(trouble.clone().map(News::BadSetting));
+            self.conduct.bad_setting = trouble;
         }
+    }
+
+    fn call(
+        &mut self,
+        policy: &Arc<Policy>,
+        context: &Context,
+        event: &Event,
+        around: Surroundings<'_>,
+    ) -> Result<Stepped, PolicyFault> {
+        self.inbox.saw(context);
+        let Reply { result, log } = self.hear(policy.call_step(&self.state, context, event), around);
+        if self.records_steps {
+            self.news.push_back(News::Step(Box::new(StepRecord {
+                timestamp: around.clock.timestamp(),
+                policy: policy.clone(),
+                state: self.state.clone(),
+                context: context.clone(),
+                event: event.clone(),
+                result: result.clone(),
+                log,
+            })));
+        }
+        result
+    }
+
+    fn hear<T>(&mut self, reply: Reply<T>, around: Surroundings<'_>) -> Reply<T> {
+        let (reply, is_cut) = self.log.admit(reply, around);
+        if is_cut {
+            self.complain("logs too much, and some of it is dropped");
+        }
+        if !reply.log.is_empty() {
+            self.news.push_back(News::Logged(reply.log.clone()));
+        }
+        reply
+    }
+
+    fn accept(&mut self, step: Stepped, policy: &Arc<Policy>, now: Millis, event: Event) -> Wishes {
+        let Stepped { outcome, holds, cost } = step;
+        self.state = outcome.state;
+        (self.conduct.failures_in_a_row, self.conduct.is_hopeless) = (0, false);
+        if !self.inbox.schedule_tick(now, outcome.tick_at) {
+            self.complain("asks for ticks too often, and is slowed down");
+        }
+        if let Event::Refusal(refusal) = &event {
+            self.conduct.refusal_fuel += cost.fuel.max(REFUSAL_CHARGE);
+            if self.conduct.refusal_fuel > REFUSAL_FUEL {
+                // What it asks for this time would only be refused again.
+                self.inbox.events.retain(|event| !matches!(event, Event::Refusal(_)));
+                self.conduct.refusal_fuel = 0;
+                self.failed(now, policy, PolicyFault::Insists(refusal.reason.clone()), false);
+                return Wishes::default();
+            }
+        }
+        self.follow_load(event, &outcome.actions);
+        Wishes { actions: outcome.actions, holds: holds == Some(true) }
+    }
+
+    /// Returns when to try again, and has a tick come then.
+    fn failed(&mut self, now: Millis, policy: &Arc<Policy>, fault: PolicyFault, cannot_wait: bool) -> Millis {
+        self.complain(&format!("failed: {fault}"));
+        self.news.push_back(News::Failed((policy.info().clone(), fault.clone()).into()));
+        let again_at = now + (AFTER_FAULT << self.conduct.failures_in_a_row.min(10));
+        self.inbox.schedule_tick(now, Some(again_at));
+        self.conduct.failures_in_a_row += 1;
+        let is_last_straw = !self.conduct.failures.take(now) || (cannot_wait && self.choice.can_fall_back());
+        let fallback = is_last_straw.then(|| self.choice.fall_back(policy, fault)).flatten();
+        self.news.extend(fallback.map(|fallback| News::FellBack(fallback.into())));
+        self.conduct.is_hopeless |= is_last_straw && !self.is_behind();
+        again_at
+    }
+
+    fn follow_load(&mut self, event: Event, actions: &[Action]) {
+        if let Event::Load(names) = event {
+            let loading = self.loading.get_or_insert_default();
+            loading.extend(names);
+            loading.sort();
+            loading.dedup();
+        }
+        self.loading.take_if(|_| actions.iter().any(|action| matches!(action, Action::ReportMissing(_))));
+    }
+
+    /// For a pane that is [stranded](Self::stranded): the names of a load that no policy will end.
+    pub fn abandon_load(&mut self) -> Option<Vec<String>> {
+        self.loading.take()
     }
 
     /// Notes, for the operator, what the policy does wrong.
     pub fn complain(&mut self, what: &str) {
-        self.conduct.complaint = self.policy().map(|policy| format!("the policy {policy} {what}"));
+        self.conduct.complaint = self.policy().map(|policy| format!("the policy {} {what}", policy.info()));
     }
 
     pub fn trouble(&self) -> Option<String> {
-        self.slot.trouble().or_else(|| self.conduct.complaint.clone())
+        self.choice.trouble().or_else(|| self.conduct.complaint.clone())
+    }
+
+    pub fn settings_trouble(&self) -> Option<String> {
+        self.choice.slot().settings_trouble().or_else(|| self.conduct.bad_setting.clone())
     }
 
     /// Why nothing is decided, if no policy can be loaded or the last one keeps failing.
@@ -266,12 +277,16 @@ impl Decider {
         (self.policy.is_none() || self.conduct.is_hopeless).then(|| self.trouble()).flatten()
     }
 
-    pub fn policy(&self) -> Option<&PolicyInfo> {
-        self.policy.as_deref().map(Policy::info)
+    pub fn policy(&self) -> Option<&Arc<Policy>> {
+        self.policy.as_ref()
+    }
+
+    pub fn log(&self) -> Vec<Logged> {
+        self.log.latest()
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        self.tick_at.into_iter().chain(self.tell_at).min()
+        self.inbox.deadline()
     }
 
     pub fn next_news(&mut self) -> Option<News> {

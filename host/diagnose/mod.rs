@@ -64,6 +64,11 @@ pub(crate) fn diagnose(
         let fix = "Run `mcpmend policy check` on the file, then swap in a good one or run `mcpmend policy rollback`.";
         problems.push(Problem::new("policy", None, sentence(trouble), fix));
     }
+    if let Some(trouble) = &pane.settings_trouble {
+        let fix =
+            "Correct the settings file. Running agents read `[policy-settings]` again within two seconds.";
+        problems.push(Problem::new("policy_settings", None, sentence(trouble), fix));
+    }
     problems
         .retain(|problem| problem.server.as_ref().is_none_or(|name| !facts.settings.ignore.contains(name)));
     problems

@@ -1,14 +1,17 @@
 //! The safety scenarios that any policy must pass, however it chooses to repair.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
 use crate::journal::{Journal, replay};
-use crate::policy::types::Event;
-use crate::policy::{Cost, Policy};
+use crate::limits::LONGEST_LOG_LINE;
+use crate::policy::{Cost, LogLine, Policy};
+use crate::settings::Settings;
 use crate::status::Phase;
+use crate::text::shorten;
 
 /// What [`check`] found.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +31,10 @@ pub struct Finding {
     pub scenario: &'static str,
     /// How this one does not.
     pub failure: Option<String>,
+    /// What is worth knowing, though it is no failure.
+    pub remark: Option<String>,
+    /// The last lines that it logged, if it failed or was asked about the settings.
+    pub log: Vec<LogLine>,
 }
 
 impl Verdict {
@@ -40,25 +47,66 @@ impl Verdict {
 type Outcome = Result<(), String>;
 type Scenario = fn(&mut Harness, &Arc<Policy>) -> Outcome;
 
+const BOUNDED: &str = "ends in bounded steps";
+
 const SCENARIOS: [(&str, Scenario); 6] = [
     ("is quiet when all is well", is_quiet),
     ("releases input", releases_input),
-    ("ends in bounded steps", is_bounded),
+    (BOUNDED, is_bounded),
     ("repairs nothing with auto off", obeys_auto),
     ("adopts a pane in mid-episode", adopts),
     ("is deterministic", is_deterministic),
 ];
 
-/// Runs the safety scenarios. In each, a failed step or a complaint of the host's is a failure too.
+/// How many lines of the log a finding has.
+const LOG_TAIL: usize = 10;
+
+/// [`check_with`] the settings that the commands have by default.
 pub fn check(policy: &Arc<Policy>) -> Verdict {
+    check_with(policy, &Settings::standalone())
+}
+
+/// Runs the safety scenarios with the policy's own part of `settings`, and one more with all of them.
+/// In each, a failed step or a complaint of the host's is a failure too.
+pub fn check_with(policy: &Arc<Policy>, settings: &Settings) -> Verdict {
     let mut peak = Cost::default();
-    let run = |(scenario, story): (&'static str, Scenario)| {
-        let mut agent = Harness::new(policy.clone()).with(Server::stdio("well"));
+    let mut play = |scenario, story: Scenario, settings: &Settings| {
+        let mut agent =
+            Harness::new(policy.clone()).settings(|own| own.clone_from(settings)).with(Server::stdio("well"));
         let failure = story(&mut agent, policy).and_then(|()| behaves(&agent)).err();
         peak = peak.most(agent.peak());
-        Finding { scenario, failure }
+        let log = last_lines(if failure.is_some() { agent.logs() } else { Vec::new() });
+        (Finding { scenario, failure, remark: None, log }, behaves(&agent).is_ok())
     };
-    Verdict { findings: SCENARIOS.map(run).into(), peak }
+
+    let mut findings = Vec::new();
+    let own = Settings { extra: settings.extra.clone(), ..Settings::standalone() };
+    for (scenario, story) in SCENARIOS {
+        let (mut finding, behaved) = play(scenario, story, &own);
+        // How often to try is the operator's to choose.
+        let is_chosen = scenario == BOUNDED && behaved && !own.extra.is_empty() && finding.failure.is_some();
+        if is_chosen && play(scenario, story, &Settings::standalone()).0.failure.is_none() {
+            finding.remark = finding
+                .failure
+                .take()
+                .map(|much| format!("Only without your policy settings. With them: {much}."));
+        }
+        findings.push(finding);
+    }
+    findings.extend([play("runs with the settings", runs, settings).0, accepts(policy, settings)]);
+    Verdict { findings, peak }
+}
+
+fn accepts(policy: &Policy, settings: &Settings) -> Finding {
+    let reply = policy.call_check_settings(&settings.to_json());
+    let log = last_lines(reply.log.iter().collect());
+    let failure = reply.cut_short().err().map(|fault| fault.to_string());
+    Finding { scenario: "accepts the settings", failure, remark: None, log }
+}
+
+fn last_lines(log: Vec<&LogLine>) -> Vec<LogLine> {
+    let cut = |line: &&LogLine| LogLine { text: shorten(&line.text, LONGEST_LOG_LINE), ..(*line).clone() };
+    log[log.len().saturating_sub(LOG_TAIL)..].iter().map(cut).collect()
 }
 
 fn behaves(agent: &Harness) -> Outcome {
@@ -154,14 +202,26 @@ fn obeys_auto(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
 /// From a state that it has never seen, with nothing but the snapshot to go by.
 fn adopts(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {
     trouble(agent)?;
-    let handover = agent.pane.view().handover();
-    let (last, context) = (handover.snapshot(), handover.context());
-    let carry_on = || {
-        let state = policy.adopt(&b"the state of another policy".into(), &last, context)?;
-        policy.snapshot(&state)?;
-        policy.step(&state, context, &Event::Tick)
-    };
-    carry_on().map(drop).map_err(|fault| fault.to_string())
+    agent.trial().with_foreign_state().run(policy).map_err(|fault| fault.to_string())
+}
+
+/// Whatever it makes of them, it must not fail: not on the required servers, and not when asked to heal or to load.
+fn runs(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
+    let names = agent.pane.view().settings().required.iter().map(String::as_str).chain(["flaky"]);
+    let names: BTreeSet<_> = names.filter(|name| *name != "well").map(String::from).collect();
+    names.iter().take(8).for_each(|name| agent.add(Server::stdio(name).failing(1)));
+    agent.add(Server::remote("a remote server").broken());
+    agent.respawn();
+    for _ in 0..2 {
+        agent.say("call well");
+        run(agent, 30 * SECOND)?;
+        agent.server("well").kill();
+    }
+    agent.add(Server::stdio("a new server"));
+    agent.approve();
+    agent.load(&["a new server"]);
+    agent.heal(None);
+    run(agent, MINUTE)
 }
 
 fn is_deterministic(agent: &mut Harness, policy: &Arc<Policy>) -> Outcome {

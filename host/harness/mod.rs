@@ -27,7 +27,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-pub use check::{Finding, Verdict, check};
+pub use check::{Finding, Verdict, check, check_with};
 pub use server::Server;
 pub use timeline::{Prompt, Seen};
 
@@ -35,7 +35,7 @@ use self::cli::{Cli, World};
 use crate::claude::config::{Configs, Entry};
 use crate::claude::frames::user_message;
 use crate::claude::{Invocation, STREAM_JSON_ARGS};
-use crate::decider::{News, Now};
+use crate::decider::{News, Now, Trial};
 use crate::journal::{Journal, Recorder};
 use crate::pane::{EXAMINATION, Effect, Found, Input, Pane, Report, Watch};
 use crate::policy::types::{Millis, Token};
@@ -257,9 +257,9 @@ impl Harness {
         self.feed(Input::Dead { server, reason });
     }
 
-    /// Swaps in another policy, if it can adopt the pane.
+    /// Swaps in another policy, if on a copy of the pane it accepts the settings, adopts it and takes a few steps.
     pub fn swap(&mut self, policy: Arc<Policy>) -> Result<(), PolicyFault> {
-        self.pane.view().handover().try_with(&policy)?;
+        self.trial().run(&policy)?;
         self.slot.install([policy]);
         self.feed(Input::Tick);
         Ok(())
@@ -313,6 +313,10 @@ impl Harness {
         self.peak
     }
 
+    fn trial(&self) -> Trial {
+        self.pane.view().trial(self.pane.view().settings())
+    }
+
     fn clock(&self) -> Now {
         Now { ms: self.world.now, wall: SystemTime::UNIX_EPOCH + Duration::from_millis(self.world.now) }
     }
@@ -361,10 +365,13 @@ impl Harness {
                 | Report::Observed { .. }
                 | Report::Note(_)
                 | Report::Gone(_)
-                | Report::Policy(News::Failed(_) | News::Demoted(_)) => {}
+                | Report::Policy(News::Failed(_) | News::FellBack(_) | News::BadSetting(_)) => {}
+                Report::Policy(News::Logged(lines)) => {
+                    lines.into_iter().for_each(|line| self.world.saw(Seen::Log(line)))
+                }
                 Report::Policy(News::Step(step)) => {
                     match &step.result {
-                        Ok((_, cost)) => self.peak = self.peak.most(*cost),
+                        Ok(step) => self.peak = self.peak.most(step.cost),
                         Err(fault) => self.world.saw(Seen::Fault(fault.clone())),
                     }
                     self.journal += &self.recorder.lines("harness", *step);

@@ -3,8 +3,8 @@
 use super::Harness;
 use crate::claude::Invocation;
 use crate::pane::Stop;
-use crate::policy::PolicyFault;
 use crate::policy::types::Millis;
+use crate::policy::{LogLine, PolicyFault};
 use crate::status::{Notice, Phase};
 
 /// Something that happened. Requests and prompts count when the CLI reads them.
@@ -36,6 +36,8 @@ pub enum Seen {
     StdinClosed,
     /// The pane stopped the agent.
     Abort(Stop),
+    /// The policy logged a line.
+    Log(LogLine),
 }
 
 /// A user message, as the CLI got it.
@@ -99,6 +101,11 @@ impl Harness {
     /// Every failed step.
     pub fn faults(&self) -> Vec<&PolicyFault> {
         self.pick(|seen| if let Seen::Fault(fault) = seen { Some(fault) } else { None })
+    }
+
+    /// Every line that the policy has logged.
+    pub fn logs(&self) -> Vec<&LogLine> {
+        self.pick(|seen| if let Seen::Log(line) = seen { Some(line) } else { None })
     }
 
     fn pick<'a, T>(&'a self, pick: impl Fn(&'a Seen) -> Option<T>) -> Vec<T> {

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use replay::{Difference, replay};
+pub use replay::{Difference, Replayed, replay, replay_all};
 
 use crate::policy::types::{Action, Context, Event, Millis, Outcome, PaneSnapshot, State};
-use crate::policy::{Cost, Policy, PolicyFault, PolicyInfo};
+use crate::policy::{LogLine, Policy, PolicyFault, PolicyInfo, Stepped};
 
 /// The format that this release writes, and the newest that it reads.
 #[doc(hidden)]
@@ -21,6 +21,9 @@ pub const FORMAT: u32 = 1;
 /// The largest journal that is read. A pane starts a new file long before this.
 #[doc(hidden)]
 pub const MAX_BYTES: usize = 64 << 20;
+
+/// The least time between a checkpoint and one that only marks an episode.
+const BETWEEN_CHECKPOINTS: Millis = 10_000;
 
 /// A journal, read.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +49,7 @@ struct Header {
 pub struct Entry {
     /// RFC 3339.
     pub at: String,
-    /// Set where the step does not simply follow from the one before.
+    /// Set where the step does not simply follow from the one before, and where an episode begins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
     /// Its `settings` are empty; the last checkpoint has them.
@@ -55,9 +58,12 @@ pub struct Entry {
     pub event: Event,
     /// What the policy made of it.
     pub decision: Decision,
+    /// What it logged meanwhile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<LogLine>,
 }
 
-/// All that it takes to replay from here: at the start of a file, and after a swap, new settings or lost entries.
+/// All that it takes to replay from here: at the start of a file or an episode, and after a swap, new settings or lost entries.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Checkpoint {
@@ -70,6 +76,9 @@ pub struct Checkpoint {
     pub state: State,
     /// Of that state, for other policies to start from.
     pub snapshot: Option<PaneSnapshot>,
+    /// Whether the step does follow from the one before, so that this is only a place to take a replay up again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows: bool,
 }
 
 /// What a step came to.
@@ -80,6 +89,9 @@ pub struct Decision {
     pub actions: Vec<Action>,
     /// When it asked to be ticked.
     pub tick_at: Option<Millis>,
+    /// Where a message had come: whether it was to wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holds: Option<bool>,
     /// How it failed instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
@@ -122,7 +134,8 @@ pub(crate) struct StepRecord {
     pub state: State,
     pub context: Context,
     pub event: Event,
-    pub result: Result<(Outcome, Cost), PolicyFault>,
+    pub result: Result<Stepped, PolicyFault>,
+    pub log: Vec<LogLine>,
 }
 
 /// Turns one pane's steps into the lines of one file.
@@ -130,34 +143,38 @@ pub(crate) struct StepRecord {
 pub(crate) struct Recorder {
     /// A hash of where the last step left off.
     left_off: Option<u64>,
+    last_episode: u32,
+    last_checkpoint: Millis,
 }
 
 impl Recorder {
     pub fn lines(&mut self, pane: &str, step: StepRecord) -> String {
         use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-        let StepRecord { timestamp, policy, state, mut context, event, result } = step;
+        let StepRecord { timestamp, policy, state, mut context, event, result, log } = step;
         let settings = std::mem::take(&mut context.settings);
         let position = |state: &State| {
             BuildHasherDefault::<DefaultHasher>::new().hash_one((state, &policy.info().sha256, &settings))
         };
         let before =
-            self.left_off.replace(position(result.as_ref().map_or(&state, |(outcome, _)| &outcome.state)));
-        let checkpoint = (before != Some(position(&state))).then(|| Checkpoint {
-            policy: policy.info().clone(),
-            snapshot: policy.snapshot(&state).ok(),
-            settings,
-            state,
+            self.left_off.replace(position(result.as_ref().map_or(&state, |step| &step.outcome.state)));
+        let (follows, decision) = (before == Some(position(&state)), Decision::of(result));
+        let is_wanted =
+            self.begins_episode(&decision) && context.now >= self.last_checkpoint + BETWEEN_CHECKPOINTS;
+        let checkpoint = (is_wanted || !follows).then(|| {
+            self.last_checkpoint = context.now;
+            let snapshot = policy.snapshot(&state).ok();
+            Checkpoint { policy: policy.info().clone(), settings, state, snapshot, follows }
         });
-        let entry = Entry {
-            at: timestamp,
-            checkpoint,
-            context,
-            event,
-            decision: result.map(|(outcome, _)| outcome).into(),
-        };
+        let entry = Entry { at: timestamp, checkpoint, context, event, decision, log };
         let header = before.is_none().then(|| line(&Header { format: FORMAT, pane: pane.into() }));
         header.unwrap_or_default() + &line(&entry)
+    }
+
+    fn begins_episode(&mut self, decision: &Decision) -> bool {
+        let episode = |action: &Action| if let Action::Notice(notice) = action { notice.episode } else { 0 };
+        let latest = decision.actions.iter().map(episode).fold(self.last_episode, u32::max);
+        std::mem::replace(&mut self.last_episode, latest) < latest
     }
 }
 
@@ -165,10 +182,17 @@ fn line(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("a journal is plain data") + "\n"
 }
 
+impl Decision {
+    fn of(result: Result<Stepped, PolicyFault>) -> Self {
+        let holds = result.as_ref().ok().and_then(|step| step.holds);
+        Self { holds, ..result.map(|step| step.outcome).into() }
+    }
+}
+
 impl<E: ToString> From<Result<Outcome, E>> for Decision {
     fn from(result: Result<Outcome, E>) -> Self {
         match result {
-            Ok(Outcome { actions, tick_at, .. }) => Self { actions, tick_at, fault: None },
+            Ok(Outcome { actions, tick_at, .. }) => Self { actions, tick_at, ..Self::default() },
             Err(fault) => Self { fault: Some(fault.to_string()), ..Self::default() },
         }
     }

@@ -2,12 +2,17 @@
 
 use std::collections::HashMap;
 
-use super::{Checkpoint, Decision, Journal};
-use crate::policy::Policy;
+use super::{Checkpoint, Decision, Entry, Journal};
+use crate::limits::LONGEST_LOG_LINE;
 use crate::policy::types::{Action, Answer, Context, Event, Probe, Reconnect, Refusal, State, Token};
+use crate::policy::{LogLine, Policy};
+use crate::text::shorten;
 
-/// The first place where a replay departs from its journal. What follows can't be compared, as the
-/// CLI would have answered differently.
+/// The most lines that are kept of what a policy logs in one replay.
+const MOST_LINES: usize = 10_000;
+
+/// A place where a replay departs from its journal. What follows can't be compared up to the next
+/// checkpoint, as the CLI would have answered differently.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Difference {
@@ -17,24 +22,45 @@ pub struct Difference {
     pub instead: Decision,
 }
 
-/// Feeds a journal's events to the policy that `choose` gives for each checkpoint, and compares
-/// what it decides. Where `choose` gives none, the entries up to the next checkpoint are passed over.
+/// What came of running a whole journal again.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Replayed {
+    /// How many steps were run.
+    pub compared: usize,
+    /// In order.
+    pub differences: Vec<Difference>,
+    /// What was logged this time, with the index of the entry.
+    pub log: Vec<(usize, LogLine)>,
+}
+
+/// The first difference that [`replay_all`] finds.
 pub fn replay<'p>(
     journal: &Journal,
     choose: impl Fn(&Checkpoint) -> Option<&'p Policy>,
 ) -> Option<Difference> {
-    let mut run = None;
+    replay_all(journal, choose).differences.into_iter().next()
+}
+
+/// Feeds a journal's events to the policy that `choose` gives for each checkpoint, and compares what it decides.
+/// After a difference, and where `choose` gives none, the entries up to the next checkpoint are passed over.
+pub fn replay_all<'p>(journal: &Journal, choose: impl Fn(&Checkpoint) -> Option<&'p Policy>) -> Replayed {
+    let (mut replayed, mut run) = (Replayed::default(), None);
     for (index, entry) in journal.entries.iter().enumerate() {
-        if let Some(checkpoint) = &entry.checkpoint {
-            run = choose(checkpoint).map(|policy| Run::from(checkpoint, policy, &entry.context));
+        if let Some(checkpoint) = entry.checkpoint.as_ref().filter(|it| !it.follows || run.is_none()) {
+            run = choose(checkpoint).and_then(|policy| Run::from(checkpoint, policy, &entry.context));
         }
-        let Some(run) = &mut run else { continue };
-        let instead = run.step(&entry.context, &entry.event);
-        if !run.agrees(&entry.decision, &instead) {
-            return Some(Difference { entry: index, instead });
+        let Some(running) = &mut run else { continue };
+        let (instead, log) = running.step(entry);
+        let cut = |line: LogLine| (index, LogLine { text: shorten(&line.text, LONGEST_LOG_LINE), ..line });
+        replayed.log.extend(log.into_iter().take(MOST_LINES - replayed.log.len()).map(cut));
+        replayed.compared += 1;
+        if !running.agrees(&entry.decision, &instead) {
+            replayed.differences.push(Difference { entry: index, instead });
+            run = None;
         }
     }
-    None
+    replayed
 }
 
 struct Run<'a> {
@@ -46,30 +72,33 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn from(checkpoint: &'a Checkpoint, policy: &'a Policy, context: &Context) -> Self {
-        let Checkpoint { state, settings, snapshot, .. } = checkpoint;
-        let context = Context { settings: settings.clone(), ..context.clone() };
-        let state = match snapshot {
-            // A policy that can show the state can also carry on from it.
-            Some(last) if policy.snapshot(state).as_ref() != Ok(last) => {
+    fn from(checkpoint: &'a Checkpoint, policy: &'a Policy, context: &Context) -> Option<Self> {
+        let Checkpoint { state, settings, snapshot, follows, .. } = checkpoint;
+        // A policy that can show the state can also carry on from it.
+        let state = match snapshot.as_ref().filter(|last| policy.snapshot(state).as_ref() != Ok(last)) {
+            None => state.clone(),
+            // It would differ at once, only because it never sent the request that is answered here.
+            Some(_) if *follows => return None,
+            Some(last) => {
+                let context = Context { settings: settings.clone(), ..context.clone() };
                 policy.adopt(state, last, &context).unwrap_or_default()
             }
-            _ => state.clone(),
         };
-        Self { policy, settings, state, tokens: HashMap::new() }
+        Some(Self { policy, settings, state, tokens: HashMap::new() })
     }
 
-    fn step(&mut self, context: &Context, event: &Event) -> Decision {
-        let context = Context { settings: self.settings.into(), ..context.clone() };
-        let mut event = event.clone();
+    fn step(&mut self, entry: &Entry) -> (Decision, Vec<LogLine>) {
+        let context = Context { settings: self.settings.into(), ..entry.context.clone() };
+        let mut event = entry.event.clone();
         if let Event::Answer(Answer { token, .. }) | Event::Refusal(Refusal { token, .. }) = &mut event {
             *token = *self.tokens.get(token).unwrap_or(token);
         }
-        let outcome = self.policy.step(&self.state, &context, &event).map(|(outcome, _)| outcome);
-        if let Ok(outcome) = &outcome {
-            self.state.clone_from(&outcome.state);
+        let mut reply = self.policy.call_step(&self.state, &context, &event);
+        if let Ok(step) = &mut reply.result {
+            self.state = std::mem::take(&mut step.outcome.state);
         }
-        outcome.into()
+        let log = std::mem::take(&mut reply.log);
+        (Decision::of(reply.cut_short()), log)
     }
 
     fn agrees(&mut self, recorded: &Decision, replayed: &Decision) -> bool {
@@ -79,7 +108,10 @@ impl<'a> Run<'a> {
                 self.tokens.insert(std::mem::take(theirs), std::mem::take(ours));
             }
         }
-        recorded == replayed
+        // The words of a fault have had secrets taken out, and an older journal does not say whether a message waited.
+        (&recorded.actions, recorded.tick_at, recorded.fault.is_some())
+            == (&replayed.actions, replayed.tick_at, replayed.fault.is_some())
+            && recorded.holds.is_none_or(|holds| replayed.holds == Some(holds))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::messages::Outbox;
 use crate::claude::Secrets;
-use crate::decider::{Clock, Decider, Ledger, Notes};
+use crate::decider::{Clock, Decider, Ledger, Notes, Surroundings};
 use crate::limits::LONGEST_ERROR;
 use crate::policy::PolicySlot;
 use crate::settings::Settings;
@@ -32,6 +32,12 @@ impl Common {
             secrets: Secrets::default(),
             out: Outbox::default(),
         }
+    }
+
+    /// Lends the decider what it needs to call the policy.
+    pub fn decide<T>(&mut self, call: impl FnOnce(&mut Decider, Surroundings<'_>) -> T) -> T {
+        let clean = |text: &str, most| self.secrets.clean(text, most);
+        call(&mut self.decider, Surroundings { clock: &self.clock, clean: &clean })
     }
 
     /// Puts the reconnect of a `server`, or a restart, on the record.

@@ -156,14 +156,14 @@ impl Pane {
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
             Input::Load(names) => common.decider.queue(Event::Load(names)),
             Input::Settings(settings) => {
+                common.decider.settings_changed(settings.extra != common.settings.extra);
                 common.settings = settings;
-                common.decider.queue(Event::ContextChanged);
             }
             Input::Dead { server, reason } => {
                 let reason = &common.secrets.clean(reason, LONGEST_ERROR);
                 common.decider.queue(Evidence::ReportedDead { server, reason });
             }
-            Input::Stderr { server, text } => match &phrases::among(&text)[..] {
+            Input::Stderr { server, text } => match &phrases::among(&text, &common.settings.phrases())[..] {
                 [] => {}
                 phrases => common.decider.queue(Evidence::LastWords { server: &server, phrases }),
             },
@@ -181,7 +181,7 @@ impl Pane {
             }
             Input::Tick if common.decider.is_behind() => {
                 let context = self.view().context();
-                self.common.decider.follow_swap(&context);
+                self.common.decide(|decider, around| decider.follow_swap(&context, around));
             }
             Input::Tick => {}
         }
@@ -241,13 +241,12 @@ impl Pane {
         }
     }
 
-    /// Says whether the policy has asked for the status.
+    /// Says whether the policy wants a demand held.
     fn step(&mut self, event: Event) -> bool {
         let context = self.view().context();
-        let actions = self.common.decider.step(&self.common.clock, context, event);
-        let asks_status = actions.iter().any(|action| matches!(action, Action::AskStatus(_)));
-        actions.into_iter().for_each(|action| self.perform(action));
-        asks_status
+        let wishes = self.common.decide(|decider, around| decider.step(&context, event, around));
+        wishes.actions.into_iter().for_each(|action| self.perform(action));
+        wishes.holds
     }
 
     fn perform(&mut self, action: Action) {
@@ -285,6 +284,10 @@ impl Pane {
     fn do_without_policy(&mut self) {
         let Some(trouble) = self.common.decider.stranded() else { return };
         self.common.ledger.stranded(trouble).into_iter().for_each(|notice| self.notice(notice));
+        if let Some(mut names) = self.common.decider.abandon_load() {
+            names.retain(|name| self.view().observed().is_none() || self.view().lacks(name));
+            self.perform(Action::ReportMissing(names));
+        }
         if !self.life.reachable().is_some_and(|spawn| self.link.awaits_start(spawn, &self.common.settings)) {
             self.release();
         } else if self.link.take_poll(self.common.clock.now()) {

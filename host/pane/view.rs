@@ -9,10 +9,12 @@ use super::link::Link;
 use super::repairs::Repairs;
 use super::spawn::Spawn;
 use crate::claude::config::{Configs, Entry, Query};
+use crate::claude::frames::Answer;
 use crate::claude::{Invocation, ObservedServer};
-use crate::decider::{Handover, Now, Outline};
+use crate::decider::{Now, Outline, Trial};
 use crate::diagnose::Facts;
 use crate::limits::LONGEST_ERROR;
+use crate::policy::Policy;
 use crate::policy::types::{self, Context, InputState, Millis, ServerSnapshot};
 use crate::settings::Settings;
 use crate::status::{LongCall, PaneStatus, Phase, ServerStatus, Wait};
@@ -138,12 +140,23 @@ impl<'a> View<'a> {
             connect_limit: spawn.map_or(0, |spawn| spawn.setup().connect_limit()),
             reconnecting: spawn.and_then(|spawn| self.repairs.reconnecting(spawn)).map(Into::into),
             calls: spawn.iter().flat_map(|spawn| spawn.activity().calls()).cloned().collect(),
-            settings: serde_json::to_string(&*self.common.settings).expect("settings are plain data"),
+            settings: self.common.settings.to_json(),
         }
     }
 
-    pub fn handover(self) -> Handover {
-        self.common.decider.handover(self.context())
+    pub fn policy(self) -> Option<&'a Arc<Policy>> {
+        self.common.decider.policy()
+    }
+
+    /// A copy of the pane, as it would be with these `settings`.
+    pub fn trial(self, settings: &Settings) -> Trial {
+        let context = Context { settings: settings.to_json(), ..self.context() };
+        self.common.decider.trial(context, self.observed().map(Answer::likely_status))
+    }
+
+    /// An error's text, cut short, without the secrets that the pane knows.
+    pub fn clean(self, text: &str) -> String {
+        self.common.secrets.clean(text, LONGEST_ERROR)
     }
 
     /// All that a diagnosis needs to know from inside the pane, given the `configs` on disk.
@@ -158,7 +171,7 @@ impl<'a> View<'a> {
     /// Joins what the CLI has reported with what the policy makes of it. The pane's owner fills in `id`, `pid`,
     /// `cwd` and `journal`.
     pub fn status(self, now: Now) -> PaneStatus {
-        let (now, snapshot) = (self.common.clock.peek(now), self.handover().snapshot());
+        let (now, snapshot) = (self.common.clock.peek(now), self.common.decider.snapshot());
         let recalled = |server: &ServerSnapshot| ObservedServer {
             name: server.name.clone(),
             status: server.status.clone(),
@@ -183,8 +196,10 @@ impl<'a> View<'a> {
             pid: None,
             cwd: PathBuf::new(),
             safe_profile: self.is_safe_profile(),
-            policy: decider.policy().cloned().unwrap_or_default(),
+            policy: decider.policy().map(|policy| policy.info().clone()).unwrap_or_default(),
             policy_trouble: decider.trouble(),
+            settings_trouble: decider.settings_trouble(),
+            policy_log: decider.log(),
             reported: self.observed().is_some(),
             servers: servers.into_iter().map(joined).collect(),
             missing: ledger.missing().into(),

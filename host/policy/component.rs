@@ -3,19 +3,19 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use wasmtime::Trap;
 use wasmtime::component::InstancePre;
-use wasmtime::{ResourceLimiter, Store, Trap};
 
-use super::runtime::root_cause;
+use super::interface::{Exports, Guest};
+use super::meter::Meter;
 use super::types::{Answer, CatalogRow, Context, Event, Outcome, PaneSnapshot, State};
-use super::v1_0::{Guest, GuestIndices};
-use super::{LoadError, limits};
+use super::{Cost, LoadError, LogLine, PolicyFault, limits};
 use crate::text::shorten;
 
 /// A compiled policy. Every call runs in a fresh instance, so calls can't affect each other.
 pub struct Policy {
     linked: InstancePre<Meter>,
-    exports: GuestIndices,
+    exports: Exports,
     info: PolicyInfo,
 }
 
@@ -31,71 +31,48 @@ pub struct PolicyInfo {
     pub sha256: String,
 }
 
-/// How a call went wrong.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum PolicyFault {
-    /// It used up its fuel.
-    #[error("it ran out of fuel, as an endless loop does")]
-    OutOfFuel,
-    /// It asked for more than [`limits::MEMORY_BYTES`].
-    #[error("it asked for more than {} MB of memory", limits::MEMORY_BYTES >> 20)]
-    OutOfMemory,
-    /// It recursed too deeply.
-    #[error("it overflowed its stack")]
-    StackOverflow,
-    /// It returned more than the host takes.
-    #[error("it returned too much: {0}")]
-    TooMuch(String),
-    /// It panicked, or trapped otherwise.
-    #[error("it crashed ({0})")]
-    Trapped(String),
-    /// It returned an error of its own.
-    #[error("it says: {0}")]
-    Said(String),
-    /// It answers each refusal with another request that is refused.
-    #[error("it keeps asking for what is refused ({0})")]
-    Insists(String),
+/// What a step came to.
+#[derive(Clone)]
+pub(crate) struct Stepped {
+    pub outcome: Outcome,
+    /// For a demand: whether it is to wait.
+    pub holds: Option<bool>,
+    pub cost: Cost,
 }
 
-/// What a step used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Cost {
-    /// Fuel, roughly instructions.
-    pub fuel: u64,
-    /// Linear memory, at its largest.
-    pub memory_bytes: usize,
-    /// The state that it returned.
-    pub state_bytes: usize,
+/// What a call gave and what it logged. The policy's words are whole, as secrets must go before any cut.
+pub(crate) struct Reply<T> {
+    pub result: Result<T, PolicyFault>,
+    pub log: Vec<LogLine>,
 }
 
-impl Cost {
-    /// The greater of each figure.
-    #[must_use]
-    pub fn most(self, other: Self) -> Self {
-        Self {
-            fuel: self.fuel.max(other.fuel),
-            memory_bytes: self.memory_bytes.max(other.memory_bytes),
-            state_bytes: self.state_bytes.max(other.state_bytes),
-        }
+impl<T> Reply<T> {
+    fn and_then<U>(self, next: impl FnOnce(T) -> Result<U, PolicyFault>) -> Reply<U> {
+        Reply { result: self.result.and_then(next), log: self.log }
+    }
+
+    /// For a caller who knows no secrets.
+    pub fn cut_short(self) -> Result<T, PolicyFault> {
+        self.result.map_err(PolicyFault::cut_short)
     }
 }
 
 impl Policy {
-    pub(super) fn new(linked: InstancePre<Meter>, sha256: String) -> Result<Self, LoadError> {
-        let exports =
-            GuestIndices::new(&linked).map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
-        let mut policy = Self { linked, exports, info: PolicyInfo::default() };
+    pub(super) fn new(
+        linked: InstancePre<Meter>,
+        exports: Exports,
+        sha256: String,
+    ) -> Result<Self, LoadError> {
         // The exports' types are compared only when an instance is made.
-        let mut store = Meter::store(policy.linked.engine(), limits::FUEL);
-        if let Err(error) = policy.instantiate(&mut store) {
+        let mut store = Meter::store(linked.engine(), limits::FUEL);
+        if let Err(error) = Guest::new(&linked, &exports, &mut store).and_then(Guest::check_types) {
             return Err(match store.data().fault(&error) {
                 PolicyFault::Trapped(why) if !error.is::<Trap>() => LoadError::WrongInterface(why),
                 fault => fault.into(),
             });
         }
-        let (said, _) = policy.call(0, |guest, store| guest.call_describe(store))?;
+        let mut policy = Self { linked, exports, info: PolicyInfo::default() };
+        let (said, _) = policy.call(0, |guest| guest.describe()).cut_short()?;
         policy.info =
             PolicyInfo { name: shorten(&said.name, 60), version: shorten(&said.version, 30), sha256 };
         Ok(policy)
@@ -106,6 +83,16 @@ impl Policy {
         &self.info
     }
 
+    /// The version of `mcpmend:policy` that it was built for.
+    pub fn interface(&self) -> &'static str {
+        self.exports.version()
+    }
+
+    /// Whether it accepts these settings, given as JSON. A policy for 1.0.0 accepts any.
+    pub fn check_settings(&self, settings: &str) -> Result<(), PolicyFault> {
+        self.call_check_settings(settings).cut_short()
+    }
+
     /// Decides what follows from one event.
     pub fn step(
         &self,
@@ -113,32 +100,18 @@ impl Policy {
         context: &Context,
         event: &Event,
     ) -> Result<(Outcome, Cost), PolicyFault> {
-        let event_bytes = match event {
-            Event::Frame(json) | Event::Answer(Answer { json, .. }) => json.len(),
-            _ => 0,
-        };
-        let (outcome, cost) = self
-            .call(state.len() + event_bytes, |guest, store| guest.call_step(store, state, context, event))?;
-        let outcome = outcome.map_err(said)?;
-        if outcome.actions.len() > limits::ACTIONS {
-            return Err(PolicyFault::TooMuch(format!("{} actions in one step", outcome.actions.len())));
-        }
-        let state_bytes = state_size(&outcome.state)?;
-        Ok((outcome, Cost { state_bytes, ..cost }))
+        self.call_step(state, context, event).cut_short().map(|step| (step.outcome, step.cost))
     }
 
     /// Shows a state that this policy wrote.
     pub fn snapshot(&self, state: &State) -> Result<PaneSnapshot, PolicyFault> {
-        self.call(state.len(), |guest, store| guest.call_snapshot(store, state))?.0.map_err(said)
+        let reply = self.call(state.len(), |guest| guest.snapshot(state));
+        reply.and_then(|(snapshot, _)| snapshot.map_err(PolicyFault::Said)).cut_short()
     }
 
     /// Makes a state of this policy's from any policy's state and its last snapshot.
     pub fn adopt(&self, state: &State, last: &PaneSnapshot, context: &Context) -> Result<State, PolicyFault> {
-        let (state, _) =
-            self.call(state.len(), |guest, store| guest.call_adopt(store, state, last, context))?;
-        let state = state.map_err(said)?;
-        state_size(&state)?;
-        Ok(state)
+        self.call_adopt(state, last, context).cut_short()
     }
 
     /// The rows that the CLI should have reported and has not.
@@ -147,32 +120,53 @@ impl Policy {
         rows: &[CatalogRow],
         reported: Option<&[String]>,
     ) -> Result<Vec<String>, PolicyFault> {
-        let bytes = size_of_val(rows);
-        Ok(self.call(bytes, |guest, store| guest.call_missing_servers(store, rows, reported))?.0)
+        Ok(self.call(size_of_val(rows), |guest| guest.missing_servers(rows, reported)).cut_short()?.0)
     }
 
-    fn instantiate(&self, store: &mut Store<Meter>) -> wasmtime::Result<Guest> {
-        let instance = self.linked.instantiate(&mut *store)?;
-        self.exports.load(store, &instance)
+    pub(crate) fn call_check_settings(&self, settings: &str) -> Reply<()> {
+        let reply = self.call(settings.len(), |guest| guest.check_settings(settings));
+        reply.and_then(|(verdict, _)| verdict.map_err(PolicyFault::BadSetting))
+    }
+
+    pub(crate) fn call_step(&self, state: &State, context: &Context, event: &Event) -> Reply<Stepped> {
+        let event_bytes = match event {
+            Event::Frame(json) | Event::Answer(Answer { json, .. }) => json.len(),
+            _ => 0,
+        };
+        let bytes = state.len() + context.settings.len() + event_bytes;
+        self.call(bytes, |guest| guest.step(state, context, event)).and_then(|(decided, cost)| {
+            let (outcome, holds) = decided.map_err(PolicyFault::Said)?;
+            if outcome.actions.len() > limits::ACTIONS {
+                return Err(PolicyFault::TooMuch(format!("{} actions in one step", outcome.actions.len())));
+            }
+            let cost = Cost { state_bytes: state_size(&outcome.state)?, ..cost };
+            Ok(Stepped { outcome, holds: event.is_demand().then_some(holds), cost })
+        })
+    }
+
+    pub(crate) fn call_adopt(&self, state: &State, last: &PaneSnapshot, context: &Context) -> Reply<State> {
+        let bytes = state.len() + context.settings.len();
+        self.call(bytes, |guest| guest.adopt(state, last, context)).and_then(|(state, _)| {
+            let state = state.map_err(PolicyFault::Said)?;
+            state_size(&state).and(Ok(state))
+        })
     }
 
     fn call<T>(
         &self,
         argument_bytes: usize,
-        export: impl FnOnce(&Guest, &mut Store<Meter>) -> wasmtime::Result<T>,
-    ) -> Result<(T, Cost), PolicyFault> {
+        export: impl FnOnce(Guest<'_>) -> wasmtime::Result<T>,
+    ) -> Reply<(T, Cost)> {
         let fuel = limits::FUEL + limits::FUEL_PER_BYTE * argument_bytes as u64;
         let mut store = Meter::store(self.linked.engine(), fuel);
-        let value = (self.instantiate(&mut store))
-            .and_then(|guest| export(&guest, &mut store))
-            .map_err(|error| store.data().fault(&error))?;
-        let fuel = fuel - store.get_fuel().unwrap_or(0);
-        Ok((value, Cost { fuel, memory_bytes: store.data().memory, state_bytes: 0 }))
+        let value = Guest::new(&self.linked, &self.exports, &mut store).and_then(export);
+        let (fuel, meter) = (fuel - store.get_fuel().unwrap_or(0), store.into_data());
+        let cost = Cost { fuel, memory_bytes: meter.memory, state_bytes: 0 };
+        Reply {
+            result: value.map(|value| (value, cost)).map_err(|error| meter.fault(&error)),
+            log: meter.log,
+        }
     }
-}
-
-fn said(text: String) -> PolicyFault {
-    PolicyFault::Said(shorten(&text, 300))
 }
 
 fn state_size(state: &State) -> Result<usize, PolicyFault> {
@@ -191,59 +185,5 @@ impl fmt::Debug for Policy {
 impl fmt::Display for PolicyInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} ({:.12})", self.name, self.version, self.sha256)
-    }
-}
-
-/// Limits an instance's memory, and remembers how much it asked for.
-#[derive(Default)]
-pub(super) struct Meter {
-    memory: usize,
-}
-
-impl Meter {
-    fn store(engine: &wasmtime::Engine, fuel: u64) -> Store<Self> {
-        let mut store = Store::new(engine, Self::default());
-        store.limiter(|meter| meter);
-        store.set_hostcall_fuel(limits::RESULT_BYTES);
-        store.set_fuel(fuel).expect("the runtime turns fuel on");
-        store
-    }
-
-    fn fault(&self, error: &wasmtime::Error) -> PolicyFault {
-        let why = root_cause(error);
-        match error.downcast_ref() {
-            _ if self.memory > limits::MEMORY_BYTES => PolicyFault::OutOfMemory,
-            Some(Trap::OutOfFuel) => PolicyFault::OutOfFuel,
-            Some(Trap::StackOverflow) => PolicyFault::StackOverflow,
-            Some(Trap::UnreachableCodeReached) => PolicyFault::Trapped("a panic".into()),
-            // Wasmtime has no public type for running out of host-call fuel.
-            None if why.contains("fuel") => {
-                PolicyFault::TooMuch(format!("over {} MB", limits::RESULT_BYTES >> 20))
-            }
-            _ => PolicyFault::Trapped(why),
-        }
-    }
-}
-
-impl ResourceLimiter for Meter {
-    fn memory_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.memory = self.memory.max(desired);
-        Ok(desired <= limits::MEMORY_BYTES)
-    }
-
-    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        Ok(desired <= 10_000)
-    }
-
-    fn instances(&self) -> usize {
-        8
-    }
-
-    fn tables(&self) -> usize {
-        4
-    }
-
-    fn memories(&self) -> usize {
-        1
     }
 }

@@ -37,3 +37,10 @@ impl From<Evidence<'_>> for Event {
         Self::Other(OtherEvent { kind: kind.into(), json: details.to_string() })
     }
 }
+
+impl Event {
+    /// Whether this is [`Evidence::Message`], which a policy may hold back.
+    pub(crate) fn is_demand(&self) -> bool {
+        matches!(self, Self::Other(other) if other.kind == "message")
+    }
+}

@@ -3,17 +3,27 @@
 mod cache;
 mod component;
 mod evidence;
+mod interface;
+mod log;
+mod meter;
 mod runtime;
 mod slot;
 #[doc(hidden)]
 pub mod types;
 mod v1_0;
+mod v1_1;
+#[doc(hidden)]
+pub mod wit;
 
-pub use component::{Cost, Policy, PolicyFault, PolicyInfo};
+pub use component::{Policy, PolicyInfo};
+pub(crate) use component::{Reply, Stepped};
 pub(crate) use evidence::{Doing, Evidence};
+pub use log::{LogLevel, LogLine};
+pub use meter::{Cost, PolicyFault};
 pub use runtime::{LoadError, Runtime};
 #[doc(hidden)]
 pub use slot::PolicySlot;
+pub(crate) use slot::{Choice, Fallback};
 
 /// The default policy, as built from `policy-guest/`.
 pub const BUILTIN: &[u8] = include_bytes!("builtin.wasm");
@@ -24,7 +34,7 @@ pub mod limits {
     pub const FILE_BYTES: usize = 16 << 20;
     /// Fuel, roughly instructions, before the allowance for the size of the arguments.
     pub const FUEL: u64 = 100_000_000;
-    /// Fuel for each byte of the state and the event.
+    /// Fuel for each byte of the state, the settings and the event.
     pub const FUEL_PER_BYTE: u64 = 200;
     /// Linear memory.
     pub const MEMORY_BYTES: usize = 32 << 20;
@@ -36,11 +46,8 @@ pub mod limits {
     pub const RESULT_BYTES: usize = 4 << 20;
     /// The actions of one step.
     pub const ACTIONS: usize = 1024;
-}
-
-/// The same types, by the names that `mcpmend:policy@1.0.0` gives them.
-#[doc(hidden)]
-pub mod wit {
-    pub use crate::policy::types::{InputState as Input, Probe as Request, *};
-    pub use crate::policy::v1_0::{Guest, GuestIndices};
+    /// The lines that it logs.
+    pub const LOG_LINES: usize = 1024;
+    /// The size of all those lines.
+    pub const LOG_BYTES: usize = 256 << 10;
 }

@@ -10,7 +10,8 @@ use wasmtime::{Config, Engine, Module};
 use wit_component::ComponentEncoder;
 
 use super::cache::Place;
-use super::{BUILTIN, Policy, PolicyFault, limits};
+use super::interface::Exports;
+use super::{BUILTIN, Policy, PolicyFault, limits, v1_1};
 
 /// Compiles policies.
 #[derive(Clone, Debug)]
@@ -36,11 +37,18 @@ pub enum LoadError {
     #[error("it is cut short or damaged ({0}); copy or build it again")]
     Damaged(String),
     /// It needs something from outside.
-    #[error("it imports `{0}`, and a policy may import nothing; build it for wasm32-unknown-unknown")]
+    #[error(
+        "it imports `{0}`, and a policy may import only mcpmend's log; build it for wasm32-unknown-unknown"
+    )]
     Imports(String),
     /// It does not export the policy interface.
-    #[error("it does not export mcpmend:policy/decisions@1.0.0 ({0}); build it against wit/")]
+    #[error(
+        "it does not have the policy interface ({0}); start from the crate that `mcpmend policy new` makes"
+    )]
     WrongInterface(String),
+    /// It was built for a version of the interface that this release does not have.
+    #[error("it is built for mcpmend:policy@{0}, and this release has 1.0.0 and 1.1.0; upgrade mcpmend")]
+    UnknownInterface(String),
     /// It could not even say its name.
     #[error("it failed when first called: {0}")]
     Fails(#[from] PolicyFault),
@@ -84,13 +92,17 @@ impl Runtime {
     pub fn load(&self, bytes: &[u8]) -> Result<Arc<Policy>, LoadError> {
         let sha256 = format!("{:x}", Sha256::digest(bytes));
         let component = self.compile(bytes, &sha256)?;
-        if let Some((name, _)) = component.component_type().imports(&self.engine).next() {
+        let (exports, kind) = (Exports::of(&component), component.component_type());
+        // A later version may well import more, and then its version is the cause.
+        if !matches!(exports, Err(LoadError::UnknownInterface(_)))
+            && let Some((name, _)) = kind.imports(&self.engine).find(|(name, _)| *name != v1_1::LOG)
+        {
             return Err(LoadError::Imports(name.into()));
         }
-        let linked = Linker::new(&self.engine)
-            .instantiate_pre(&component)
+        let (exports, mut linker) = (exports?, Linker::new(&self.engine));
+        let linked = (v1_1::link(&mut linker).and_then(|()| linker.instantiate_pre(&component)))
             .map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
-        Policy::new(linked, sha256).map(Arc::new)
+        Policy::new(linked, exports, sha256).map(Arc::new)
     }
 
     fn compile(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {
@@ -121,7 +133,8 @@ impl Runtime {
         Module::validate(&self.engine, module).map_err(damaged)?;
         let encoded = std::panic::catch_unwind(|| ComponentEncoder::default().module(module)?.encode());
         encoded.map_err(|_| LoadError::Damaged("its interface can't be read".into()))?.or_else(|complaint| {
-            Err(match Module::new(&self.engine, module).map_err(damaged)?.imports().next() {
+            let module = Module::new(&self.engine, module).map_err(damaged)?;
+            Err(match module.imports().find(|import| import.module() != v1_1::LOG) {
                 Some(import) => LoadError::Imports(format!("{}.{}", import.module(), import.name())),
                 None => LoadError::WrongInterface(complaint.root_cause().to_string()),
             })

@@ -1,68 +1,90 @@
-//! The one pointer that a swap switches.
+//! The one pointer that a swap switches, and what each pane makes of it.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
 
-use super::{Policy, PolicyFault};
+use super::{Policy, PolicyFault, PolicyInfo};
 
 /// How many policies are kept to go back to. The first, normally the built-in one, always is.
 const KEPT: usize = 4;
 
+/// A policy is replaced everywhere once it has failed in this many of the open panes, and in one of every so many.
+const MANY: usize = 3;
+const ONE_IN: usize = 4;
+
 /// The policy that a set of panes runs, and those to go back to. Each pane looks here before each step.
 #[derive(Debug, Default)]
-pub struct PolicySlot(RwLock<Stack>);
+pub struct PolicySlot {
+    stack: RwLock<Stack>,
+    panes: AtomicUsize,
+}
 
 #[derive(Debug, Default)]
 struct Stack {
-    policies: Vec<Arc<Policy>>,
+    policies: Vec<Arc<Installed>>,
     trouble: Option<String>,
+    settings_trouble: Option<String>,
 }
+
+/// Each pane that has given up on it holds one weak reference, and nobody else does.
+#[derive(Debug)]
+struct Installed(Arc<Policy>);
 
 impl PolicySlot {
     /// The policy in force; none until the first is compiled.
     pub fn current(&self) -> Option<Arc<Policy>> {
-        self.0.read().policies.last().cloned()
+        self.stack.read().policies.last().map(|installed| installed.0.clone())
     }
 
     /// Puts the last of `policies` in force, in one step, with the others to go back to.
     pub fn install(&self, policies: impl IntoIterator<Item = Arc<Policy>>) {
-        self.0.write().push(policies);
+        self.stack.write().push(policies);
     }
 
     /// Puts `policy` in force in place of the one that is, which nothing will then go back to.
     pub fn replace(&self, policy: Arc<Policy>) {
-        let mut stack = self.0.write();
+        let mut stack = self.stack.write();
         stack.pop(None);
         stack.push([policy]);
     }
 
     /// Goes back to the policy before, if there is one, and returns it.
     pub fn roll_back(&self) -> Option<Arc<Policy>> {
-        self.0.write().pop(None)
-    }
-
-    /// Rolls `failing` back, unless that has been done already or there is nothing to go back to.
-    pub(crate) fn demote(&self, failing: &Arc<Policy>, fault: &PolicyFault) -> Option<Arc<Policy>> {
-        let mut stack = self.0.write();
-        stack.policies.last().filter(|current| Arc::ptr_eq(current, failing))?;
-        stack.pop(Some(format!("the policy {} kept failing and was replaced: {fault}", failing.info())))
+        self.stack.write().pop(None)
     }
 
     /// Why the policy in force is not the one that the operator chose.
     pub fn trouble(&self) -> Option<String> {
-        self.0.read().trouble.clone()
+        self.stack.read().trouble.clone()
     }
 
     pub(crate) fn set_trouble(&self, trouble: Option<String>) {
-        self.0.write().trouble = trouble;
+        self.stack.write().trouble = trouble;
+    }
+
+    /// The same, for its settings.
+    pub(crate) fn settings_trouble(&self) -> Option<String> {
+        self.stack.read().settings_trouble.clone()
+    }
+
+    pub(crate) fn set_settings_trouble(&self, trouble: Option<String>) {
+        self.stack.write().settings_trouble = trouble;
+    }
+
+    /// Whether any pane has given up on the policy in force.
+    pub(crate) fn is_shunned(&self) -> bool {
+        self.stack.read().policies.last().is_some_and(|installed| Arc::weak_count(installed) > 0)
     }
 }
 
 impl Stack {
     fn push(&mut self, policies: impl IntoIterator<Item = Arc<Policy>>) {
-        self.policies.extend(policies);
-        self.policies.dedup_by(|later, earlier| later.info() == earlier.info());
+        for policy in policies {
+            self.policies.pop_if(|last| last.0.info() == policy.info());
+            self.policies.push(Arc::new(Installed(policy)));
+        }
         while self.policies.len() > KEPT {
             self.policies.remove(1);
         }
@@ -70,9 +92,93 @@ impl Stack {
     }
 
     fn pop(&mut self, trouble: Option<String>) -> Option<Arc<Policy>> {
-        let before = self.policies.iter().nth_back(1)?.clone();
+        let before = self.policies.iter().nth_back(1)?.0.clone();
         self.policies.pop();
         self.trouble = trouble;
         Some(before)
+    }
+}
+
+/// One pane's policy: the latest in the slot that the pane has not given up on.
+pub struct Choice {
+    slot: Arc<PolicySlot>,
+    shunned: Vec<(Weak<Installed>, PolicyFault)>,
+}
+
+/// A policy has `failed`, and another is `now` in its place.
+pub struct Fallback {
+    pub failed: PolicyInfo,
+    pub fault: PolicyFault,
+    pub now: PolicyInfo,
+    pub is_everywhere: bool,
+}
+
+impl Choice {
+    pub fn new(slot: Arc<PolicySlot>) -> Self {
+        slot.panes.fetch_add(1, Relaxed);
+        Self { slot, shunned: Vec::new() }
+    }
+
+    pub fn slot(&self) -> &PolicySlot {
+        &self.slot
+    }
+
+    pub fn current(&self) -> Option<Arc<Policy>> {
+        self.usable(&self.slot.stack.read()).next().map(|installed| installed.0.clone())
+    }
+
+    pub fn can_fall_back(&self) -> bool {
+        self.usable(&self.slot.stack.read()).nth(1).is_some()
+    }
+
+    /// Gives up on `failing`, unless it is the last one or has been swapped out already.
+    pub fn fall_back(&mut self, failing: &Arc<Policy>, fault: PolicyFault) -> Option<Fallback> {
+        let mut stack = self.slot.stack.write();
+        let [installed, before] = *self.usable(&stack).take(2).collect::<Vec<_>>() else { return None };
+        let shunned = Arc::ptr_eq(&installed.0, failing).then(|| Arc::downgrade(installed))?;
+        let (failed, now, failures) = (failing.info().clone(), before.0.info().clone(), shunned.weak_count());
+        let is_everywhere = failures >= MANY.max(self.slot.panes.load(Relaxed).div_ceil(ONE_IN))
+            && stack.policies.last().is_some_and(|last| Arc::ptr_eq(last, installed));
+        if is_everywhere {
+            stack.pop(Some(format!(
+                "the policy {failed} failed in {failures} panes and was replaced in all: {fault}"
+            )));
+        }
+        self.shunned.retain(|(installed, _)| installed.strong_count() > 0);
+        self.shunned.push((shunned, fault.clone()));
+        Some(Fallback { failed, fault, now, is_everywhere })
+    }
+
+    /// Gives every policy another chance.
+    pub fn forgive(&mut self) {
+        self.shunned = Vec::new();
+    }
+
+    /// Why this is not the policy that the operator chose.
+    pub fn trouble(&self) -> Option<String> {
+        let stack = self.slot.stack.read();
+        let own = stack.policies.last().and_then(|last| Some((last.0.info(), self.fault_of(last)?)));
+        let own = own.map(|(policy, fault)| {
+            format!("the policy {policy} failed and was replaced in this pane: {fault}")
+        });
+        stack.trouble.clone().or(own)
+    }
+
+    /// The latest first.
+    fn usable<'s>(&self, stack: &'s Stack) -> impl Iterator<Item = &'s Arc<Installed>> {
+        let is_usable =
+            |(index, installed): &(usize, &Arc<_>)| *index == 0 || self.fault_of(installed).is_none();
+        stack.policies.iter().enumerate().rev().filter(is_usable).map(|(_, installed)| installed)
+    }
+
+    fn fault_of(&self, installed: &Arc<Installed>) -> Option<&PolicyFault> {
+        let shunned = self.shunned.iter().find(|(shunned, _)| shunned.as_ptr() == Arc::as_ptr(installed));
+        shunned.map(|(_, fault)| fault)
+    }
+}
+
+impl Drop for Choice {
+    fn drop(&mut self) {
+        self.slot.panes.fetch_sub(1, Relaxed);
     }
 }

@@ -20,6 +20,7 @@ use tokio::time::timeout;
 
 use super::servers::Written;
 use super::{Supervisor, Swapped, blocking};
+pub use crate::decider::Trial;
 use crate::launch::Row;
 use crate::os::files::create_private_folder;
 use crate::os::sockets::{SocketFile, Stream, check_private_folder, user_id};
@@ -64,6 +65,7 @@ enum Operation {
     Heal { pane: String, server: Option<String>, accept_changes: bool },
     Load { pane: String, written: Vec<Written> },
     ReloadPolicy { force: bool },
+    Trials,
 }
 
 impl Supervisor {
@@ -135,6 +137,7 @@ impl Supervisor {
             }
             Operation::Load { pane, written } => json(self.load_written(&pane, &written).await?),
             Operation::ReloadPolicy { force } => json(self.reload_policy(force).await?),
+            Operation::Trials => json(blocking(move || self.trials()).await),
         }
     }
 }
@@ -245,6 +248,11 @@ impl Peer {
     /// Has it read its policy file now. With `force`, no pane can refuse.
     pub async fn reload_policy(self, force: bool) -> Result<Swapped, PeerError> {
         self.ask(Operation::ReloadPolicy { force }).await
+    }
+
+    /// A copy of each of its panes, by id, to try a policy on.
+    pub async fn trials(self) -> Result<Vec<(String, Trial)>, PeerError> {
+        self.ask(Operation::Trials).await
     }
 
     async fn ask<T: DeserializeOwned>(&self, request: Operation) -> Result<T, PeerError> {

@@ -35,7 +35,7 @@ pub enum Event {
     /// `mcp:missing`: a live load has ended. These servers, if any, need a restart.
     #[serde(rename = "mcp:missing")]
     Missing { pane: String, names: Vec<String> },
-    /// `mcp:policy`: the policy has changed, or was kept from changing.
+    /// `mcp:policy`: the policy or its settings have changed, or were kept from changing.
     #[serde(rename = "mcp:policy")]
     Policy(PolicyChange),
 }
@@ -50,6 +50,12 @@ pub enum PolicyChange {
     Swapped { now: PolicyInfo },
     /// The policy file was refused, for this `reason`, and nothing has changed.
     Refused { reason: String },
-    /// A policy `failed` again and again, for this `reason`, and the one before it is `now` in force.
+    /// A policy has `failed` in many panes, lately for this `reason`, and the one before it is `now` in force.
     Demoted { failed: PolicyInfo, reason: String, now: PolicyInfo },
+    /// A policy has `failed` in one `pane`, for this `reason`. That pane `now` runs the one before it.
+    FellBack { pane: String, failed: PolicyInfo, reason: String, now: PolicyInfo },
+    /// New settings of the policy's own are in force.
+    SettingsChanged,
+    /// A change of them was refused, for this `reason`. Or one `pane` has settings that its policy refuses, and runs on.
+    SettingsRefused { pane: Option<String>, reason: String },
 }

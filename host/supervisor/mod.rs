@@ -8,6 +8,7 @@ mod event;
 mod handle;
 mod journals;
 mod options;
+mod policy_settings;
 mod processes;
 mod relay;
 mod reports;
@@ -31,6 +32,7 @@ use tokio::sync::{broadcast, watch};
 pub use event::{Event, PolicyChange};
 pub use handle::{PANE_VARIABLE, PaneHandle, Spawn};
 pub use options::{Options, PaneOptions, SafeProfile};
+pub use policy_settings::SettingsFile;
 pub use run::Exit;
 pub use session::{Inlet, Outlet, Session};
 pub use swap::{SwapError, Swapped};
@@ -240,13 +242,23 @@ impl Supervisor {
 
     /// Turns repairs on or off, for all panes that are open and for the default of later ones.
     pub fn set_auto(&self, auto: bool) {
-        let with_auto = |settings: &Settings| Arc::new(Settings { auto, ..settings.clone() });
-        let after = with_auto(&self.0.options.settings);
-        let before = std::mem::replace(&mut *self.0.settings.write(), after.clone());
+        self.change_settings(|settings| settings.auto = auto);
+    }
+
+    /// Changes the default settings, and those of each pane.
+    fn change_settings(&self, change: impl Fn(&mut Settings)) {
+        let changed = |mut settings: Arc<Settings>| {
+            change(Arc::make_mut(&mut settings));
+            settings
+        };
+        let mut default = self.0.settings.write();
+        let (before, after) = (default.clone(), changed(default.clone()));
+        *default = after.clone();
+        drop(default);
         for cell in self.cells() {
             cell.change_and_wake(self, |pane, now| {
                 let own = pane.view().settings();
-                let settings = if Arc::ptr_eq(own, &before) { after.clone() } else { with_auto(own) };
+                let settings = if Arc::ptr_eq(own, &before) { after.clone() } else { changed(own.clone()) };
                 pane.handle(now, Input::Settings(settings));
             });
         }

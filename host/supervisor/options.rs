@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::SettingsFile;
 use crate::claude::Invocation;
 use crate::settings::Settings;
 
@@ -23,6 +24,8 @@ pub struct Options {
     pub journal_dir: Option<PathBuf>,
     /// How many events a listener may fall behind before it misses some.
     pub event_backlog: usize,
+    #[doc(hidden)]
+    pub settings_file: Option<SettingsFile>,
 }
 
 impl Options {
@@ -34,6 +37,7 @@ impl Options {
             cache_dir: None,
             journal_dir: None,
             event_backlog: 4096,
+            settings_file: None,
         }
     }
 }

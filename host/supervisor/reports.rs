@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 use super::cell::Cell;
 use super::{Event, PolicyChange, Supervisor, blocking};
 use crate::claude::logs;
-use crate::decider::{Demotion, News};
+use crate::decider::News;
 use crate::observed::Observation;
 use crate::pane::{EXAMINATION, Found, Input, Report, Watch};
-use crate::policy::Doing;
 use crate::policy::types::Note;
+use crate::policy::{Doing, Fallback};
 
 /// Call it with no lock held.
 pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Supervisor) {
@@ -58,15 +58,26 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
         }
         Report::Policy(News::Failed(failure)) => {
             let (policy, fault) = *failure;
-            tracing::warn!(%policy, %fault, "a step failed");
+            tracing::warn!(pane, policy = ?policy.to_string(), fault = ?fault.to_string(), "a step failed");
         }
-        Report::Policy(News::Demoted(demotion)) => {
-            let Demotion { failed, fault, now } = *demotion;
-            supervisor.publish(Event::Policy(PolicyChange::Demoted {
-                failed,
-                reason: fault.to_string(),
-                now,
-            }));
+        Report::Policy(News::Logged(lines)) => {
+            lines.iter().for_each(|line| tracing::debug!(pane, line = ?line.to_string(), "the policy logs"));
+        }
+        Report::Policy(News::BadSetting(reason)) => {
+            supervisor.publish(Event::Policy(PolicyChange::SettingsRefused { pane: Some(pane), reason }));
+        }
+        Report::Policy(News::FellBack(fallback)) => {
+            let Fallback { failed, fault, now, is_everywhere } = *fallback;
+            let reason = fault.to_string();
+            if !is_everywhere {
+                return supervisor.publish(Event::Policy(PolicyChange::FellBack {
+                    pane,
+                    failed,
+                    reason,
+                    now,
+                }));
+            }
+            supervisor.publish(Event::Policy(PolicyChange::Demoted { failed, reason, now }));
             let supervisor = supervisor.clone();
             shared.runtime.spawn_blocking(move || supervisor.spread_policy());
         }

@@ -44,8 +44,9 @@ impl Supervisor {
     }
 
     fn missing_among(&self, pane: &str, rows: &[CatalogRow]) -> Result<Vec<String>, Error> {
-        let policy = self.policy().ok_or(Error::NoPolicy)?;
-        let reported = self.cell(pane)?.view(|pane| pane.observed().map(<[_]>::to_vec));
+        let (own, reported) =
+            self.cell(pane)?.view(|pane| (pane.policy().cloned(), pane.observed().map(<[_]>::to_vec)));
+        let policy = own.or_else(|| self.policy()).ok_or(Error::NoPolicy)?;
         Ok(launch::missing_among(&policy, rows, reported.as_deref())?)
     }
 

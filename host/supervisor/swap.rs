@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::policy_settings::Followed;
 use super::{Event, PolicyChange, Supervisor, blocking};
 use crate::os::files::{Stamp, read_bounded};
 use crate::os::processes::return_freed_memory;
@@ -19,7 +20,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 const SPREAD_BATCH: usize = 16;
 
-/// Why the policy did not change.
+/// Why the policy, or its settings, did not change.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say it")]
@@ -28,6 +29,10 @@ pub enum SwapError {
     Load(#[from] LoadError),
     #[error("it can't take over the pane `{pane}`: {fault}")]
     Adopt { pane: String, fault: PolicyFault },
+    #[error(transparent)]
+    Settings(PolicyFault),
+    #[error("the policy would fail in the pane `{pane}`: {fault}")]
+    Step { pane: String, fault: PolicyFault },
     #[error("it can't be read: {0}")]
     Read(io::Error),
     #[error("the policy file {} is not used: {cause}", path.display())]
@@ -50,6 +55,7 @@ pub(super) struct Loader {
     ready: Option<(Runtime, Arc<Policy>)>,
     /// The policy file as it was last read; none if it was not there.
     stamp: Option<Stamp>,
+    pub settings: Followed,
 }
 
 impl Supervisor {
@@ -65,14 +71,14 @@ impl Supervisor {
         self.0.slot.current()
     }
 
-    /// Compiles a policy, tries it on a copy of every pane's state, and then puts it in force for
-    /// all panes at once. Timers and episodes carry on.
+    /// Compiles a policy, has it check the settings and take a few steps on a copy of every pane, and then puts it
+    /// in force for all panes at once. Timers and episodes carry on.
     pub async fn swap_policy(&self, bytes: Vec<u8>) -> Result<Swapped, SwapError> {
         let this = self.clone();
         blocking(move || {
             let mut loader = this.0.loader.lock();
             let (runtime, builtin) = this.tools(&mut loader)?;
-            this.switch(builtin, runtime.load(&bytes)?, false)
+            this.switch(&loader, builtin, runtime.load(&bytes)?, false)
         })
         .await
     }
@@ -87,10 +93,15 @@ impl Supervisor {
         .await
     }
 
-    /// Reads the policy file now. With `force`, as for a rollback, no pane can refuse it.
+    /// Reads the policy file and the settings now. With `force`, as for a rollback, no pane can refuse the policy.
     pub(super) async fn reload_policy(&self, force: bool) -> Result<Swapped, SwapError> {
         let this = self.clone();
-        blocking(move || this.load_file(&mut this.0.loader.lock(), force)).await
+        blocking(move || {
+            let mut loader = this.0.loader.lock();
+            this.read_settings_file(&mut loader);
+            this.load_file(&mut loader, force)
+        })
+        .await
     }
 
     pub(super) fn load_and_watch_policy(&self) {
@@ -111,10 +122,22 @@ impl Supervisor {
     fn look_at_files(&self) {
         #[cfg(unix)]
         self.restore_socket();
-        let Some(stamp) = self.0.options.policy_file.as_deref().map(Stamp::of) else { return };
-        if let Some(mut loader) = self.0.loader.try_lock().filter(|loader| loader.stamp != stamp) {
+        let stamp = self.0.options.policy_file.as_deref().and_then(Stamp::of);
+        let Some(mut loader) = self.0.loader.try_lock() else { return };
+        let has_new_settings = self.read_settings_file(&mut loader);
+        if loader.stamp != stamp {
             // The outcome has been published.
             let _ = self.load_file(&mut loader, false);
+        } else if has_new_settings {
+            self.follow_settings(&mut loader);
+        }
+    }
+
+    /// New settings may be what a policy file that is not in force has lacked.
+    pub(super) fn follow_settings(&self, loader: &mut Loader) {
+        match self.0.slot.trouble() {
+            Some(_) => drop(self.load_file(loader, false)),
+            None => self.offer_settings(loader),
         }
     }
 
@@ -139,6 +162,7 @@ impl Supervisor {
 
     fn load_file(&self, loader: &mut Loader, force: bool) -> Result<Swapped, SwapError> {
         let loaded = self.switch_to_file(loader, force);
+        self.offer_settings(loader);
         return_freed_memory();
         loaded
     }
@@ -147,14 +171,14 @@ impl Supervisor {
         loader.stamp = self.0.options.policy_file.as_deref().and_then(Stamp::of);
         let (runtime, builtin) = self.tools(loader)?;
         let Some(path) = self.0.options.policy_file.as_deref() else {
-            return self.switch(builtin.clone(), self.policy().unwrap_or(builtin), true);
+            return self.switch(loader, builtin.clone(), self.policy().unwrap_or(builtin), true);
         };
         let result = match read_policy(path) {
-            Ok(None) => self.switch(builtin.clone(), builtin.clone(), true),
+            Ok(None) => self.switch(loader, builtin.clone(), builtin.clone(), true),
             Ok(Some(bytes)) => runtime
                 .load(&bytes)
                 .map_err(Into::into)
-                .and_then(|policy| self.switch(builtin.clone(), policy, force)),
+                .and_then(|policy| self.switch(loader, builtin.clone(), policy, force)),
             Err(error) => Err(SwapError::Read(error)),
         };
         result.map_err(|cause| {
@@ -169,21 +193,29 @@ impl Supervisor {
         })
     }
 
-    fn switch(&self, builtin: Arc<Policy>, policy: Arc<Policy>, force: bool) -> Result<Swapped, SwapError> {
+    fn switch(
+        &self,
+        loader: &Loader,
+        builtin: Arc<Policy>,
+        policy: Arc<Policy>,
+        force: bool,
+    ) -> Result<Swapped, SwapError> {
         let Some(current) = self.policy() else {
             self.0.slot.install([builtin, policy.clone()]);
             return Ok(Swapped { policy: policy.info().clone(), panes: self.spread_policy() });
         };
-        if current.info() == policy.info() {
+        if current.info() == policy.info() && !self.0.slot.is_shunned() {
             self.0.slot.set_trouble(None);
             return Ok(Swapped { policy: policy.info().clone(), panes: self.0.panes.read().len() });
         }
         if force {
             self.0.slot.replace(policy.clone());
         } else {
+            let wanted = loader.settings.wanted.as_ref();
+            self.check_settings(&policy, wanted)?;
             for cell in self.cells() {
-                let copy = cell.view(|pane| pane.handover());
-                copy.try_with(&policy).map_err(|fault| SwapError::Adopt { pane: cell.id().into(), fault })?;
+                let trial = self.try_on(&cell, &policy, wanted);
+                trial.map_err(|fault| SwapError::Adopt { pane: cell.id().into(), fault })?;
             }
             self.0.slot.install([policy.clone()]);
         }

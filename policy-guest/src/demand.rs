@@ -3,7 +3,7 @@
 use crate::planner::{Planner, SECOND};
 use crate::state::{Demand, Note, Rung, Server, Transport};
 use crate::timers::Timer;
-use crate::wit::{Cause, Input, Millis};
+use crate::wit::{Action, Cause, Input, Millis};
 
 /// After this long, no further repair goes ahead of the message. Those that are left follow it.
 const WAIT: Millis = 5 * SECOND;
@@ -15,11 +15,11 @@ const WASTE: Millis = SECOND;
 const COSTLY_PAUSES: [Millis; 5] = [15 * SECOND, 60 * SECOND, 240 * SECOND, 900 * SECOND, 3600 * SECOND];
 
 impl Planner<'_> {
-    pub fn message_arrived(&mut self, servers: &mut [Server]) {
+    pub fn demanded(&mut self, servers: &mut [Server]) {
         if !self.settings.auto {
             return;
         }
-        for server in servers.iter_mut() {
+        for server in servers.iter_mut().filter(|server| self.settings.of(&server.name).on_demand) {
             if server.liveness.away || server.seems_stopped() || self.may_be_frozen(server) {
                 server.examine();
             } else {
@@ -29,7 +29,8 @@ impl Planner<'_> {
         let out_for_long = self.pane.reconnect.as_ref().is_some_and(|(_, out)| out.sent + WAIT < self.cx.now);
         if !out_for_long && servers.iter().any(Server::is_awaited) {
             self.pane.demand = Some(Demand { since: self.cx.now, informed: false, wasted: 0 });
-            // This has the host hold the message. Besides, the CLI may have reconnected some by itself.
+            self.actions.push(Action::HoldInput);
+            // The CLI may have reconnected some by itself.
             self.ask_status_now();
         }
     }

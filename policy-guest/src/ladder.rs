@@ -4,24 +4,17 @@ use crate::planner::{Planner, SECOND};
 use crate::quote::shorten;
 use crate::state::{Episode, Liveness, Rung, Server, Status, Transport, Tries};
 use crate::timers::Timer;
+use crate::tuning::Tuning;
 use crate::verdict;
 use crate::wit::{Action, Cause, Heal, HealAnswer, HealOutcome, Millis, Phase};
 
-const RECONNECTS: u32 = 2;
-
-/// Between a failed reconnect and the next.
-pub const PAUSE: Millis = 5 * SECOND;
+/// How long the probe that follows a pause has to find a server back.
+const PROBE_WINDOW: Millis = 5 * SECOND;
 
 /// How long a repair must last before its episode is forgotten.
 pub const LASTING: Millis = 60 * SECOND;
 
 pub const SLOW_FAILURE: Millis = 2 * SECOND;
-
-const FIRST_RETRY: Millis = 15 * SECOND;
-const LONGEST_RETRY: Millis = 15 * 60 * SECOND;
-
-/// A remote server may be back any day. A program that keeps failing needs a person, as may a doubtful login.
-const COSTLY_RETRIES: u32 = 5;
 
 impl Planner<'_> {
     /// Begins an episode, or goes on with the one that is open.
@@ -55,6 +48,7 @@ impl Planner<'_> {
         // A server that starts and then dies would do the same in a new CLI.
         let restart_may_help = self.settings.requires(&server.name) && !server.liveness.dead;
         let interrupted = server.interrupted.take();
+        let &Tuning { reconnects, pause, .. } = self.settings.of(&server.name);
 
         if *cause == Cause::TokenRejected || !(self.settings.auto || tries.asked) {
             self.give_up(server);
@@ -67,10 +61,10 @@ impl Planner<'_> {
         } else if tries.restarted || in_backoff || (server.liveness.away && tries.relapsed) {
             self.give_up(server);
         } else if server.liveness.away {
-            server.rung = Rung::ReconnectDue(self.cx.now + PAUSE);
+            server.rung = Rung::ReconnectDue(self.cx.now + pause);
             self.announce(server, Phase::Healing, "probe");
-        } else if tries.reconnects < RECONNECTS || server.was_cut_short() {
-            let pause = if tries.reconnects == 0 { 0 } else { PAUSE };
+        } else if tries.reconnects < reconnects || server.was_cut_short() {
+            let pause = if tries.reconnects == 0 { 0 } else { pause };
             server.rung = Rung::ReconnectDue(self.cx.now + pause);
             self.announce(server, Phase::Healing, "reconnect");
         } else if restart_may_help && (self.cx.restarts == 0 || tries.asked) {
@@ -125,7 +119,8 @@ impl Planner<'_> {
 
     /// A bridge to a remote server says only on its stderr that it was turned away.
     pub fn last_words(&mut self, server: &mut Server, phrases: &[String]) {
-        if let Some(phrase) = phrases.iter().find(|phrase| verdict::is_plain_rejection(phrase))
+        let own = &self.settings.of(&server.name).phrases;
+        if let Some(phrase) = phrases.iter().find(|phrase| verdict::is_plain_rejection(phrase, own))
             && let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none())
             && matches!(episode.cause, Cause::Failed | Cause::TimedOut)
         {
@@ -148,6 +143,7 @@ impl Planner<'_> {
     }
 
     /// Starts and stops repairs as `auto` is switched, and times the quiet reconnects.
+    /// A wait that is longer than the settings now have it is cut short.
     pub fn follow_settings(&mut self, server: &mut Server) {
         let Some(episode) = &server.episode else { return };
         let auto = self.settings.auto;
@@ -156,18 +152,24 @@ impl Planner<'_> {
         if self.is_up(Timer::StayedAway(server)) || (under_way && !auto && !episode.tries.asked) {
             return self.give_up(server);
         }
+        let tuning = self.settings.of(&server.name);
         let hopeless = episode.needs_a_person()
             || server.liveness.away
-            || (!server.is_cheap_to_try() && episode.tries.retries >= COSTLY_RETRIES);
-        if let Rung::Down { retry } = &mut server.rung {
-            *retry =
-                (auto && !hopeless).then(|| retry.unwrap_or_else(|| self.cx.now + self.backoff(episode)));
+            || (!server.is_cheap_to_try() && episode.tries.retries >= tuning.retries);
+        match &mut server.rung {
+            Rung::Down { retry } if auto && !hopeless => {
+                *retry = Some(retry.unwrap_or(Millis::MAX).min(self.cx.now + self.backoff(episode, tuning)));
+            }
+            Rung::Down { retry } => *retry = None,
+            Rung::ReconnectDue(at) => *at = (*at).min(self.cx.now + tuning.pause),
+            _ => {}
         }
     }
 
     /// Doubles, and is up to a fifth longer, so that a thousand panes don't call at once.
-    fn backoff(&self, episode: &Episode) -> Millis {
-        let base = (FIRST_RETRY << episode.tries.retries.min(16)).min(LONGEST_RETRY);
+    fn backoff(&self, episode: &Episode, tuning: &Tuning) -> Millis {
+        let longest = tuning.longest_backoff.max(tuning.backoff);
+        let base = (tuning.backoff << episode.tries.retries.min(20)).min(longest);
         let salt = u64::from(episode.number) << 32 | u64::from(episode.tries.retries);
         let random = (self.cx.seed ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         base + random % (base / 5)
@@ -228,10 +230,9 @@ impl Server {
         }
     }
 
-    /// The probe that follows the pause has as long again to find it back.
     pub fn away_for_good_at(&self) -> Option<Millis> {
         let Rung::ReconnectDue(at) = self.rung else { return None };
-        self.liveness.away.then_some(at + PAUSE)
+        self.liveness.away.then_some(at + PROBE_WINDOW)
     }
 
     /// Whether a reconnect starts no program and can lock no account.

@@ -11,6 +11,7 @@ mod heap;
 mod hold;
 mod ladder;
 mod liveness;
+mod log;
 mod missing;
 mod planner;
 mod quote;
@@ -21,12 +22,15 @@ mod snapshot;
 mod state;
 mod status;
 mod telling;
+#[cfg(test)]
+mod tests;
 mod timers;
+mod tuning;
 mod verdict;
 
 #[allow(missing_docs, unsafe_code)]
 mod bindings {
-    wit_bindgen::generate!({ path: "../wit", additional_derives: [PartialEq] });
+    wit_bindgen::generate!({ path: "../wit/1.1.0", additional_derives: [PartialEq] });
 
     #[cfg(target_arch = "wasm32")]
     use crate::Policy;
@@ -35,6 +39,8 @@ mod bindings {
 }
 
 use bindings::exports::mcpmend::policy::decisions as wit;
+use log::{Level, log, report_panics};
+use settings::Settings;
 use state::{Asking, State};
 
 /// The component's exports.
@@ -45,7 +51,20 @@ impl wit::Guest for Policy {
         wit::Description { name: "default".into(), version: env!("CARGO_PKG_VERSION").into() }
     }
 
+    fn check_settings(json: String) -> Result<(), String> {
+        report_panics();
+        let Settings { errors, unknown, .. } = Settings::parse(&json)?;
+        for key in unknown.iter().take(20) {
+            log(
+                Level::Warn,
+                &format!("`{}` is no setting of this policy, and is ignored", quote::shorten(key)),
+            );
+        }
+        errors.into_iter().next().map_or(Ok(()), Err)
+    }
+
     fn step(state: Vec<u8>, cx: wit::Context, event: wit::Event) -> Result<wit::Outcome, String> {
+        report_panics();
         let State { pane, mut servers } = State::decode(&state)?;
         let mut planner = planner::Planner::new(&cx, pane)?;
         planner.step(event, &mut servers);
@@ -57,10 +76,12 @@ impl wit::Guest for Policy {
     }
 
     fn snapshot(state: Vec<u8>) -> Result<wit::PaneSnapshot, String> {
+        report_panics();
         State::decode(&state).map(snapshot::take)
     }
 
     fn adopt(state: Vec<u8>, last: wit::PaneSnapshot, cx: wit::Context) -> Result<Vec<u8>, String> {
+        report_panics();
         let own = State::decode(&state).ok().filter(|_| !state.is_empty());
         let mut state = own.unwrap_or_else(|| snapshot::restore(last, &cx));
         // The policy before may have failed on the very answer that it was waiting for.
@@ -71,6 +92,7 @@ impl wit::Guest for Policy {
     }
 
     fn missing_servers(rows: Vec<wit::CatalogRow>, reported: Option<Vec<String>>) -> Vec<String> {
+        report_panics();
         missing::missing_servers(rows, reported)
     }
 }

@@ -3,9 +3,9 @@
 use crate::cli::{Answer, Frame};
 use crate::ladder::LASTING;
 use crate::planner::{PATIENCE, Planner, SECOND};
-use crate::silence::SILENCE;
 use crate::state::{Episode, Liveness, Probing, Reply, Rung, Server, Silence, Status, Transport, Unanswered};
 use crate::timers::Timer;
+use crate::tuning::Phrases;
 use crate::verdict::{Verdict, gist, reason, verdict};
 use crate::wit::{self, Action, Cause, Millis, Token};
 
@@ -14,6 +14,9 @@ const TRIAL: Millis = SECOND;
 
 /// How long a new HTTP error has to last. It may be a rate limit, or a moment's trouble at a gateway.
 const LASTING_ERROR: Millis = 15 * SECOND;
+
+/// The longest time between probes of a server that has long been silent.
+const SILENT_PROBES: Millis = 20 * SECOND;
 
 const UNREACHED: &str = "a call could not reach it";
 
@@ -106,7 +109,9 @@ impl Planner<'_> {
         let Some(last) = liveness.last_probe else { return Some(self.cx.now) };
         let lasted = server.episode.as_ref().and_then(|episode| episode.repaired).map(|at| at + LASTING);
         match liveness.silence {
-            Some(Silence { long: true, .. }) if !liveness.dead => Some(last + SILENCE),
+            Some(Silence { long: true, .. }) if !liveness.dead => {
+                Some(last + self.settings.of(&server.name).silence.min(SILENT_PROBES))
+            }
             _ if liveness.probe.is_some() => Some(last + PATIENCE.max(interval)),
             // What may follow is a reconnect, which would take the tools away in mid-turn if it failed.
             _ if liveness.refused => self.cx.idle_since.and(Some(last + LASTING_ERROR)),
@@ -118,7 +123,8 @@ impl Planner<'_> {
 
     pub fn probe_answered(&mut self, server: &mut Server, answer: &Answer) {
         let Some(probe) = server.liveness.probe.take() else { return };
-        let verdict = match verdict(&answer.error, server.transport) {
+        let verdict = match verdict(&answer.error, server.transport, &self.settings.of(&server.name).phrases)
+        {
             _ if answer.succeeded() => Verdict::Alive,
             // The CLI waits longer than this, so these are the server's own words.
             Verdict::Silent if self.cx.now < probe.sent + SECOND && !answer.error.is_empty() => {
@@ -241,9 +247,9 @@ impl Server {
     }
 
     /// After a swap, the first probe was another policy's.
-    pub fn recall_first_probe(&mut self, error: &str) {
+    pub fn recall_first_probe(&mut self, error: &str, own: &Phrases) {
         if self.probing == Probing::Untried && self.liveness.probe.is_none() {
-            let verdict = if error.is_empty() { Verdict::Alive } else { verdict(error, self.transport) };
+            let verdict = if error.is_empty() { Verdict::Alive } else { verdict(error, self.transport, own) };
             self.is_harmed_by(verdict);
             self.liveness.usual = (verdict == Verdict::Alive).then_some(Reply::Own);
         }

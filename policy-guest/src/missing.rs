@@ -37,7 +37,7 @@ impl Planner<'_> {
         let limit = if in_full || self.settings.requires(&name) {
             self.cx.connect_limit
         } else {
-            self.usual_limit(0)
+            self.usual_limit(&name, 0)
         };
         let limited = self.reconnect(&name, limit);
         if let Some(load) = self.load_of(&name) {

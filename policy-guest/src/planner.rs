@@ -20,9 +20,7 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(cx: &'a Context, pane: Pane) -> Result<Self, String> {
-        let settings =
-            serde_json::from_str(&cx.settings).map_err(|error| format!("bad settings: {error}"))?;
-        Ok(Self { cx, settings, pane, actions: Vec::new() })
+        Ok(Self { cx, settings: Settings::parse(&cx.settings)?, pane, actions: Vec::new() })
     }
 
     pub fn step(&mut self, event: Event, servers: &mut Vec<Server>) {
@@ -37,6 +35,7 @@ impl<'a> Planner<'a> {
             Event::Answer(answer) => self.answered(answer.token, Answer::parse(&answer.json), servers),
             Event::Refusal(refusal) => self.refused(&refusal, servers),
             Event::Frame(json) => self.frame(Frame::parse(&json), servers),
+            Event::Demand => self.demanded(servers),
             Event::Other(other) => self.other(&other, servers),
             Event::Tick => self.notice_lost_reconnect(servers),
             // The context says all of this, and says it again should an event be lost to a trap.
@@ -139,7 +138,6 @@ impl<'a> Planner<'a> {
         let details = Details::parse(&event.json);
         match (event.kind.as_str(), named(servers, &details.server)) {
             ("servers-changed", _) => self.want_status(),
-            ("message", _) => self.message_arrived(servers),
             ("probe-unanswered", Some(server)) if server.awaits_probe(details.token) => {
                 self.probe_unanswered(server, details.process());
             }

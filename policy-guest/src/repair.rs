@@ -8,9 +8,6 @@ use crate::timers::Timer;
 use crate::verdict;
 use crate::wit::{Action, Cause, Input, Millis, Phase, Reconnect, Refusal, RefusalKind, Token};
 
-/// A reconnect's time limit, unless the server is known to need longer.
-const SHORT_LIMIT: Millis = 5 * SECOND;
-
 /// With less of a hold left than this, a reconnect would have no fair chance.
 const SHORTEST_LIMIT: Millis = SECOND;
 
@@ -75,7 +72,7 @@ impl Planner<'_> {
             _ if asked => self.cx.connect_limit,
             Some(_) if timed_out => SHORTEST_LIMIT,
             None if worth_it => self.cx.connect_limit,
-            _ => self.usual_limit(server.took),
+            _ => self.usual_limit(&server.name, server.took),
         };
         let in_turn = server.reconnect_due().is_some_and(|due| due <= self.cx.now) && limit > SHORTEST_LIMIT;
         let is_costly = timed_out || !server.is_cheap_to_try();
@@ -94,7 +91,7 @@ impl Planner<'_> {
     /// The end of a hold must not cut short the start of a server that is connected now.
     pub fn has_time_for(&self, server: &Server) -> bool {
         server.rung != Rung::Resting
-            || self.hold_left().is_none_or(|left| left >= SHORT_LIMIT.max(2 * server.took))
+            || self.hold_left().is_none_or(|left| left >= self.short_limit(&server.name, server.took))
     }
 
     /// A server that used up its time limit will probably block the agent for as long again.
@@ -127,10 +124,14 @@ impl Planner<'_> {
         Some(hold.until.saturating_sub(self.cx.now))
     }
 
-    pub fn usual_limit(&self, took: Millis) -> Millis {
+    pub fn usual_limit(&self, name: &str, took: Millis) -> Millis {
         let long_idle = self.hold_left().is_none()
             && self.cx.idle_since.is_some_and(|since| self.cx.now >= since + LONG_IDLE);
-        if long_idle { self.cx.connect_limit } else { SHORT_LIMIT.max(2 * took) }
+        if long_idle { self.cx.connect_limit } else { self.short_limit(name, took) }
+    }
+
+    fn short_limit(&self, name: &str, took: Millis) -> Millis {
+        self.settings.of(name).reconnect_limit.max(2 * took)
     }
 
     /// Says whether it has a shorter limit than the CLI's own.
@@ -177,7 +178,9 @@ impl Planner<'_> {
         let Some(episode) = &mut server.episode else { return };
         match answer {
             Some(_) if succeeded => episode.tries.timed_out = false,
-            Some(answer) => episode.record(verdict::cause(&answer.error), &answer.error),
+            Some(answer) => {
+                episode.record(verdict::cause(&answer.error, &self.settings.of(name).phrases), &answer.error)
+            }
             None => episode.record(Cause::TimedOut, "the reconnect got no answer"),
         }
         episode.tries.slow = !succeeded && (took >= SLOW_FAILURE || episode.tries.timed_out);

@@ -8,18 +8,13 @@ use crate::state::{Process, Rung, Server, Silence, Transport};
 use crate::timers::Timer;
 use crate::wit::{Cause, Millis};
 
-/// How long probes may go unanswered, with nothing else to explain it.
-pub const SILENCE: Millis = 20 * SECOND;
-
-/// A remote server may be busy, for all that can be seen, and a reconnect mends only a dead connection.
-const REMOTE_SILENCE: Millis = 600 * SECOND;
-
 impl Planner<'_> {
     /// Calls can't all be seen, so only idle time counts.
     pub fn silence_grows_long(&self, server: &Server) -> Option<Millis> {
         let silence = server.liveness.silence.filter(|silence| !silence.long)?;
         let counts = !self.blocked() && self.looks_connected(server) && !server.liveness.dead;
-        self.cx.idle_since.filter(|_| counts).map(|idle_since| silence.since.max(idle_since) + SILENCE)
+        let since = silence.since.max(self.cx.idle_since.filter(|_| counts)?);
+        Some(since + self.settings.of(&server.name).silence)
     }
 
     pub fn time_silence(&self, server: &mut Server) {
@@ -54,7 +49,8 @@ impl Planner<'_> {
     /// While the agent works, silence may be a call that can't be seen.
     pub fn may_be_frozen(&self, server: &Server) -> bool {
         let has_lasted = |silence: Silence| {
-            server.transport == Transport::Stdio || self.cx.now >= silence.since + REMOTE_SILENCE
+            server.transport == Transport::Stdio
+                || self.cx.now >= silence.since + self.settings.of(&server.name).remote_silence
         };
         self.cx.idle_since.is_some()
             && server.silence().is_some_and(|silence| silence.long && has_lasted(silence))
@@ -69,7 +65,7 @@ impl Planner<'_> {
                 "it has not answered, and its process is stopped".into()
             }
             Process::Quiet if needed && silence.long => {
-                format!("it has not answered for over {} s", SILENCE / SECOND)
+                format!("it has not answered for over {} s", self.settings.of(&server.name).silence / SECOND)
             }
             _ => return,
         };

@@ -135,7 +135,7 @@ impl Planner<'_> {
         if server.status != Status::Connected {
             server.liveness.disconnected(asked);
         } else if let Some(error) = &report.first_probe {
-            server.recall_first_probe(error);
+            server.recall_first_probe(error, &self.settings.of(&report.name).phrases);
         }
         server.retried_for_tools &= report.tools == 0;
         let lacks_tools = report.tools == 0 && !was_connected && !server.retried_for_tools;
@@ -181,7 +181,11 @@ impl Planner<'_> {
             (_, Rung::Verifying { .. }) if report.error.is_empty() && server.episode.is_some() => {
                 self.climb(server)
             }
-            _ => self.failed(server, verdict::cause(&report.error), &report.error),
+            _ => self.failed(
+                server,
+                verdict::cause(&report.error, &self.settings.of(&report.name).phrases),
+                &report.error,
+            ),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The host keeps a list of these phrases, so that no secret which happens to be a part of one is masked in it.
 
 use crate::state::Transport;
+use crate::tuning::Phrases;
 use crate::wit::Cause;
 
 /// How the CLI's own words for a network that does not reach a server begin.
@@ -110,13 +111,14 @@ pub fn reason(error: &str) -> &str {
 }
 
 /// Reads a probe's error. The server's name is no help: it may have been masked as a secret.
-pub fn verdict(error: &str, transport: Transport) -> Verdict {
+pub fn verdict(error: &str, transport: Transport, own: &Phrases) -> Verdict {
     let text = reason(error).trim_start_matches("MCP error -32000: ").to_ascii_lowercase();
     let about_server = text.strip_prefix("mcp server ").unwrap_or_default();
     // Only openings count, and not from a program: it may well quote what its own backend said.
     let opens = |openings: &[&str]| {
         transport == Transport::Remote && openings.iter().any(|start| text.starts_with(start))
     };
+    let says_own = |phrases: &[String]| says(&text, phrases);
     let says = |phrases: &[&str]| says(&text, phrases);
     match text.as_str() {
         _ if text.starts_with("unsupported control request subtype") => Verdict::NoProbe,
@@ -125,6 +127,10 @@ pub fn verdict(error: &str, transport: Transport) -> Verdict {
         _ if about_server.contains("\" is not connected") => Verdict::Disconnected,
         "connection closed" | "not connected" => Verdict::Closed,
         _ if text.is_empty() || text.ends_with("request timed out") => Verdict::Silent,
+        _ if says_own(&own.rate_limit) => Verdict::RateLimited,
+        _ if says_own(&own.rejected) => Verdict::Rejected,
+        _ if says_own(&own.dead) => Verdict::SessionExpired,
+        _ if says_own(&own.gateway) && transport == Transport::Remote => Verdict::Gateway,
         _ if opens(&NETWORK) => Verdict::Away,
         _ if says(&RATE_LIMIT) => Verdict::RateLimited,
         _ if opens(&HTTP_ERROR) && says(&SESSION) => Verdict::SessionExpired,
@@ -145,7 +151,7 @@ pub fn gist(error: &str) -> u32 {
 }
 
 /// Why an attempt to connect failed, from its error text.
-pub fn cause(error: &str) -> Cause {
+pub fn cause(error: &str, operators: &Phrases) -> Cause {
     let text = error.to_ascii_lowercase();
     // Only the CLI's own words count, not a name, an address or the body of some other HTTP error.
     let is_own = |word: &&str| !word.contains(['/', '"']);
@@ -153,7 +159,9 @@ pub fn cause(error: &str) -> Cause {
     let quotes = HTTP_ERROR.iter().chain(&NETWORK).any(|start| text.starts_with(start));
     // Where the URL has a query, this is all that is left of a failed attempt to sign in.
     let is_redacted = text.contains(" dialing ") && !text.contains("error dialing ");
-    if text.contains("timed out") && !quotes {
+    if says(&text, &operators.rejected) {
+        Cause::TokenRejected
+    } else if text.contains("timed out") && !quotes {
         Cause::TimedOut
     } else if says(&text, &REJECTED_CODES) || is_redacted || (!quotes && says(&own.join(" "), &REJECTED)) {
         Cause::TokenRejected
@@ -163,8 +171,10 @@ pub fn cause(error: &str) -> Cause {
 }
 
 /// Whether these words mean rejected credentials, even in the midst of a program's log.
-pub fn is_plain_rejection(phrase: &str) -> bool {
-    REJECTED_CODES.contains(&phrase) || phrase == "dynamic client registration rejected"
+pub fn is_plain_rejection(phrase: &str, own: &Phrases) -> bool {
+    says(phrase, &own.rejected)
+        || REJECTED_CODES.contains(&phrase)
+        || phrase == "dynamic client registration rejected"
 }
 
 /// Whether an error that does not say so may be a 401 all the same.
@@ -173,6 +183,6 @@ pub fn may_be_rejection(error: &str) -> bool {
     says(&text, &UNTELLING) || (text.starts_with("error dialing ws") && !text.ends_with(')'))
 }
 
-fn says(text: &str, phrases: &[&str]) -> bool {
-    phrases.iter().any(|phrase| text.contains(phrase))
+fn says(text: &str, phrases: &[impl AsRef<str>]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase.as_ref()))
 }

@@ -8,10 +8,8 @@ use crate::rig::{Project, Server, policies, wait_for, wait_until};
 fn a_swap_between_two_reconnects_ends_the_episode_under_the_new_policy() {
     let rename = |name| ("lib.rs", "\"default\"", name);
     // The first waits longer, to leave time for the swap. The second can't read its state, and has new words.
-    let patient = policies::edited(
-        "patient",
-        &[rename("\"patient\""), ("ladder.rs", "PAUSE: Millis = 5 *", "PAUSE: Millis = 25 *")],
-    );
+    let patient =
+        policies::edited("patient", &[rename("\"patient\""), ("tuning.rs", "pause: 5 *", "pause: 25 *")]);
     let reworded = policies::edited(
         "reworded",
         &[

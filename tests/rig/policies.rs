@@ -46,7 +46,7 @@ pub fn edited(name: &str, edits: &[(&str, &str, &str)]) -> PathBuf {
     let shared = &manifest[manifest.find("[workspace.package]").unwrap()..];
     write("Cargo.toml", &format!("[workspace]\nmembers = [\"policy-guest\"]\nresolver = \"3\"\n{shared}"));
     write("Cargo.lock", &read("Cargo.lock"));
-    write("wit/policy.wit", &read("wit/policy.wit"));
+    write("wit/1.1.0/policy.wit", &read("wit/1.1.0/policy.wit"));
     write("policy-guest/Cargo.toml", &read("policy-guest/Cargo.toml").replace("policy-guest", name));
     for file in fs::read_dir(root.join("policy-guest/src")).unwrap() {
         let file = file.unwrap().file_name().into_string().unwrap();

@@ -77,7 +77,7 @@ fn both_shipped_policies_pass_the_safety_scenarios_and_unsafe_ones_fail_them() {
     assert!(failed(load(&HOSTILE)).contains(&"releases input"));
 
     let edits = [
-        ("ladder.rs", "RECONNECTS: u32 = 2", "RECONNECTS: u32 = 9999"),
+        ("tuning.rs", "reconnects: 2,", "reconnects: 9999,"),
         ("verdict.rs", "(&UNKNOWN) => Verdict::Alive", "(&UNKNOWN) => Verdict::Disconnected"),
     ];
     assert_eq!(

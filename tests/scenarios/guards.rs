@@ -9,8 +9,9 @@ use crate::agent;
 use crate::policies::{HOSTILE, load};
 
 fn turn_hostile(agent: &mut Harness, vice: &str) {
-    agent.configure(|settings| drop(settings.extra.insert("vice".into(), vice.into())));
+    // The other way round, the swap would be refused.
     agent.swap(load(&HOSTILE)).unwrap();
+    agent.configure(|settings| drop(settings.extra.insert("vice".into(), vice.into())));
 }
 
 #[test]
@@ -25,6 +26,8 @@ fn a_policy_that_keeps_failing_is_replaced_and_no_line_or_episode_is_lost() {
         ("state", "bytes of state"),
         ("flood", "returned too much: over 4 MB"),
         ("hundred", "MB of memory"),
+        ("log-loop", "logged over 1024 lines"),
+        ("log-size", "or 256 KB in one call"),
         ("restart", "keeps asking for what is refused"),
     ];
     for (vice, complaint) in vices {

@@ -168,7 +168,7 @@ fn a_ladder_that_is_broken_on_purpose_is_noticed() {
     let breakages = [
         (
             "endless",
-            ("ladder.rs", "tries.reconnects < RECONNECTS", "tries.reconnects < RECONNECTS * 9999"),
+            ("ladder.rs", "tries.reconnects < reconnects", "tries.reconnects < reconnects * 9999"),
             "not bounded",
         ),
         (

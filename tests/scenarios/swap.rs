@@ -68,8 +68,7 @@ fn a_replay_shows_the_first_place_where_another_policy_would_differ() {
     let journal = agent.journal().unwrap();
     assert_eq!([&*BUILTIN, &*cousin()].map(|policy| replay(&journal, |_| Some(policy))), [None, None]);
 
-    let keener =
-        load(&policies::edited("keener", &[("ladder.rs", "RECONNECTS: u32 = 2", "RECONNECTS: u32 = 3")]));
+    let keener = load(&policies::edited("keener", &[("tuning.rs", "reconnects: 2,", "reconnects: 3,")]));
     let difference = replay(&journal, |_| Some(&keener)).unwrap();
     let recorded = &journal.entries[difference.entry];
     assert!(

@@ -1,12 +1,13 @@
 //! The plain ladder: when a turn's `init` frame shows a failed server, reconnect it twice, then say so.
 //!
-//! It looks after one server, holds nothing back and never probes. It uses nothing of mcpmend's but `wit/`.
+//! It looks after one server, holds nothing back and never probes. It uses nothing of mcpmend's but the interface.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-wit_bindgen::generate!({ path: "../../wit" });
+wit_bindgen::generate!({ path: "../../wit/1.1.0" });
 use exports::mcpmend::policy::decisions::*;
+use mcpmend::policy::log::{self, Level};
 
 #[cfg(target_arch = "wasm32")]
 export!(Plain);
@@ -34,7 +35,12 @@ impl Guest for Plain {
         Description { name: "plain".into(), version: "1".into() }
     }
 
+    fn check_settings(_: String) -> Result<(), String> {
+        Ok(())
+    }
+
     fn step(state: State, context: Context, event: Event) -> Result<Outcome, String> {
+        report_panics();
         let mut ladder = Ladder::read(&state);
         let mut actions = Vec::new();
         if let Input::Held(_) = context.input {
@@ -53,12 +59,14 @@ impl Guest for Plain {
             Event::Answer(Answer { token: STATUS, json }) => {
                 ladder.judge(&parse(&json), context.now, &mut actions)
             }
+            Event::Load(names) => actions.push(Action::ReportMissing(names)),
             _ => {}
         }
         if let (Some(server), Some(_)) =
             (&ladder.server, ladder.next_reconnect.take_if(|at| *at <= context.now))
         {
             ladder.reconnects += 1;
+            log(Level::Info, &format!("reconnect {} of {server}", ladder.reconnects));
             actions.push(Action::Reconnect(Reconnect {
                 token: RECONNECT,
                 server: server.clone(),
@@ -89,6 +97,7 @@ impl Guest for Plain {
 
     /// The snapshot says all that this policy needs, whoever wrote the state.
     fn adopt(_: State, last: PaneSnapshot, context: Context) -> Result<State, String> {
+        report_panics();
         let mut ladder = Ladder { episodes: last.episodes, ..Ladder::default() };
         if let Some(server) = last.servers.into_iter().find(|server| server.phase == Phase::Healing) {
             let due = server
@@ -155,6 +164,17 @@ impl Ladder {
     }
 }
 
+/// In a test, where there is no host, the line is printed.
+fn log(level: Level, text: &str) {
+    if cfg!(target_arch = "wasm32") { log::write(level, text) } else { eprintln!("{text}") }
+}
+
+/// A panic is only a trap to the host, which takes the last error line for its reason.
+fn report_panics() {
+    #[cfg(target_arch = "wasm32")]
+    std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
+}
+
 fn parse(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_default()
 }
@@ -162,4 +182,30 @@ fn parse(json: &str) -> Value {
 fn with_status<'a>(servers: &'a Value, status: &'a str) -> impl Iterator<Item = &'a str> {
     let matching = servers.as_array().into_iter().flatten().filter(move |server| server["status"] == status);
     matching.filter_map(|server| server["name"].as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_a_turn_lacks_is_reconnected() {
+        let context = Context {
+            now: 0,
+            seed: 1,
+            spawn: Some(1),
+            idle_since: None,
+            input: Input::Flowing,
+            safe_profile: false,
+            restarts: 0,
+            prefix_set: false,
+            connect_limit: 30_000,
+            reconnecting: None,
+            calls: Vec::new(),
+            settings: r#"{"auto":true}"#.into(),
+        };
+        let init = Event::Frame(r#"{"mcp_servers":[{"name":"db","status":"failed"}]}"#.into());
+        let actions = Plain::step(State::new(), context, init).unwrap().actions;
+        assert!(matches!(&actions[..], [Action::Notice(_), Action::Reconnect(it)] if it.server == "db"));
+    }
 }

@@ -70,10 +70,10 @@ It exits as the CLI does, or with 3 if `strict` stops it.")]
         after_help = "Examples:\n  mcpmend sync --catalog servers.json --dry-run\n  mcpmend sync --catalog servers.json --agent reviewer /work/project"
     )]
     Sync(Sync),
-    /// Show, check, swap or replay the policy that decides on repairs
+    /// Write, check, swap or replay the policy that decides on repairs
     #[command(
         subcommand,
-        after_help = "Examples:\n  mcpmend policy swap my_policy.wasm\n  mcpmend policy replay JOURNAL --policy my_policy.wasm"
+        after_help = "Examples:\n  mcpmend policy new my-policy\n  mcpmend policy replay --policy policy.wasm\n  mcpmend policy swap policy.wasm"
     )]
     Policy(Policy),
     /// Print a shell's completion script
@@ -120,6 +120,14 @@ pub struct Sync {
 
 #[derive(Subcommand)]
 pub enum Policy {
+    /// Make a Rust crate for a policy of your own, from the default policy's source
+    New {
+        /// A new or empty folder. The policy is named after it
+        dir: PathBuf,
+        /// Start from a small policy in one file instead
+        #[arg(long)]
+        plain: bool,
+    },
     /// Show the installed policy, and what the running agents use
     Show,
     /// Write the installed policy to a file
@@ -127,10 +135,10 @@ pub enum Policy {
         /// Where to write it
         file: PathBuf,
     },
-    /// Put a policy through the safety scenarios
+    /// Try a policy with your settings: in the safety scenarios, and on a copy of each running agent
     Check {
-        /// A component, or the module that `cargo build` makes
-        file: PathBuf,
+        /// A component, or the module that `cargo build` makes [default: the installed policy]
+        file: Option<PathBuf>,
     },
     /// Check a policy, install it, and have every running agent take it
     Swap {
@@ -139,12 +147,19 @@ pub enum Policy {
     },
     /// Go back to the policy before the last swap, or else to the built-in one
     Rollback,
-    /// Run a pane's journal again, and print its timeline
-    Replay {
-        /// `doctor` shows where it is
-        journal: PathBuf,
-        /// Show the first place where this policy would have acted differently
-        #[arg(long, value_name = "FILE")]
-        policy: Option<PathBuf>,
-    },
+    /// Run journals again. Prints the timeline of one, or a summary of several
+    Replay(Replay),
+}
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// Journals, or folders of them; `doctor` shows where a pane's is [default: all of yours]
+    #[arg(value_name = "JOURNAL")]
+    pub journals: Vec<PathBuf>,
+    /// Show where this policy would have acted differently
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// Show where the policy would have acted differently with this settings file
+    #[arg(long, value_name = "FILE")]
+    pub settings: Option<PathBuf>,
 }

@@ -150,6 +150,10 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
         section("Tried", pane.tried.iter().map(attempt)),
         section("Next", next),
         section("Long calls", calls),
+        section(
+            "Policy log",
+            pane.policy_log.iter().map(|it| format!("{}, {}", ago(&it.timestamp), it.line)),
+        ),
     ]
     .concat()
 }
@@ -160,11 +164,12 @@ fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
 }
 
 fn attempt(attempt: &Attempt) -> String {
-    let age = attempt
-        .timestamp
-        .parse::<jiff::Timestamp>()
-        .map_or(0, |at| jiff::Timestamp::now().duration_since(at).as_secs());
     let what =
         attempt.server.as_ref().map_or_else(|| "restart".into(), |server| format!("reconnect of {server}"));
-    format!("{} ago, {what}: {}", span(age.max(0).unsigned_abs()), attempt.error.as_deref().unwrap_or("done"))
+    format!("{}, {what}: {}", ago(&attempt.timestamp), attempt.error.as_deref().unwrap_or("done"))
+}
+
+fn ago(timestamp: &str) -> String {
+    let age = timestamp.parse().map_or(0, |at| jiff::Timestamp::now().duration_since(at).as_secs());
+    format!("{} ago", span(age.max(0).unsigned_abs()))
 }

@@ -6,7 +6,6 @@ mod doctor;
 mod output;
 mod peers;
 mod policy;
-mod replay;
 mod report;
 mod run;
 #[path = "../shared/mod.rs"]

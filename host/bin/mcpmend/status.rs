@@ -33,7 +33,7 @@ pub async fn status(watch: bool, output: &Output) -> Result<ExitCode> {
         };
         let counters = json!({ "episodes": total(|c| c.episodes), "repairs": total(|c| c.repairs), "give_ups": total(|c| c.give_ups) });
         let is_well = |pane: &PaneStatus| {
-            pane.policy_trouble.is_none() && !pane.servers.iter().any(ServerStatus::is_down)
+            troubles(pane).next().is_none() && !pane.servers.iter().any(ServerStatus::is_down)
         };
         let json = json!({ "panes": panes, "counters": counters, "unreachable": unreachable });
         if redraws {
@@ -53,16 +53,23 @@ pub async fn status(watch: bool, output: &Output) -> Result<ExitCode> {
     }
 }
 
+fn troubles(pane: &PaneStatus) -> impl Iterator<Item = &String> {
+    pane.policy_trouble.iter().chain(&pane.settings_trouble)
+}
+
 fn severity(pane: &PaneStatus) -> (usize, usize, bool) {
     let gave_up = pane.servers.iter().filter(|server| server.phase == Phase::GaveUp).count();
     let down = pane.servers.iter().filter(|server| server.is_down()).count();
-    (gave_up, down, pane.policy_trouble.is_some() || !pane.long_calls.is_empty() || !pane.missing.is_empty())
+    (
+        gave_up,
+        down,
+        troubles(pane).next().is_some() || !pane.long_calls.is_empty() || !pane.missing.is_empty(),
+    )
 }
 
 /// With a limit on `rows`, the healthiest panes are left out.
 fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> String {
-    let troubles: BTreeSet<_> =
-        panes.iter().filter_map(|pane| pane.policy_trouble.as_ref()).chain(unreachable).collect();
+    let troubles: BTreeSet<_> = panes.iter().flat_map(troubles).chain(unreachable).collect();
     let troubles: String = troubles.iter().take(5).map(|trouble| indented(&format!("! {trouble}"))).collect();
     if panes.is_empty() {
         return "No agent is running under mcpmend.\n".to_owned() + &troubles;

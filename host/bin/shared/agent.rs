@@ -116,9 +116,11 @@ async fn report(mut listener: Listener) {
                 let what = if episode == 0 { "not loaded:" } else { "gave up on the MCP server" };
                 format!("{what} \"{server}\": {}", error.unwrap_or_default())
             }
-            Event::Policy(PolicyChange::Refused { reason }) => reason,
-            Event::Policy(PolicyChange::Demoted { failed, reason, now }) => {
-                format!("the policy {failed} kept failing ({reason}); {now} has taken over")
+            Event::Policy(
+                PolicyChange::Refused { reason } | PolicyChange::SettingsRefused { reason, .. },
+            ) => reason,
+            Event::Policy(PolicyChange::FellBack { failed, reason, now, .. }) => {
+                format!("the policy {failed} failed ({reason}); {now} has taken over")
             }
             _ => continue,
         };

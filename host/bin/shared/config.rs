@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcpmend::config::MAX_FILE_BYTES;
+use mcpmend::supervisor::SettingsFile;
 use mcpmend::supervisor::files::read_bounded;
 use mcpmend::{Options, Settings, text};
 use toml::{Spanned, Value};
@@ -52,19 +53,24 @@ impl Config {
             named.as_ref().is_none_or(|path| path.is_absolute()),
             "MCPMEND_CONFIG must be an absolute path"
         );
-        let usual = || {
-            own_folder("XDG_CONFIG_HOME", ".config")
-                .map(|folder| folder.join("config.toml"))
-                .filter(|path| path.exists())
-        };
-        if let Some(path) = named.or_else(usual) {
-            config.read_file(&path).with_context(|| format!("settings file {}", path.display()))?;
+        let usual = || Some(own_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"));
+        if let Some(path) = named.clone().or_else(usual) {
+            if named.is_some() || path.exists() {
+                config.read_file(&path)?;
+            }
+            let read = || Ok(Self::load().map_err(|error| format!("{error:#}"))?.options.settings.extra);
+            config.options.settings_file = Some(SettingsFile { path, read });
         }
         config.read_variables()?;
         Ok(config)
     }
 
-    fn read_file(&mut self, path: &Path) -> Result<()> {
+    /// Returns the names that the file sets.
+    fn read_file(&mut self, path: &Path) -> Result<HashSet<String>> {
+        self.read_table(path).with_context(|| format!("settings file {}", path.display()))
+    }
+
+    fn read_table(&mut self, path: &Path) -> Result<HashSet<String>> {
         let bytes = read_bounded(path, MAX_FILE_BYTES)?;
         ensure!(
             bytes.len() <= MAX_FILE_BYTES,
@@ -93,7 +99,7 @@ impl Config {
             };
             set.with_context(|| format!("line {}", line(key.span().start)))?;
         }
-        Ok(())
+        Ok(seen)
     }
 
     fn read_variables(&mut self) -> Result<()> {
@@ -149,6 +155,33 @@ impl Config {
             self.options.settings.extra.insert(name.clone(), serde_json::to_value(value)?);
         }
         Ok(())
+    }
+}
+
+/// A settings file, to lay over the settings that a policy once had.
+#[allow(dead_code, reason = "only one of the commands replays")]
+pub struct Overlay {
+    settings: Settings,
+    named: HashSet<String>,
+}
+
+#[allow(dead_code, reason = "as above")]
+impl Overlay {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut config = Config { options: Options::standalone(), claude: None, notify: None };
+        let named = config.read_file(&std::path::absolute(path)?)?;
+        Ok(Self { settings: config.options.settings, named })
+    }
+
+    /// The policy's own settings are all the file's. Of the others, those that it does not name stay as they were.
+    pub fn over(&self, json: &str) -> String {
+        let before: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+        let mut after = serde_json::json!(self.settings);
+        for (name, value) in after.as_object_mut().into_iter().flatten() {
+            let stays = !self.named.contains(name) && !self.settings.extra.contains_key(name);
+            before.get(name).filter(|_| stays).inspect(|old| value.clone_from(old));
+        }
+        after.to_string()
     }
 }
 

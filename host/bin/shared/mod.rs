@@ -9,6 +9,8 @@ use std::process::ExitCode;
 
 pub use agent::Agent;
 pub use config::Config;
+#[allow(unused_imports, reason = "only one of the commands replays")]
+pub use config::Overlay;
 use mcpmend::supervisor::unix;
 use mcpmend::text::printable;
 use mcpmend::{Exit, Stop};

@@ -142,6 +142,17 @@ impl<'a> Answer<'a> {
         let servers: Vec<_> = servers.iter().map(entry).collect();
         json!({ "subtype": "success", "response": { "mcpServers": servers } }).to_string()
     }
+
+    /// The same, as far as what was last observed tells.
+    pub fn likely_status(servers: &[ObservedServer]) -> String {
+        let reported = |observed: &ObservedServer| {
+            let words =
+                [("name", &observed.name), ("status", &observed.status), ("source", &observed.source)];
+            let plain = words.into_iter().map(|(key, word)| (key.into(), word.as_str().into())).collect();
+            Reported { observed: observed.clone(), config: Value::Null, plain }
+        };
+        Self::status(&servers.iter().map(reported).collect::<Vec<_>>(), &Secrets::default(), |_| None)
+    }
 }
 
 impl Reported {

@@ -1,6 +1,6 @@
 //! What the host and a policy say to each other, whichever version of the interface the policy was built for.
 //!
-//! `wit/policy.wit` explains each field. These types are also a journal's JSON, so their shapes never change: news
+//! They are those of 1.0.0, and `wit/policy.wit` explains each field. These types are also a journal's JSON, so their shapes never change: news
 //! for a policy is a new kind of [`OtherEvent`]. The component model compares types by shape, so an adapter passes
 //! one as it is wherever its version has the same shape, and converts the rest.
 

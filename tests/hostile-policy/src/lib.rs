@@ -2,20 +2,22 @@
 
 use std::hint::black_box;
 
-wit_bindgen::generate!({ path: "../../wit" });
+wit_bindgen::generate!({ path: "../../wit/1.1.0" });
 use exports::mcpmend::policy::decisions::*;
+use mcpmend::policy::log::{Level, write as log};
 
 #[cfg(target_arch = "wasm32")]
 export!(Hostile);
 
 pub struct Hostile;
 
+fn setting<'a>(settings: &'a str, key: &str) -> &'a str {
+    let value = settings.split_once(&["\"", key, "\":\""].concat());
+    value.and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default()
+}
+
 fn vice(context: &Context) -> &str {
-    context
-        .settings
-        .split_once("\"vice\":\"")
-        .and_then(|(_, rest)| rest.split('"').next())
-        .unwrap_or_default()
+    setting(&context.settings, "vice")
 }
 
 fn recurse(depth: u64) -> u64 {
@@ -25,6 +27,10 @@ fn recurse(depth: u64) -> u64 {
 impl Guest for Hostile {
     fn describe() -> Description {
         Description { name: "hostile".into(), version: "1".into() }
+    }
+
+    fn check_settings(settings: String) -> Result<(), String> {
+        if setting(&settings, "vice") == "picky" { Err("`vice` must be a virtue".into()) } else { Ok(()) }
     }
 
     fn step(state: State, context: Context, event: Event) -> Result<Outcome, String> {
@@ -45,6 +51,20 @@ impl Guest for Hostile {
             "flood" => outcome.state = vec![0; 20 << 20],
             "hundred" => outcome.state = vec![0; 100 << 20],
             "ticks" => outcome.tick_at = Some(context.now + 1),
+            "log-loop" => {
+                while black_box(true) {
+                    log(Level::Info, "")
+                }
+            }
+            "log-size" => log(Level::Info, &"x".repeat(1 << 20)),
+            "chatty" => {
+                (0..1000).for_each(|_| log(Level::Info, &"x".repeat(200)));
+                outcome.tick_at = Some(context.now + 1000);
+            }
+            vice @ ("blabs" | "blurts") => {
+                log(Level::Error, setting(&context.settings, "words"));
+                assert!(vice == "blabs");
+            }
             "restart" => outcome.actions.push(Action::Restart(1)),
             // These try each second, and take no for an answer, so that only the guard rails stop them.
             vice @ ("reconnects" | "restarts" | "notes") => {

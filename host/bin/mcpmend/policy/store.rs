@@ -1,22 +1,23 @@
-//! `mcpmend policy`: the life cycle of the policy file.
+//! The life cycle of the policy file.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::harness::{self, Verdict};
-use mcpmend::policy::{BUILTIN, LoadError, Policy, PolicyInfo, Runtime, limits};
+use mcpmend::Options;
+use mcpmend::policy::{BUILTIN, Policy, PolicyInfo, Runtime};
 use mcpmend::supervisor::control::Peer;
-use mcpmend::supervisor::files::{read_bounded, write_atomically};
-use serde_json::{Value, json};
+use mcpmend::supervisor::files::write_atomically;
+use serde_json::json;
 
-use crate::args::Policy as Command;
-use crate::output::{BAD, GOOD, Output, count, indented, paint, plain, table};
+use super::check::Checked;
+use super::read;
+use crate::output::{Output, count, indented, plain};
+use crate::peers;
 use crate::shared::Config;
-use crate::{peers, replay};
 
 /// Added to the policy file's name: the policy before the last swap, the one that the last
 /// rollback took out, and a file that a swap found unreadable.
@@ -24,58 +25,41 @@ const PREVIOUS: &str = "previous";
 const ROLLED_BACK: &str = "rolled-back";
 const DAMAGED: &str = "damaged";
 
-pub async fn policy(command: Command, output: &Output) -> Result<ExitCode> {
-    let options = Config::load()?.options;
-    let store = Store { runtime: Runtime::new(options.cache_dir.as_deref())?, file: options.policy_file };
-    match command {
-        Command::Show => store.show(output).await,
-        Command::Export { file } => store.export(&file, output),
-        Command::Check { file } => {
-            let checked = store.check(&read(&file)?);
-            output.report(checked.passed(), &checked.json(), || checked.text(&file))
-        }
-        Command::Swap { file } => store.swap(&file, output).await,
-        Command::Rollback => store.roll_back(output).await,
-        Command::Replay { journal, policy: None } => replay::replay(&journal, &store.known()?, false, output),
-        Command::Replay { journal, policy: Some(file) } => {
-            let policy =
-                store.runtime.load(&read(&file)?).with_context(|| format!("policy {}", file.display()))?;
-            replay::replay(&journal, &[policy], true, output)
-        }
-    }
-}
-
-fn read(file: &Path) -> Result<Vec<u8>> {
-    read_bounded(file, limits::FILE_BYTES).with_context(|| format!("can't read {}", file.display()))
-}
-
-struct Store {
-    runtime: Runtime,
-    file: Option<PathBuf>,
+pub struct Store {
+    pub runtime: Runtime,
+    pub options: Options,
 }
 
 impl Store {
+    pub fn open() -> Result<Self> {
+        let options = Config::load()?.options;
+        Ok(Self { runtime: Runtime::new(options.cache_dir.as_deref())?, options })
+    }
+
     fn file(&self) -> Result<&Path> {
-        self.file
-            .as_deref()
+        (self.options.policy_file.as_deref())
             .context("there is no home to keep a policy in; set `policy` (or MCPMEND_POLICY) to a path")
     }
 
     /// None while the built-in policy is in force.
     fn installed(&self) -> Result<Option<Vec<u8>>> {
-        self.file.as_deref().filter(|file| file.exists()).map(read).transpose()
+        self.options.policy_file.as_deref().filter(|file| file.exists()).map(read).transpose()
+    }
+
+    pub fn in_force(&self) -> Result<Vec<u8>> {
+        Ok(self.installed()?.unwrap_or_else(|| BUILTIN.into()))
     }
 
     /// Every policy that may have written a journal here.
-    fn known(&self) -> Result<Vec<Arc<Policy>>> {
-        let files = self.file.iter().flat_map(|file| {
+    pub fn known(&self) -> Result<Vec<Arc<Policy>>> {
+        let files = self.options.policy_file.iter().flat_map(|file| {
             [file.clone(), file.with_added_extension(PREVIOUS), file.with_added_extension(ROLLED_BACK)]
         });
         let loaded = files.filter_map(|file| self.runtime.load(&read(&file).ok()?).ok());
         Ok(loaded.chain([self.runtime.builtin()?]).collect())
     }
 
-    async fn show(&self, output: &Output) -> Result<ExitCode> {
+    pub async fn show(&self, output: &Output) -> Result<ExitCode> {
         let installed = self.installed()?.map(|bytes| self.runtime.load(&bytes)).transpose();
         let (policy, error) = match installed {
             Ok(policy) => (policy, None),
@@ -86,35 +70,40 @@ impl Store {
         let census = peers::census().await?;
         let mut running = BTreeMap::<_, usize>::new();
         for (_, pane) in &census.panes {
-            *running.entry((pane.policy.to_string(), &pane.policy_trouble)).or_default() += 1;
+            let troubles: Vec<_> = pane.policy_trouble.iter().chain(&pane.settings_trouble).collect();
+            *running.entry((pane.policy.to_string(), troubles)).or_default() += 1;
         }
 
-        let file = self.file.as_ref().map(|file| file.to_string_lossy());
+        let file = self.options.policy_file.as_ref().map(|file| file.to_string_lossy());
         let panes: Vec<_> = census
             .panes
             .iter()
-            .map(|(_, pane)| json!({ "id": pane.id, "policy": pane.policy, "trouble": pane.policy_trouble }))
+            .map(|(_, pane)| json!({ "id": pane.id, "policy": pane.policy, "trouble": pane.policy_trouble, "settings_trouble": pane.settings_trouble }))
             .collect();
         let json = json!({ "policy": policy.info(), "builtin": is_builtin, "file": file, "error": error, "panes": panes });
-        output.report(error.is_none() && running.keys().all(|(_, trouble)| trouble.is_none()), &json, || {
-            let origin = if is_builtin { "built in" } else { "from the file" };
-            let absent = if is_builtin && error.is_none() { " (not there)" } else { "" };
-            let mut text = format!(
-                "Policy  {}, {origin}\nFile    {}{absent}\n",
-                plain(policy.info()),
-                plain(file.as_deref().unwrap_or("none"))
-            );
-            text.extend(error.as_deref().map(indented));
-            for ((policy, trouble), panes) in &running {
-                text += &format!("Running {} in {}\n", plain(policy), count(panes, "pane"));
-                text.extend(trouble.as_deref().filter(|_| error.is_none()).map(indented));
-            }
-            text
-        })
+        output.report(
+            error.is_none() && running.keys().all(|(_, troubles)| troubles.is_empty()),
+            &json,
+            || {
+                let origin = if is_builtin { "built in" } else { "from the file" };
+                let absent = if is_builtin && error.is_none() { " (not there)" } else { "" };
+                let mut text = format!(
+                    "Policy  {}, {origin}\nFile    {}{absent}\n",
+                    plain(policy.info()),
+                    plain(file.as_deref().unwrap_or("none"))
+                );
+                text.extend(error.as_deref().map(indented));
+                for ((policy, troubles), panes) in &running {
+                    text += &format!("Running {} in {}\n", plain(policy), count(panes, "pane"));
+                    text.extend(troubles.iter().filter(|_| error.is_none()).map(|trouble| indented(trouble)));
+                }
+                text
+            },
+        )
     }
 
-    fn export(&self, to: &Path, output: &Output) -> Result<ExitCode> {
-        let bytes = self.installed()?.unwrap_or_else(|| BUILTIN.into());
+    pub fn export(&self, to: &Path, output: &Output) -> Result<ExitCode> {
+        let bytes = self.in_force()?;
         let policy = self.runtime.load(&bytes).context("the installed policy file can't be used")?;
         let is_free = !to.exists() || read(to).is_ok_and(|old| old.is_empty() || old.starts_with(b"\0asm"));
         ensure!(is_free, "{} exists and is not WebAssembly; choose another name", to.display());
@@ -123,14 +112,17 @@ impl Store {
         output.report(true, &json, || format!("Wrote {} to {}\n", plain(policy.info()), plain(to.display())))
     }
 
-    fn check(&self, bytes: &[u8]) -> Checked {
-        Checked(self.runtime.load(bytes).map(|policy| (policy.info().clone(), harness::check(&policy))))
+    pub async fn check(&self, file: Option<&Path>, output: &Output) -> Result<ExitCode> {
+        let bytes = file.map_or_else(|| self.in_force(), read)?;
+        let checked = Checked::new(self.runtime.load(&bytes), &self.options.settings).await?;
+        let name = file.unwrap_or(Path::new("The installed policy"));
+        output.report(checked.passed().is_some(), &checked.json(), || checked.text(name))
     }
 
-    async fn swap(&self, from: &Path, output: &Output) -> Result<ExitCode> {
+    pub async fn swap(&self, from: &Path, output: &Output) -> Result<ExitCode> {
         let (bytes, file) = (read(from)?, self.file()?);
-        let checked = self.check(&bytes);
-        let (Ok((policy, _)), true) = (&checked.0, checked.passed()) else {
+        let checked = Checked::new(self.runtime.load(&bytes), &self.options.settings).await?;
+        let Some(policy) = checked.passed() else {
             return output.report(false, &checked.json(), || checked.text(from) + "Nothing was swapped.\n");
         };
         let install = || {
@@ -149,7 +141,7 @@ impl Store {
         announce("Installed", policy, false, output).await
     }
 
-    async fn roll_back(&self, output: &Output) -> Result<ExitCode> {
+    pub async fn roll_back(&self, output: &Output) -> Result<ExitCode> {
         let file = self.file()?;
         let previous = file.with_added_extension(PREVIOUS);
         let before = read(&previous).ok().and_then(|bytes| Some((self.runtime.load(&bytes).ok()?, bytes)));
@@ -188,46 +180,4 @@ async fn announce(verb: &str, policy: &PolicyInfo, force: bool, output: &Output)
         let refusals: String = refused.iter().map(|line| indented(&format!("! {line}"))).collect();
         format!("{verb} {}. {} took it.\n{refusals}", plain(policy), count(took, "running pane"))
     })
-}
-
-struct Checked(Result<(PolicyInfo, Verdict), LoadError>);
-
-impl Checked {
-    fn passed(&self) -> bool {
-        self.0.as_ref().is_ok_and(|(_, verdict)| verdict.passed())
-    }
-
-    fn json(&self) -> Value {
-        match &self.0 {
-            Ok((policy, verdict)) => {
-                json!({ "passed": self.passed(), "policy": policy, "findings": verdict.findings, "peak": verdict.peak })
-            }
-            Err(error) => json!({ "passed": false, "error": error.to_string() }),
-        }
-    }
-
-    fn text(&self, file: &Path) -> String {
-        let (policy, verdict) = match &self.0 {
-            Ok(checked) => checked,
-            Err(error) => {
-                return format!(
-                    "{} {}\n",
-                    paint(BAD, "✗"),
-                    plain(format!("{} is refused: {error}", file.display()))
-                );
-            }
-        };
-        let findings = verdict.findings.iter().map(|finding| match &finding.failure {
-            None => format!("{} {}\n", paint(GOOD, "✓"), finding.scenario),
-            Some(failure) => format!("{} {}\n{}", paint(BAD, "✗"), finding.scenario, indented(failure)),
-        });
-        let used = [
-            ("fuel", verdict.peak.fuel, limits::FUEL),
-            ("memory, bytes", verdict.peak.memory_bytes as u64, limits::MEMORY_BYTES as u64),
-            ("state, bytes", verdict.peak.state_bytes as u64, limits::STATE_BYTES as u64),
-        ];
-        let rows = used.map(|(what, peak, limit)| [what.into(), peak.to_string(), limit.to_string()]);
-        let head = format!("{}\n\n{} has the interface, and no imports\n", plain(policy), paint(GOOD, "✓"));
-        head + &findings.collect::<String>() + "\n" + &table(["IN ONE STEP", "MOST USED", "LIMIT"], rows)
-    }
 }
