@@ -123,6 +123,7 @@ impl Decider {
     pub fn settings_changed(&mut self, own: bool) {
         if own {
             self.choice.forgive();
+            self.conduct = Conduct::default();
         }
         self.conduct.has_checked_settings = false;
         self.queue(Event::ContextChanged);

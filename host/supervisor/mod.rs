@@ -242,20 +242,20 @@ impl Supervisor {
 
     /// Turns repairs on or off, for all panes that are open and for the default of later ones.
     pub fn set_auto(&self, auto: bool) {
-        self.change_settings(|settings| settings.auto = auto);
+        let change_pane = self.change_settings(|settings| settings.auto = auto);
+        self.cells().iter().for_each(change_pane);
     }
 
-    /// Changes the default settings, and those of each pane.
-    fn change_settings(&self, change: impl Fn(&mut Settings)) {
-        let changed = |mut settings: Arc<Settings>| {
+    /// Changes the default settings, and returns what makes the same change in a pane.
+    fn change_settings(&self, change: impl Fn(&mut Settings)) -> impl Fn(&Arc<Cell>) {
+        let changed = move |mut settings: Arc<Settings>| {
             change(Arc::make_mut(&mut settings));
             settings
         };
         let mut default = self.0.settings.write();
         let (before, after) = (default.clone(), changed(default.clone()));
         *default = after.clone();
-        drop(default);
-        for cell in self.cells() {
+        move |cell| {
             cell.change_and_wake(self, |pane, now| {
                 let own = pane.view().settings();
                 let settings = if Arc::ptr_eq(own, &before) { after.clone() } else { changed(own.clone()) };

@@ -82,15 +82,19 @@ impl Supervisor {
                 trial.map_err(|fault| SwapError::Step { pane: cell.id().into(), fault })?;
             }
         }
+        self.apply_settings(&extra);
+        Ok(())
+    }
+
+    pub(super) fn apply_settings(&self, extra: &Extra) {
         let before = self.0.settings.read().extra.clone();
-        self.change_settings(|settings| {
+        self.for_each_pane(self.change_settings(|settings| {
             if settings.extra == before {
-                settings.extra.clone_from(&extra);
+                settings.extra.clone_from(extra);
             }
-        });
+        }));
         self.0.slot.set_settings_trouble(None);
         self.publish(Event::Policy(PolicyChange::SettingsChanged));
-        Ok(())
     }
 
     /// Whether a policy accepts what a later pane would get, with `extra` in place of ours if that is given.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::cell::Cell;
 use super::policy_settings::Followed;
 use super::{Event, PolicyChange, Supervisor, blocking};
 use crate::os::files::{Stamp, read_bounded};
@@ -78,7 +79,7 @@ impl Supervisor {
         blocking(move || {
             let mut loader = this.0.loader.lock();
             let (runtime, builtin) = this.tools(&mut loader)?;
-            this.switch(&loader, builtin, runtime.load(&bytes)?, false)
+            this.switch(&mut loader, builtin, runtime.load(&bytes)?, false)
         })
         .await
     }
@@ -195,7 +196,7 @@ impl Supervisor {
 
     fn switch(
         &self,
-        loader: &Loader,
+        loader: &mut Loader,
         builtin: Arc<Policy>,
         policy: Arc<Policy>,
         force: bool,
@@ -218,6 +219,8 @@ impl Supervisor {
                 trial.map_err(|fault| SwapError::Adopt { pane: cell.id().into(), fault })?;
             }
             self.0.slot.install([policy.clone()]);
+            // It was tried with these, so its first step must have them.
+            loader.settings.wanted.take().inspect(|extra| self.apply_settings(extra));
         }
         Ok(self.announce(&policy))
     }
@@ -228,16 +231,19 @@ impl Supervisor {
     }
 
     /// Has each pane adopt the policy in force, if it has not done so by itself, and counts them.
-    ///
-    /// This thread does the adopting, but what follows from it falls to the panes' own tasks. So it
-    /// lets the runtime catch up after every few panes, or other panes' lines would queue behind that work.
     pub(super) fn spread_policy(&self) -> usize {
+        self.for_each_pane(|cell| cell.send(self, Input::Tick))
+    }
+
+    /// For a blocking thread. That makes each change, but what follows from it falls to the panes' own tasks. So it
+    /// lets the runtime catch up after every few panes, or other panes' lines would queue behind that work.
+    pub(super) fn for_each_pane(&self, change: impl Fn(&Arc<Cell>)) -> usize {
         let cells = self.cells();
         for (index, batch) in cells.chunks(SPREAD_BATCH).enumerate() {
             if index > 0 {
                 let _ = self.0.runtime.block_on(self.0.runtime.spawn(async {}));
             }
-            batch.iter().for_each(|cell| cell.send(self, Input::Tick));
+            batch.iter().for_each(&change);
         }
         cells.len()
     }

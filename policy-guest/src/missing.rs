@@ -21,7 +21,10 @@ impl Planner<'_> {
     pub fn load(&mut self, names: Vec<String>) {
         let loading = self.pane.loading.get_or_insert_default();
         loading.retain(|load| !names.contains(&load.name));
-        loading.extend(names.into_iter().map(|name| Load { name, ..Load::default() }));
+        // After a swap, the policy before may be in the middle of one.
+        let load =
+            |name| Load { tried: self.cx.reconnecting.as_ref() == Some(&name), name, ..Load::default() };
+        loading.extend(names.into_iter().map(load));
         self.want_status();
     }
 

@@ -38,7 +38,7 @@ impl<'a> Planner<'a> {
             Event::Demand => self.demanded(servers),
             Event::Other(other) => self.other(&other, servers),
             Event::Tick => self.notice_lost_reconnect(servers),
-            // The context says all of this, and says it again should an event be lost to a trap.
+            // The context says all of this, also to a policy that has only just taken over.
             Event::SpawnStarted(_) | Event::SpawnExited(_) | Event::ContextChanged => {}
         }
         if reachable {

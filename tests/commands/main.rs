@@ -3,6 +3,8 @@
 mod examples;
 mod machine;
 mod policy;
+mod policy_settings;
+mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod settings;

@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::rig::policies::{HOSTILE, PLAIN};
-use crate::rig::{Project, source, wait_until};
-use crate::with_cli;
+use crate::rig::policies::{FRAGILE, HOSTILE, PLAIN};
+use crate::rig::{Project, wait_until};
+use crate::{STATUS_LOOP, with_cli};
 
 const FILE: &str = "home/.local/share/mcpmend/policy.wasm";
 
@@ -69,30 +69,90 @@ fn what_cannot_be_read_as_a_policy_is_never_lost() {
 }
 
 #[test]
-fn replay_prints_a_timeline_and_where_another_policy_would_differ() {
-    let (project, journal) = (Project::new(), source("tests/fixtures/journal-1.jsonl"));
-    let replay = |policy: &std::path::Path| {
-        project.mcpmend(&[
-            "policy",
-            "replay",
-            journal.to_str().unwrap(),
-            "--policy",
-            policy.to_str().unwrap(),
-        ])
-    };
+fn check_and_swap_use_the_real_settings_and_a_panic_shows_with_its_line() {
+    let project = Project::new();
+    let fragile = FRAGILE.to_str().unwrap();
+    assert_eq!(project.mcpmend(&["policy", "check", fragile]).code, 0);
+    for (settings, words) in [
+        ("[policy-settings]\nfails-on = 'Load'", "a panic: policy-guest/src/lib.rs:"),
+        ("required = ['ledger']\n[policy-settings]\nfails-on = 'ledger'", "✗ runs with the settings"),
+        ("[policy-settings]\nretries = 'all'", "✗ accepts the settings\n  bad setting: `retries` must be"),
+    ] {
+        project.write("home/.config/mcpmend/config.toml", settings);
+        for command in ["check", "swap"] {
+            let ran = project.mcpmend(&["policy", command, fragile]);
+            assert!(ran.code == 1 && ran.stdout.contains(words) && !project.path(FILE).exists(), "{ran:?}");
+        }
+    }
+    assert_eq!(project.mcpmend(&["policy", "check"]).code, 1, "the built-in policy, with the last of those");
+}
 
-    let same = replay(&source("tests/fixtures/policy-1.0.0.wasm"));
-    assert!(
-        same.code == 0
-            && same.stdout.contains("notice broken gave_up, tell the agent about broken")
-            && same.stdout.contains("No difference"),
-        "{same:?}"
+#[test]
+fn a_policy_that_would_fail_only_in_one_running_agent_is_not_installed() {
+    let mut project = with_cli(STATUS_LOOP);
+    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nfails-on = 'ledger'");
+    let server = |name| json!({ "name": name, "status": "connected", "tools": [{}] });
+    let agents = ["db", "ledger"].map(|name| project.set("SERVERS", server(name)).wrapped());
+    wait_until("both reports", || {
+        project.mcpmend(&["status", "--json"]).stdout.matches("\"reported\":true").count() == 2
+    });
+    assert_eq!(project.mcpmend(&["policy", "swap", PLAIN.to_str().unwrap()]).code, 0);
+
+    let ran = project.mcpmend(&["policy", "swap", FRAGILE.to_str().unwrap(), "--json"]);
+    let panes = &ran.json()["panes"];
+    assert_eq!(
+        (ran.code, &panes["tried"], &panes["failures"][0]["pane"]),
+        (1, &json!(2), &json!(agents[1].pid().to_string()))
     );
-    let other = replay(&PLAIN);
-    assert!(
-        other.code == 1
-            && other.stdout.contains("The first difference is at step 1")
-            && other.stdout.contains("recorded: ask status"),
-        "{other:?}"
+    assert!(fs::read(project.path(FILE)).unwrap() == fs::read(&*PLAIN).unwrap());
+}
+
+#[test]
+fn a_log_shows_in_the_doctor_the_replay_and_the_debug_log_as_text_and_without_secrets() {
+    let mut project = with_cli(STATUS_LOOP);
+    let words = "the key is sk-0123456789 \u{202e}";
+    project.write(
+        "home/.config/mcpmend/config.toml",
+        format!("[policy-settings]\nvice = 'blabs'\nwords = '{words}'"),
     );
+    project.set("MCPMEND_POLICY", HOSTILE.display()).set("MY_API_KEY", "sk-0123456789");
+    let agent = project.set("MCPMEND_LOG", "debug").wrapped();
+    project.env.remove("MCPMEND_LOG");
+
+    let replay = || {
+        project
+            .journals()
+            .pop()
+            .map(|journal| project.mcpmend(&["policy", "replay", journal.to_str().unwrap()]).stdout)
+    };
+    let places: [&dyn Fn() -> String; 3] =
+        [&|| project.mcpmend(&["doctor"]).stdout, &|| replay().unwrap_or_default(), &|| agent.stderr()];
+    for place in places {
+        wait_until("the line", || place().contains("error: the key is *** "));
+        assert!(!place().contains("0123456789") && !place().contains('\u{202e}'));
+    }
+}
+
+#[test]
+fn new_takes_only_an_empty_folder_and_names_the_policy_after_it() {
+    let project = Project::new();
+    project.write("project/mine/notes.txt", "notes");
+    project.mcpmend(&["policy", "new", "mine"]).assert_fails_saying("mine is not empty");
+    project
+        .mcpmend(&["policy", "new", "mine/notes.txt"])
+        .assert_fails_saying("can't make a policy in mine/notes.txt");
+    assert_eq!(fs::read_dir(project.path("project/mine")).unwrap().count(), 1);
+
+    project.write("project/cloned/.git/HEAD", "");
+    for (folder, name) in [
+        ("a/b/My \"Policy\"", "my-policy"),
+        ("2nd", "policy-2nd"),
+        ("方針", "policy"),
+        ("cloned/.", "cloned"),
+    ] {
+        assert_eq!(project.mcpmend(&["policy", "new", folder, "--json"]).json()["name"], name);
+        assert!(
+            project.read(&format!("project/{folder}/Cargo.toml")).contains(&format!("name = \"{name}\""))
+        );
+    }
 }

@@ -17,6 +17,7 @@ macro_rules! on_both_versions {
     )*};
 }
 
+mod author;
 mod contract;
 mod diagnoses;
 mod differential;

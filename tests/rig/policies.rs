@@ -26,6 +26,20 @@ pub static COUSIN: LazyLock<PathBuf> = LazyLock::new(|| {
     edited("cousin", &[("state.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")])
 });
 
+/// The default policy, except that it panics on an event whose `Debug` form has the setting `fails-on`, up to `fails-until`.
+pub static FRAGILE: LazyLock<PathBuf> = LazyLock::new(|| {
+    const STEP: &str = "let State { pane, mut servers } = ";
+    const PANIC: &str = r#"
+        let own: serde_json::Value = serde_json::from_str(&cx.settings).unwrap();
+        if let Some(sign) = own["fails-on"].as_str().filter(|sign| format!("{event:?}").contains(sign)) {
+            assert!(own["fails-until"].as_u64().is_some_and(|until| cx.now >= until), "can't bear {sign}");
+        }"#;
+    edited(
+        "fragile",
+        &[("lib.rs", "\"default\"", "\"fragile\""), ("lib.rs", STEP, &format!("{PANIC}\n{STEP}"))],
+    )
+});
+
 pub fn load(path: &Path) -> Arc<Policy> {
     RUNTIME.load(&fs::read(path).unwrap()).unwrap()
 }

@@ -3,8 +3,9 @@
 use std::fs;
 
 use mcpmend::harness::{self, Harness, SECOND, Server};
-use mcpmend::journal::{Journal, JournalError, replay};
+use mcpmend::journal::{Entry, Journal, JournalError, replay, replay_all};
 use mcpmend::policy::{BUILTIN, LoadError};
+use sha2::{Digest, Sha256};
 
 use crate::policies::{self, HOSTILE, PLAIN, RUNTIME, load};
 
@@ -62,6 +63,16 @@ fn what_is_not_a_policy_is_refused_with_the_cause() {
         functions.concat()
     );
     assert!(matches!(wat(&same_names_other_types), LoadError::WrongInterface(_)));
+    let later = same_names_other_types.replace("1.0.0", "1.2.0").replacen(
+        "(core",
+        r#"(import "more" (func)) (core"#,
+        1,
+    );
+    assert!(
+        wat(&later)
+            .to_string()
+            .contains("mcpmend:policy@1.2.0, and this release has 1.0.0 and 1.1.0; upgrade")
+    );
 }
 
 #[test]
@@ -101,6 +112,28 @@ fn the_frozen_component_and_journal_of_version_1_still_work() {
     agent.swap(policies::BUILTIN.clone()).unwrap();
     agent.run_for(5 * SECOND);
     assert_eq!((agent.reconnects("db").len(), agent.snapshot("db").phase), (2, mcpmend::Phase::Ok));
+}
+
+#[test]
+fn the_frozen_component_of_1_1_0_and_its_journal_still_work() {
+    let frozen = RUNTIME.load(include_bytes!("../fixtures/policy-1.1.0.wasm")).unwrap();
+    let journal = Journal::parse(include_str!("../fixtures/journal-1-of-1.1.0.jsonl")).unwrap();
+    let has = |wanted: fn(&Entry) -> bool| journal.entries.iter().any(wanted);
+    assert!(has(|entry| entry.decision.holds == Some(true)) && has(|entry| !entry.log.is_empty()));
+    assert!(has(|entry| entry.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.follows)));
+
+    let replayed =
+        replay_all(&journal, |checkpoint| Some(&*frozen).filter(|it| *it.info() == checkpoint.policy));
+    assert!(replayed.compared > 20 && replayed.differences.is_empty());
+    assert!(frozen.interface() == "1.1.0" && harness::check(&frozen).passed());
+}
+
+#[test]
+fn the_first_interface_is_as_it_was_released() {
+    let hash = Sha256::digest(
+        include_str!("../../wit/policy.wit").lines().filter(|line| !line.contains("///")).collect::<String>(),
+    );
+    assert_eq!(hex::encode(&hash[..8]), "1dc4674bd323295c");
 }
 
 #[test]

@@ -5,13 +5,13 @@ use mcpmend::harness::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
 use mcpmend::status::Cause;
 use serde_json::json;
 
-use crate::agent;
 use crate::policies::{HOSTILE, load};
+use crate::{agent, tuned};
 
 fn turn_hostile(agent: &mut Harness, vice: &str) {
     // The other way round, the swap would be refused.
     agent.swap(load(&HOSTILE)).unwrap();
-    agent.configure(|settings| drop(settings.extra.insert("vice".into(), vice.into())));
+    agent.configure(tuned(json!({ "vice": vice })));
 }
 
 #[test]

@@ -4,11 +4,13 @@ mod bounded;
 mod component;
 mod configs;
 mod demand;
+mod failures;
 mod guards;
 mod hold;
 mod ladder;
 mod launch;
 mod liveness;
+mod log;
 mod observed;
 #[path = "../rig/policies.rs"]
 mod policies;
@@ -23,6 +25,7 @@ mod supervisor;
 mod swap;
 mod telling;
 mod transparency;
+mod tuning;
 
 use mcpmend::harness::{Harness, SECOND, Server};
 
@@ -53,6 +56,11 @@ fn running(agent: Harness) -> Harness {
 fn turn(agent: &mut Harness, prompt: &str) {
     agent.say(prompt);
     agent.run_for(4 * SECOND);
+}
+
+/// Replaces `[policy-settings]`.
+fn tuned(own: serde_json::Value) -> impl FnOnce(&mut mcpmend::Settings) {
+    move |settings| settings.extra = serde_json::from_value(own).unwrap()
 }
 
 fn requiring_db(settings: &mut mcpmend::Settings) {

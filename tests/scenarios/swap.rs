@@ -4,34 +4,59 @@ use std::sync::{Arc, LazyLock};
 
 use mcpmend::Phase::{self, GaveUp, Healing};
 use mcpmend::harness::{Harness, MINUTE, SECOND, Server};
-use mcpmend::journal::replay;
+use mcpmend::journal::{replay, replay_all};
 use mcpmend::policy::Policy;
 use mcpmend::policy::types::Action;
 
-use crate::policies::{self, BUILTIN, HOSTILE, PLAIN, load};
-use crate::{agent, sandboxed};
+use crate::policies::{self, BUILTIN, HOSTILE, PLAIN, RUNTIME, load};
+use crate::{agent, running, sandboxed, tuned, turn};
 
 fn cousin() -> Arc<Policy> {
     static LOADED: LazyLock<Arc<Policy>> = LazyLock::new(|| load(&policies::COUSIN));
     LOADED.clone()
 }
 
+fn frozen(bytes: &[u8], interface: &str) -> Arc<Policy> {
+    Some(RUNTIME.load(bytes).unwrap()).filter(|policy| policy.interface() == interface).unwrap()
+}
+
 #[test]
-fn a_swap_at_any_moment_repeats_no_step_and_loses_none() {
-    let story = |swap_at: Option<u64>| {
-        let mut agent = sandboxed().with(Server::stdio("broken").broken()).start();
+fn a_swap_at_any_moment_repeats_no_step_and_loses_none_in_either_direction_between_the_interfaces() {
+    let story = |from: &Arc<Policy>, swap: Option<(u64, &Arc<Policy>)>| {
+        let mut agent = sandboxed().with(Server::stdio("broken").broken());
+        agent.swap(from.clone()).unwrap();
+        agent.respawn();
         agent.say("hello");
-        agent.run_for(swap_at.unwrap_or(0));
-        swap_at.inspect(|_| agent.swap(cousin()).unwrap());
+        if let Some((at, to)) = swap {
+            agent.run_for(at);
+            agent.swap(to.clone()).unwrap();
+        }
         agent.run_for(14 * SECOND - agent.now());
         agent.say("hello");
         agent.run_for(SECOND);
         let episodes: Vec<_> = agent.notices().iter().map(|notice| (notice.episode, notice.state)).collect();
         (episodes, agent.status().counters, agent.notes().len(), agent.status().safe_profile)
     };
-    let unswapped = story(None);
-    for at in (0..14 * SECOND).step_by(130) {
-        assert_eq!(story(Some(at)), unswapped, "swapped at {at}");
+    let (old, new) = (frozen(include_bytes!("../fixtures/policy-1.0.0.wasm"), "1.0.0"), BUILTIN.clone());
+    let unswapped = story(&new, None);
+    for (from, to) in [(&new, &cousin()), (&new, &old), (&old, &new)] {
+        for at in (0..14 * SECOND).step_by(130) {
+            assert_eq!(story(from, Some((at, to))), unswapped, "from {from:?} to {to:?} at {at}");
+        }
+    }
+}
+
+#[test]
+fn a_policy_of_either_interface_can_hold_a_message_for_a_repair() {
+    let old = frozen(include_bytes!("../fixtures/policy-1.0.0-on-demand.wasm"), "1.0.0");
+    let hasty =
+        load(&policies::edited("hasty", &[("demand.rs", "self.actions.push(Action::HoldInput);", "")]));
+    for (policy, works) in [(old, true), (BUILTIN.clone(), true), (hasty, false)] {
+        let mut agent = running(Harness::new(policy).with(Server::remote("web").broken()));
+        turn(&mut agent, "hello");
+        agent.server("web").failures = 0;
+        turn(&mut agent, "call web");
+        assert_eq!(agent.calls(), [works]);
     }
 }
 
@@ -76,4 +101,32 @@ fn a_replay_shows_the_first_place_where_another_policy_would_differ() {
             && difference.instead.actions.is_empty()
     );
     assert_eq!(difference.instead.tick_at, Some(recorded.context.now + 5 * SECOND));
+}
+
+#[test]
+fn a_replay_goes_on_at_each_later_incident() {
+    let mut agent =
+        agent([Server::stdio("db")]).settings(tuned(serde_json::json!({ "reconnects": 3 }))).start();
+    for failures in [2, 0, 2] {
+        agent.run_for(10 * MINUTE);
+        agent.server("db").kill();
+        agent.server("db").failures = failures;
+    }
+    agent.run_for(10 * MINUTE);
+    let mut journal = agent.journal().unwrap();
+    let policies = [BUILTIN.clone(), cousin()];
+    for policy in &policies {
+        let replayed = replay_all(&journal, |_| Some(policy));
+        assert_eq!((replayed.compared, replayed.differences), (journal.entries.len(), vec![]));
+    }
+
+    let defaults = mcpmend::Settings::standalone().to_json();
+    journal
+        .entries
+        .iter_mut()
+        .flat_map(|entry| &mut entry.checkpoint)
+        .for_each(|it| it.settings.clone_from(&defaults));
+    let [own, foreign] = policies.each_ref().map(|policy| replay_all(&journal, |_| Some(policy)).differences);
+    let minutes = own.iter().map(|difference| journal.entries[difference.entry].context.now / MINUTE);
+    assert_eq!((minutes.collect::<Vec<_>>(), &foreign[..]), (vec![10, 30], &own[..1]));
 }

@@ -1,0 +1,91 @@
+//! Changes of `[policy-settings]` under running agents.
+
+use serde_json::{Value, json};
+
+use crate::rig::policies::{FRAGILE, PLAIN};
+use crate::rig::{Project, wait_until};
+use crate::{STATUS_LOOP, with_cli};
+
+const FILE: &str = "home/.config/mcpmend/config.toml";
+
+/// What the policy was last given for a key, from the journal.
+fn in_force(project: &Project, key: &str) -> Value {
+    let text =
+        project.journals().pop().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
+    let entries = mcpmend::journal::Journal::parse(&text).map(|journal| journal.entries).unwrap_or_default();
+    let last = entries.into_iter().rev().find_map(|entry| entry.checkpoint);
+    last.map_or(json!("none yet"), |it| serde_json::from_str::<Value>(&it.settings).unwrap()[key].take())
+}
+
+fn await_value(project: &Project, key: &str, value: Value) {
+    wait_until(key, || in_force(project, key) == value);
+}
+
+#[test]
+fn a_change_reaches_a_running_agent_and_a_bad_one_is_refused_until_it_is_mended() {
+    let project = with_cli(STATUS_LOOP);
+    let agent = project.wrapped();
+    await_value(&project, "reconnects", Value::Null);
+    project.write(FILE, "auto = false\n[policy-settings]\nreconnects = 4");
+    await_value(&project, "reconnects", json!(4));
+    assert_eq!(in_force(&project, "auto"), true);
+
+    for (bad, words) in
+        [("reconnects = 5\nretries = 'all'", "`retries` must be"), ("reconnects = = 5", "line 2")]
+    {
+        project.write(FILE, format!("[policy-settings]\n{bad}"));
+        wait_until("the line", || agent.stderr().contains(words));
+        let (status, doctor) = (project.mcpmend(&["status"]), project.mcpmend(&["doctor", "--json"]));
+        assert!(status.code == 1 && status.stdout.contains("the old ones stay"), "{status:?}");
+        assert_eq!(
+            (doctor.problems(), in_force(&project, "reconnects")),
+            (vec!["policy_settings".into()], json!(4))
+        );
+    }
+    project.write(FILE, "[policy-settings]\nreconnects = 4");
+    wait_until("all to be well", || project.mcpmend(&["status"]).code == 0);
+    std::fs::remove_file(project.path(FILE)).unwrap();
+    await_value(&project, "reconnects", Value::Null);
+    assert_eq!(agent.stderr().lines().count(), 2);
+}
+
+#[test]
+fn a_bad_one_at_the_start_stops_no_agent() {
+    let project = with_cli(STATUS_LOOP);
+    project.write(FILE, "[policy-settings]\nreconects = 4");
+    let mut agent = project.wrapped();
+    let mark = agent.say("hello");
+    agent.wait_from(mark, |frame| frame["type"] == "user");
+    wait_until("the line", || agent.stderr().contains("did you mean `reconnects`?"));
+    assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["policy_settings"]);
+}
+
+#[test]
+fn settings_that_only_the_next_policy_accepts_come_into_force_with_it() {
+    let project = with_cli(STATUS_LOOP);
+    let agent = project.wrapped();
+    await_value(&project, "retries", Value::Null);
+    project.write(FILE, "[policy-settings]\nretries = 'all'");
+    wait_until("the refusal", || agent.stderr().contains("refused"));
+
+    assert_eq!(project.mcpmend(&["policy", "swap", PLAIN.to_str().unwrap()]).code, 0);
+    await_value(&project, "retries", json!("all"));
+    assert_eq!(project.mcpmend(&["status"]).code, 0);
+}
+
+#[test]
+fn a_policy_file_that_was_refused_for_a_setting_is_taken_once_that_is_mended() {
+    let project = with_cli(STATUS_LOOP);
+    project.write(FILE, "[policy-settings]\nfails-on = 'Tick'");
+    let agent = project.wrapped();
+    await_value(&project, "fails-on", json!("Tick"));
+    project.write("home/.local/share/mcpmend/policy.wasm", std::fs::read(&*FRAGILE).unwrap());
+    wait_until("the refusal", || agent.stderr().contains("can't bear Tick"));
+
+    project.write(FILE, "");
+    await_value(&project, "fails-on", Value::Null);
+    assert_eq!(
+        (&project.pane()["policy"]["name"], project.mcpmend(&["status"]).code),
+        (&json!("fragile"), 0)
+    );
+}
