@@ -17,6 +17,8 @@ pub struct Inbox {
     pub events: VecDeque<Event>,
     /// The first of them waits for another try, and the rest behind it.
     paused_until: Option<Millis>,
+    /// A demand waits behind them all.
+    pub demand_waits: bool,
     tick_at: Option<Millis>,
     ticks: Rate<200, 50>,
     /// The context that the policy saw last, and when it is to hear that this has changed.
@@ -41,7 +43,7 @@ impl Outline {
 
 impl Inbox {
     pub fn next(&mut self, now: Millis, outline: Outline) -> Option<Event> {
-        if self.paused_until.is_some_and(|until| now < until) && !self.events.iter().any(is_awaited) {
+        if self.paused_until.is_some_and(|until| now < until) && !self.is_pressed() {
             return None;
         }
         self.paused_until = None;
@@ -50,6 +52,11 @@ impl Inbox {
             self.events = VecDeque::new();
         }
         event
+    }
+
+    /// Whether somebody waits behind the first event.
+    pub fn is_pressed(&self) -> bool {
+        self.demand_waits || self.events.iter().any(is_awaited)
     }
 
     fn due(&mut self, now: Millis, outline: Outline) -> Option<Event> {

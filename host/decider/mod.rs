@@ -129,6 +129,11 @@ impl Decider {
         self.queue(Event::ContextChanged);
     }
 
+    /// The step of a demand is to follow those of the events that wait, so none of these is put off.
+    pub fn expect_demand(&mut self) {
+        self.inbox.demand_waits = true;
+    }
+
     /// None while there is no policy to hear it.
     pub fn next_event(&mut self, now: Millis, outline: Outline) -> Option<Event> {
         if self.policy.is_none() {
@@ -143,13 +148,14 @@ impl Decider {
 
     /// Has the pane's policy hear an event. If that fails, the event waits for another try, or goes to the policy before.
     pub fn step(&mut self, context: &Context, event: Event, around: Surroundings<'_>) -> Wishes {
+        self.inbox.demand_waits &= !event.is_demand();
         while let Some(policy) = self.follow_swap(context, around) {
             self.check_settings(&policy, context, around);
             let fault = match self.call(&policy, context, &event, around) {
                 Ok(step) => return self.accept(step, &policy, context.now, event),
                 Err(fault) => fault,
             };
-            let cannot_wait = is_awaited(&event) || self.inbox.events.iter().any(is_awaited);
+            let cannot_wait = is_awaited(&event) || self.inbox.is_pressed();
             let again_at = self.failed(context.now, &policy, fault, cannot_wait);
             if self.is_behind() {
                 continue;

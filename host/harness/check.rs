@@ -76,7 +76,10 @@ pub fn check_with(policy: &Arc<Policy>, settings: &Settings) -> Verdict {
         let failure = story(&mut agent, policy).and_then(|()| behaves(&agent)).err();
         peak = peak.most(agent.peak());
         let log = last_lines(if failure.is_some() { agent.logs() } else { Vec::new() });
-        (Finding { scenario, failure, remark: None, log }, behaves(&agent).is_ok())
+        (
+            Finding { scenario, failure, remark: None, log },
+            behaves(&agent).and(spares_the_well(&agent)).is_ok(),
+        )
     };
 
     let mut findings = Vec::new();
@@ -175,6 +178,7 @@ fn releases_input(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
 fn is_bounded(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
     trouble(agent)?;
     run(agent, HOUR)?;
+    spares_the_well(agent)?;
     let (early, told) = (repairs(agent), agent.notices().len());
     at_most(early, 100, "repairs of three servers in the first hour")?;
     at_most(told, 50, "notices about three servers")?;
@@ -189,6 +193,10 @@ fn is_bounded(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
     run(agent, 2 * HOUR)?;
     at_most(repairs(agent) - early, 60, "repairs in the two hours after that")?;
     at_most(agent.notices().len() - told, 0, "more notices with nothing changing")?;
+    spares_the_well(agent)
+}
+
+fn spares_the_well(agent: &Harness) -> Outcome {
     at_most(agent.reconnects("well").len(), 0, "reconnects of a healthy server")
 }
 

@@ -338,6 +338,7 @@ impl Pane {
             && self.link.is_flowing()
             && self.life.reachable().is_some_and(|spawn| spawn.roster().has_doubts())
             && {
+                self.common.decider.expect_demand();
                 self.consult_policy();
                 self.step(Evidence::Message.into())
             };

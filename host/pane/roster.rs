@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::common::Common;
 use super::messages::{Outbox, Report, Watch};
 use crate::claude::config::Launch;
-use crate::claude::frames::{CallResult, Reported};
+use crate::claude::frames::{Answer, CallResult, Reported};
 use crate::claude::{ObservedServer, Status};
 use crate::limits::MAX_SERVERS;
 use crate::policy::types::{Event, Millis, Token};
@@ -75,6 +75,13 @@ impl Roster {
 
     pub fn first_probe(&self, name: &str) -> Option<&str> {
         self.records.iter().find(|record| *record.name == *name)?.first_probe.as_deref()
+    }
+
+    /// What asking for the status would give, for a trial.
+    pub fn likely_status(&self) -> Option<String> {
+        let is_program =
+            |name: &str| self.records.iter().any(|record| record.is_program && *record.name == *name);
+        Some(Answer::likely_status(self.observed()?, is_program))
     }
 
     /// Whether a policy may have something to do before a message goes. While not, a message costs it no step.

@@ -9,7 +9,6 @@ use super::link::Link;
 use super::repairs::Repairs;
 use super::spawn::Spawn;
 use crate::claude::config::{Configs, Entry, Query};
-use crate::claude::frames::Answer;
 use crate::claude::{Invocation, ObservedServer};
 use crate::decider::{Now, Outline, Trial};
 use crate::diagnose::Facts;
@@ -151,7 +150,9 @@ impl<'a> View<'a> {
     /// A copy of the pane, as it would be with these `settings`.
     pub fn trial(self, settings: &Settings) -> Trial {
         let context = Context { settings: settings.to_json(), ..self.context() };
-        self.common.decider.trial(context, self.observed().map(Answer::likely_status))
+        self.common
+            .decider
+            .trial(context, self.life.current().and_then(|spawn| spawn.roster().likely_status()))
     }
 
     /// An error's text, cut short, without the secrets that the pane knows.

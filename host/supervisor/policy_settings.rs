@@ -1,6 +1,6 @@
 //! Changing the policy's own settings under running panes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
@@ -20,7 +20,7 @@ pub struct SettingsFile {
     /// It need not exist.
     pub path: PathBuf,
     /// The error is for the operator.
-    pub read: fn() -> Result<Extra, String>,
+    pub read: fn(&Path) -> Result<Extra, String>,
 }
 
 /// What is known of that file.
@@ -39,13 +39,13 @@ impl Supervisor {
     pub async fn set_policy_settings(&self, extra: Extra) -> Result<(), SwapError> {
         let (this, _) = (self.clone(), self.ready().await);
         blocking(move || {
-            let _one_change_at_a_time = this.0.loader.lock();
-            this.adopt_settings(extra)
+            let mut loader = this.0.loader.lock();
+            this.adopt_settings(extra).map(|()| this.follow_settings(&mut loader))
         })
         .await
     }
 
-    /// Says whether the file has new settings for the policy.
+    /// Says whether the file has other settings for the policy than it last had, be they those in force again.
     pub(super) fn read_settings_file(&self, loader: &mut Loader) -> bool {
         let Some(file) = &self.0.options.settings_file else { return false };
         let stamp = Stamp::of(&file.path);
@@ -53,9 +53,9 @@ impl Supervisor {
             return false;
         }
         self.0.slot.set_settings_trouble(None);
-        let read = (file.read)().map_err(|error| self.refuse_settings(&error));
-        loader.settings.wanted = read.ok().filter(|extra| *extra != self.0.settings.read().extra);
-        loader.settings.wanted.is_some()
+        let read = (file.read)(&file.path).map_err(|error| self.refuse_settings(&error));
+        let wanted = read.ok().filter(|extra| *extra != self.0.settings.read().extra);
+        std::mem::replace(&mut loader.settings.wanted, wanted).is_some() || loader.settings.wanted.is_some()
     }
 
     /// Puts the file's settings in force, if they are not yet and the policy accepts them.
@@ -76,8 +76,10 @@ impl Supervisor {
     fn adopt_settings(&self, extra: Extra) -> Result<(), SwapError> {
         if let Some(policy) = self.policy() {
             self.check_settings(&policy, Some(&extra))?;
+            let ours = self.0.settings.read().clone();
+            let follows = |cell: &Cell| cell.view(|pane| pane.settings().extra == ours.extra);
             // A pane that has given up on the policy will try it again, and can give up again.
-            for cell in self.cells().iter().filter(|cell| cell.runs(&policy)) {
+            for cell in self.cells().iter().filter(|cell| follows(cell) && cell.runs(&policy)) {
                 let trial = self.try_on(cell, &policy, Some(&extra));
                 trial.map_err(|fault| SwapError::Step { pane: cell.id().into(), fault })?;
             }

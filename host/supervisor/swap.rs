@@ -136,7 +136,7 @@ impl Supervisor {
 
     /// New settings may be what a policy file that is not in force has lacked.
     pub(super) fn follow_settings(&self, loader: &mut Loader) {
-        match self.0.slot.trouble() {
+        match self.0.slot.trouble().and(self.0.options.policy_file.as_ref()) {
             Some(_) => drop(self.load_file(loader, false)),
             None => self.offer_settings(loader),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::planner::Planner;
-use crate::state::{Load, Server};
+use crate::state::{Asking, Load, Server};
 use crate::wit::{Action, CatalogRow, Millis};
 
 pub fn missing_servers(rows: Vec<CatalogRow>, reported: Option<Vec<String>>) -> Vec<String> {
@@ -31,7 +31,9 @@ impl Planner<'_> {
     /// A reconnect makes the CLI read `.mcp.json` again, and so loads a name that is new there.
     pub fn load_next(&mut self) {
         let next = self.pane.loading.iter().flatten().find(|load| !load.tried);
-        let Some(name) = next.map(|load| load.name.clone()) else { return };
+        // It may have been loaded just now, by the policy before.
+        let is_informed = matches!(self.pane.status, Asking::Answered(_));
+        let Some(name) = next.filter(|_| is_informed).map(|load| load.name.clone()) else { return };
         // It is a first start, so an agent that has just become idle is worth a moment's wait for the full limit.
         let in_full = self.undisturbing();
         if !in_full && self.cx.idle_since.is_some() && self.hold_left().is_none() {

@@ -60,8 +60,8 @@ impl Settings {
     }
 
     fn tune_each(&mut self, servers: &Value) {
-        let tables = servers.as_object().filter(|servers| servers.values().all(Value::is_object));
-        if tables.is_none() {
+        let tables = servers.as_object();
+        if !tables.is_some_and(|tables| tables.values().all(Value::is_object)) {
             self.errors.push(
                 "`servers` must have a table for each server, such as [policy-settings.servers.db]".into(),
             );

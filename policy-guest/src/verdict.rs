@@ -128,7 +128,7 @@ pub fn verdict(error: &str, transport: Transport, own: &Phrases) -> Verdict {
         "connection closed" | "not connected" => Verdict::Closed,
         _ if text.is_empty() || text.ends_with("request timed out") => Verdict::Silent,
         _ if says_own(&own.rate_limit) => Verdict::RateLimited,
-        _ if says_own(&own.rejected) => Verdict::Rejected,
+        _ if says_own(&own.rejected) && transport == Transport::Remote => Verdict::Rejected,
         _ if says_own(&own.dead) => Verdict::SessionExpired,
         _ if says_own(&own.gateway) && transport == Transport::Remote => Verdict::Gateway,
         _ if opens(&NETWORK) => Verdict::Away,

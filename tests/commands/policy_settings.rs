@@ -89,3 +89,30 @@ fn a_policy_file_that_was_refused_for_a_setting_is_taken_once_that_is_mended() {
         (&json!("fragile"), 0)
     );
 }
+
+#[test]
+fn so_is_one_that_was_refused_for_a_setting_that_never_came_into_force() {
+    let project = with_cli(STATUS_LOOP);
+    let agent = project.wrapped();
+    await_value(&project, "retries", Value::Null);
+    project.write(FILE, "[policy-settings]\nretries = 'all'");
+    wait_until("the refusal", || agent.stderr().contains("refused"));
+    project.write("home/.local/share/mcpmend/policy.wasm", std::fs::read(&*FRAGILE).unwrap());
+    wait_until("the second", || agent.stderr().contains("is not used"));
+
+    project.write(FILE, "");
+    wait_until("the policy", || project.pane()["policy"]["name"] == "fragile");
+}
+
+#[test]
+fn a_file_that_is_out_of_reach_has_not_been_removed() {
+    let project = with_cli(STATUS_LOOP);
+    let mounted = project.write("mount/config.toml", "[policy-settings]\nreconnects = 0");
+    std::fs::create_dir_all(project.path(FILE).parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink(&mounted, project.path(FILE)).unwrap();
+    let agent = project.wrapped();
+    await_value(&project, "reconnects", json!(0));
+    std::fs::remove_file(mounted).unwrap();
+    wait_until("the refusal", || agent.stderr().contains("the old ones stay"));
+    assert_eq!(in_force(&project, "reconnects"), 0);
+}

@@ -57,6 +57,7 @@ fn new_edit_test_swap_under_a_running_agent_see_it_act_and_roll_back() {
         "{swap:?}"
     );
 
+    db.fail_next(1);
     db.kill();
     project.mcpmend(&["doctor", "--heal"]);
     assert_eq!(agent.notice("db", "ok")["step"], "my step");
@@ -87,7 +88,7 @@ fn a_setting_that_is_changed_under_a_running_agent_brings_its_server_back() {
 
 #[test]
 fn the_operators_phrase_is_found_on_a_servers_stderr() {
-    let mut project = Project::new();
+    let project = Project::new();
     project
         .list("db", json!({ "command": project.script("db", "echo 'Your LICENCE has lapsed' >&2; exit 1") }));
     project.write(

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Project, Server, policies, wait_for, wait_until};
+use crate::rig::{Project, Server, policies, source, wait_for, wait_until};
 
 #[test]
 fn a_swap_between_two_reconnects_ends_the_episode_under_the_new_policy() {
@@ -53,15 +53,44 @@ fn a_swap_between_two_reconnects_ends_the_episode_under_the_new_policy() {
 }
 
 #[test]
+fn the_two_interfaces_swap_for_each_other_in_the_middle_of_an_episode() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({ "works_from": Server::NEVER }));
+    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\npause-seconds = 3000");
+    let mut agent = project.wrapped();
+    wait_until("the pause", || project.pane()["servers"][0]["awaiting"]["what"] == "next_reconnect");
+
+    // The frozen one keeps the long timer that it adopts. The settings that follow cut it short for the built-in one.
+    let frozen = source("tests/fixtures/policy-1.0.0.wasm");
+    let swapped = project.mcpmend(&["policy", "swap", frozen.to_str().unwrap(), "--json"]).json();
+    let pane = project.pane();
+    assert_eq!((&pane["policy"], &pane["servers"][0]["phase"]), (&swapped["policy"], &json!("healing")));
+    assert_eq!(pane["servers"][0]["reconnects"], 1);
+
+    db.set(json!({}));
+    assert_ne!(project.mcpmend(&["policy", "rollback", "--json"]).json()["policy"], swapped["policy"]);
+    project.write("home/.config/mcpmend/config.toml", "");
+    agent.notice("db", "ok");
+    assert!(agent.can_call("db") && agent.notices().iter().all(|notice| notice["episode"] == 1));
+    assert_eq!(agent.states("db"), ["healing", "ok"]);
+}
+
+#[test]
 fn a_policy_that_keeps_failing_is_replaced_and_the_agent_is_healed_all_the_same() {
+    for (vice, words) in [("loop", "ran out of fuel"), ("log-loop", "log")] {
+        is_contained(vice, words);
+    }
+}
+
+fn is_contained(vice: &str, words: &str) {
     let mut project = Project::new();
     let _db = project.server("db", json!({ "works_from": 2 }));
-    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nvice = \"loop\"\n");
+    project.write("home/.config/mcpmend/config.toml", format!("[policy-settings]\nvice = '{vice}'"));
     let mut agent = project.set("MCPMEND_POLICY", policies::HOSTILE.display()).wrapped();
 
     assert!(agent.can_call("db"));
     let status = project.mcpmend(&["status"]);
-    assert!(status.code == 1 && status.stdout.contains("ran out of fuel"), "{status:?}");
+    assert!(status.code == 1 && status.stdout.contains(words), "{status:?}");
     assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["policy"]);
     wait_until("a line on stderr", || agent.stderr().contains("has taken over"));
 }

@@ -103,6 +103,25 @@ fn a_load_is_not_lost_to_a_swap_either() {
 }
 
 #[test]
+fn a_server_that_has_just_been_loaded_is_not_loaded_again_by_the_next_policy() {
+    let mut agent = fragile(json!({ "fails-on": r#"{\"subtype\":\"success\"}"# }));
+    load_new(&mut agent, Server::stdio("new"));
+    agent.run_for(3 * SECOND);
+    assert_eq!((&*agent.status().policy.name, agent.reconnects("new").len()), ("default", 1));
+    assert_eq!(missing(&agent), [Seen::Missing(vec![])]);
+}
+
+#[test]
+fn a_message_does_not_overtake_an_event_that_waits_for_another_try() {
+    let mut agent = fragile(json!({ "fails-on": "reported-dead" }));
+    agent.server("db").kill();
+    agent.report_dead("db", "no heartbeat");
+    agent.say("call db");
+    agent.run_for(5 * SECOND);
+    assert_eq!((agent.faults().len(), agent.calls()), (2, vec![true]));
+}
+
+#[test]
 fn a_swap_is_refused_if_the_policy_would_fail_on_this_panes_next_steps() {
     for sign in ["Tick", "an-odd-name"] {
         let mut agent = agent([Server::stdio("an-odd-name").broken()])
@@ -202,6 +221,9 @@ async fn new_settings_reach_open_and_later_panes_but_not_one_with_its_own() {
     tuned(json!({ "fails-on": "Heal" }))(&mut own);
     let _same = supervisor.open(PaneOptions::new("same").settings(same)).unwrap();
     let _own = supervisor.open(PaneOptions::new("own").settings(own)).unwrap();
+    let mut bad = Settings::standalone();
+    tuned(json!({ "reconnects": -1 }))(&mut bad);
+    let _bad = supervisor.open(PaneOptions::new("bad").settings(bad)).unwrap();
     supervisor.set_policy_settings(Default::default()).await.unwrap();
     supervisor.set_auto(false);
     let _later = supervisor.open(PaneOptions::new("later")).unwrap();

@@ -105,6 +105,15 @@ fn a_phrase_that_a_healthy_server_happens_to_say_costs_it_nothing() {
 }
 
 #[test]
+fn a_program_that_says_a_rejected_phrase_to_a_probe_is_still_probed() {
+    let db = Server::stdio("db").and(|db| db.probe_error = "the licence has lapsed".into());
+    let mut agent = running(agent([db]).settings(tuned(json!({ "rejected-phrases": "licence" }))));
+    agent.server("db").kill();
+    agent.run_for(2 * MINUTE);
+    assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
+}
+
+#[test]
 fn a_server_that_is_turned_away_in_the_operators_words_is_not_tried_again() {
     let web = Server::remote("web")
         .broken()
@@ -148,7 +157,7 @@ fn other_spellings_read_the_same_and_another_policys_settings_only_get_a_warning
 
 #[test]
 fn a_pane_that_starts_with_a_bad_setting_shows_that_and_is_repaired_with_the_rest() {
-    let own = json!({ "pause-seconds": "soon", "reconnects": 3 });
+    let own = json!({ "pause-seconds": "soon", "servers": { "db": { "reconnects": 3 }, "web": 1 } });
     let mut agent = agent([Server::stdio("db").failing(3)]).settings(tuned(own)).start();
     agent.run_for(MINUTE);
     assert_eq!((gaps(&agent, "db"), agent.states("db")), (vec![5, 5], vec![Healing, Phase::Ok]));

@@ -38,15 +38,14 @@ pub struct Config {
 
 impl Config {
     pub fn load() -> Result<Self> {
-        let mut options = Options::default();
-        options.settings = Settings::standalone();
+        let mut config = Self::blank();
+        let options = &mut config.options;
         options.policy_file =
             own_folder("XDG_DATA_HOME", ".local/share").map(|data| data.join("policy.wasm"));
         options.cache_dir = own_folder("XDG_CACHE_HOME", ".cache");
         options.journal_dir =
             own_folder("XDG_STATE_HOME", ".local/state").map(|state| state.join("journals"));
         options.event_backlog = 256;
-        let mut config = Self { options, claude: None, notify: None };
 
         let named = std::env::var_os("MCPMEND_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
         ensure!(
@@ -58,11 +57,24 @@ impl Config {
             if named.is_some() || path.exists() {
                 config.read_file(&path)?;
             }
-            let read = || Ok(Self::load().map_err(|error| format!("{error:#}"))?.options.settings.extra);
+            let read = |path: &Path| Self::reread(path).map_err(|error| format!("{error:#}"));
             config.options.settings_file = Some(SettingsFile { path, read });
         }
         config.read_variables()?;
         Ok(config)
+    }
+
+    /// The policy's settings, for a process that runs. A file that is out of reach, as behind a dangling symlink, has not been removed.
+    fn reread(path: &Path) -> Result<serde_json::Map<String, serde_json::Value>> {
+        let mut config = Self::blank();
+        if !path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+            config.read_file(path)?;
+        }
+        Ok(config.options.settings.extra)
+    }
+
+    fn blank() -> Self {
+        Self { options: Options::standalone(), claude: None, notify: None }
     }
 
     /// Returns the names that the file sets.
@@ -168,7 +180,7 @@ pub struct Overlay {
 #[allow(dead_code, reason = "as above")]
 impl Overlay {
     pub fn read(path: &Path) -> Result<Self> {
-        let mut config = Config { options: Options::standalone(), claude: None, notify: None };
+        let mut config = Config::blank();
         let named = config.read_file(&std::path::absolute(path)?)?;
         Ok(Self { settings: config.options.settings, named })
     }

@@ -143,13 +143,14 @@ impl<'a> Answer<'a> {
         json!({ "subtype": "success", "response": { "mcpServers": servers } }).to_string()
     }
 
-    /// The same, as far as what was last observed tells.
-    pub fn likely_status(servers: &[ObservedServer]) -> String {
+    /// The same, as far as what was last observed tells. It has no errors, and any server that is no program is `http`.
+    pub fn likely_status(servers: &[ObservedServer], is_program: impl Fn(&str) -> bool) -> String {
         let reported = |observed: &ObservedServer| {
             let words =
                 [("name", &observed.name), ("status", &observed.status), ("source", &observed.source)];
             let plain = words.into_iter().map(|(key, word)| (key.into(), word.as_str().into())).collect();
-            Reported { observed: observed.clone(), config: Value::Null, plain }
+            let config = json!({ "type": if is_program(&observed.name) { "stdio" } else { "http" } });
+            Reported { observed: observed.clone(), config, plain }
         };
         Self::status(&servers.iter().map(reported).collect::<Vec<_>>(), &Secrets::default(), |_| None)
     }
