@@ -79,6 +79,18 @@ impl Settings {
         serde_json::to_string(self).expect("settings are plain data")
     }
 
+    /// The policy's own settings, each as `path.to.key = value`.
+    pub(crate) fn own_lines(&self) -> Vec<String> {
+        fn lines(table: &Map<String, Value>, path: &str) -> Vec<String> {
+            let of = |(key, value): (&String, &Value)| match value {
+                Value::Object(table) => lines(table, &format!("{path}{key}.")),
+                _ => vec![format!("{path}{key} = {value}")],
+            };
+            table.iter().flat_map(of).collect()
+        }
+        lines(&self.extra, "")
+    }
+
     /// In lower case, the texts of every policy setting whose name ends in `phrases`, at any depth.
     pub(crate) fn phrases(&self) -> BTreeSet<String> {
         let mut left: Vec<_> = self.extra.iter().collect();

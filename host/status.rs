@@ -155,6 +155,9 @@ pub struct PaneStatus {
     /// Why the policy's settings were refused, if they were.
     #[serde(default)]
     pub settings_trouble: Option<String>,
+    /// The policy's own settings that are in force, each as `key = value`.
+    #[serde(default)]
+    pub policy_settings: Vec<String>,
     /// The latest lines that its policies have logged, oldest first.
     #[serde(default)]
     pub policy_log: Vec<Logged>,

@@ -61,7 +61,7 @@ pub(crate) fn diagnose(
         problems.push(Problem::new("needs_restart", Some(name), message, fix));
     }
     if let Some(trouble) = &pane.policy_trouble {
-        let fix = "Run `mcpmend policy check` on the file, then swap in a good one or run `mcpmend policy rollback`.";
+        let fix = "Run `mcpmend policy rollback`, or swap in a good one. `mcpmend policy replay --policy FILE` runs a failed step again.";
         problems.push(Problem::new("policy", None, sentence(trouble), fix));
     }
     if let Some(trouble) = &pane.settings_trouble {

@@ -82,7 +82,11 @@ pub fn check_with(policy: &Arc<Policy>, settings: &Settings) -> Verdict {
         )
     };
 
-    let mut findings = Vec::new();
+    // One bad setting would fail every scenario.
+    let (accepts, mut findings, mut settings) = (accepts(policy, settings), Vec::new(), settings.clone());
+    if accepts.failure.is_some() {
+        settings.extra.clear();
+    }
     let own = Settings { extra: settings.extra.clone(), ..Settings::standalone() };
     for (scenario, story) in SCENARIOS {
         let (mut finding, behaved) = play(scenario, story, &own);
@@ -96,7 +100,7 @@ pub fn check_with(policy: &Arc<Policy>, settings: &Settings) -> Verdict {
         }
         findings.push(finding);
     }
-    findings.extend([play("runs with the settings", runs, settings).0, accepts(policy, settings)]);
+    findings.extend([play("runs through deaths, a heal and a load", runs, &settings).0, accepts]);
     Verdict { findings, peak }
 }
 

@@ -200,6 +200,7 @@ impl<'a> View<'a> {
             policy: decider.policy().map(|policy| policy.info().clone()).unwrap_or_default(),
             policy_trouble: decider.trouble(),
             settings_trouble: decider.settings_trouble(),
+            policy_settings: self.settings().own_lines().iter().map(|line| self.clean(line)).collect(),
             policy_log: decider.log(),
             reported: self.observed().is_some(),
             servers: servers.into_iter().map(joined).collect(),

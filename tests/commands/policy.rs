@@ -28,7 +28,7 @@ fn a_swap_reaches_every_wrapper_and_a_rollback_undoes_it() {
     assert!(
         ran.code == 0
             && ran.stdout.starts_with("Installed plain 1")
-            && ran.stdout.contains("2 running panes took it"),
+            && ran.stdout.contains("2 running panes have it"),
         "{ran:?}"
     );
     assert_eq!(names(), json!(["plain", "plain", "plain"]));
@@ -75,7 +75,7 @@ fn check_and_swap_use_the_real_settings_and_a_panic_shows_with_its_line() {
     assert_eq!(project.mcpmend(&["policy", "check", fragile]).code, 0);
     for (settings, words) in [
         ("[policy-settings]\nfails-on = 'Load'", "a panic: policy-guest/src/lib.rs:"),
-        ("required = ['ledger']\n[policy-settings]\nfails-on = 'ledger'", "✗ runs with the settings"),
+        ("required = ['ledger']\n[policy-settings]\nfails-on = 'ledger'", "✗ runs through deaths"),
         ("[policy-settings]\nretries = 'all'", "✗ accepts the settings\n  bad setting: `retries` must be"),
     ] {
         project.write("home/.config/mcpmend/config.toml", settings);
@@ -84,7 +84,8 @@ fn check_and_swap_use_the_real_settings_and_a_panic_shows_with_its_line() {
             assert!(ran.code == 1 && ran.stdout.contains(words) && !project.path(FILE).exists(), "{ran:?}");
         }
     }
-    assert_eq!(project.mcpmend(&["policy", "check"]).code, 1, "the built-in policy, with the last of those");
+    let builtin = project.mcpmend(&["policy", "check"]);
+    assert_eq!((builtin.code, builtin.stdout.matches('✗').count()), (1, 1), "{builtin:?}");
 }
 
 #[test]

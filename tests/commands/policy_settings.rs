@@ -50,6 +50,19 @@ fn a_change_reaches_a_running_agent_and_a_bad_one_is_refused_until_it_is_mended(
 }
 
 #[test]
+fn the_doctor_shows_those_in_force_and_points_out_a_server_that_the_agent_lacks() {
+    let mut project = with_cli(STATUS_LOOP);
+    project.write(FILE, "[policy-settings]\nretries = 1\nservers.db.retries = 2\nservers.dbb.retries = 3");
+    let _agent =
+        project.set("SERVERS", json!({ "name": "db", "status": "connected", "tools": [{}] })).wrapped();
+    wait_until("the report", || project.pane()["reported"] == true);
+    let shown =
+        "  retries = 1\n  servers.db.retries = 2\n  servers.dbb.retries = 3 (not one of the servers above)\n";
+    let doctor = project.mcpmend(&["doctor"]);
+    assert!(doctor.stdout.contains(shown), "{doctor:?}");
+}
+
+#[test]
 fn a_bad_one_at_the_start_stops_no_agent() {
     let project = with_cli(STATUS_LOOP);
     project.write(FILE, "[policy-settings]\nreconects = 4");

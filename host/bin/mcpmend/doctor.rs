@@ -150,6 +150,7 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
         section("Tried", pane.tried.iter().map(attempt)),
         section("Next", next),
         section("Long calls", calls),
+        section("Policy settings", pane.policy_settings.iter().map(|line| setting(line, pane))),
         section(
             "Policy log",
             pane.policy_log.iter().map(|it| format!("{}, {}", ago(&it.timestamp), it.line)),
@@ -161,6 +162,14 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     let body: String = lines.into_iter().map(|line| indented(&plain(line))).collect();
     if body.is_empty() { body } else { format!("\n{}\n{body}", paint(STRONG, title)) }
+}
+
+/// Agents share the settings but not their servers, so a misspelt name can only be pointed out.
+fn setting(line: &str, pane: &PaneStatus) -> String {
+    let is_for_another = line.strip_prefix("servers.").is_some_and(|rest| {
+        pane.reported && !pane.servers.iter().any(|server| rest.starts_with(&format!("{}.", server.name)))
+    });
+    format!("{line}{}", if is_for_another { " (not one of the servers above)" } else { "" })
 }
 
 fn attempt(attempt: &Attempt) -> String {

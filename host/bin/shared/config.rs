@@ -151,8 +151,9 @@ impl Config {
             "claude" => self.claude = Some(path(true)?),
             "notify" => self.notify = Some(path(true)?),
             _ => {
-                let help =
-                    suggestion(name, KEYS).unwrap_or_else(|| format!("the settings are {}", KEYS.join(", ")));
+                let help = suggestion(name, KEYS).unwrap_or_else(|| {
+                    format!("the settings are {}, and a policy's go under [policy-settings]", KEYS.join(", "))
+                });
                 bail!("there is no setting `{name}`; {help}");
             }
         }

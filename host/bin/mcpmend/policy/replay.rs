@@ -167,6 +167,7 @@ struct Kind {
     /// The first of them.
     file: String,
     step: usize,
+    on: String,
 }
 
 #[derive(Default, Serialize)]
@@ -196,10 +197,11 @@ fn summarise(paths: &[PathBuf], cast: &Cast, output: &Output) -> Result<ExitCode
         summary.differing += usize::from(!differences.is_empty());
         summary.not_replayed += usize::from(unknown.is_some());
         for difference in differences {
-            let (recorded, instead) = gist(&journal.entries[difference.entry], &difference.instead);
-            let (file, step) = (file.clone(), difference.entry + 1);
+            let entry = &journal.entries[difference.entry];
+            let (recorded, instead) = gist(entry, &difference.instead);
+            let (file, step, on) = (file.clone(), difference.entry + 1, event(&entry.event));
             let kind = kinds.entry((recorded.clone(), instead.clone()));
-            kind.or_insert(Kind { recorded, instead, count: 0, file, step }).count += 1;
+            kind.or_insert(Kind { recorded, instead, count: 0, file, step, on }).count += 1;
         }
         journals.push(json!({
             "file": file, "pane": journal.pane, "steps": journal.entries.len(), "compared": compared,
@@ -264,6 +266,7 @@ impl Summary {
         for kind in self.kinds.iter().take(KINDS_SHOWN) {
             let place = paint(FAINT, format!("first at step {} of {}", kind.step, kind.file));
             text += &format!("\n{}, {place}\n", paint(STRONG, count(kind.count, "time")));
+            text += &indented(&plain(format!("on:       {}", kind.on)));
             text += &contrast(&kind.recorded, &kind.instead);
         }
         if self.kinds.len() > KINDS_SHOWN {

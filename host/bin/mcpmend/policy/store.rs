@@ -178,6 +178,7 @@ async fn announce(verb: &str, policy: &PolicyInfo, force: bool, output: &Output)
     }
     output.report(refused.is_empty(), &json!({ "policy": policy, "panes": took, "refused": refused }), || {
         let refusals: String = refused.iter().map(|line| indented(&format!("! {line}"))).collect();
-        format!("{verb} {}. {} took it.\n{refusals}", plain(policy), count(took, "running pane"))
+        let have = if took == 1 { "has" } else { "have" };
+        format!("{verb} {}. {} {have} it.\n{refusals}", plain(policy), count(took, "running pane"))
     })
 }
