@@ -38,6 +38,7 @@ mod json;
 pub mod launch;
 mod limits;
 mod lines;
+mod mcp;
 pub mod observed;
 mod os;
 mod pane;
@@ -65,6 +66,8 @@ pub use supervisor::{
 // What follows is for the commands and the fuzzers. It is not in the reference, but stays callable.
 
 #[doc(hidden)]
+pub mod shim;
+#[doc(hidden)]
 pub mod supervisor;
 #[doc(hidden)]
 pub mod text;
@@ -73,6 +76,13 @@ pub mod text;
 pub mod config {
     pub use crate::claude::config::{Fingerprint, Flaw, FlawKind, Lookup, McpJson};
     pub use crate::limits::MAX_FILE_BYTES;
+}
+
+#[doc(hidden)]
+pub mod prefix {
+    pub use crate::claude::PREFIX_VARIABLE;
+    pub use crate::claude::config::prefix::{Hindrance, PROGRAM, is_own, offer, server_started_by, withdraw};
+    pub use crate::mcp::opens_session;
 }
 
 #[doc(hidden)]

@@ -142,7 +142,10 @@ pub struct Notice {
 pub struct PaneStatus {
     /// Chosen by the embedder. The wrapper uses its own process id.
     pub id: String,
-    /// The CLI's process, if one runs and is known.
+    /// Whether it is a shim's, which stands in front of one server of some agent.
+    #[serde(default, rename = "shim")]
+    pub is_shim: bool,
+    /// The CLI's process, if one runs and is known. For a shim, the process that started it.
     pub pid: Option<u32>,
     /// The project's folder.
     pub cwd: PathBuf,
@@ -271,6 +274,14 @@ pub struct LongCall {
     pub server: String,
     /// How long it has run.
     pub seconds: u64,
+}
+
+impl LongCall {
+    /// None unless a call that began at `since` is long by now.
+    pub(crate) fn of(server: &str, since: types::Millis, now: types::Millis) -> Option<Self> {
+        let age = now.saturating_sub(since);
+        (age > 5 * 60 * 1000).then(|| Self { server: server.into(), seconds: age / 1000 })
+    }
 }
 
 /// One thing that is wrong. Its texts hold no secrets, but may hold a server's own words.

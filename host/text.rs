@@ -26,6 +26,20 @@ pub fn printable(text: &str) -> String {
     text.trim_end().chars().map(shown).collect()
 }
 
+/// Somebody else's words in double quotes, for a model. They can't end the quote, or form a marker or a tag.
+pub(crate) fn quoted(text: &str) -> String {
+    let shown = |c: char| match c {
+        '[' | '<' => '(',
+        ']' | '>' => ')',
+        '"' | '`' => '\'',
+        '\\' => '/',
+        _ if c.is_ascii_graphic() => c,
+        _ if c.is_whitespace() || c.is_control() => ' ',
+        _ => '?',
+    };
+    format!("\"{}\"", text.chars().map(shown).collect::<String>().trim())
+}
+
 /// A file's bytes are not text.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} is neither UTF-8 nor UTF-16; save the file as UTF-8")]

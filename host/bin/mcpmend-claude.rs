@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use mcpmend::supervisor::unix::{self, OwnStdio};
-use mcpmend::{Exit, Invocation};
+use mcpmend::{Exit, Invocation, prefix};
 use shared::{Agent, Config};
 
 fn main() -> ExitCode {
@@ -14,7 +14,7 @@ fn main() -> ExitCode {
         let config = Config::load()?;
         let cli = config.claude(std::env::args_os().skip(1))?;
         if !cli.speaks_stream_json() {
-            return step_aside(&cli);
+            return step_aside(cli, &config);
         }
         let mut agent = Agent::open(&config)?;
         let exit = relay(&mut agent, cli).await;
@@ -28,12 +28,30 @@ async fn relay(agent: &mut Agent, cli: Invocation) -> Result<Exit> {
     Ok(agent.pane.run(cli, &mut stdio.input, &mut stdio.output).await?)
 }
 
-/// Without stream-json both ways there are no pipes to sit on.
-fn step_aside(cli: &Invocation) -> Result<ExitCode> {
-    if cli.has_flag("-p") || cli.has_flag("--print") {
+/// Without stream-json both ways there are no pipes to sit on, so each stdio server gets a shim.
+fn step_aside(mut cli: Invocation, config: &Config) -> Result<ExitCode> {
+    let starts_no_agent = ["--version", "-v", "--help", "-h"].iter().any(|flag| cli.has_flag(flag));
+    if config.shim
+        && !starts_no_agent
+        && let Err(why) = set_prefix(&mut cli)
+    {
+        shared::say(&format!("the MCP servers are unsupervised, as {why:#}"));
+    }
+    if config.options.settings.strict && (cli.has_flag("-p") || cli.has_flag("--print")) {
         shared::say(
-            "`-p` without stream-json both ways runs unsupervised, and without `strict`; use `mcpmend run PROMPT` instead",
+            "`-p` without stream-json both ways runs without `strict`; use `mcpmend run PROMPT` instead",
         );
     }
     Err(unix::exec(cli.command())).with_context(|| format!("can't start {}", cli.program.display()))
+}
+
+/// With a prefix that can't be run, every Bash call would fail.
+fn set_prefix(cli: &mut Invocation) -> Result<()> {
+    let program = std::env::current_exe()?.canonicalize()?.with_file_name(prefix::PROGRAM);
+    for part in [&program, &program.with_file_name("mcpmend")] {
+        which::which(part)
+            .ok()
+            .with_context(|| format!("{} is missing; install mcpmend again", part.display()))?;
+    }
+    Ok(prefix::offer(cli, &program)?)
 }

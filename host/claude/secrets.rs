@@ -1,11 +1,12 @@
 //! Which values of a server's config are secret.
 
+use std::ffi::OsStr;
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::config::{self, Lookup};
-use super::phrases;
+use super::{Invocation, phrases};
 use crate::secrets::{SecretSet, parts};
 use crate::text::shorten;
 
@@ -71,6 +72,19 @@ impl Secrets {
             self.add_named(name, value);
             self.add_parts(value);
         }
+    }
+
+    /// Learns those of a server of which only the process is known. Any of its variables may be from its entry.
+    pub fn learn_process(&mut self, server: &Invocation) {
+        let text = |word: &OsStr| word.to_string_lossy().into_owned();
+        let env = server.env().iter().map(|(name, value)| (text(name), text(value)));
+        let env: Map<_, _> = env
+            .filter(|(_, value)| !value.split(':').all(is_path))
+            .map(|(name, value)| (name, value.into()))
+            .collect();
+        let args: Vec<_> = server.args.iter().map(|argument| text(argument)).collect();
+        self.learn(&json!({ "command": text(server.program.as_ref()), "args": args, "env": env }), &|_| None);
+        server.env().iter().for_each(|(name, value)| self.learn_variable(&text(name), &text(value)));
     }
 
     /// Learns a value that a config may have taken from a variable.

@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::status::{Phase, ServerStatus};
+use crate::limits::LONGEST_ERROR;
+use crate::policy::types::{self, Millis, PaneSnapshot};
+use crate::settings::Settings;
+use crate::status::{Phase, ServerStatus, Wait};
+use crate::text::shorten;
 
 /// The CLI's word on a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,13 +23,18 @@ pub enum Status {
 
 impl Status {
     pub fn of(word: &str) -> Self {
-        match word {
-            "pending" => Self::Pending,
-            "connected" => Self::Connected,
-            "failed" => Self::Failed,
-            "needs-auth" => Self::NeedsAuth,
-            "disabled" => Self::Disabled,
-            _ => Self::Other,
+        let known = [Self::Pending, Self::Connected, Self::Failed, Self::NeedsAuth, Self::Disabled];
+        known.into_iter().find(|status| status.word() == word).unwrap_or(Self::Other)
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Connected => "connected",
+            Self::Failed => "failed",
+            Self::NeedsAuth => "needs-auth",
+            Self::Disabled => "disabled",
+            Self::Other => "",
         }
     }
 }
@@ -51,6 +60,28 @@ impl ObservedServer {
 
     pub(crate) fn is(&self, status: Status) -> bool {
         Status::of(&self.status) == status
+    }
+
+    /// With what the policy makes of it.
+    pub(crate) fn joined(self, snapshot: &PaneSnapshot, settings: &Settings, now: Millis) -> ServerStatus {
+        let Self { name, status, source, tools } = self;
+        let decided = snapshot.servers.iter().find(|decided| decided.name == name);
+        let wait = |wait: types::Wait| Wait {
+            what: wait.what.into(),
+            in_ms: wait.until.map(|until| until.saturating_sub(now)),
+        };
+        ServerStatus {
+            ignored: settings.ignore.contains(&name),
+            name,
+            status,
+            source,
+            tools,
+            phase: decided.map_or(Phase::Ok, |server| server.phase.into()),
+            reconnects: decided.map_or(0, |server| server.reconnects),
+            last_error: decided.and_then(|server| Some(shorten(server.last_error.as_ref()?, LONGEST_ERROR))),
+            cause: decided.and_then(|server| server.cause).map(Into::into),
+            awaiting: decided.and_then(|server| server.awaiting).map(wait),
+        }
     }
 }
 

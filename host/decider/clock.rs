@@ -15,6 +15,7 @@ pub const HEARTBEAT: Millis = 1000;
 pub struct Now {
     /// Monotonic, from any start.
     pub ms: u64,
+    /// For timestamps.
     pub wall: SystemTime,
 }
 

@@ -28,7 +28,8 @@ use crate::policy::types::{Action, Context, Event, Millis, PaneSnapshot, State};
 use crate::policy::{
     Choice, Fallback, LogLine, Policy, PolicyFault, PolicyInfo, PolicySlot, Reply, Stepped, limits,
 };
-use crate::status::Logged;
+use crate::settings::Settings;
+use crate::status::PaneStatus;
 
 /// The most events that wait for a first policy to be compiled.
 const MOST_WAITING: usize = 2 * limits::ACTIONS;
@@ -275,10 +276,6 @@ impl Decider {
         self.choice.trouble().or_else(|| self.conduct.complaint.clone())
     }
 
-    pub fn settings_trouble(&self) -> Option<String> {
-        self.choice.slot().settings_trouble().or_else(|| self.conduct.bad_setting.clone())
-    }
-
     /// Why nothing is decided, if no policy can be loaded or the last one keeps failing.
     pub fn stranded(&self) -> Option<String> {
         (self.policy.is_none() || self.conduct.is_hopeless).then(|| self.trouble()).flatten()
@@ -288,8 +285,33 @@ impl Decider {
         self.policy.as_ref()
     }
 
-    pub fn log(&self) -> Vec<Logged> {
-        self.log.latest()
+    /// As much of a pane's status as any kind of pane has.
+    pub fn status(&self, ledger: &Ledger, settings: &Settings, clean: impl Fn(&str) -> String) -> PaneStatus {
+        PaneStatus {
+            id: String::new(),
+            is_shim: false,
+            pid: None,
+            cwd: Default::default(),
+            safe_profile: false,
+            policy: self.policy().map(|policy| policy.info().clone()).unwrap_or_default(),
+            policy_trouble: self.trouble(),
+            settings_trouble: self
+                .choice
+                .slot()
+                .settings_trouble()
+                .or_else(|| self.conduct.bad_setting.clone()),
+            policy_settings: settings.own_lines().iter().map(|line| clean(line)).collect(),
+            policy_log: self.log.latest(),
+            reported: false,
+            servers: Vec::new(),
+            missing: ledger.missing().into(),
+            cli_version: None,
+            cli_lacks: Vec::new(),
+            counters: ledger.counters(),
+            tried: ledger.tried(),
+            long_calls: Vec::new(),
+            journal: None,
+        }
     }
 
     pub fn deadline(&self) -> Option<Millis> {

@@ -1,5 +1,6 @@
 //! Reading and writing files, with limits, privately and atomically.
 
+use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 #[cfg(unix)]
@@ -69,6 +70,21 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 pub fn lock_folder(path: &Path) -> io::Result<Option<File>> {
     fs::metadata(path)?;
     Ok(File::open(path).ok().filter(|folder| folder.lock().is_ok()))
+}
+
+/// Nothing, if the folder can't be read.
+pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Removes all but the newest files of a folder whose names begin in this way.
+pub fn prune(folder: &Path, prefix: &str, kept: usize) -> io::Result<()> {
+    let is_one =
+        |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix));
+    let dated = |path: PathBuf| Some((Reverse(fs::metadata(&path).ok()?.modified().ok()?), path));
+    let mut files: Vec<_> = files_in(folder).filter(is_one).filter_map(dated).collect();
+    files.sort();
+    files.iter().skip(kept).try_for_each(|(_, path)| fs::remove_file(path))
 }
 
 /// The path without symlinks, as other programs would write it; or as it is, if nothing is there.

@@ -3,6 +3,8 @@
 //! The library builds for Unix and Windows. The commands, and so the sockets and this process's stdio, need Unix.
 
 pub mod files;
+#[cfg(unix)]
+pub mod keeper;
 pub mod processes;
 pub mod procfs;
 pub mod signals;

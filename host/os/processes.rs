@@ -35,7 +35,7 @@ impl Launcher {
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn die_with_parent(command: &mut Command) {
+pub(super) fn die_with_parent(command: &mut Command) {
     use std::os::unix::process::CommandExt;
 
     let parent = rustix::process::getpid();
@@ -53,7 +53,7 @@ fn die_with_parent(command: &mut Command) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn die_with_parent(_: &mut Command) {}
+pub(super) fn die_with_parent(_: &mut Command) {}
 
 /// Compiling leaves megabytes free, which glibc would keep for the life of each wrapper.
 #[allow(unsafe_code)]
@@ -64,6 +64,9 @@ pub fn return_freed_memory() {
         libc::malloc_trim(0);
     }
 }
+
+#[cfg(unix)]
+pub use std::os::unix::process::parent_id;
 
 /// Replaces this process. It returns only if that fails.
 #[cfg(unix)]

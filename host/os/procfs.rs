@@ -62,6 +62,12 @@ impl Process {
         Some(((uptime * 1000.0) as u64 + 2 * tick).saturating_sub(self.start * tick))
     }
 
+    /// None once that has ended.
+    #[cfg(unix)]
+    pub fn parent(&self) -> Option<Self> {
+        Self::read(self.parent).filter(|parent| parent.start <= self.start)
+    }
+
     pub fn children(&self) -> Vec<Self> {
         let threads = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
         let lists: String =
@@ -121,6 +127,13 @@ impl Process {
     fn path(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.pid).into()
     }
+}
+
+/// Those of the process that started this one, as far as they can be seen.
+#[cfg(unix)]
+pub fn parents_arguments() -> Vec<String> {
+    let parent = Process::read(super::processes::parent_id()).map(|parent| parent.line_and_environment());
+    parent.iter().flat_map(|[line, _]| line.split_terminator('\0').skip(1)).map(Into::into).collect()
 }
 
 fn ticks_per_second() -> u64 {

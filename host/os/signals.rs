@@ -42,7 +42,7 @@ pub fn ended_by(signal: i32) -> ExitStatus {
 }
 
 #[cfg(unix)]
-pub use unix::{Incoming, exit_like, is_in_our_group};
+pub use unix::{Incoming, Signals, exit_like, is_in_our_group};
 
 #[cfg(unix)]
 mod unix {
@@ -78,29 +78,44 @@ mod unix {
     }
 
     /// The signals that this process gets, but for those that it was started to ignore, as under `nohup`.
+    pub struct Signals(Vec<(i32, Signal)>);
+
+    impl Signals {
+        /// For those that are meant for a child, and for some of this process's `own`, whether ignored or not.
+        pub fn listen(own: &[i32]) -> io::Result<Self> {
+            let numbers = super::ENDING.into_iter().chain([libc::SIGUSR1, libc::SIGUSR2]);
+            let numbers = numbers.filter(|&number| !is_ignored(number)).chain(own.iter().copied());
+            numbers
+                .map(|number| Ok((number, signal(SignalKind::from_raw(number))?)))
+                .collect::<io::Result<_>>()
+                .map(Self)
+        }
+
+        pub async fn next(&mut self) -> i32 {
+            std::future::poll_fn(|cx| {
+                let has_come = |(number, signal): &mut (i32, Signal)| {
+                    (signal.poll_recv(cx) == Poll::Ready(Some(()))).then_some(*number)
+                };
+                self.0.iter_mut().find_map(has_come).map_or(Poll::Pending, Poll::Ready)
+            })
+            .await
+        }
+    }
+
+    /// The same, for a process whose child is in its group.
     pub struct Incoming {
-        signals: Vec<(i32, Signal)>,
+        signals: Signals,
         witness: Witness,
     }
 
     impl Incoming {
         pub fn listen() -> io::Result<Self> {
-            let numbers = super::ENDING.into_iter().chain([libc::SIGUSR1, libc::SIGUSR2]);
-            let signals = (numbers.filter(|&number| !is_ignored(number)))
-                .map(|number| Ok((number, signal(SignalKind::from_raw(number))?)))
-                .collect::<io::Result<_>>()?;
-            Ok(Self { signals, witness: Witness::start() })
+            Ok(Self { signals: Signals::listen(&[])?, witness: Witness::start() })
         }
 
         /// The next signal, and whether it went to the whole process group, as Ctrl-C does.
         pub async fn next(&mut self) -> (i32, bool) {
-            let number = std::future::poll_fn(|cx| {
-                let has_come = |(number, signal): &mut (i32, Signal)| {
-                    (signal.poll_recv(cx) == Poll::Ready(Some(()))).then_some(*number)
-                };
-                self.signals.iter_mut().find_map(has_come).map_or(Poll::Pending, Poll::Ready)
-            })
-            .await;
+            let number = self.signals.next().await;
             (number, std::mem::replace(&mut self.witness, Witness::start()).got(number).await)
         }
     }

@@ -7,7 +7,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl};
+use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -79,6 +80,21 @@ pub fn stdout_is_closed() -> bool {
 /// Whether stdin has bytes, or ends, within this time.
 pub fn stdin_is_ready(patience: Duration) -> bool {
     has_news(io::stdin().as_fd(), PollFlags::IN, patience)
+}
+
+/// Whether stdin and stdout are both sockets.
+pub fn stdio_is_sockets() -> bool {
+    let stats = [rustix::fs::fstat(io::stdin()), rustix::fs::fstat(io::stdout())];
+    stats.iter().all(|stat| stat.as_ref().is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_socket()))
+}
+
+/// The first bytes that come on a stdin which is a socket, within this time. They stay there, to be read.
+pub fn peek_stdin(patience: Duration) -> Vec<u8> {
+    let mut bytes = vec![0; 16 << 10];
+    let peek = || recv(io::stdin(), &mut bytes[..], RecvFlags::PEEK | RecvFlags::DONTWAIT).ok();
+    let count = stdin_is_ready(patience).then(peek).flatten().map_or(0, |(count, _)| count);
+    bytes.truncate(count);
+    bytes
 }
 
 /// Errors and hang-ups count, whatever is `wanted`.

@@ -1,6 +1,5 @@
 //! A pane as its policy, its operator and its owner see it.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::common::Common;
@@ -14,12 +13,9 @@ use crate::decider::{Now, Outline, Trial};
 use crate::diagnose::Facts;
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
-use crate::policy::types::{self, Context, InputState, Millis, ServerSnapshot};
+use crate::policy::types::{Context, InputState, Millis, ServerSnapshot};
 use crate::settings::Settings;
-use crate::status::{LongCall, PaneStatus, Phase, ServerStatus, Wait};
-use crate::text::shorten;
-
-const LONG_CALL: Millis = 5 * 60 * 1000;
+use crate::status::{LongCall, PaneStatus};
 
 /// Answers questions that concern several parts of a pane, and can change none.
 #[derive(Clone, Copy)]
@@ -180,63 +176,23 @@ impl<'a> View<'a> {
         };
         let servers =
             self.observed().map_or_else(|| snapshot.servers.iter().map(recalled).collect(), <[_]>::to_vec);
-        let joined = |server: ObservedServer| {
-            let decided = snapshot.servers.iter().find(|decided| decided.name == server.name);
-            server_status(server, decided, self.settings(), now)
-        };
         let activity = self.life.spawn().map(Spawn::activity);
         let lacks = [
             ("probe", snapshot.lacks_probe),
             ("state_frames", activity.is_some_and(|activity| activity.lacks_state_frames())),
         ];
         let calls = activity.iter().flat_map(|activity| activity.calls());
-        let ages = calls.map(|call| (&call.server, now.saturating_sub(call.since)));
-        let Common { decider, ledger, .. } = self.common;
         PaneStatus {
-            id: String::new(),
-            pid: None,
-            cwd: PathBuf::new(),
             safe_profile: self.is_safe_profile(),
-            policy: decider.policy().map(|policy| policy.info().clone()).unwrap_or_default(),
-            policy_trouble: decider.trouble(),
-            settings_trouble: decider.settings_trouble(),
-            policy_settings: self.settings().own_lines().iter().map(|line| self.clean(line)).collect(),
-            policy_log: decider.log(),
             reported: self.observed().is_some(),
-            servers: servers.into_iter().map(joined).collect(),
-            missing: ledger.missing().into(),
+            servers: servers
+                .into_iter()
+                .map(|server| server.joined(&snapshot, self.settings(), now))
+                .collect(),
             cli_version: self.life.spawn().and_then(Spawn::version).map(Into::into),
             cli_lacks: lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(what, _)| what.into()).collect(),
-            counters: ledger.counters(),
-            tried: ledger.tried(),
-            long_calls: (ages.filter(|(_, age)| *age > LONG_CALL))
-                .map(|(server, age)| LongCall { server: server.clone(), seconds: age / 1000 })
-                .collect(),
-            journal: None,
+            long_calls: calls.filter_map(|call| LongCall::of(&call.server, call.since, now)).collect(),
+            ..self.common.decider.status(&self.common.ledger, self.settings(), |text| self.clean(text))
         }
-    }
-}
-
-fn server_status(
-    ObservedServer { name, status, source, tools }: ObservedServer,
-    decided: Option<&ServerSnapshot>,
-    settings: &Settings,
-    now: Millis,
-) -> ServerStatus {
-    let wait = |wait: types::Wait| Wait {
-        what: wait.what.into(),
-        in_ms: wait.until.map(|until| until.saturating_sub(now)),
-    };
-    ServerStatus {
-        ignored: settings.ignore.contains(&name),
-        name,
-        status,
-        source,
-        tools,
-        phase: decided.map_or(Phase::Ok, |server| server.phase.into()),
-        reconnects: decided.map_or(0, |server| server.reconnects),
-        last_error: decided.and_then(|server| Some(shorten(server.last_error.as_ref()?, LONGEST_ERROR))),
-        cause: decided.and_then(|server| server.cause).map(Into::into),
-        awaiting: decided.and_then(|server| server.awaiting).map(wait),
     }
 }

@@ -1,6 +1,5 @@
 //! Compiled policies on disk. They are run as native code, so each file begins with a hash of the rest.
 
-use std::cmp::Reverse;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
@@ -10,6 +9,8 @@ use sha2::{Digest, Sha256};
 use tempfile::Builder;
 use wasmtime::Engine;
 use wasmtime::component::Component;
+
+use crate::os::files::prune;
 
 const PREFIX: &str = "compiled-";
 
@@ -49,7 +50,7 @@ impl<'a> Place<'a> {
         file.write_all(&self.seal(&code))?;
         file.write_all(&code)?;
         file.persist(self.path())?;
-        self.prune()
+        prune(self.folder, PREFIX, KEPT)
     }
 
     /// It covers the name too, so that one policy's code can't pass for another's.
@@ -59,14 +60,5 @@ impl<'a> Place<'a> {
 
     fn path(&self) -> PathBuf {
         self.folder.join(&self.name)
-    }
-
-    fn prune(&self) -> io::Result<()> {
-        let mut files: Vec<_> = (fs::read_dir(self.folder)?.flatten())
-            .filter(|file| file.file_name().to_string_lossy().starts_with(PREFIX))
-            .filter_map(|file| Some((Reverse(file.metadata().ok()?.modified().ok()?), file.path())))
-            .collect();
-        files.sort();
-        files.iter().skip(KEPT).try_for_each(|(_, path)| fs::remove_file(path))
     }
 }

@@ -22,6 +22,7 @@ pub enum Evidence<'a> {
 /// What a server's process does while a probe is out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "it is public only for the tests")]
 pub enum Doing {
     Busy,
     Stopped,

@@ -17,7 +17,9 @@ pub mod wit;
 
 pub use component::{Policy, PolicyInfo};
 pub(crate) use component::{Reply, Stepped};
-pub(crate) use evidence::{Doing, Evidence};
+#[doc(hidden)]
+pub use evidence::Doing;
+pub(crate) use evidence::Evidence;
 pub use log::{LogLevel, LogLine};
 pub use meter::{Cost, PolicyFault};
 pub use runtime::{LoadError, Runtime};

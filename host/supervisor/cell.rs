@@ -20,7 +20,6 @@ use crate::claude::config::{self, Configs};
 use crate::decider::Now;
 use crate::os::signals;
 use crate::pane::{Effect, Input, Pane, Stop, View, Watch};
-use crate::policy::Policy;
 use crate::status::PaneStatus;
 
 /// A pane where both its handles and the supervisor can reach it.
@@ -101,10 +100,6 @@ impl Cell {
         let inner = self.inner.lock();
         let (id, cwd, journal) = (self.id.to_string(), inner.cwd.clone(), self.journal.clone());
         PaneStatus { id, pid: inner.pid, cwd, journal, ..inner.pane.view().status(self.now()) }
-    }
-
-    pub fn runs(&self, policy: &Policy) -> bool {
-        self.view(|pane| pane.policy().is_none_or(|own| own.info() == policy.info()))
     }
 
     pub fn invocation(&self) -> Result<Invocation, Error> {

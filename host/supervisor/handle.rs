@@ -22,6 +22,9 @@ use crate::pane::{Effect, Input, Stop};
 /// Holds the pane's id in its CLI's environment, so that a doctor run by the agent finds its own pane.
 pub const PANE_VARIABLE: &str = "MCPMEND_PANE";
 
+/// Holds the id of the supervising process there, so that a shim knows when its server has a ladder already.
+pub(super) const PROCESS_VARIABLE: &str = "MCPMEND_PROCESS";
+
 /// One CLI process of a pane. The numbers come from one counter that only grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Spawn(pub u64);
@@ -187,7 +190,10 @@ impl PaneHandle {
         let actual = cell.start(supervisor, *tenancy, (number, began), cli, configs)?;
         #[cfg(unix)]
         let actual = actual.envs(supervisor.socket_variable());
-        Ok((Spawn(number), actual.envs([(PANE_VARIABLE, self.id())])))
+        Ok((
+            Spawn(number),
+            actual.envs([(PANE_VARIABLE, self.id()), (PROCESS_VARIABLE, &std::process::id().to_string())]),
+        ))
     }
 
     /// Gives the CLI's process id. With it, on Linux, a stopped server can be told from a busy one, what a replaced

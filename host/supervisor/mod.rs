@@ -1,5 +1,6 @@
 //! Many panes on one tokio runtime: their timers, processes and files, their events, and the control socket.
 
+mod any_pane;
 mod cell;
 #[cfg(unix)]
 pub mod control;
@@ -15,6 +16,8 @@ mod reports;
 mod run;
 mod servers;
 mod session;
+#[cfg(unix)]
+pub mod shim;
 #[cfg(unix)]
 mod signals;
 mod swap;
@@ -37,6 +40,7 @@ pub use run::Exit;
 pub use session::{Inlet, Outlet, Session};
 pub use swap::{SwapError, Swapped};
 
+use self::any_pane::AnyPane;
 use self::cell::Cell;
 use crate::claude::logs;
 use crate::diagnose;
@@ -56,9 +60,13 @@ pub mod files {
 /// For the commands.
 #[cfg(unix)]
 pub mod unix {
+    pub use crate::os::keeper::keep;
     pub use crate::os::processes::exec;
+    pub use crate::os::procfs::parents_arguments;
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like};
-    pub use crate::os::stdio::{OwnStdio, stdin_is_ready, stdout_is_closed, terminal_rows};
+    pub use crate::os::stdio::{
+        OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_rows,
+    };
     pub use crate::supervisor::signals::forward_signals;
 }
 
@@ -104,6 +112,9 @@ struct Shared {
     /// What came of loading the first policy.
     started: watch::Sender<Option<Result<(), Arc<SwapError>>>>,
     panes: RwLock<BTreeMap<Arc<str>, Arc<Cell>>>,
+    /// In a process that is a shim.
+    #[cfg(unix)]
+    shim: OnceLock<Arc<shim::ShimCell>>,
     observed: Mutex<Observed>,
     spawns: AtomicU64,
     events: broadcast::Sender<Event>,
@@ -133,6 +144,8 @@ impl Supervisor {
             loader: Mutex::default(),
             started: watch::Sender::new(None),
             panes: RwLock::default(),
+            #[cfg(unix)]
+            shim: OnceLock::new(),
             observed: Mutex::default(),
             spawns: AtomicU64::new(0),
             events: broadcast::Sender::new(options.event_backlog.max(1)),
@@ -197,17 +210,17 @@ impl Supervisor {
 
     /// One pane, now.
     pub fn snapshot(&self, pane: &str) -> Result<PaneStatus, Error> {
-        Ok(self.cell(pane)?.status())
+        Ok(self.any_pane(pane)?.status())
     }
 
     /// Every pane, by id. Each takes a call of the policy, so with thousands, use `spawn_blocking`.
     pub fn snapshots(&self) -> Vec<PaneStatus> {
-        self.cells().iter().map(|cell| cell.status()).collect()
+        self.all_panes().iter().map(|pane| pane.status()).collect()
     }
 
     /// Starts the ladder over for one server, or for all that were given up on, even with `auto` off.
     pub fn heal_now(&self, pane: &str, server: Option<&str>) -> Result<HealOutcome, Error> {
-        Ok(self.cell(pane)?.change_and_wake(self, |pane, now| pane.heal(now, server)))
+        Ok(self.any_pane(pane)?.heal(self, server))
     }
 
     /// Tells the policy that a server is dead, on evidence of your own such as a heartbeat that has stopped.
@@ -243,11 +256,11 @@ impl Supervisor {
     /// Turns repairs on or off, for all panes that are open and for the default of later ones.
     pub fn set_auto(&self, auto: bool) {
         let change_pane = self.change_settings(|settings| settings.auto = auto);
-        self.cells().iter().for_each(change_pane);
+        self.all_panes().into_iter().for_each(change_pane);
     }
 
     /// Changes the default settings, and returns what makes the same change in a pane.
-    fn change_settings(&self, change: impl Fn(&mut Settings)) -> impl Fn(&Arc<Cell>) {
+    fn change_settings(&self, change: impl Fn(&mut Settings)) -> impl Fn(Arc<dyn AnyPane>) {
         let changed = move |mut settings: Arc<Settings>| {
             change(Arc::make_mut(&mut settings));
             settings
@@ -255,11 +268,9 @@ impl Supervisor {
         let mut default = self.0.settings.write();
         let (before, after) = (default.clone(), changed(default.clone()));
         *default = after.clone();
-        move |cell| {
-            cell.change_and_wake(self, |pane, now| {
-                let own = pane.view().settings();
-                let settings = if Arc::ptr_eq(own, &before) { after.clone() } else { changed(own.clone()) };
-                pane.handle(now, Input::Settings(settings));
+        move |pane| {
+            pane.change_settings(self, &|own| {
+                if Arc::ptr_eq(own, &before) { after.clone() } else { changed(own.clone()) }
             });
         }
     }
@@ -281,6 +292,10 @@ impl Supervisor {
 
     /// What is wrong with a pane, and how to fix it. This reads its configs and the CLI's logs.
     pub async fn diagnose(&self, pane: &str) -> Result<Vec<Problem>, Error> {
+        #[cfg(unix)]
+        if let Some(shim) = self.0.shim.get().filter(|shim| shim.id() == pane) {
+            return Ok(shim.problems());
+        }
         let cell = self.cell(pane)?;
         let invocation = cell.invocation()?;
         let configs = cell.configs(false).await?;
@@ -306,8 +321,19 @@ impl Supervisor {
         self.0.panes.read().get(pane).cloned().ok_or_else(|| Error::NoPane(pane.into()))
     }
 
-    fn cells(&self) -> Vec<Arc<Cell>> {
-        self.0.panes.read().values().cloned().collect()
+    fn any_pane(&self, pane: &str) -> Result<Arc<dyn AnyPane>, Error> {
+        self.shim().filter(|shim| shim.id() == pane).map_or_else(|| Ok(self.cell(pane)? as _), Ok)
+    }
+
+    fn all_panes(&self) -> Vec<Arc<dyn AnyPane>> {
+        self.0.panes.read().values().map(|cell| cell.clone() as _).chain(self.shim()).collect()
+    }
+
+    fn shim(&self) -> Option<Arc<dyn AnyPane>> {
+        #[cfg(unix)]
+        return self.0.shim.get().map(|shim| shim.clone() as _);
+        #[cfg(not(unix))]
+        return None;
     }
 
     fn publish(&self, event: Event) {

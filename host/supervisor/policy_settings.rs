@@ -1,10 +1,12 @@
 //! Changing the policy's own settings under running panes.
 
 use std::path::{Path, PathBuf};
+#[cfg(unix)]
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::cell::Cell;
+use super::any_pane::AnyPane;
 use super::swap::Loader;
 use super::{Event, PolicyChange, Supervisor, SwapError, blocking};
 use crate::decider::Trial;
@@ -77,11 +79,15 @@ impl Supervisor {
         if let Some(policy) = self.policy() {
             self.check_settings(&policy, Some(&extra))?;
             let ours = self.0.settings.read().clone();
-            let follows = |cell: &Cell| cell.view(|pane| pane.settings().extra == ours.extra);
             // A pane that has given up on the policy will try it again, and can give up again.
-            for cell in self.cells().iter().filter(|cell| follows(cell) && cell.runs(&policy)) {
-                let trial = self.try_on(cell, &policy, Some(&extra));
-                trial.map_err(|fault| SwapError::Step { pane: cell.id().into(), fault })?;
+            let runs_it = |pane: &dyn AnyPane| pane.policy().is_none_or(|own| own.info() == policy.info());
+            for pane in self
+                .all_panes()
+                .iter()
+                .filter(|pane| pane.settings().extra == ours.extra && runs_it(&***pane))
+            {
+                let trial = self.try_on(&**pane, &policy, Some(&extra));
+                trial.map_err(|fault| SwapError::Step { pane: pane.id().into(), fault })?;
             }
         }
         self.apply_settings(&extra);
@@ -108,21 +114,21 @@ impl Supervisor {
 
     pub(super) fn try_on(
         &self,
-        cell: &Cell,
+        pane: &dyn AnyPane,
         policy: &Policy,
         extra: Option<&Extra>,
     ) -> Result<(), PolicyFault> {
-        let tried = self.trial(cell, extra).run_uncut(policy);
-        tried.map_err(|fault| fault.reworded(|words| cell.view(|pane| pane.clean(words))))
+        let tried = self.trial(pane, extra).run_uncut(policy);
+        tried.map_err(|fault| fault.reworded(|words| pane.clean(words)))
     }
 
     /// A copy of a pane, as it would be after a change to `extra`.
-    fn trial(&self, cell: &Cell, extra: Option<&Extra>) -> Trial {
-        let ours = self.0.settings.read().clone();
-        cell.view(|pane| match extra.filter(|_| pane.settings().extra == ours.extra) {
-            Some(extra) => pane.trial(&Settings { extra: extra.clone(), ..Settings::clone(pane.settings()) }),
-            None => pane.trial(pane.settings()),
-        })
+    fn trial(&self, pane: &dyn AnyPane, extra: Option<&Extra>) -> Trial {
+        let own = pane.settings();
+        match extra.filter(|_| own.extra == self.0.settings.read().extra) {
+            Some(extra) => pane.trial(&Settings { extra: extra.clone(), ..Settings::clone(&own) }),
+            None => pane.trial(&own),
+        }
     }
 
     /// A copy of each pane, with the settings that a swap would try.
@@ -132,7 +138,8 @@ impl Supervisor {
         if self.read_settings_file(&mut loader) {
             self.follow_settings(&mut loader);
         }
-        let trial = |cell: &Cell| (cell.id().into(), self.trial(cell, loader.settings.wanted.as_ref()));
-        self.cells().iter().map(|cell| trial(cell)).collect()
+        let trial =
+            |pane: Arc<dyn AnyPane>| (pane.id().into(), self.trial(&*pane, loader.settings.wanted.as_ref()));
+        self.all_panes().into_iter().map(trial).collect()
     }
 }

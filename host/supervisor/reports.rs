@@ -1,5 +1,6 @@
 //! What a supervisor does about a pane's reports: events, logs, journals, and errands on disk.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -11,15 +12,13 @@ use crate::observed::Observation;
 use crate::pane::{EXAMINATION, Found, Input, Report, Watch};
 use crate::policy::types::Note;
 use crate::policy::{Doing, Fallback};
+use crate::status::Notice;
 
 /// Call it with no lock held.
 pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Supervisor) {
     let (pane, shared) = (cell.id().to_owned(), &supervisor.0);
     match report {
-        Report::Notice(notice) => {
-            tracing::info!(pane, server = ?notice.server, state = %notice.state, error = ?notice.error);
-            supervisor.publish(Event::Notice { pane, notice });
-        }
+        Report::Notice(notice) => supervisor.give_notice(pane, notice),
         Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
         Report::Observed { spawn, servers } => {
             let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
@@ -51,35 +50,45 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
                 });
             }
         }
-        Report::Policy(News::Step(step)) => {
-            if let (Some(journals), Some(path)) = (&shared.journals, cell.journal()) {
-                journals.write(pane, path.clone(), step);
+        Report::Policy(news) => supervisor.hear_of_policy(pane, cell.journal(), news),
+    }
+}
+
+impl Supervisor {
+    pub(super) fn give_notice(&self, pane: String, notice: Notice) {
+        tracing::info!(pane, server = ?notice.server, state = %notice.state, error = ?notice.error);
+        self.publish(Event::Notice { pane, notice });
+    }
+
+    pub(super) fn hear_of_policy(&self, pane: String, journal: Option<&PathBuf>, news: News) {
+        match news {
+            News::Step(step) => {
+                if let (Some(journals), Some(path)) = (&self.0.journals, journal) {
+                    journals.write(pane, path.clone(), step);
+                }
             }
-        }
-        Report::Policy(News::Failed(failure)) => {
-            let (policy, fault) = *failure;
-            tracing::warn!(pane, policy = ?policy.to_string(), fault = ?fault.to_string(), "a step failed");
-        }
-        Report::Policy(News::Logged(lines)) => {
-            lines.iter().for_each(|line| tracing::debug!(pane, line = ?line.to_string(), "the policy logs"));
-        }
-        Report::Policy(News::BadSetting(reason)) => {
-            supervisor.publish(Event::Policy(PolicyChange::SettingsRefused { pane: Some(pane), reason }));
-        }
-        Report::Policy(News::FellBack(fallback)) => {
-            let Fallback { failed, fault, now, is_everywhere } = *fallback;
-            let reason = fault.to_string();
-            if !is_everywhere {
-                return supervisor.publish(Event::Policy(PolicyChange::FellBack {
-                    pane,
-                    failed,
-                    reason,
-                    now,
-                }));
+            News::Failed(failure) => {
+                let (policy, fault) = *failure;
+                tracing::warn!(pane, policy = ?policy.to_string(), fault = ?fault.to_string(), "a step failed");
             }
-            supervisor.publish(Event::Policy(PolicyChange::Demoted { failed, reason, now }));
-            let supervisor = supervisor.clone();
-            shared.runtime.spawn_blocking(move || supervisor.spread_policy());
+            News::Logged(lines) => {
+                lines
+                    .iter()
+                    .for_each(|line| tracing::debug!(pane, line = ?line.to_string(), "the policy logs"));
+            }
+            News::BadSetting(reason) => {
+                self.publish(Event::Policy(PolicyChange::SettingsRefused { pane: Some(pane), reason }));
+            }
+            News::FellBack(fallback) => {
+                let Fallback { failed, fault, now, is_everywhere } = *fallback;
+                let reason = fault.to_string();
+                if !is_everywhere {
+                    return self.publish(Event::Policy(PolicyChange::FellBack { pane, failed, reason, now }));
+                }
+                self.publish(Event::Policy(PolicyChange::Demoted { failed, reason, now }));
+                let this = self.clone();
+                self.0.runtime.spawn_blocking(move || this.spread_policy());
+            }
         }
     }
 }

@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::cell::Cell;
+use super::any_pane::AnyPane;
 use super::policy_settings::Followed;
 use super::{Event, PolicyChange, Supervisor, blocking};
 use crate::os::files::{Stamp, read_bounded};
 use crate::os::processes::return_freed_memory;
-use crate::pane::Input;
 use crate::policy::{LoadError, Policy, PolicyFault, PolicyInfo, Runtime, limits};
 
 /// The file is polled, because inotify instances run out at 128 processes.
@@ -207,16 +206,16 @@ impl Supervisor {
         };
         if current.info() == policy.info() && !self.0.slot.is_shunned() {
             self.0.slot.set_trouble(None);
-            return Ok(Swapped { policy: policy.info().clone(), panes: self.0.panes.read().len() });
+            return Ok(Swapped { policy: policy.info().clone(), panes: self.all_panes().len() });
         }
         if force {
             self.0.slot.replace(policy.clone());
         } else {
             let wanted = loader.settings.wanted.as_ref();
             self.check_settings(&policy, wanted)?;
-            for cell in self.cells() {
-                let trial = self.try_on(&cell, &policy, wanted);
-                trial.map_err(|fault| SwapError::Adopt { pane: cell.id().into(), fault })?;
+            for pane in self.all_panes() {
+                let trial = self.try_on(&*pane, &policy, wanted);
+                trial.map_err(|fault| SwapError::Adopt { pane: pane.id().into(), fault })?;
             }
             self.0.slot.install([policy.clone()]);
             // It was tried with these, so its first step must have them.
@@ -232,20 +231,20 @@ impl Supervisor {
 
     /// Has each pane adopt the policy in force, if it has not done so by itself, and counts them.
     pub(super) fn spread_policy(&self) -> usize {
-        self.for_each_pane(|cell| cell.send(self, Input::Tick))
+        self.for_each_pane(|pane| pane.tick(self))
     }
 
     /// For a blocking thread. That makes each change, but what follows from it falls to the panes' own tasks. So it
     /// lets the runtime catch up after every few panes, or other panes' lines would queue behind that work.
-    pub(super) fn for_each_pane(&self, change: impl Fn(&Arc<Cell>)) -> usize {
-        let cells = self.cells();
-        for (index, batch) in cells.chunks(SPREAD_BATCH).enumerate() {
+    pub(super) fn for_each_pane(&self, change: impl Fn(Arc<dyn AnyPane>)) -> usize {
+        let panes = self.all_panes();
+        for (index, batch) in panes.chunks(SPREAD_BATCH).enumerate() {
             if index > 0 {
                 let _ = self.0.runtime.block_on(self.0.runtime.spawn(async {}));
             }
-            batch.iter().for_each(&change);
+            batch.iter().cloned().for_each(&change);
         }
-        cells.len()
+        panes.len()
     }
 }
 

@@ -99,6 +99,7 @@ impl Planner<'_> {
             episode.repaired = Some(self.cx.now);
             episode.tries.asked = false;
             (episode.tries.timed_out, episode.tries.turned_away) = (false, false);
+            episode.tries.waited_in_vain = false;
             let step = episode.last_step();
             self.announce(server, Phase::Ok, step);
         }

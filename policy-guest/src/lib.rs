@@ -17,6 +17,7 @@ mod planner;
 mod quote;
 mod repair;
 mod settings;
+mod shim;
 mod silence;
 mod snapshot;
 mod state;

@@ -26,6 +26,7 @@ impl<'a> Planner<'a> {
     pub fn step(&mut self, event: Event, servers: &mut Vec<Server>) {
         self.follow_spawn(servers);
         self.pane.had_turn |= self.cx.input == Input::Flowing;
+        self.expire_call(servers);
         let reachable = self.is_reachable();
         match event {
             Event::HealNow(heal) => self.heal(heal, servers, reachable),
@@ -35,6 +36,7 @@ impl<'a> Planner<'a> {
             Event::Answer(answer) => self.answered(answer.token, Answer::parse(&answer.json), servers),
             Event::Refusal(refusal) => self.refused(&refusal, servers),
             Event::Frame(json) => self.frame(Frame::parse(&json), servers),
+            Event::Demand if self.settings.is_shim() => self.call_came(servers),
             Event::Demand => self.demanded(servers),
             Event::Other(other) => self.other(&other, servers),
             Event::Tick => self.notice_lost_reconnect(servers),
@@ -58,7 +60,11 @@ impl<'a> Planner<'a> {
             self.time_silence(server);
             self.probe(server);
         }
-        self.release_input(servers);
+        if self.settings.is_shim() {
+            self.serve_held(servers);
+        } else {
+            self.release_input(servers);
+        }
         // With many servers a status costs the CLI more than a reconnect, so a run of these gets one at its end.
         if !self.blocked() && servers.iter().any(|server| server.wanted) {
             self.repair(servers);

@@ -18,6 +18,8 @@ pub struct Settings {
     pub probe_seconds: u64,
     pub host_name: String,
     pub doctor_command: String,
+    #[serde(default)]
+    pane_kind: Value,
     /// The table `[policy-settings]`. The fields below are made from it.
     #[serde(flatten)]
     own: Map<String, Value>,
@@ -43,6 +45,10 @@ impl Settings {
             settings.tune_each(servers);
         }
         Ok(settings)
+    }
+
+    pub fn is_shim(&self) -> bool {
+        self.pane_kind == "shim"
     }
 
     pub fn requires(&self, name: &str) -> bool {

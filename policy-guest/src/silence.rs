@@ -67,6 +67,8 @@ impl Planner<'_> {
             Process::Quiet if needed && silence.long => {
                 format!("it has not answered for over {} s", self.settings.of(&server.name).silence / SECOND)
             }
+            // The call that a shim holds would be stuck with it, so that waits for the verdict.
+            Process::Quiet if needed && self.pane.waiting_call.is_some() => return server.examine(),
             _ => return,
         };
         if (needed || self.cx.idle_since.is_some()) && self.looks_connected(server) && !server.liveness.dead {

@@ -50,6 +50,8 @@ pub struct Pane {
     /// Whether a message has reached this spawn.
     pub had_turn: bool,
     pub demand: Option<Demand>,
+    /// In a shim: when the latest of the calls that wait came.
+    pub waiting_call: Option<Millis>,
     pub status: Asking,
     pub reconnect: Option<(String, Unanswered)>,
     /// No repair is asked for before this, because the host said "not now".
@@ -202,6 +204,8 @@ pub struct Tries {
     pub slow: bool,
     /// Its stderr has told of rejected credentials, which says more than any error of the CLI's.
     pub turned_away: bool,
+    /// A shim has held a call for as long as it can, and the server has not come.
+    pub waited_in_vain: bool,
     /// Somebody asked for this run of the ladder.
     pub asked: bool,
 }

@@ -6,11 +6,11 @@ use std::path::Path;
 /// From the bottom up. A room may import only from the floors below its own, so there can be no cycle.
 const FLOORS: [&[&str]; 8] = [
     &["json", "limits", "lines", "os", "secrets", "settings", "text"],
-    &["policy"],
+    &["mcp", "policy"],
     &["journal", "status"],
     &["claude", "decider"],
     &["diagnose", "launch", "observed"],
-    &["pane"],
+    &["pane", "shim"],
     &["harness", "supervisor"],
     &["bin", "lib"],
 ];

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-/// Keeps the MCP servers of Claude Code agents working.
+/// Keeps the MCP servers of coding agents working.
 ///
-/// To supervise an agent, run `mcpmend-claude` in place of `claude`.
+/// To supervise Claude Code, run `mcpmend-claude` in place of `claude`. For Codex, Gemini CLI or opencode, see `wrap`.
 #[derive(Parser)]
 #[command(
     version,
@@ -61,6 +61,9 @@ It exits as the CLI does, or with 3 if `strict` stops it.")]
         /// Keep the list up to date
         #[arg(long)]
         watch: bool,
+        /// One line for a status bar; empty when all is well
+        #[arg(long, conflicts_with_all = ["watch", "json"])]
+        short: bool,
     },
     /// Show one running agent in depth, and repair it
     #[command(after_help = "Examples:\n  mcpmend doctor 4711\n  mcpmend doctor --server db --heal")]
@@ -70,6 +73,29 @@ It exits as the CLI does, or with 3 if `strict` stops it.")]
         after_help = "Examples:\n  mcpmend sync --catalog servers.json --dry-run\n  mcpmend sync --catalog servers.json --agent reviewer /work/project"
     )]
     Sync(Sync),
+    /// Stand in for one stdio server, for any MCP client, and keep it working
+    #[command(
+        after_help = "Example:\n  mcpmend shim --name memory -- npx -y @modelcontextprotocol/server-memory"
+    )]
+    Shim {
+        /// What `status`, notices and settings call it [default: from its command]
+        #[arg(long)]
+        name: Option<String>,
+        /// The server's command and arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+        command: Vec<OsString>,
+    },
+    /// Put a shim in front of each stdio server in an agent's config
+    #[command(after_help = "Examples:\n  mcpmend wrap codex --dry-run\n  mcpmend wrap ~/.cursor/mcp.json")]
+    Wrap(Wrap),
+    /// Take the shims out of an agent's config again
+    Unwrap(Wrap),
+    /// Run a shim's server, and end all of it when the shim ends
+    #[command(hide = true)]
+    Keep {
+        #[arg(required = true, last = true)]
+        command: Vec<OsString>,
+    },
     /// Write, check, swap or replay the policy that decides on repairs
     #[command(
         subcommand,
@@ -86,7 +112,7 @@ It exits as the CLI does, or with 3 if `strict` stops it.")]
 
 #[derive(clap::Args)]
 pub struct Doctor {
-    /// As `status` lists it [default: the agent that this runs in, or else the only one]
+    /// As `status` lists it [default: the agent that this runs in, or else the only one with that server]
     pub pane: Option<String>,
     /// Only this server
     #[arg(long, value_name = "NAME")]
@@ -97,6 +123,16 @@ pub struct Doctor {
     /// Let the repair start configs that have changed since the agent started. Read them first
     #[arg(long, requires = "heal")]
     pub accept_changes: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Wrap {
+    /// `codex`, `gemini`, `opencode`, or a config file such as one with `mcpServers`
+    #[arg(value_name = "AGENT|FILE")]
+    pub target: PathBuf,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(clap::Args)]

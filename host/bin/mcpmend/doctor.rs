@@ -28,7 +28,7 @@ pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
         !args.accept_changes || own.is_none(),
         "`--accept-changes` is for a person to give; run it outside the agent"
     );
-    let (peer, mut pane) = find(args.pane.or(own)).await?;
+    let (peer, mut pane) = find(args.pane.or(own), args.server.as_deref()).await?;
     let (id, server) = (pane.id.clone(), args.server.as_deref());
 
     let mut problems = peer.diagnose(&id).await?;
@@ -42,7 +42,11 @@ pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
         bail!("the pane {id} has no server `{name}`; {help}");
     }
 
-    let heal = if args.heal { Some(peer.heal(&id, server, args.accept_changes).await?) } else { None };
+    let heal = if args.heal {
+        Some(peer.heal(&id, server, args.accept_changes && !pane.is_shim).await?)
+    } else {
+        None
+    };
     if heal == Some(HealOutcome::Connected) {
         sleep(PROBE_WAIT).await;
     }
@@ -59,10 +63,14 @@ pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
     output.report(problems.is_empty(), &json, || describe(&pane, heal) + &report::problems(&problems))
 }
 
-async fn find(id: Option<String>) -> Result<(Peer, PaneStatus)> {
+async fn find(id: Option<String>, server: Option<&str>) -> Result<(Peer, PaneStatus)> {
     let peers::Census { panes, unreachable } = peers::census().await?;
     let (mut chosen, others): (Vec<_>, Vec<_>) =
         panes.into_iter().partition(|(_, pane)| id.as_ref().is_none_or(|id| *id == pane.id));
+    let has_server = |(_, pane): &(_, PaneStatus)| pane.servers.iter().any(|it| Some(&*it.name) == server);
+    if chosen.iter().any(has_server) {
+        chosen.retain(has_server);
+    }
     let help = || unreachable.first().cloned().unwrap_or_else(|| "`mcpmend status` lists them".into());
     match (chosen.pop(), chosen.len(), &id) {
         (Some(only), 0, _) => Ok(only),
@@ -116,7 +124,13 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
         ("Folder", Some(pane.cwd.display().to_string())),
         ("Policy", Some(pane.policy.to_string())),
         ("Journal", pane.journal.as_ref().map(|path| path.display().to_string())),
-        ("CLI", Some(format!("{}{process}", pane.cli_version.as_deref().unwrap_or("version unknown")))),
+        match pane.is_shim {
+            true => ("Client", Some(format!("behind a shim{process}"))),
+            false => (
+                "CLI",
+                Some(format!("{}{process}", pane.cli_version.as_deref().unwrap_or("version unknown"))),
+            ),
+        },
     ];
     let fact = |(label, value): (&str, Option<String>)| {
         Some(format!("{}{}{}\n", paint(FAINT, label), " ".repeat(9 - label.len()), plain(value?)))

@@ -10,8 +10,10 @@ mod report;
 mod run;
 #[path = "../shared/mod.rs"]
 mod shared;
+mod shim;
 mod status;
 mod sync;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -25,7 +27,12 @@ fn main() -> ExitCode {
         match command {
             Command::Run { prompt, claude_args } => run::run(prompt, claude_args, &output).await,
             Command::Check { claude_args } => check::check(claude_args, &output).await,
-            Command::Status { watch } => status::status(watch, &output).await,
+            Command::Status { short: true, .. } => status::short().await,
+            Command::Status { watch, .. } => status::status(watch, &output).await,
+            Command::Shim { name, command } => shim::shim(name, command).await,
+            Command::Keep { command } => Ok(shim::keep(&command).await),
+            Command::Wrap(args) => wrap::change(args, wrap::Direction::Wrap, &output),
+            Command::Unwrap(args) => wrap::change(args, wrap::Direction::Unwrap, &output),
             Command::Doctor(args) => doctor::doctor(args, &output).await,
             Command::Sync(args) => sync::sync(args, &output).await,
             Command::Policy(command) => policy::policy(command, &output).await,

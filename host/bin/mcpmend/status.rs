@@ -21,6 +21,9 @@ use crate::{peers, report};
 const ID_WIDTH: usize = 16;
 const FOLDER_WIDTH: usize = 22;
 
+/// How many servers the short form names.
+const SHORT_SERVERS: usize = 3;
+
 pub async fn status(watch: bool, output: &Output) -> Result<ExitCode> {
     let redraws = watch && !output.json && std::io::stdout().is_terminal();
     loop {
@@ -51,6 +54,23 @@ pub async fn status(watch: bool, output: &Output) -> Result<ExitCode> {
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+/// It exits 0 whatever it finds, as a status bar may drop the line of a command that fails.
+pub async fn short() -> Result<ExitCode> {
+    let peers::Census { panes, unreachable } = peers::census().await?;
+    let down = panes.iter().flat_map(|(_, pane)| &pane.servers).filter(|server| server.is_down());
+    let down: BTreeSet<_> =
+        down.map(|server| format!("{} {}", report::state(server).1, shorten(&server.name, 16))).collect();
+    let more = down.len().checked_sub(SHORT_SERVERS + 1).map(|more| format!("+{}", more + 1));
+    let policy = panes.iter().any(|(_, pane)| troubles(pane).next().is_some()).then(|| "! policy".into());
+    let silent = (!unreachable.is_empty()).then(|| format!("! {} silent", unreachable.len()));
+    let parts: Vec<_> =
+        down.into_iter().take(SHORT_SERVERS).chain(more).chain(policy).chain(silent).collect();
+    if !parts.is_empty() {
+        write_raw(format!("MCP {}\n", plain(parts.join(" "))).as_bytes())?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn troubles(pane: &PaneStatus) -> impl Iterator<Item = &String> {

@@ -81,8 +81,10 @@ pub async fn sync(args: Sync, output: &Output) -> Result<ExitCode> {
 
 async fn load(folder: &Path, rows: &[&Row]) -> Result<(Vec<Loaded>, Vec<String>)> {
     let census = peers::census().await?;
-    let here =
-        census.panes.into_iter().filter(|(_, pane)| pane.cwd.canonicalize().is_ok_and(|cwd| cwd == folder));
+    let here = census
+        .panes
+        .into_iter()
+        .filter(|(_, pane)| !pane.is_shim && pane.cwd.canonicalize().is_ok_and(|cwd| cwd == folder));
     let is_in_agent = std::env::var_os(PANE_VARIABLE).is_some_and(|own| !own.is_empty());
     let loads = here.map(|(peer, pane)| {
         let loading = peer.load_missing(&pane.id, rows);

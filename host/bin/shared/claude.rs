@@ -22,7 +22,8 @@ impl Config {
             "`claude` leads back to this wrapper; set `claude` (or MCPMEND_CLAUDE) to the real CLI's path"
         );
         let cwd = std::env::current_dir().context("can't tell the current folder")?;
-        let invocation = Invocation::new(self.find_claude()?, cwd).args(args).envs(std::env::vars_os());
+        let mut invocation = Invocation::new(self.find_claude()?, cwd).args(args).envs(std::env::vars_os());
+        mcpmend::prefix::withdraw(&mut invocation);
         Ok(invocation.envs([(DEPTH_VARIABLE, (depth + 1).to_string())]))
     }
 

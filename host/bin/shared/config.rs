@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcpmend::config::MAX_FILE_BYTES;
+use mcpmend::shim::KIND_SETTING;
 use mcpmend::supervisor::SettingsFile;
 use mcpmend::supervisor::files::read_bounded;
 use mcpmend::{Options, Settings, text};
@@ -12,7 +13,7 @@ use toml::{Spanned, Value};
 
 use super::suggestion;
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "claude",
     "auto",
     "required",
@@ -23,7 +24,11 @@ const KEYS: [&str; 10] = [
     "probe-seconds",
     "policy",
     "notify",
+    "shim",
 ];
+
+/// Only these first ones are refused under `[policy-settings]`. A policy may have taken a later one's name before we did.
+const RESERVED: usize = 10;
 
 /// The settings format that this release reads. A file without a `version` has this one.
 const VERSION: i64 = 1;
@@ -32,6 +37,8 @@ const VERSION: i64 = 1;
 pub struct Config {
     /// With the settings, the policy file, and the folders for the cache and the journals.
     pub options: Options,
+    /// Whether the wrapper gives the servers shims where it can't supervise the CLI.
+    pub shim: bool,
     pub(super) claude: Option<PathBuf>,
     pub(super) notify: Option<PathBuf>,
 }
@@ -74,7 +81,7 @@ impl Config {
     }
 
     fn blank() -> Self {
-        Self { options: Options::standalone(), claude: None, notify: None }
+        Self { options: Options::standalone(), shim: true, claude: None, notify: None }
     }
 
     /// Returns the names that the file sets.
@@ -142,6 +149,7 @@ impl Config {
         match name {
             "auto" => settings.auto = flag()?,
             "drop-prefix" => settings.drop_prefix = flag()?,
+            "shim" => self.shim = flag()?,
             "strict" => settings.strict = flag()?,
             "required" => settings.required = names()?,
             "ignore" => settings.ignore = names()?,
@@ -163,7 +171,7 @@ impl Config {
     fn set_extra(&mut self, extra: &toml::Table) -> Result<()> {
         let own = serde_json::to_value(Settings::default())?;
         for (name, value) in extra {
-            let is_ours = own.get(name).is_some() || KEYS.contains(&&*plain(name));
+            let is_ours = own.get(name).is_some() || KEYS[..RESERVED].contains(&&*plain(name));
             ensure!(!is_ours, "`{name}` is not a policy's own setting; move it above [policy-settings]");
             self.options.settings.extra.insert(name.clone(), serde_json::to_value(value)?);
         }
@@ -193,6 +201,9 @@ impl Overlay {
         for (name, value) in after.as_object_mut().into_iter().flatten() {
             let stays = !self.named.contains(name) && !self.settings.extra.contains_key(name);
             before.get(name).filter(|_| stays).inspect(|old| value.clone_from(old));
+        }
+        if let Some(kind) = before.get(KIND_SETTING) {
+            after[KIND_SETTING] = kind.clone();
         }
         after.to_string()
     }

@@ -3,6 +3,7 @@
 mod agent;
 mod claude;
 mod config;
+mod operator;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -14,6 +15,7 @@ pub use config::Overlay;
 use mcpmend::supervisor::unix;
 use mcpmend::text::printable;
 use mcpmend::{Exit, Stop};
+pub use operator::Operator;
 
 /// Runs a command on one thread. An error is one line on stderr, and exit code 2.
 pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {

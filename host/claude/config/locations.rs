@@ -32,10 +32,8 @@ pub struct Query {
 pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
     let invocation = &query.invocation;
     let cwd = real_path(&invocation.cwd);
-    let home = invocation.var(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
-    let home = home.map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
-    let config_dir = invocation.var("CLAUDE_CONFIG_DIR").map(|dir| cwd.join(dir));
-    let user_dir = config_dir.clone().unwrap_or_else(|| home.join(".claude"));
+    let (home, config_dir) = (home(invocation), invocation.var("CLAUDE_CONFIG_DIR").map(|dir| cwd.join(dir)));
+    let user_dir = user_dir(invocation);
     let mut configs = Configs { for_restart: query.for_restart, ..Configs::default() };
 
     let pinned = invocation.value("--project-config-root").map(|root| real_path(&cwd.join(root)));
@@ -65,13 +63,7 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
         configs.entries.extend(Entry::all_in(&file["mcpServers"], false));
     }
 
-    let root = pinned.as_ref().unwrap_or(&cwd);
-    let mut settings = vec![
-        user_dir.join("settings.json"),
-        root.join(".claude/settings.json"),
-        root.join(".claude/settings.local.json"),
-    ];
-    settings.dedup();
+    let settings = settings_files(invocation);
     for (path, settings) in settings.iter().filter_map(|path| Some((path, json_in(path)?))) {
         let servers = settings["mcpServers"].as_object().into_iter().flat_map(|servers| servers.keys());
         let misplaced = |server: &String| Unloaded::InSettings { path: path.clone(), server: server.clone() };
@@ -91,6 +83,28 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
         configs.entries.extend(extensions::changed_since(began, invocation, &user_dir, &folders));
     }
     configs
+}
+
+pub(super) fn home(cli: &Invocation) -> PathBuf {
+    let home = cli.var(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
+    home.map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default()
+}
+
+fn user_dir(cli: &Invocation) -> PathBuf {
+    cli.var("CLAUDE_CONFIG_DIR")
+        .map_or_else(|| home(cli).join(".claude"), |dir| real_path(&cli.cwd).join(dir))
+}
+
+/// The user's and the project's.
+pub(super) fn settings_files(cli: &Invocation) -> Vec<PathBuf> {
+    let root = real_path(&cli.cwd.join(cli.value("--project-config-root").unwrap_or(".")));
+    let mut files = vec![
+        user_dir(cli).join("settings.json"),
+        root.join(".claude/settings.json"),
+        root.join(".claude/settings.local.json"),
+    ];
+    files.dedup();
+    files
 }
 
 /// These folders and all above them, each once, and after those above it.

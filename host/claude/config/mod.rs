@@ -4,6 +4,7 @@ mod extensions;
 mod launch;
 mod locations;
 mod mcp_json;
+pub mod prefix;
 mod variables;
 
 use std::fmt;

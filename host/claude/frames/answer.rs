@@ -120,9 +120,14 @@ impl<'a> Answer<'a> {
 
     /// The outcome alone, for a policy.
     pub fn outline(&self, secrets: &Secrets) -> String {
-        match self.error() {
+        Self::outcome(self.error().map(|error| secrets.clean(error, LONGEST_TEXT)).as_deref())
+    }
+
+    /// The same, for an `error` that has no secrets.
+    pub fn outcome(error: Option<&str>) -> String {
+        match error {
             None => json!({ "subtype": "success" }),
-            Some(error) => json!({ "subtype": "error", "error": secrets.clean(error, LONGEST_TEXT) }),
+            Some(error) => json!({ "subtype": "error", "error": error }),
         }
         .to_string()
     }
@@ -145,18 +150,29 @@ impl<'a> Answer<'a> {
 
     /// The same, as far as what was last observed tells. It has no errors, and any server that is no program is `http`.
     pub fn likely_status(servers: &[ObservedServer], is_program: impl Fn(&str) -> bool) -> String {
-        let reported = |observed: &ObservedServer| {
-            let words =
-                [("name", &observed.name), ("status", &observed.status), ("source", &observed.source)];
-            let plain = words.into_iter().map(|(key, word)| (key.into(), word.as_str().into())).collect();
-            let config = json!({ "type": if is_program(&observed.name) { "stdio" } else { "http" } });
-            Reported { observed: observed.clone(), config, plain }
-        };
+        let reported = |server: &ObservedServer| Reported::made_up(server.clone(), is_program(&server.name));
         Self::status(&servers.iter().map(reported).collect::<Vec<_>>(), &Secrets::default(), |_| None)
+    }
+
+    /// The status that a CLI with only this stdio server would give, for a shim's policy.
+    pub fn status_of_program(
+        server: ObservedServer,
+        error: Option<&str>,
+        first_probe: Option<&str>,
+    ) -> String {
+        let mut server = Reported::made_up(server, true);
+        server.plain.extend(error.map(|error| ("error".into(), error.into())));
+        Self::status(&[server], &Secrets::default(), |_| first_probe)
     }
 }
 
 impl Reported {
+    fn made_up(observed: ObservedServer, is_program: bool) -> Self {
+        let words = [("name", &observed.name), ("status", &observed.status), ("source", &observed.source)];
+        let plain = words.into_iter().map(|(key, word)| (key.into(), word.as_str().into())).collect();
+        Self { observed, config: json!({ "type": if is_program { "stdio" } else { "http" } }), plain }
+    }
+
     /// Reads each field by itself, so that one that can't be read costs only itself.
     fn parse(entry: &RawValue) -> Option<Self> {
         let fields: BTreeMap<String, &RawValue> = read(entry)?;

@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::activity::doing;
 use crate::claude::config::Launch;
 use crate::os::procfs::Process;
 use crate::os::signals::{SIGKILL, SIGTERM};
@@ -143,7 +144,8 @@ impl Families {
 
     /// What a server has done since its [members](Self::members) were `before`.
     pub fn doing(&self, server: &str, before: &[Process]) -> Doing {
-        let doings: Vec<_> = self.living(server).iter().map(|family| family.doing(before)).collect();
+        let doings: Vec<_> =
+            self.living(server).iter().map(|family| doing(&family.members, before, &family.stdin)).collect();
         match doings[..] {
             [] => Doing::Unknown,
             _ if doings.contains(&Doing::Busy) => Doing::Busy,
@@ -226,28 +228,6 @@ impl Family {
             _ => Process::with_descendants(alive()),
         };
         !self.members.is_empty()
-    }
-
-    /// A stopped server is stopped even if its browser ticks on.
-    fn doing(&self, before: &[Process]) -> Doing {
-        let earlier = |member: &Process| before.iter().find(|earlier| earlier.is(member));
-        let works = |member: &Process| {
-            member.is_running()
-                || earlier(member).is_none_or(|earlier| earlier.cpu != member.cpu || earlier.is_running())
-        };
-        let stayed_stopped =
-            |member: &Process| member.is_stopped() && earlier(member).is_some_and(Process::is_stopped);
-        let (readers, helpers): (Vec<_>, Vec<_>) =
-            self.members.iter().partition(|member| self.reads_stdin(member));
-        if readers.iter().any(works) {
-            Doing::Busy
-        } else if readers.iter().any(stayed_stopped) {
-            Doing::Stopped
-        } else if helpers.iter().any(works) {
-            Doing::Busy
-        } else {
-            Doing::Waiting
-        }
     }
 
     /// A stopped process is not woken to hear SIGTERM, as it would then run the requests that wait for it.

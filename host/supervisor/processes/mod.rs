@@ -1,5 +1,6 @@
 //! A task for each CLI whose process id is known, which carries out its pane's [`Watch`] wishes in order.
 
+pub(super) mod activity;
 mod families;
 
 use std::collections::VecDeque;
@@ -10,11 +11,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, interval, sleep_until, timeout};
 
+use self::activity::Samples;
 use self::families::Families;
 use super::blocking;
 use crate::os::procfs::Process;
 use crate::pane::{EXAMINATION, Found, Watch};
-use crate::policy::Doing;
 use crate::policy::types::Token;
 
 /// While a reconnect is out. The CLI waits for up to 4 s for whatever still holds the old server's pipes.
@@ -22,10 +23,6 @@ const SWEEP_EVERY: Duration = Duration::from_millis(40);
 
 /// How long the exit or the restart of a CLI waits for the last sweep.
 const LAST_SWEEP: Duration = Duration::from_secs(2);
-
-/// A job may compute in bursts. So a silent server counts as busy for this long after it has used this many ticks.
-const MEMORY: Duration = Duration::from_secs(45);
-const SOME_CPU: u64 = 3;
 
 enum Job {
     Wish(Watch),
@@ -92,15 +89,18 @@ struct Examination {
 struct Worker {
     families: Families,
     examinations: VecDeque<Examination>,
-    /// The CPU time of silent servers at their recent examinations, oldest first.
-    samples: Vec<(Instant, String, u64)>,
+    samples: Samples,
     swept: Instant,
 }
 
 async fn work(pid: u32, mut queue: mpsc::UnboundedReceiver<Job>, tell: impl Fn(Found)) {
     let families = blocking(move || Families::of(pid)).await;
-    let mut worker =
-        Worker { families, examinations: VecDeque::new(), samples: Vec::new(), swept: Instant::now() };
+    let mut worker = Worker {
+        families,
+        examinations: VecDeque::new(),
+        samples: Samples::default(),
+        swept: Instant::now(),
+    };
     loop {
         let due = worker.deadline();
         let answer = tokio::select! {
@@ -158,14 +158,8 @@ impl Worker {
                 .collect()
         };
         let mut found: Vec<_> = self.aside(examine).await;
-        self.samples.retain(|(at, ..)| at.elapsed() < MEMORY);
         for (doing, server, _) in &mut found {
-            let cpu = self.families.cpu(server);
-            let earlier = self.samples.iter().find(|(_, name, _)| name == server);
-            if *doing == Doing::Waiting && earlier.is_some_and(|(.., earlier)| cpu >= earlier + SOME_CPU) {
-                *doing = Doing::Busy;
-            }
-            self.samples.push((self.swept, server.clone(), cpu));
+            *doing = self.samples.weigh(server, *doing, self.families.cpu(server));
         }
         Some(Found::Examined(found))
     }

@@ -1,0 +1,107 @@
+//! `mcpmend shim`, and the keeper that it runs its server under.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use mcpmend::supervisor::shim::{Begun, Shimmed, has_pane_above};
+use mcpmend::supervisor::unix::{self, OwnStdio};
+use mcpmend::{Invocation, MAX_NAME_BYTES, Secrets};
+
+use crate::shared::{Config, Operator, say};
+
+/// Words of a command that say nothing about the server.
+const LAUNCHERS: [&str; 22] = [
+    "bash", "bun", "bunx", "deno", "dlx", "docker", "env", "exec", "index", "java", "main", "node", "npm",
+    "npx", "pipx", "pnpm", "python", "python3", "run", "sh", "uv", "uvx",
+];
+
+/// Whatever is wrong with us, the server runs.
+pub async fn shim(name: Option<String>, command: Vec<OsString>) -> Result<ExitCode> {
+    match begin(name, &command) {
+        Ok(Some((config, mut stdio, begun))) => {
+            let operator = Operator::attend(&config);
+            let status = begun
+                .run(&operator.supervisor, &Operator::pane_id(), &mut stdio.input, &mut stdio.output)
+                .await;
+            drop(stdio);
+            operator.close().await;
+            unix::exit_like(status)
+        }
+        Ok(None) => {}
+        Err(error) => say(&format!("this server is unsupervised: {error:#}")),
+    }
+    Ok(could_not_start(&command, &unix::exec(bare(&command))))
+}
+
+/// None for a server that is to be left alone, or that has a ladder already.
+fn begin(name: Option<String>, command: &[OsString]) -> Result<Option<(Config, OwnStdio, Begun)>> {
+    let mut config = Config::load()?;
+    let cwd = std::env::current_dir().context("can't tell the current folder")?;
+    let server = Invocation::new(&command[0], cwd).args(&command[1..]).envs(std::env::vars_os());
+    let mut secrets = Secrets::default();
+    secrets.learn_process(&server);
+    let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(command, &secrets));
+    ensure!(name.len() <= MAX_NAME_BYTES, "its name is over {MAX_NAME_BYTES} bytes; give a shorter `--name`");
+
+    let settings = &mut config.options.settings;
+    if settings.ignore.contains(&name) || has_pane_above() {
+        return Ok(None);
+    }
+    // These are about an agent's other servers and its restart, which are out of a shim's reach.
+    (settings.required, settings.strict) = (Vec::new(), false);
+    settings.doctor_command = format!("mcpmend doctor {} --heal", Operator::pane_id());
+
+    let mut keeper = server.clone();
+    keeper.program = own_program()?;
+    keeper.args = ["keep", "--"].map(OsString::from).into_iter().chain(command.iter().cloned()).collect();
+    let stdio = OwnStdio::open().context("can't use stdin and stdout")?;
+    Ok(Some((
+        config,
+        stdio,
+        Shimmed { name, server, keeper, secrets }.begin().context("can't start a process")?,
+    )))
+}
+
+/// On Linux it can still be run after an upgrade has replaced its file.
+fn own_program() -> Result<PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if link.exists() { Ok(link.into()) } else { std::env::current_exe().context("can't find this program") }
+}
+
+/// The first package or file that it names, without folder, version or extension.
+fn name_from(command: &[OsString], secrets: &Secrets) -> String {
+    let words = command.iter().map(|word| word.to_string_lossy());
+    let words = words.filter(|word| {
+        !word.starts_with('-') && !word.contains([' ', '=']) && secrets.remove(word) == **word
+    });
+    let stem = |word: &str| {
+        word.rsplit('/').next()?.split(['@', ':', '.']).find(|part| !part.is_empty()).map(String::from)
+    };
+    let mut stems = words.filter_map(|word| stem(&word));
+    stems.find(|stem| !LAUNCHERS.contains(&&**stem)).unwrap_or_else(|| "server".into())
+}
+
+pub async fn keep(command: &[OsString]) -> ExitCode {
+    match unix::keep(bare(command)).await {
+        Ok(status) => unix::exit_like(status),
+        Err(error) => could_not_start(command, &error),
+    }
+}
+
+fn bare(command: &[OsString]) -> Command {
+    let mut bare = Command::new(&command[0]);
+    bare.args(&command[1..]);
+    bare
+}
+
+/// With a shell's exit codes. A command may hold its arguments by mistake, and those may be secret.
+fn could_not_start(command: &[OsString], error: &std::io::Error) -> ExitCode {
+    say(&format!(
+        "can't start `{}`: {error}",
+        command[0].to_string_lossy().split(' ').next().unwrap_or_default()
+    ));
+    ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+}

@@ -1,0 +1,141 @@
+//! Our own shell prefix, which puts a shim in front of each stdio server: where it may be set, and whom it has met.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use super::extensions::json_in;
+use super::locations::{home, settings_files};
+use super::{Query, expand, read};
+use crate::claude::{Invocation, PREFIX_VARIABLE};
+use crate::json::parse_json;
+use crate::os::files::{files_in, real_path};
+
+/// The name of its file.
+pub const PROGRAM: &str = "mcpmend-prefix";
+
+/// Where an administrator's settings are.
+const MANAGED: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
+
+/// Why the prefix is not set.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Hindrance {
+    #[error(
+        "{0} sets a shell prefix, which is never replaced; put `mcpmend shim --` in front of their commands instead"
+    )]
+    Taken(String),
+    #[error(
+        "{0} may keep the sandbox from reading {1}, and then every Bash call would fail; install mcpmend elsewhere"
+    )]
+    Unreadable(String, PathBuf),
+    #[error(
+        "the CLI can't take {0} for a shell prefix; install mcpmend in a folder with no space or quote in its path"
+    )]
+    OddPath(PathBuf),
+}
+
+/// Whether this value of the variable is our prefix, of any installation.
+pub fn is_own(prefix: &str) -> bool {
+    Path::new(prefix).ends_with(PROGRAM)
+}
+
+/// Takes our prefix out of the environment, where an agent further up has left it.
+pub fn withdraw(cli: &mut Invocation) {
+    if cli.var(PREFIX_VARIABLE).is_some_and(|prefix| is_own(&prefix)) {
+        cli.take_var(PREFIX_VARIABLE);
+    }
+}
+
+/// Sets `program` as the prefix, in the environment alone, unless that would replace another or could break Bash calls.
+pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
+    let is_foreign = |prefix: &str| !prefix.is_empty() && !is_own(prefix);
+    if cli.var(PREFIX_VARIABLE).is_some_and(|prefix| is_foreign(&prefix)) {
+        return Err(Hindrance::Taken("the environment".into()));
+    } else if program
+        .to_str()
+        .is_none_or(|path| path.contains(|c: char| c.is_whitespace() || "'\"\\".contains(c)))
+    {
+        return Err(Hindrance::OddPath(program.into()));
+    }
+    for (source, folder, settings) in all_settings(cli) {
+        if settings["env"][PREFIX_VARIABLE].as_str().is_some_and(is_foreign) {
+            return Err(Hindrance::Taken(source));
+        } else if unreadable(&settings).any(|pattern| may_cover(pattern, program, &folder, cli)) {
+            return Err(Hindrance::Unreadable(source, program.into()));
+        }
+    }
+    cli.env_mut().insert(PREFIX_VARIABLE.into(), program.into());
+    Ok(())
+}
+
+/// Each with its name and its folder.
+fn all_settings(cli: &Invocation) -> Vec<(String, PathBuf, Value)> {
+    let managed = MANAGED.iter().map(Path::new).flat_map(|folder| {
+        files_in(&folder.join("managed-settings.d")).chain([folder.join("managed-settings.json")])
+    });
+    let (given, inline): (Vec<_>, Vec<_>) =
+        cli.values("--settings").into_iter().partition(|it| !it.trim_start().starts_with('{'));
+    let files = settings_files(cli)
+        .into_iter()
+        .chain(managed)
+        .chain(given.into_iter().map(|path| cli.cwd.join(path)));
+    let files =
+        files.filter_map(|path| Some((path.display().to_string(), path.parent()?.into(), json_in(&path)?)));
+    let inline = inline.into_iter().filter_map(|text| parse_json(text.as_bytes()).ok());
+    files.chain(inline.map(|settings| ("`--settings`".into(), cli.cwd.clone(), settings))).collect()
+}
+
+/// The sandbox also takes the paths of `Read` rules. It may be turned on at any time, so whether it is on is not asked.
+fn unreadable(settings: &Value) -> impl Iterator<Item = &str> {
+    fn texts(list: &Value) -> impl Iterator<Item = &str> {
+        list.as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+    let rules = texts(&settings["permissions"]["deny"])
+        .filter_map(|rule| rule.strip_prefix("Read(")?.strip_suffix(')'));
+    texts(&settings["sandbox"]["filesystem"]["denyRead"]).chain(rules)
+}
+
+/// It errs towards yes: a pattern is taken from every folder that it could be meant from, and only its two ends count.
+fn may_cover(pattern: &str, program: &Path, folder: &Path, cli: &Invocation) -> bool {
+    let wild = |c: char| "*?[]{}".contains(c);
+    let (start, end) = match pattern.find(wild) {
+        Some(first) => (
+            &pattern[..pattern[..first].rfind('/').map_or(0, |slash| slash + 1)],
+            pattern.rsplit(wild).next(),
+        ),
+        None => (pattern, None),
+    };
+    let roots = match start.strip_prefix('~') {
+        Some(rest) => vec![home(cli).join(rest.trim_start_matches('/'))],
+        None if start.starts_with("//") => vec![start[1..].into()],
+        None => {
+            let folders = [cli.cwd.as_path(), folder].into_iter().chain(folder.parent());
+            folders
+                .map(|folder| folder.join(start.trim_start_matches('/')))
+                .chain([cli.cwd.join(start)])
+                .collect()
+        }
+    };
+    roots.iter().any(|root| program.starts_with(real_path(root)))
+        && program.to_string_lossy().contains(end.unwrap_or_default())
+}
+
+/// The name of the server whose command this is. `cli` has the CLI's arguments, and the server's environment.
+pub fn server_started_by(cli: Invocation, command: &[String]) -> Option<String> {
+    let configs = read(
+        &Query { invocation: cli.clone(), for_restart: false, has_moved: false },
+        &[],
+        SystemTime::now(),
+    );
+    let expanded = |value: &Value| value.as_str().map(|text| expand(text, &|name| cli.var(name)));
+    let fit = |config: &Value| {
+        let words = [&config["command"]].into_iter().chain(config["args"].as_array().into_iter().flatten());
+        let env = config["env"].as_object().into_iter().flatten();
+        let (same, other): (Vec<_>, Vec<_>) = env.partition(|(name, value)| expanded(value) == cli.var(name));
+        words.filter_map(expanded).eq(command.iter().cloned()).then_some((other.is_empty(), same.len()))
+    };
+    let fitting = configs.entries.into_iter().filter_map(|entry| Some((fit(&entry.config)?, entry.name?)));
+    fitting.max_by_key(|(fit, _)| *fit).map(|(_, name)| name)
+}

@@ -1,0 +1,128 @@
+//! A client's requests, by what they do to a server.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+const PROTOCOL: &str = "io.modelcontextprotocol/protocolVersion";
+
+/// What every request of the new era says of its client.
+const ENVELOPE: [&str; 3] =
+    [PROTOCOL, "io.modelcontextprotocol/clientInfo", "io.modelcontextprotocol/clientCapabilities"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Initialize,
+    Discover,
+    List(List),
+    Ping,
+    SetLevel,
+    Subscribe,
+    Unsubscribe,
+    /// It is answered only when the subscription ends.
+    Listen,
+    ToolCall,
+    /// Any other. It may have an effect, for all that is known.
+    Call,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum List {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+impl Kind {
+    pub fn of(method: &str) -> Self {
+        match method {
+            "tools/call" => Self::ToolCall,
+            "initialize" => Self::Initialize,
+            "server/discover" => Self::Discover,
+            "tools/list" => Self::List(List::Tools),
+            "prompts/list" => Self::List(List::Prompts),
+            "resources/list" => Self::List(List::Resources),
+            "resources/templates/list" => Self::List(List::Templates),
+            "ping" => Self::Ping,
+            "logging/setLevel" => Self::SetLevel,
+            "resources/subscribe" => Self::Subscribe,
+            "resources/unsubscribe" => Self::Unsubscribe,
+            "subscriptions/listen" => Self::Listen,
+            _ => Self::Call,
+        }
+    }
+
+    /// Whether to send it twice could do harm.
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::ToolCall | Self::Call)
+    }
+
+    pub fn is_handshake(self) -> bool {
+        matches!(self, Self::Initialize | Self::Discover)
+    }
+}
+
+impl List {
+    /// The member of a result that has the items.
+    pub fn member(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+        }
+    }
+
+    /// Its word in a notification of a change, and in a subscription to those.
+    pub fn topic(self) -> &'static str {
+        if self == Self::Templates { Self::Resources } else { self }.member()
+    }
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub id: Value,
+    pub kind: Kind,
+    /// As the client wrote it. It is emptied for a call that has been sent.
+    pub line: Vec<u8>,
+}
+
+/// All but a call's arguments, which may be large.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Params {
+    #[serde(rename = "_meta")]
+    meta: Value,
+    protocol_version: Option<String>,
+    pub cursor: Option<String>,
+    pub uri: Option<String>,
+    /// What a `subscriptions/listen` asks for.
+    pub notifications: Value,
+}
+
+impl Request {
+    pub fn params(&self) -> Params {
+        #[derive(Deserialize)]
+        struct Line {
+            params: Params,
+        }
+        serde_json::from_slice::<Line>(&self.line).map(|line| line.params).unwrap_or_default()
+    }
+}
+
+impl Params {
+    /// Only `initialize` and the requests of the new era name one.
+    pub fn protocol(&self) -> Option<&str> {
+        self.meta[PROTOCOL].as_str().or(self.protocol_version.as_deref())
+    }
+
+    pub fn progress_token(&self) -> Option<&Value> {
+        self.meta.get("progressToken")
+    }
+
+    /// None unless the request is of the new era.
+    pub fn envelope(&self) -> Option<Map<String, Value>> {
+        let member = |key: &str| Some((key.into(), self.meta.get(key)?.clone()));
+        self.meta.get(PROTOCOL).map(|_| ENVELOPE.into_iter().filter_map(member).collect())
+    }
+}

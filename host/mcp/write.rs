@@ -1,0 +1,77 @@
+//! The lines that a shim writes itself.
+
+use serde_json::{Map, Value, json};
+
+use super::{ACKNOWLEDGED, CANCELLED, INITIALIZED, List, SUBSCRIPTION};
+
+pub const NO_SUCH_METHOD: i32 = -32601;
+
+/// Not -32000, which clients take for a lost connection and may answer by sending the request again.
+pub const INTERNAL_ERROR: i32 = -32603;
+
+fn line(mut message: Value) -> String {
+    message["jsonrpc"] = "2.0".into();
+    message.to_string() + "\n"
+}
+
+fn notification(method: &str, params: Value) -> String {
+    line(json!({ "method": method, "params": params }))
+}
+
+/// A round trip with no effect. The new era has no `ping`, and wants an `envelope` on each request.
+pub fn probe(id: &Value, envelope: Option<&Map<String, Value>>) -> String {
+    line(match envelope {
+        Some(envelope) => json!({ "id": id, "method": "server/discover", "params": { "_meta": envelope } }),
+        None => json!({ "id": id, "method": "ping" }),
+    })
+}
+
+pub fn initialized() -> String {
+    line(json!({ "method": INITIALIZED }))
+}
+
+/// `result` is JSON already.
+pub fn result(id: &Value, result: &str) -> String {
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n")
+}
+
+pub fn error(id: &Value, code: i32, message: &str) -> String {
+    line(json!({ "id": id, "error": { "code": code, "message": message } }))
+}
+
+/// A result and no error, as that is what every client shows its model.
+pub fn failed_tool_call(id: &Value, text: &str, is_new_era: bool) -> String {
+    let mut result = json!({ "content": [text_block(text)], "isError": true });
+    if is_new_era {
+        result["resultType"] = "complete".into();
+    }
+    line(json!({ "id": id, "result": result }))
+}
+
+pub(super) fn text_block(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+pub fn progress(token: &Value, progress: f64, message: &str) -> String {
+    notification(
+        "notifications/progress",
+        json!({ "progressToken": token, "progress": progress, "message": message }),
+    )
+}
+
+pub fn cancelled(id: &Value, reason: &str) -> String {
+    notification(CANCELLED, json!({ "requestId": id, "reason": reason }))
+}
+
+pub fn acknowledged(subscription: &Value, notifications: &Value) -> String {
+    notification(
+        ACKNOWLEDGED,
+        json!({ "notifications": notifications, "_meta": { SUBSCRIPTION: subscription } }),
+    )
+}
+
+/// In the new era it goes out on a `subscription`.
+pub fn list_changed(list: List, subscription: Option<&Value>) -> String {
+    let params = subscription.map_or_else(|| json!({}), |id| json!({ "_meta": { SUBSCRIPTION: id } }));
+    notification(&format!("notifications/{}/list_changed", list.topic()), params)
+}

@@ -1,0 +1,46 @@
+//! What a shim lends to each of its parts.
+
+use std::sync::Arc;
+
+use super::messages::{Outbox, Report};
+use super::words::Words;
+use crate::claude::Secrets;
+use crate::claude::frames;
+use crate::decider::{Clock, Decider, Ledger, Notes};
+use crate::policy::types::{Answer, Event, Token};
+use crate::settings::Settings;
+
+pub struct Common {
+    /// The server's.
+    pub name: String,
+    pub settings: Arc<Settings>,
+    pub clock: Clock,
+    pub decider: Decider,
+    pub ledger: Ledger,
+    pub notes: Notes,
+    pub secrets: Secrets,
+    pub out: Outbox,
+}
+
+impl Common {
+    pub fn words(&self) -> Words<'_> {
+        Words { host: &self.settings.host_name, server: &self.name }
+    }
+
+    /// Tells the policy what came of a probe or a reconnect.
+    pub fn answer(&mut self, token: Token, error: Option<&str>) {
+        self.decider.queue(Event::Answer(Answer { token, json: frames::Answer::outcome(error) }));
+    }
+
+    /// The notes that wait, as one text.
+    pub fn note(&self) -> Option<String> {
+        (!self.notes.is_empty()).then(|| self.notes.texts().collect::<Vec<_>>().join("\n"))
+    }
+
+    pub fn note_delivered(&mut self) {
+        for note in self.notes.take() {
+            self.decider.queue(Event::NoteDelivered(note.server.clone()));
+            self.out.reports.push(Report::Note(note));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A shim as its policy, its operator and its owner see it.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::SPAWN;
+use super::common::Common;
+use super::link::Link;
+use crate::claude::config::{Configs, Entry};
+use crate::claude::frames::Answer;
+use crate::claude::{Invocation, ObservedServer, Status};
+use crate::decider::{Now, Outline, Trial};
+use crate::diagnose::{Facts, diagnose};
+use crate::limits::LONGEST_ERROR;
+use crate::policy::Policy;
+use crate::policy::types::Context;
+use crate::settings::Settings;
+use crate::status::{LongCall, PaneStatus, Problem};
+
+/// Among a policy's settings, this says `shim`.
+pub const KIND_SETTING: &str = "pane-kind";
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    seed: u64,
+    link: &'a Link,
+    common: &'a Common,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(seed: u64, link: &'a Link, common: &'a Common) -> Self {
+        Self { seed, link, common }
+    }
+
+    pub fn settings(self) -> &'a Arc<Settings> {
+        &self.common.settings
+    }
+
+    pub fn policy(self) -> Option<&'a Arc<Policy>> {
+        self.common.decider.policy()
+    }
+
+    /// When the next tick is due, in the terms of [`Now::ms`].
+    pub fn deadline(self) -> Option<u64> {
+        self.common.clock.deadline()
+    }
+
+    /// An error's text, cut short, without the secrets that the shim knows.
+    pub fn clean(self, text: &str) -> String {
+        self.common.secrets.clean(text, LONGEST_ERROR)
+    }
+
+    pub(super) fn outline(self) -> Outline {
+        Outline::new(
+            self.link.input_state(&self.common.clock),
+            self.link.idle_since(),
+            self.link.calls_since().count(),
+        )
+    }
+
+    pub(super) fn context(self) -> Context {
+        self.context_with(self.settings())
+    }
+
+    fn context_with(self, settings: &Settings) -> Context {
+        let mut settings = settings.clone();
+        settings.extra.insert(KIND_SETTING.into(), "shim".into());
+        Context {
+            now: self.common.clock.now(),
+            seed: self.seed,
+            spawn: Some(SPAWN),
+            idle_since: self.link.idle_since(),
+            input: self.link.input_state(&self.common.clock),
+            safe_profile: false,
+            restarts: 0,
+            prefix_set: false,
+            connect_limit: self.link.start_limit(),
+            reconnecting: self.link.is_reconnecting().then(|| self.common.name.clone()),
+            calls: self.link.calls(&self.common.name),
+            settings: settings.to_json(),
+        }
+    }
+
+    /// A copy of the shim, as it would be with these `settings`.
+    pub fn trial(self, settings: &Settings) -> Trial {
+        self.common.decider.trial(self.context_with(settings), Some(self.status_for_policy()))
+    }
+
+    fn observed(self) -> ObservedServer {
+        let (name, status) = (self.common.name.clone(), self.link.status());
+        let tools = if status == Status::Connected { self.link.tools() } else { 0 };
+        ObservedServer { name, status: status.word().into(), source: "shim".into(), tools }
+    }
+
+    /// A policy takes a connected server with no tools for one whose list has failed. Here the client may not have asked yet.
+    pub(super) fn status_for_policy(self) -> String {
+        let mut server = self.observed();
+        server.tools = server.tools.max(server.is(Status::Connected).into());
+        let outage = self.link.outage().filter(|_| server.is(Status::Failed));
+        Answer::status_of_program(server, outage.map(|outage| &*outage.error), self.link.first_probe())
+    }
+
+    /// The shim's owner fills in `id`, `pid`, `cwd` and `journal`.
+    pub fn status(self, now: Now) -> PaneStatus {
+        let Common { name, settings, clock, decider, ledger, .. } = self.common;
+        let (now, snapshot) = (clock.peek(now), decider.snapshot());
+        PaneStatus {
+            is_shim: true,
+            reported: true,
+            servers: vec![self.observed().joined(&snapshot, settings, now)],
+            long_calls: self.link.calls_since().filter_map(|since| LongCall::of(name, since, now)).collect(),
+            ..decider.status(ledger, settings, |text| self.clean(text))
+        }
+    }
+
+    /// What is wrong with the `server`, which was started in this way.
+    pub fn problems(self, now: Now, server: Invocation) -> Vec<Problem> {
+        let Common { name, settings, secrets, .. } = self.common;
+        let entries =
+            Entry::all_in(&json!({ name: { "command": server.program.to_string_lossy() } }), false).collect();
+        let (configs, settings) = (Configs { entries, ..Configs::default() }, settings.clone());
+        let facts =
+            Facts { configs, invocation: server, settings, prefix_set: false, secrets: secrets.clone() };
+        diagnose(&self.status(now), &facts, |_| self.link.outage().map(|outage| outage.stderr.clone()))
+    }
+}

@@ -1,0 +1,50 @@
+//! What a server's processes do while it is silent.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::os::procfs::Process;
+use crate::policy::Doing;
+
+/// A job may compute in bursts. So a silent server counts as busy for this long after it has used this many ticks.
+const MEMORY: Duration = Duration::from_secs(45);
+const SOME_CPU: u64 = 3;
+
+/// What the `members` of a server with this `stdin` have done since they were as `before`. A stopped server is stopped
+/// even if its browser ticks on.
+pub fn doing(members: &[Process], before: &[Process], stdin: &str) -> Doing {
+    let earlier = |member: &Process| before.iter().find(|earlier| earlier.is(member));
+    let works = |member: &Process| {
+        member.is_running()
+            || earlier(member).is_none_or(|earlier| earlier.cpu != member.cpu || earlier.is_running())
+    };
+    let stayed_stopped =
+        |member: &Process| member.is_stopped() && earlier(member).is_some_and(Process::is_stopped);
+    let (readers, helpers): (Vec<_>, Vec<_>) =
+        members.iter().partition(|member| member.inputs().any(|input| input == stdin));
+    if readers.iter().any(works) {
+        Doing::Busy
+    } else if readers.iter().any(stayed_stopped) {
+        Doing::Stopped
+    } else if helpers.iter().any(works) {
+        Doing::Busy
+    } else {
+        Doing::Waiting
+    }
+}
+
+/// The CPU time of silent servers at their recent examinations, oldest first.
+#[derive(Default)]
+pub struct Samples(Vec<(Instant, String, u64)>);
+
+impl Samples {
+    /// Adds one, and says what the server is doing in the light of those before.
+    pub fn weigh(&mut self, server: &str, doing: Doing, cpu: u64) -> Doing {
+        self.0.retain(|(at, ..)| at.elapsed() < MEMORY);
+        let earlier = self.0.iter().find(|(_, name, _)| name == server);
+        let has_worked = earlier.is_some_and(|(.., earlier)| cpu >= earlier + SOME_CPU);
+        self.0.push((Instant::now(), server.into(), cpu));
+        if doing == Doing::Waiting && has_worked { Doing::Busy } else { doing }
+    }
+}

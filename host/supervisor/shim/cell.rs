@@ -1,0 +1,146 @@
+//! A shim behind a lock, where both its relay and the supervisor can reach it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::claude::{Invocation, Secrets};
+use crate::decider::{Now, Trial};
+use crate::os::processes::parent_id;
+use crate::policy::Policy;
+use crate::policy::types::Note;
+use crate::settings::Settings;
+use crate::shim::{Effect, Input, Memory, Report, Shim};
+use crate::status::{HealOutcome, PaneStatus, Problem};
+use crate::supervisor::any_pane::{AnyPane, SettingsChange};
+use crate::supervisor::{Event, Shared, Supervisor};
+
+pub(in crate::supervisor) struct ShimCell {
+    id: String,
+    server: Invocation,
+    journal: Option<PathBuf>,
+    opened: Instant,
+    shim: Mutex<Shim>,
+    /// The shim has been changed from outside its relay.
+    changed: Notify,
+}
+
+impl ShimCell {
+    pub(super) fn new(
+        id: &str,
+        name: &str,
+        server: Invocation,
+        secrets: Secrets,
+        memory: Memory,
+        shared: &Shared,
+    ) -> Self {
+        let seed = RandomState::new().hash_one(id);
+        let mut shim =
+            Shim::new(name, shared.slot.clone(), shared.settings.read().clone(), secrets, memory, seed);
+        let journal = shared.journals.as_ref().map(|journals| journals.path_for(id, seed));
+        if journal.is_some() {
+            shim.record_steps();
+        }
+        Self {
+            id: id.into(),
+            server,
+            journal,
+            opened: Instant::now(),
+            shim: shim.into(),
+            changed: Notify::new(),
+        }
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        self.shim.lock().view().problems(self.now(), self.server.clone())
+    }
+
+    pub(super) fn feed(&self, supervisor: &Supervisor, input: Input<'_>) {
+        self.update(supervisor, |shim, now| shim.handle(now, input));
+    }
+
+    /// The effects that wait, and the deadline.
+    pub(super) fn take_work(&self) -> (Vec<Effect>, Option<Instant>) {
+        let mut shim = self.shim.lock();
+        let deadline =
+            shim.view().deadline().and_then(|ms| self.opened.checked_add(Duration::from_millis(ms)));
+        (shim.take_effects(), deadline)
+    }
+
+    pub(super) async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    fn change<T>(&self, supervisor: &Supervisor, change: impl FnOnce(&mut Shim, Now) -> T) -> T {
+        let value = self.update(supervisor, change);
+        self.changed.notify_one();
+        value
+    }
+
+    /// No embedder listens, so reports can be dealt with under the lock, which keeps them in order.
+    fn update<T>(&self, supervisor: &Supervisor, change: impl FnOnce(&mut Shim, Now) -> T) -> T {
+        let mut shim = self.shim.lock();
+        let value = change(&mut shim, self.now());
+        for report in shim.take_reports() {
+            let pane = self.id.clone();
+            match report {
+                Report::Notice(notice) => supervisor.give_notice(pane, notice),
+                Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
+            }
+        }
+        while let Some(news) = shim.next_news() {
+            supervisor.hear_of_policy(self.id.clone(), self.journal.as_ref(), news);
+        }
+        value
+    }
+
+    fn now(&self) -> Now {
+        Now { ms: self.opened.elapsed().as_millis() as u64, wall: SystemTime::now() }
+    }
+}
+
+impl AnyPane for ShimCell {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn status(&self) -> PaneStatus {
+        let (id, cwd, journal) = (self.id.clone(), self.server.cwd.clone(), self.journal.clone());
+        PaneStatus { id, pid: Some(parent_id()), cwd, journal, ..self.shim.lock().view().status(self.now()) }
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.shim.lock().view().settings().clone()
+    }
+
+    fn policy(&self) -> Option<Arc<Policy>> {
+        self.shim.lock().view().policy().cloned()
+    }
+
+    fn trial(&self, settings: &Settings) -> Trial {
+        self.shim.lock().view().trial(settings)
+    }
+
+    fn clean(&self, text: &str) -> String {
+        self.shim.lock().view().clean(text)
+    }
+
+    fn tick(self: Arc<Self>, supervisor: &Supervisor) {
+        self.change(supervisor, |shim, now| shim.handle(now, Input::Tick));
+    }
+
+    fn change_settings(self: Arc<Self>, supervisor: &Supervisor, change: SettingsChange<'_>) {
+        self.change(supervisor, |shim, now| {
+            shim.handle(now, Input::Settings(change(shim.view().settings())))
+        });
+    }
+
+    fn heal(self: Arc<Self>, supervisor: &Supervisor, server: Option<&str>) -> HealOutcome {
+        self.change(supervisor, |shim, now| shim.heal(now, server))
+    }
+}

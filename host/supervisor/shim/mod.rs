@@ -1,0 +1,76 @@
+//! A [`Shim`] on tokio, as the one pane of its process. It is for the commands.
+
+mod cell;
+mod memories;
+mod relay;
+mod server;
+
+use std::io;
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+pub(super) use cell::ShimCell;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use self::memories::Memories;
+use self::relay::Relay;
+use self::server::Server;
+use super::Supervisor;
+use super::handle::PROCESS_VARIABLE;
+use crate::claude::{Invocation, Secrets};
+use crate::os::procfs::Process;
+use crate::os::signals::Signals;
+
+/// What a shim stands in front of.
+pub struct Shimmed {
+    /// The server's name, for people.
+    pub name: String,
+    /// Its command.
+    pub server: Invocation,
+    /// What runs that command with [`keep`](super::unix::keep).
+    pub keeper: Invocation,
+    /// Those of its command and environment.
+    pub secrets: Secrets,
+}
+
+/// A shim whose server is starting. That comes first, so that the server never waits for us.
+pub struct Begun {
+    shimmed: Shimmed,
+    first: Server,
+    signals: Signals,
+}
+
+impl Shimmed {
+    /// After an error nothing has been started.
+    pub fn begin(self) -> io::Result<Begun> {
+        let signals = Signals::listen(&[])?;
+        Ok(Begun { first: Server::start(&self.keeper)?, signals, shimmed: self })
+    }
+}
+
+impl Begun {
+    /// Stands between the client and the server, until either is done. Returns how the server's last process ended.
+    pub async fn run(
+        self,
+        supervisor: &Supervisor,
+        id: &str,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+    ) -> ExitStatus {
+        let Self { shimmed: Shimmed { name, server, keeper, secrets }, first, signals } = self;
+        let (memories, memory) = Memories::open(supervisor.0.options.cache_dir.as_deref(), &server).await;
+        let cell = Arc::new(ShimCell::new(id, &name, server, secrets, memory, &supervisor.0));
+        let _ = supervisor.0.shim.set(cell.clone());
+        Relay::new(supervisor.clone(), cell, keeper, first, memories, input, output).run(signals).await
+    }
+}
+
+/// Whether this process is a server of a CLI that has a pane. A CLI keeps its servers in its own process group, and
+/// the agents that its Bash calls start are in others.
+pub fn has_pane_above() -> bool {
+    let supervisor = std::env::var(PROCESS_VARIABLE).ok().and_then(|pid| pid.parse::<u32>().ok());
+    let own = supervisor.and_then(|_| Process::read(std::process::id()));
+    let mut group = std::iter::successors(own, Process::parent)
+        .take_while(|it| Some(it.group) == own.map(|own| own.group));
+    group.any(|member| member.parent().map(|parent| parent.pid) == supervisor)
+}

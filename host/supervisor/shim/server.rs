@@ -1,0 +1,129 @@
+//! One process of a shim's server, under its keeper.
+
+use std::io;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::claude::Invocation;
+use crate::os::keeper;
+use crate::os::procfs::Process;
+use crate::os::signals::{SIGKILL, ended_by, send_signal};
+use crate::pane::EXAMINATION;
+use crate::policy::Doing;
+use crate::supervisor::blocking;
+use crate::supervisor::ends::Ends;
+use crate::supervisor::processes::activity::{Samples, doing};
+
+/// How much of the end of its stderr is kept.
+const STDERR_BYTES: usize = 8 << 10;
+
+/// How long a pipe is still listened to after the exit. A process that is not the server's may have been given it.
+pub const LINGER: Duration = Duration::from_millis(100);
+
+pub(super) struct Server {
+    pub ends: Ends<ChildStdout, ChildStdin>,
+    /// With the end of its stderr.
+    pub exit: JoinHandle<(ExitStatus, String)>,
+    signals: mpsc::UnboundedSender<i32>,
+    keeper: Option<u32>,
+    stdin: String,
+    samples: Arc<Mutex<Samples>>,
+}
+
+impl Server {
+    pub fn start(keeper: &Invocation) -> io::Result<Self> {
+        let mut child = keeper::start(keeper.command())?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((stdin, stdout), stderr) = pipes.expect("a keeper has all three");
+        let (signals, queue) = mpsc::unbounded_channel();
+        Ok(Self {
+            keeper: child.id(),
+            stdin: keeper::name_of(&stdin),
+            ends: Ends::new(stdout, stdin),
+            exit: tokio::spawn(attend(child, stderr, queue)),
+            signals,
+            samples: Arc::default(),
+        })
+    }
+
+    pub fn signal(&self, signal: i32) {
+        let _ = self.signals.send(signal);
+    }
+
+    pub fn end(&self) {
+        keeper::END.into_iter().for_each(|signal| self.signal(signal));
+    }
+
+    pub fn examine(&self) -> impl Future<Output = Doing> + use<> {
+        let (keeper, stdin, samples) = (self.keeper, self.stdin.clone(), self.samples.clone());
+        let members = move || {
+            Process::with_descendants(keeper.and_then(Process::read).iter().flat_map(Process::children))
+        };
+        async move {
+            let before = blocking(members).await;
+            sleep(Duration::from_millis(EXAMINATION)).await;
+            blocking(move || match &members()[..] {
+                [] => Doing::Unknown,
+                now => samples.lock().weigh(
+                    "",
+                    doing(now, &before, &stdin),
+                    now.iter().map(|member| member.cpu).sum(),
+                ),
+            })
+            .await
+        }
+    }
+}
+
+async fn attend(
+    mut keeper: Child,
+    stderr: ChildStderr,
+    mut signals: mpsc::UnboundedReceiver<i32>,
+) -> (ExitStatus, String) {
+    let tail = Arc::<Mutex<Tail>>::default();
+    let passing = tokio::spawn(pass_on(stderr, tail.clone()));
+    let status = loop {
+        tokio::select! {
+            Some(signal) = signals.recv() => send_signal(&mut keeper, signal),
+            status = keeper.wait() => break status.unwrap_or(ended_by(SIGKILL)),
+        }
+    };
+    let _ = timeout(LINGER, passing).await;
+    (status, tail.lock().whole_lines())
+}
+
+/// It reads on if our own stderr fails, as the keeper takes a closed pipe for our death.
+async fn pass_on(mut stderr: ChildStderr, tail: Arc<Mutex<Tail>>) {
+    let (mut ours, mut buffer) = (tokio::io::stderr(), vec![0; STDERR_BYTES]);
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        tail.lock().push(&buffer[..count]);
+        let _ = ours.write_all(&buffer[..count]).await.and(ours.flush().await);
+    }
+}
+
+#[derive(Default)]
+struct Tail {
+    bytes: Vec<u8>,
+    is_cut: bool,
+}
+
+impl Tail {
+    fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend(bytes);
+        self.is_cut |= self.bytes.drain(..self.bytes.len().saturating_sub(STDERR_BYTES)).len() > 0;
+    }
+
+    /// The cut may have gone through a secret, whose rest would not be recognised.
+    fn whole_lines(&self) -> String {
+        let text = String::from_utf8_lossy(&self.bytes);
+        if self.is_cut { text.split_once('\n').unwrap_or_default().1 } else { &text }.into()
+    }
+}
