@@ -58,7 +58,8 @@ fn shim(line: &OsStr) -> Option<Command> {
     if matches!(&words[..], [program, command, ..] if program.ends_with("mcpmend") && command == "shim") {
         return None;
     }
-    let cli = Invocation::new("claude", env::current_dir().ok()?).args(parents_arguments()).envs(env::vars_os());
+    let cli =
+        Invocation::new("claude", env::current_dir().ok()?).args(parents_arguments()).envs(env::vars_os());
     let name = server_started_by(cli, &words).map(|name| format!("--name={name}"));
     let mut shim = Command::new(env::current_exe().ok()?.with_file_name("mcpmend"));
     shim.arg("shim").args(name).arg("--").args(words);

@@ -7,15 +7,17 @@ mod relay;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod secrets;
+mod shim;
 mod soak;
 mod start;
 mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("relay", relay::run),
     ("start", start::run),
+    ("shim", shim::run),
     ("step", step::run),
     ("secrets", secrets::run),
     ("panes", panes::run),
@@ -27,6 +29,7 @@ fn main() {
     let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["fake-cli", ..] => relay::fake_cli(),
+        ["fake-server"] => shim::fake_server(),
         ["parsing-relay"] => relay::parsing_relay(),
         ["soak"] => soak::run(30),
         ["soak", minutes] => soak::run(minutes.parse().expect("a number of minutes")),

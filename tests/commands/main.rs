@@ -1,16 +1,19 @@
-//! The two commands as processes, around stand-ins for the CLI that do exactly what a test needs.
+//! The commands as processes, around stand-ins for the CLI that do exactly what a test needs.
 
 mod examples;
 mod machine;
 mod policy;
 mod policy_settings;
+mod prefix;
 mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod settings;
+mod shim;
 mod signals;
 mod status;
 mod sync;
+mod wrap;
 mod wrapper;
 
 use rig::{Project, WRAPPER};

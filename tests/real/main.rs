@@ -30,4 +30,5 @@ mod restart;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod sdks;
+mod shim;
 mod swap;

@@ -84,9 +84,11 @@ fn strict_exits_3_before_the_model_gets_a_request() {
 }
 
 #[test]
-fn a_prompt_as_an_argument_runs_unsupervised_and_says_so() {
-    let project = Project::new();
+fn a_prompt_as_an_argument_says_only_that_strict_does_not_apply() {
+    let mut project = Project::new();
     let ran = run(&project.invocation(WRAPPER).args(["-p", "hello"]), b"");
+    assert!(ran.stdout == "noted\n" && ran.stderr.is_empty(), "{ran:?}");
+    let ran = run(&project.set("MCPMEND_STRICT", true).invocation(WRAPPER).args(["-p", "hello"]), b"");
     assert!(ran.stdout == "noted\n" && ran.stderr.contains("`mcpmend run"), "{ran:?}");
     let ran = run(&project.invocation(WRAPPER).args(["--version"]), b"");
     assert!(ran.stdout.starts_with(crate::rig::NEW) && ran.stderr.is_empty(), "{ran:?}");

@@ -8,11 +8,13 @@ On stdio it does one thing at a time, so that a long call leaves probes unanswer
 The tool's arguments:
   seconds        it takes this long
   error          it fails with these words
+  die            it exits in the call
   count          its answer has the number of calls that this process has had
   then_work      after answering, it does nothing but compute in bursts until FOLDER/done exists
 
 Faults, read again for each message:
   works_from      the first start, counted from 0, that does not exit at once
+  works_at        a start before this Unix time exits too
   gossips         a start that fails first prints its arguments and environment
   start_seconds   the delay before the handshake is answered
   life_seconds    it exits this long after it starts
@@ -91,6 +93,8 @@ def result_of(method: str, params: Message) -> Message | None:
         case "tools/call":
             arguments = params.get("arguments", {})
             time.sleep(arguments.get("seconds", 0))
+            if "die" in arguments:
+                sys.exit("fatal: out of memory")
             append("heard", "call ended")
             calls = next(CALLS)
             if fault("browser") and not has_browser():
@@ -168,7 +172,7 @@ def serve_http(port: int) -> None:
 
 
 def main() -> None:
-    if append("starts", os.getpid()) < fault("works_from"):
+    if append("starts", os.getpid()) < fault("works_from") or time.time() < fault("works_at"):
         if fault("gossips"):
             print(sys.argv[2:], {k: v for k, v in os.environ.items() if "TEST" in k or "KEY" in k}, file=sys.stderr)
         sys.exit("fatal: can't open the database")

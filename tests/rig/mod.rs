@@ -4,10 +4,14 @@
 #![allow(dead_code, reason = "each test target uses its own part of the rig")]
 
 mod agent;
+pub mod client;
+pub mod mcp;
 mod model;
 pub mod official;
 pub mod policies;
+mod puppet;
 mod server;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -25,11 +29,13 @@ pub use rustix::process::Signal;
 use serde_json::{Value, json};
 pub use server::Server;
 use tempfile::TempDir;
+pub use terminal::Terminal;
 
 pub const NEW: &str = "2.1.358";
 pub const OLD: &str = "2.1.147";
 pub const WRAPPER: &str = env!("CARGO_BIN_EXE_mcpmend-claude");
 pub const MCPMEND: &str = env!("CARGO_BIN_EXE_mcpmend");
+pub const PREFIX_PROGRAM: &str = env!("CARGO_BIN_EXE_mcpmend-prefix");
 pub const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 
 /// Only a test that is about to fail waits this long.
@@ -51,16 +57,20 @@ pub fn installed(path: &str) -> PathBuf {
     path
 }
 
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+fn try_wait_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();
     loop {
-        if let Some(found) = look() {
-            return found;
+        match look() {
+            None if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(20)),
+            found => return found,
         }
-        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
+    let Some(found) = try_wait_for(look) else { panic!("waited in vain for {what}") };
+    found
 }
 
 #[track_caller]

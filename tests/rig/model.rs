@@ -24,7 +24,7 @@ impl Model {
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let requests = requests.clone();
-                std::thread::spawn(move || serve(stream, &requests));
+                std::thread::spawn(move || serve(&stream, &requests));
             }
         });
         model
@@ -40,26 +40,28 @@ impl Model {
     }
 }
 
-fn serve(mut stream: TcpStream, requests: &Mutex<Vec<Value>>) -> io::Result<()> {
+/// An HTTP request's first line, and its body.
+pub(super) fn read_request(stream: &TcpStream) -> io::Result<(String, Value)> {
     stream.set_nodelay(true)?;
-    let mut reader = BufReader::new(stream.try_clone()?);
+    let mut reader = BufReader::new(stream);
     let head: Vec<_> =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length =
         head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
-    let mut reply = |status: u16, kind: &str, body: &str| {
-        let head = format!(
-            "HTTP/1.1 {status} -\r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close",
-            body.len()
-        );
-        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())
-    };
+    Ok((head.into_iter().next().unwrap_or_default(), serde_json::from_slice(&body).unwrap_or_default()))
+}
 
-    let request: Value = serde_json::from_slice(&body).unwrap_or_default();
+pub(super) fn reply(mut stream: &TcpStream, status: u16, kind: &str, body: &str) -> io::Result<()> {
+    let head = format!("HTTP/1.1 {status} -\r\ncontent-type: {kind}\r\ncontent-length: {}", body.len());
+    stream.write_all(format!("{head}\r\nconnection: close\r\n\r\n{body}").as_bytes())
+}
+
+fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Value>>) -> io::Result<()> {
+    let (_, request) = read_request(stream)?;
     let Some(messages) = request["messages"].as_array().filter(|_| request["stream"] == true) else {
-        return reply(404, "application/json", "{}");
+        return reply(stream, 404, "application/json", "{}");
     };
     let last = &messages.iter().rfind(|message| message["role"] == "user").unwrap()["content"];
     let results: Vec<_> =
@@ -73,17 +75,17 @@ fn serve(mut stream: TcpStream, requests: &Mutex<Vec<Value>>) -> io::Result<()> 
         requests.last_mut().map(Value::take);
         requests.push(request["messages"].clone());
     }
-    let stream = match (results.first(), order) {
+    let body = match (results.first(), order) {
         (Some(result), _) => events(text_block(&format!("got: {}", text_of(result)))),
-        (_, Some("stall")) => return reader.read(&mut [0]).map(drop),
+        (_, Some("stall")) => return stream.read(&mut [0]).map(drop),
         (_, Some("refuse")) => {
             let error = json!({ "type": "error", "error": { "type": "invalid_request_error", "message": "refused" } });
-            return reply(400, "application/json", &error.to_string());
+            return reply(stream, 400, "application/json", &error.to_string());
         }
         (_, Some(order)) => events(tool_block(&order["use ".len()..])),
         (_, None) => events(text_block("noted")),
     };
-    reply(200, "text/event-stream", &stream)
+    reply(stream, 200, "text/event-stream", &body)
 }
 
 fn text_of(content: &Value) -> String {
@@ -95,7 +97,7 @@ fn text_of(content: &Value) -> String {
     }
 }
 
-fn fresh_id() -> u64 {
+pub(super) fn fresh_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed)
 }
@@ -103,18 +105,18 @@ fn fresh_id() -> u64 {
 /// A block's start, its delta, and the stop reason.
 type Block = (Value, Value, &'static str);
 
-fn text_block(text: &str) -> Block {
+pub(super) fn text_block(text: &str) -> Block {
     (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
 }
 
-fn tool_block(order: &str) -> Block {
+pub(super) fn tool_block(order: &str) -> Block {
     let (name, input) = order.split_once(' ').unwrap_or((order, "{}"));
     let start =
         json!({ "type": "tool_use", "id": format!("toolu_{}", fresh_id()), "name": name, "input": {} });
     (start, json!({ "type": "input_json_delta", "partial_json": input }), "tool_use")
 }
 
-fn events((start, delta, stop): Block) -> String {
+pub(super) fn events((start, delta, stop): Block) -> String {
     let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
     let id = format!("msg_{}", fresh_id());
     let message = json!({ "id": id, "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage });

@@ -20,6 +20,7 @@ mod restart;
 mod rooms;
 mod secrets;
 mod sessions;
+mod shim;
 mod silence;
 mod supervisor;
 mod swap;

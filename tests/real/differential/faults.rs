@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Trial, assert_untouched, compare, compare_on};
+use super::{Side, Trial, assert_untouched, compare, compare_on, compare_remote};
 use crate::rig::{Server, Signal, is_running, signal, wait_until};
 
 on_both_versions!(credentials_that_are_rejected_from_the_start_get_no_request_from_us);
@@ -28,7 +28,7 @@ fn a_program_that_exits_on_any_unknown_request_keeps_its_state() {
             let db = trial.project.server("db", json!({ "dies_of_unknown": when, "start_seconds": 2 }));
             trial.project.set("MCPMEND_HOLD_SECONDS", hold_seconds);
             // With no hold, the first turn runs while it starts.
-            trial.agent = Some(if trial.is_wrapped { trial.project.wrapped() } else { trial.project.bare() });
+            trial.launch();
             trial.agent().turn("hello");
             wait_until("its start", || trial.agent().status("db")["status"] == "connected");
             for _ in 0..3 {
@@ -78,7 +78,7 @@ fn a_pause_of_the_agent_and_its_servers_with_a_probe_out_is_no_outage() {
 
 #[test]
 fn a_rate_limit_or_any_lasting_way_to_refuse_the_probe_is_no_outage() {
-    assert_untouched(compare(|trial| {
+    assert_untouched(compare_remote(|trial| {
         let refusing =
             |status, body| json!({ "http_status": status, "http_body": body, "http_only": "resources/read" });
         let habits = [refusing(404, ""), refusing(403, "Forbidden"), refusing(500, "oops"), json!({})];
@@ -97,7 +97,7 @@ fn a_rate_limit_or_any_lasting_way_to_refuse_the_probe_is_no_outage() {
 
 #[test]
 fn a_short_burst_of_any_http_error_is_no_outage() {
-    assert_untouched(compare(|trial| {
+    assert_untouched(compare_remote(|trial| {
         let errors = [("a", 403, "Forbidden"), ("b", 403, ""), ("c", 429, ""), ("d", 503, "")];
         let servers = errors.map(|(name, ..)| listening(trial, name, json!({})));
         trial.start();
@@ -114,7 +114,7 @@ fn a_short_burst_of_any_http_error_is_no_outage() {
 
 #[test]
 fn an_expired_session_is_repaired() {
-    let [_, wrapped] = compare(|trial| {
+    let [_, wrapped] = compare_remote(|trial| {
         let web = listening(trial, "web", json!({ "session": "first" }));
         trial.start();
         trial.call("web");
@@ -127,7 +127,7 @@ fn an_expired_session_is_repaired() {
 
 #[test]
 fn a_server_that_is_back_after_a_long_outage_works_in_the_next_turn() {
-    let [_, wrapped] = compare(|trial| {
+    let [_, wrapped] = compare_remote(|trial| {
         let (mut late, mut away) =
             (trial.project.http_server("late", json!({})), listening(trial, "away", json!({})));
         trial.start();
@@ -143,7 +143,7 @@ fn a_server_that_is_back_after_a_long_outage_works_in_the_next_turn() {
 
 #[test]
 fn a_hundred_servers_are_back_for_the_next_turn() {
-    let [_, wrapped] = compare(|trial| {
+    let [_, wrapped] = compare_remote(|trial| {
         trial.be_patient();
         let mut web = trial.project.unlisted_server("web", json!({}));
         for number in 0..100 {
@@ -175,13 +175,13 @@ fn a_tool_list_that_fails_once_is_fetched_again_and_a_server_with_no_tools_raise
         trial.start();
         trial.call("web");
         trial.rest(8);
-        assert_eq!(empty.starts().len(), 1 + usize::from(trial.is_wrapped));
+        assert_eq!(empty.starts().len(), 1 + usize::from(trial.is_wrapped()));
     });
     assert!(bare.calls == [false] && wrapped.calls == [true] && wrapped.notices.is_empty(), "{wrapped:?}");
 }
 
 fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: &str) {
-    let [_, wrapped] = compare_on(version, |trial| {
+    let [_, wrapped] = compare_on(version, &[Side::Wrapped], |trial| {
         let mut web = trial.project.unlisted_server("web", json!({ "http_status": 401 }));
         web.listen();
         let ways = [
@@ -203,7 +203,7 @@ fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: 
         }
         trial.start();
         trial.call("clock");
-        assert!(!trial.is_wrapped || trial.project.pane()["counters"]["reconnects"] == 0);
+        assert!(!trial.is_wrapped() || trial.project.pane()["counters"]["reconnects"] == 0);
     });
     assert!(wrapped.notices.len() >= 6 && wrapped.notices.iter().all(|notice| notice.ends_with("gave_up")));
 }
@@ -211,7 +211,7 @@ fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: 
 /// A probe is how this is found out, so that much is more than an idle bare CLI sends.
 #[test]
 fn a_key_that_is_revoked_later_costs_two_probes_and_then_nothing() {
-    compare(|trial| {
+    compare_remote(|trial| {
         let mut web = trial.project.unlisted_server("web", json!({}));
         web.listen();
         trial.project.list(
@@ -290,7 +290,7 @@ fn replace_a_server_with_a_browser(script: &str) {
         trial.rest(5);
         trial.call("clock");
         trial.expect("db", "ok");
-        wait_until("the browser's end", || !trial.is_wrapped || trial.pids("db/lock").is_empty());
+        wait_until("the browser's end", || !trial.is_wrapped() || trial.pids("db/lock").is_empty());
         trial.call_if_wrapped("db", "echo", "echoed");
         trial.rest(7);
         assert!(bystanders.len() >= 2 && bystanders.iter().all(|&pid| is_running(pid)), "{bystanders:?}");
@@ -307,12 +307,12 @@ fn an_interrupt_stops_a_prompt_that_waited_for_the_hold_or_for_a_reconnect() {
     compare(|trial| {
         let db = trial.project.server("db", json!({ "start_seconds": 600 }));
         trial.project.set("MCP_TIMEOUT", 5000);
-        trial.agent = Some(if trial.is_wrapped { trial.project.wrapped() } else { trial.project.bare() });
+        trial.launch();
         for round in 0..3 {
             let starts = db.starts().len();
             trial.wait(|_| wait_until("an attempt", || db.starts().len() > starts));
             let mark = trial.agent().say(TOUCH);
-            if !trial.is_wrapped {
+            if !trial.is_wrapped() {
                 trial.agent().wait_from(mark, |frame| frame["subtype"] == "init");
             }
             trial.agent().request(json!({ "subtype": "interrupt" }));
@@ -330,7 +330,7 @@ fn attempts_that_time_out_behind_a_shell_leave_no_process() {
         trial.start();
         trial.expect("db", "gave_up");
         trial.call("clock");
-        assert!(!trial.is_wrapped || db.starts().len() >= 3);
+        assert!(!trial.is_wrapped() || db.starts().len() >= 3);
     });
     assert!(wrapped.left.is_empty(), "{wrapped:?}");
 }

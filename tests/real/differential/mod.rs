@@ -1,4 +1,4 @@
-//! Each story runs on the bare CLI and under the wrapper, which must never come out worse.
+//! Each story runs on the bare CLI, under the wrapper, and with shims. Neither of those may come out worse than the first.
 
 mod faults;
 mod official;
@@ -31,9 +31,17 @@ struct Score {
     notices: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Side {
+    Bare,
+    Wrapped,
+    /// It plays the bare side's part.
+    Shimmed,
+}
+
 struct Trial {
     project: Project,
-    is_wrapped: bool,
+    side: Side,
     agent: Option<Agent>,
     /// A healthy bystander, whose probes tell the time.
     clock: Server,
@@ -45,43 +53,46 @@ struct Trial {
 /// Returns the bare score and the wrapped one.
 #[track_caller]
 fn compare(story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
-    compare_on(NEW, story)
+    compare_on(NEW, &[Side::Wrapped, Side::Shimmed], story)
+}
+
+/// A shim has no part in a story of remote servers.
+#[track_caller]
+fn compare_remote(story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
+    compare_on(NEW, &[Side::Wrapped], story)
 }
 
 #[track_caller]
-fn compare_on(version: &str, story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
+fn compare_on(version: &str, ours: &[Side], story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
     let waits = Arc::<AtomicUsize>::default();
-    let run = |is_wrapped| {
+    let run = |side| {
         let mut project = Project::on(version);
         let clock = project.server("clock", json!({}));
         project.set("MCPMEND_PROBE_SECONDS", 1);
-        let mut trial = Trial {
-            project,
-            is_wrapped,
-            agent: None,
-            clock,
-            waits: (0, waits.clone()),
-            score: Score::default(),
-        };
+        let mut trial =
+            Trial { project, side, agent: None, clock, waits: (0, waits.clone()), score: Score::default() };
         story(&mut trial);
         trial.end()
     };
-    let [bare, wrapped] = std::thread::scope(|scope| {
-        [false, true]
-            .map(|is_wrapped| scope.spawn(move || run(is_wrapped)))
-            .map(|trial| trial.join().unwrap())
+    let mut scores: Vec<_> = std::thread::scope(|scope| {
+        let trials: Vec<_> =
+            [Side::Bare].iter().chain(ours).map(|&side| scope.spawn(move || run(side))).collect();
+        trials.into_iter().map(|trial| trial.join().unwrap()).collect()
     });
-    let worse = [
-        ("calls", bare.calls.iter().zip(&wrapped.calls).any(|(bare, wrapped)| bare > wrapped)),
-        ("state", bare.remembered.iter().zip(&wrapped.remembered).any(|(bare, wrapped)| bare > wrapped)),
-        ("processes", wrapped.left.len() > bare.left.len()),
-        ("rejected requests", wrapped.rejected > bare.rejected + wrapped.allowance),
-        ("notes", wrapped.contradicted > 0),
-    ];
-    for (measure, is_worse) in worse {
-        assert!(!is_worse, "worse in {measure}\nbare: {bare:?}\nwrapped: {wrapped:?}");
+    let bare = scores.remove(0);
+    for (side, ours) in ours.iter().zip(&scores) {
+        let worse = [
+            ("calls", bare.calls.iter().zip(&ours.calls).any(|(bare, ours)| bare > ours)),
+            ("state", bare.remembered.iter().zip(&ours.remembered).any(|(bare, ours)| bare > ours)),
+            ("processes", ours.left.len() > bare.left.len()),
+            ("rejected requests", ours.rejected > bare.rejected + ours.allowance),
+            ("notes", ours.contradicted > 0),
+        ];
+        for (measure, is_worse) in worse {
+            assert!(!is_worse, "worse in {measure}\nBare: {bare:?}\n{side:?}: {ours:?}");
+        }
     }
-    [bare, wrapped]
+    [bare, scores.remove(0)]
 }
 
 /// For stories in which nothing is wrong.
@@ -98,9 +109,20 @@ impl Trial {
         self.project.list(name, config);
     }
 
+    fn is_wrapped(&self) -> bool {
+        self.side == Side::Wrapped
+    }
+
+    fn launch(&mut self) {
+        if self.side == Side::Shimmed {
+            assert_eq!(self.project.mcpmend(&["wrap", ".mcp.json"]).code, 0);
+        }
+        self.agent = Some(if self.is_wrapped() { self.project.wrapped() } else { self.project.bare() });
+    }
+
     /// Starts the agent, and waits until the CLI has tried each server.
     fn start(&mut self) {
-        self.agent = Some(if self.is_wrapped { self.project.wrapped() } else { self.project.bare() });
+        self.launch();
         wait_until("the servers to start", || {
             let status = self.agent().request(json!({ "subtype": "mcp_status" }));
             status["response"]["mcpServers"]
@@ -128,7 +150,7 @@ impl Trial {
     /// The wrapped side waits for something of its own, and the bare side for as long.
     fn wait(&mut self, wrapped: impl FnOnce(&mut Self)) {
         self.waits.0 += 1;
-        if self.is_wrapped {
+        if self.is_wrapped() {
             wrapped(self);
             self.waits.1.fetch_add(1, SeqCst);
         }
@@ -143,6 +165,7 @@ impl Trial {
     /// Calls `echo`, which is to count its calls.
     fn call(&mut self, server: &str) {
         let answer = self.use_tool(server, r#"echo {"count":true}"#, "echoed");
+        let answer = answer.lines().next().unwrap_or_default();
         self.score.remembered.push(answer.rsplit(' ').next().unwrap().parse().unwrap_or(0));
     }
 
@@ -161,7 +184,7 @@ impl Trial {
 
     /// A call that would hang the bare CLI's turn for good.
     fn call_if_wrapped(&mut self, server: &str, tool_and_input: &str, expected: &str) {
-        if self.is_wrapped {
+        if self.is_wrapped() {
             self.use_tool(server, tool_and_input, expected);
         } else {
             self.score.calls.push(false);

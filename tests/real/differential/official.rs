@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Trial, assert_untouched, compare};
+use super::{Trial, assert_untouched, compare, compare_remote};
 use crate::rig::official::Sdk;
 use crate::rig::{Project, Server, Signal, signal, wait_until};
 
@@ -31,7 +31,7 @@ fn servers_are_left_alone(sdk: Sdk) {
 }
 
 fn a_server_that_was_away_works_in_the_next_turn(sdk: Sdk) {
-    let [_, wrapped] = compare(|trial| {
+    let [_, wrapped] = compare_remote(|trial| {
         trial.be_patient();
         let mut web = serve(trial, "web", sdk, "low");
         trial.start();
@@ -114,7 +114,7 @@ fn three_that_freeze_together_behind_npx_and_uvx_are_all_replaced_and_nothing_of
             });
         POPULAR.iter().for_each(|(name, ..)| trial.expect(name, "ok"));
         POPULAR.iter().for_each(|(name, tool, expected)| trial.call_if_wrapped(name, tool, expected));
-        wait_until("their end", || !trial.is_wrapped || !frozen.into_iter().any(crate::rig::is_running));
+        wait_until("their end", || !trial.is_wrapped() || !frozen.into_iter().any(crate::rig::is_running));
     });
     assert!(wrapped.calls == [true; 6] && wrapped.left.is_empty(), "{wrapped:?}");
     assert_eq!(wrapped.notes.iter().filter(|note| note.contains("earlier calls is gone")).count(), 3);

@@ -23,8 +23,7 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
         bail!("it is no JSON object; is it an agent's config?")
     };
     let Some(servers) = TABLES.iter().find_map(|key| member(&file, key)?.as_object()) else {
-        let letters = |key: &str| key.replace(['_', '-', ' '], "").to_lowercase();
-        return match file.properties.iter().find(|it| letters(it.name.as_str()) == "mcpservers") {
+        return match file.properties.iter().find(|it| super::is_like_servers(it.name.as_str())) {
             Some(near) => bail!(
                 "line {}: no agent finds servers there; it must be an object named `mcpServers`",
                 super::line_at(text, near.start())

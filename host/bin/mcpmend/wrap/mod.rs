@@ -151,3 +151,7 @@ fn own_path() -> Result<String> {
 fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
+
+fn is_like_servers(key: &str) -> bool {
+    key.replace(['_', '-', ' '], "").eq_ignore_ascii_case("mcpservers")
+}

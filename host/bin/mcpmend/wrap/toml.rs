@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -14,6 +14,11 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
         anyhow!("line {line}: {}; mend its TOML first", error.message().trim_end())
     })?;
     let servers = file.get_ref().get("mcp_servers").and_then(|servers| servers.get_ref().as_table());
+    let near = file.get_ref().keys().find(|key| super::is_like_servers(key.get_ref()));
+    if let (None, Some(near)) = (servers, near) {
+        let line = super::line_at(text, near.span().start);
+        bail!("line {line}: Codex finds no servers there; it must be a table named `mcp_servers`");
+    }
     let mut servers: Vec<_> = servers.into_iter().flatten().collect();
     servers.sort_by_key(|(name, _)| name.span().start);
     let entry = |(name, server): (&Spanned<_>, _)| Entry {

@@ -1,0 +1,162 @@
+//! `mcpmend shim` as a process, and as a pane among others.
+
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+
+use serde_json::json;
+
+use crate::rig::mcp::{Mcp, shimmed};
+use crate::rig::{MCPMEND, Project, Server, Signal, run, signal, source, wait_until};
+
+fn with_db(faults: serde_json::Value) -> (Project, Server) {
+    let mut project = Project::new();
+    let db = project.unlisted_server("db", faults);
+    (project, db)
+}
+
+#[test]
+fn the_server_has_the_shims_environment_and_its_stderr_and_exit_code_pass() {
+    let mut project = Project::new();
+    let script = r#"env > seen; echo "a warning" >&2; cat; exit 7"#;
+    let ran =
+        run(&project.set("DB_URL", "x").invocation(MCPMEND).args(["shim", "sh", "-c", script]), b"[1]\nhalf");
+    assert_eq!((ran.code, &*ran.stdout, &*ran.stderr), (7, "[1]\nhalf", "a warning\n"));
+    let through_shim = project.read("project/seen");
+    run(&project.invocation("sh").args(["-c", script]), b"");
+    assert_eq!(through_shim, project.read("project/seen"));
+}
+
+#[test]
+fn nothing_outlives_it_not_even_a_child_in_a_session_of_its_own() {
+    let (project, db) = with_db(json!({ "browser": true }));
+    for ending in [Some(Signal::KILL), Some(Signal::TERM), Some(Signal::INT), None] {
+        let mut shim = project.shim(&db.stdio());
+        assert!(shim.can_call());
+        match ending {
+            Some(ending) => signal(shim.process.pid(), ending),
+            None => shim.process.close_stdin(),
+        }
+        assert_eq!(shim.process.exit().signal(), ending.map(Signal::as_raw));
+        wait_until("every process to end", || project.processes().is_empty());
+    }
+    assert_eq!(db.starts().len(), 4);
+}
+
+#[test]
+fn a_dead_servers_children_are_ended_before_the_next_needs_their_lock() {
+    let (project, db) = with_db(json!({ "browser": true }));
+    let mut shim = project.shim(&db.stdio());
+    assert!(shim.can_call());
+    db.kill();
+    assert!(shim.can_call());
+}
+
+#[test]
+fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
+    let (mut project, db) = with_db(json!({}));
+    let notify = project.script("notify", "cat >> ../notices");
+    project.set("MCPMEND_NOTIFY", notify).set("TEST_TOKEN", "hunter2-hunter2");
+    let mut shim = project.shim(&db.stdio());
+    let short = || project.mcpmend(&["status", "--short"]);
+    assert_eq!((project.pane()["shim"].as_bool(), &*short().stdout), (Some(true), ""));
+
+    db.set(json!({ "works_from": Server::NEVER, "gossips": true }));
+    db.kill();
+    wait_until("the page", || project.read("notices").contains("gave_up"));
+    assert_eq!((short().code, &*short().stdout, project.mcpmend(&["status"]).code), (0, "MCP ✗ db\n", 1));
+    let doctor = project.mcpmend(&["doctor", "--server", "db"]).stdout;
+    assert!(
+        doctor.contains("db: crashed") && doctor.contains("| fatal: can't open the database"),
+        "{doctor}"
+    );
+
+    let prompts = shim.ask("prompts/list", json!({})).to_string();
+    db.set(json!({}));
+    assert_eq!(project.mcpmend(&["doctor", "--heal"]).code, 0);
+    assert!(shim.can_call());
+    shim.process.close_stdin();
+    shim.process.exit();
+    let journal = std::fs::read_to_string(&project.journals()[0]).unwrap();
+    assert!(project.mcpmend(&["policy", "replay"]).stdout.ends_with("No difference.\n"));
+    assert!(prompts.contains("TEST_TOKEN") && doctor.contains("TEST_TOKEN"), "{prompts}");
+    assert!(![doctor, prompts, journal, project.read("notices")].concat().contains("hunter2"));
+}
+
+#[test]
+fn a_swap_to_the_first_released_policy_and_back_loses_no_call() {
+    let (project, db) = with_db(json!({}));
+    let mut shim = project.shim(&db.stdio());
+    let frozen = source("tests/fixtures/policy-1.0.0.wasm");
+    for command in [&["policy", "swap", frozen.to_str().unwrap()][..], &["policy", "rollback"]] {
+        let before = project.pane()["policy"].take();
+        std::thread::scope(|scope| {
+            let swap = scope.spawn(|| project.mcpmend(command));
+            while !swap.is_finished() {
+                assert!(shim.call("echo", json!({ "seconds": 0.05 })).contains("echoed"));
+            }
+            assert!(swap.join().unwrap().stdout.contains("1 running pane has it"));
+        });
+        assert_ne!(project.pane()["policy"], before);
+        db.kill();
+        assert!(shim.can_call());
+    }
+}
+
+#[test]
+fn its_memory_is_private_and_only_for_the_same_command_folder_and_environment() {
+    let (mut project, db) = with_db(json!({}));
+    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nreconnects = 0");
+    project.set("XDG_CACHE_HOME", project.path("cache").display()).set("SSH_TTY", "/dev/pts/1");
+    let mut shim = project.shim(&db.stdio());
+    shim.process.close_stdin();
+    shim.process.exit();
+    let file =
+        std::fs::read_dir(project.path("cache/mcpmend/servers")).unwrap().next().unwrap().unwrap().path();
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0);
+
+    db.set(json!({ "works_from": Server::NEVER }));
+    let same = project.set("SSH_TTY", "/dev/pts/2").command_of(&shimmed("db", &db.stdio()));
+    let is_remembered = |command| Mcp::start(&command).greet()["result"].is_object();
+    let mut elsewhere = same.clone();
+    elsewhere.cwd = project.path("home");
+    let others = [same.clone().args(["--verbose"]), same.clone().envs([("DB_URL", "other")]), elsewhere];
+    assert_eq!((is_remembered(same.clone()), others.map(is_remembered)), (true, [false; 3]));
+
+    let kept = std::fs::read_to_string(&file).unwrap();
+    for damaged in [kept.replace("\"version\":1", "\"version\":2"), kept[..40].into()] {
+        std::fs::write(&file, damaged).unwrap();
+        assert!(!is_remembered(same.clone()));
+    }
+}
+
+#[test]
+fn a_command_that_is_not_there_fails_the_handshake_with_its_name() {
+    let project = Project::new();
+    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nreconnects = 0");
+    let mut shim =
+        Mcp::start(&project.invocation(MCPMEND).args(["shim", "--", "mcp-servr-db", "--key=a-secret-key"]));
+    let error = shim.greet()["error"].to_string();
+    assert!(error.contains("can't start `mcp-servr-db`") && !error.contains("a-secret-key"), "{error}");
+    assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["command_not_found:mcp-servr-db"]);
+}
+
+#[test]
+fn with_bad_settings_or_when_it_is_ignored_the_server_runs_by_itself() {
+    for (settings, complaints) in [("auto = = 1", 1), ("ignore = ['db']", 0)] {
+        let (project, db) = with_db(json!({}));
+        project.write("home/.config/mcpmend/config.toml", settings);
+        let mut shim = project.shim(&db.stdio());
+        assert!(shim.can_call() && db.starts() == [shim.process.pid()]);
+        wait_until("the line", || shim.process.stderr().matches("unsupervised").count() == complaints);
+    }
+}
+
+#[test]
+fn a_home_that_cannot_be_written_costs_no_repair() {
+    let (mut project, db) = with_db(json!({ "works_from": 1 }));
+    let file = project.write("file", "");
+    ["XDG_CACHE_HOME", "XDG_STATE_HOME", "MCPMEND_RUNTIME_DIR"]
+        .iter()
+        .for_each(|name| _ = project.set(name, &file));
+    assert!(project.shim(&db.stdio()).can_call());
+}

@@ -1,0 +1,138 @@
+//! Each agent, bare and shimmed.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use crate::rig::client::{Client, Turn};
+use crate::rig::{Project, Server, wait_until};
+
+struct Side {
+    turn: Turn,
+    db: Server,
+    project: Project,
+}
+
+impl Side {
+    fn start(client: Client, faults: Value, is_shimmed: bool) -> Self {
+        let mut project = Project::new();
+        let db = project.unlisted_server("db", faults);
+        let mut turn = client.start(&mut project, &db.stdio(), is_shimmed);
+        turn.request();
+        Self { turn, db, project }
+    }
+
+    fn both(client: Client, faults: &Value) -> [Self; 2] {
+        [false, true].map(|is_shimmed| Self::start(client, faults.clone(), is_shimmed))
+    }
+
+    fn ended(self) -> (Project, Server) {
+        self.turn.end();
+        wait_until("its servers to end", || self.db.running().is_empty() && self.project.pane().is_null());
+        (self.project, self.db)
+    }
+
+    /// The same agent in the same place, in a later run.
+    fn again(self, client: Client, faults: Value, is_shimmed: bool) -> Self {
+        let (mut project, db) = self.ended();
+        db.set(faults);
+        Self { turn: client.start(&mut project, &db.stdio(), is_shimmed), db, project }
+    }
+
+    fn kill(&self) {
+        self.db.kill();
+    }
+
+    /// A call goes behind a probe only once the server has answered two, and has then been quiet for a second.
+    fn freeze(&self, is_shimmed: bool) {
+        wait_until("the first probes", || !is_shimmed || self.db.heard("ping") >= 2);
+        self.db.freeze();
+        std::thread::sleep(Duration::from_millis(1100));
+    }
+}
+
+fn a_failed_first_start_costs_no_call(client: Client) {
+    // Two, as some agents start a server again that exits on `server/discover`.
+    let [mut bare, mut shimmed] = Side::both(client, &json!({ "works_from": 2 }));
+    assert_eq!([bare.turn.can_call(), shimmed.turn.can_call()], [false, true]);
+    shimmed.ended();
+}
+
+fn a_kill_between_calls_costs_no_call(client: Client) {
+    let answers = Side::both(client, &json!({})).map(|mut side| {
+        assert!(side.turn.can_call());
+        side.kill();
+        let answer = side.turn.call(json!({}));
+        side.ended();
+        answer
+    });
+    assert!(client == Client::ClaudePrint || !answers[0].contains("echoed"), "{answers:?}");
+    assert!(answers[1].contains("echoed") && answers[1].contains("earlier calls is gone"), "{answers:?}");
+}
+
+fn a_freeze_between_calls_costs_no_call(client: Client) {
+    let [mut bare, mut shimmed] = Side::both(client, &json!({}));
+    assert!(bare.turn.can_call() && shimmed.turn.can_call());
+    bare.freeze(false);
+    bare.turn.order("mcp__db__echo", json!({}));
+    shimmed.freeze(true);
+    assert!(shimmed.turn.can_call() && shimmed.db.running().len() == 1);
+    shimmed.ended();
+    assert!(bare.turn.is_stuck());
+}
+
+fn a_call_that_the_server_dies_in_may_have_run_and_the_next_works(client: Client) {
+    let [bare, shimmed] = Side::both(client, &json!({})).map(|mut side| {
+        assert!(side.turn.can_call());
+        (side.turn.call(json!({ "die": true })), side.turn.can_call(), side.ended().1.heard("tools/call"))
+    });
+    assert!(!bare.0.contains("may have run") && (client == Client::ClaudePrint || !bare.1), "{bare:?}");
+    assert!(shimmed.0.contains("may have run") && shimmed.0.contains("out of memory"), "{shimmed:?}");
+    assert_eq!((shimmed.1, shimmed.2), (true, 3));
+}
+
+fn a_server_that_comes_up_a_minute_late_works_in_the_same_run(client: Client) {
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let [mut bare, mut shimmed] = Side::both(client, &json!({}));
+    assert!(bare.turn.can_call() && shimmed.turn.can_call());
+    let late = json!({ "works_at": now() + 60 });
+    let (mut bare, mut shimmed) =
+        (bare.again(client, late.clone(), false), shimmed.again(client, late.clone(), true));
+
+    let early = shimmed.turn.call(json!({}));
+    assert!(early.contains("was not sent") && early.contains("can't open the database"), "{early}");
+    wait_until("the minute", || now() > late["works_at"].as_u64().unwrap());
+    assert_eq!([bare.turn.can_call(), shimmed.turn.can_call()], [false, true]);
+    shimmed.ended();
+}
+
+fn the_model_hears_why_a_server_has_never_started(client: Client) {
+    let [bare, shimmed] = Side::both(client, &json!({ "works_from": Server::NEVER })).map(|mut side| {
+        side.turn.call(json!({}));
+        side.turn.request().body.to_string().contains("can't open the database")
+    });
+    assert_eq!([bare, shimmed], [false, true]);
+}
+
+macro_rules! for_each_client {
+    ($($story:ident),*) => {$(
+        mod $story {
+            for_each_client!($story: terminal ClaudeTerminal, print ClaudePrint, codex Codex, gemini Gemini, opencode Opencode);
+        }
+    )*};
+    ($story:ident: $($name:ident $client:ident),*) => {$(
+        #[test]
+        fn $name() {
+            super::$story(super::Client::$client);
+        }
+    )*};
+}
+
+for_each_client!(
+    a_failed_first_start_costs_no_call,
+    a_kill_between_calls_costs_no_call,
+    a_freeze_between_calls_costs_no_call,
+    a_call_that_the_server_dies_in_may_have_run_and_the_next_works,
+    a_server_that_comes_up_a_minute_late_works_in_the_same_run,
+    the_model_hears_why_a_server_has_never_started
+);

@@ -1,0 +1,5 @@
+//! Shims under real clients.
+
+mod agents;
+mod prefix;
+mod protocol;

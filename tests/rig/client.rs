@@ -1,0 +1,185 @@
+//! The agents that a shim serves, pinned, each in one long turn whose calls the test chooses.
+
+use mcpmend::Invocation;
+use serde_json::{Value, json};
+
+use super::puppet::{Puppet, Request};
+use super::{Agent, Project, Terminal, WRAPPER, installed};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Client {
+    ClaudeTerminal,
+    ClaudePrint,
+    Codex,
+    Gemini,
+    Opencode,
+}
+
+pub struct Turn {
+    puppet: Puppet,
+    pub request: Option<Request>,
+    pub screen: Screen,
+}
+
+pub enum Screen {
+    Terminal(Terminal),
+    Pipes(Agent),
+}
+
+impl Client {
+    /// With one server, `db`, which gets its shim in the way that users of this agent would give it one.
+    pub fn start(self, project: &mut Project, db: &Value, is_shimmed: bool) -> Turn {
+        let puppet = Puppet::start();
+        let command = match self {
+            Self::ClaudeTerminal | Self::ClaudePrint => claude(project, &puppet.url, db, is_shimmed),
+            Self::Codex => codex(project, &puppet.url, db),
+            Self::Gemini => gemini(project, &puppet.url, db),
+            Self::Opencode => opencode(project, &puppet.url, db),
+        };
+        if is_shimmed && !matches!(self, Self::ClaudeTerminal | Self::ClaudePrint) {
+            let ran = project.mcpmend(&["wrap", &format!("{self:?}")]);
+            assert!(ran.stdout.contains("db: wrapped"), "{ran:?}");
+        }
+        let screen = if self == Self::ClaudeTerminal {
+            let terminal = Terminal::open(project, &command);
+            terminal.say("go");
+            Screen::Terminal(terminal)
+        } else {
+            let mut agent =
+                Agent::start(&command.args((self == Self::ClaudePrint).then_some("-p")).args(["go"]));
+            agent.close_stdin();
+            Screen::Pipes(agent)
+        };
+        Turn { puppet, request: None, screen }
+    }
+}
+
+impl Turn {
+    /// The model's next request.
+    #[track_caller]
+    pub fn request(&mut self) -> &Request {
+        self.request = self.request.take().or_else(|| self.puppet.next());
+        match (&self.request, &self.screen) {
+            (Some(request), _) => request,
+            (None, Screen::Terminal(terminal)) => panic!("the model was not asked\n{}", terminal.screen()),
+            (None, Screen::Pipes(agent)) => panic!("the model was not asked\n{}", agent.stderr()),
+        }
+    }
+
+    #[track_caller]
+    pub fn order(&mut self, tool: &str, input: Value) {
+        self.request();
+        self.request.take().unwrap().answer(Some((tool, input)));
+    }
+
+    /// Whether the last order is still without a result.
+    pub fn is_stuck(&self) -> bool {
+        !self.puppet.is_asked()
+    }
+
+    /// Returns all that the model then hears, as JSON.
+    #[track_caller]
+    pub fn use_tool(&mut self, tool: &str, input: Value) -> String {
+        self.order(tool, input);
+        self.request().news()
+    }
+
+    /// Each call differs, as agents stop a model that repeats itself.
+    #[track_caller]
+    pub fn call(&mut self, mut input: Value) -> String {
+        input["number"] = super::model::fresh_id().into();
+        self.use_tool("mcp__db__echo", input)
+    }
+
+    #[track_caller]
+    pub fn can_call(&mut self) -> bool {
+        self.call(json!({})).contains("echoed")
+    }
+
+    #[track_caller]
+    pub fn end(mut self) {
+        self.request();
+        self.request.take().unwrap().answer(None);
+        match &mut self.screen {
+            Screen::Terminal(terminal) => {
+                terminal.wait_for("done");
+                terminal.say("/exit");
+            }
+            Screen::Pipes(agent) => assert!(agent.exit().success(), "{}", agent.stderr()),
+        }
+    }
+}
+
+fn claude(project: &mut Project, url: &str, db: &Value, is_shimmed: bool) -> Invocation {
+    project.list("db", db.clone());
+    if project.read("home/.claude/settings.json").is_empty() {
+        let permissions = json!({ "defaultMode": "default", "allow": ["mcp__db"] });
+        let settings = json!({ "enableAllProjectMcpServers": true, "permissions": permissions });
+        project.write("home/.claude/settings.json", settings.to_string());
+    }
+    project.set("ANTHROPIC_BASE_URL", url);
+    project.invocation(if is_shimmed { WRAPPER } else { &project.env["MCPMEND_CLAUDE"] })
+}
+
+fn codex(project: &Project, url: &str, db: &Value) -> Invocation {
+    let env = db["env"].as_object().into_iter().flatten();
+    let env: String = env.map(|(name, value)| format!("env.{name} = {value}\n")).collect();
+    let (command, args) = (&db["command"], &db["args"]);
+    // It passes on only a few variables, and the tests keep their sockets apart.
+    let config = format!(
+        r#"model = "puppet"
+model_provider = "puppet"
+check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
+model_providers.puppet = {{ name = "puppet", base_url = "{url}/v1", wire_api = "responses" }}
+
+[mcp_servers.db]
+command = {command}
+args = {args}
+env_vars = ["MCPMEND_RUNTIME_DIR"]
+default_tools_approval_mode = "approve"
+{env}"#
+    );
+    project.write("home/.codex/config.toml", config);
+    let program = "agents/node_modules/@openai/codex-linux-x64/vendor/x86_64-unknown-linux-musl/bin/codex";
+    project.invocation(installed(program)).args(["exec", "--skip-git-repo-check"])
+}
+
+fn gemini(project: &Project, url: &str, db: &Value) -> Invocation {
+    let mut config = json!({
+        "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
+        "privacy": { "usageStatisticsEnabled": false },
+        "security": { "auth": { "selectedType": "gemini-api-key" } },
+        "mcpServers": { "db": db },
+    });
+    config["mcpServers"]["db"]["trust"] = true.into();
+    project.write("home/.gemini/settings.json", format!("{config:#}"));
+    let env = [
+        ("GEMINI_API_KEY", "dummy"),
+        ("GOOGLE_GEMINI_BASE_URL", url),
+        ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
+    ];
+    let script = installed("agents/node_modules/@google/gemini-cli/bundle/gemini.js");
+    project.invocation(project.path("bin/node")).envs(env).args([script]).args([
+        "-m",
+        "gemini-2.5-flash",
+        "-p",
+    ])
+}
+
+fn opencode(project: &Project, url: &str, db: &Value) -> Invocation {
+    let command: Vec<_> = [&db["command"]].into_iter().chain(db["args"].as_array().unwrap()).collect();
+    let options = json!({ "baseURL": format!("{url}/v1"), "apiKey": "dummy" });
+    let config = json!({
+        "model": "puppet/m", "autoupdate": false, "share": "disabled",
+        "provider": { "puppet": { "npm": "@ai-sdk/openai-compatible", "options": options, "models": { "m": { "tool_call": true } } } },
+        "mcp": { "db": { "type": "local", "command": command, "environment": db.get("env").unwrap_or(&json!({})) } },
+    });
+    project.write("home/.config/opencode/opencode.json", format!("{config:#}"));
+    let off = ["MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS"]
+        .map(|part| (format!("OPENCODE_DISABLE_{part}"), "1"));
+    let command =
+        project.invocation(installed("agents/node_modules/opencode-linux-x64/bin/opencode")).envs(off);
+    command.envs([("npm_config_offline", "true")]).envs([("PWD", project.path("project"))]).args(["run"])
+}
