@@ -31,7 +31,12 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// For the shim. `keeper` must call [`keep`].
 pub fn start(mut keeper: Command) -> io::Result<Child> {
-    keeper.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    keeper
+        .arg0("mcpmend")
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     tokio::process::Command::from(keeper).spawn()
 }
 

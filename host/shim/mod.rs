@@ -95,7 +95,12 @@ impl Shim {
             Input::Dismissed => link.step_aside(),
             Input::Server(bytes) => link.server_sent(bytes, common),
             Input::HungUp => link.hung_up(common.clock.now()),
-            Input::Exited(exit) => link.exited(exit, common),
+            Input::Exited(exit) => {
+                link.exited(exit, common);
+                if let Some(frame) = self.view().failure_for_policy() {
+                    self.common.decider.queue(Event::Frame(frame));
+                }
+            }
             Input::Examined(token, doing) => link.examined(token, doing, common),
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
             Input::Settings(settings) => {
@@ -247,6 +252,7 @@ impl Shim {
     }
 
     fn notice(&mut self, notice: types::Notice) {
+        self.link.set_given_up(notice.state == types::Phase::GaveUp);
         let Common { ledger, clock, out, .. } = &mut self.common;
         out.reports.push(Report::Notice(ledger.notice(notice, false, clock.timestamp())));
     }

@@ -8,7 +8,7 @@ use super::SPAWN;
 use super::common::Common;
 use super::link::Link;
 use crate::claude::config::{Configs, Entry};
-use crate::claude::frames::Answer;
+use crate::claude::frames::{Answer, Init};
 use crate::claude::{Invocation, ObservedServer, Status};
 use crate::decider::{Now, Outline, Trial};
 use crate::diagnose::{Facts, diagnose};
@@ -99,6 +99,13 @@ impl<'a> View<'a> {
         server.tools = server.tools.max(server.is(Status::Connected).into());
         let outage = self.link.outage().filter(|_| server.is(Status::Failed));
         Answer::status_of_program(server, outage.map(|outage| &*outage.error), self.link.first_probe())
+    }
+
+    /// A policy may look for failed servers only in the frame that begins a turn.
+    pub(super) fn failure_for_policy(self) -> Option<String> {
+        Some(self.observed())
+            .filter(|server| server.is(Status::Failed))
+            .map(|server| Init::for_policy(&[server]))
     }
 
     /// The shim's owner fills in `id`, `pid`, `cwd` and `journal`.

@@ -32,8 +32,9 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Ends<R, W> {
         }
     }
 
+    /// A write of nothing would look like a pipe that has failed.
     pub fn push(&mut self, bytes: Vec<u8>) {
-        self.queue.push_back(bytes);
+        self.queue.extend((!bytes.is_empty()).then_some(bytes));
     }
 
     /// Whether all has been written.

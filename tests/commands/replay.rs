@@ -67,7 +67,7 @@ fn a_folder_is_summed_up_and_other_settings_show_where_they_would_have_mattered(
     let folder = project.path(JOURNALS).display().to_string();
     let keener = project.write("keener.toml", "[policy-settings.servers.db]\nreconnects = 3");
     let ran = project.mcpmend(&["policy", "replay", &folder, "--settings", &keener]);
-    let kind = "a.jsonl\n  on:       answer (Connection closed)\n  recorded: notice db gave_up, tell the agent about db\n  instead:  wake sooner\n";
+    let kind = "a.jsonl\n  on:       status (db failed)\n  recorded: notice db gave_up, tell the agent about db\n  instead:  wake sooner\n";
     assert!(
         ran.code == 1 && ran.stdout.contains("2 times, first at step") && ran.stdout.contains(kind),
         "{ran:?}"

@@ -136,7 +136,7 @@ fn a_command_that_is_not_there_fails_the_handshake_with_its_name() {
     let mut shim =
         Mcp::start(&project.invocation(MCPMEND).args(["shim", "--", "mcp-servr-db", "--key=a-secret-key"]));
     let error = shim.greet()["error"].to_string();
-    assert!(error.contains("can't start `mcp-servr-db`") && !error.contains("a-secret-key"), "{error}");
+    assert!(error.contains("can't start 'mcp-servr-db'") && !error.contains("a-secret-key"), "{error}");
     assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["command_not_found:mcp-servr-db"]);
 }
 

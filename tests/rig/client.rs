@@ -1,10 +1,12 @@
 //! The agents that a shim serves, pinned, each in one long turn whose calls the test chooses.
 
+use std::sync::Arc;
+
 use mcpmend::Invocation;
 use serde_json::{Value, json};
 
 use super::puppet::{Puppet, Request};
-use super::{Agent, Project, Terminal, WRAPPER, installed};
+use super::{Agent, Project, Terminal, WRAPPER, installed, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
@@ -16,8 +18,8 @@ pub enum Client {
 }
 
 pub struct Turn {
-    puppet: Puppet,
-    pub request: Option<Request>,
+    puppet: Arc<Puppet>,
+    request: Option<Request>,
     pub screen: Screen,
 }
 
@@ -29,7 +31,7 @@ pub enum Screen {
 impl Client {
     /// With one server, `db`, which gets its shim in the way that users of this agent would give it one.
     pub fn start(self, project: &mut Project, db: &Value, is_shimmed: bool) -> Turn {
-        let puppet = Puppet::start();
+        let puppet = project.puppet.get_or_init(|| Puppet::start().into()).clone();
         let command = match self {
             Self::ClaudeTerminal | Self::ClaudePrint => claude(project, &puppet.url, db, is_shimmed),
             Self::Codex => codex(project, &puppet.url, db),
@@ -96,16 +98,27 @@ impl Turn {
         self.call(json!({})).contains("echoed")
     }
 
+    /// Only the terminal has more than one. It takes a dead server's tools away between two.
+    #[track_caller]
+    pub fn begin_another(&mut self) {
+        self.request();
+        if let Screen::Terminal(terminal) = &self.screen {
+            let done = terminal.screen().matches("● done").count();
+            self.request.take().unwrap().answer(None);
+            wait_until("the turn's end", || terminal.screen().matches("● done").count() > done);
+            terminal.say(&format!("go on {done}"));
+        }
+    }
+
     #[track_caller]
     pub fn end(mut self) {
         self.request();
-        self.request.take().unwrap().answer(None);
         match &mut self.screen {
-            Screen::Terminal(terminal) => {
-                terminal.wait_for("done");
-                terminal.say("/exit");
+            Screen::Terminal(terminal) => terminal.say("/exit"),
+            Screen::Pipes(agent) => {
+                self.request.take().unwrap().answer(None);
+                assert!(agent.exit().success(), "{}", agent.stderr());
             }
-            Screen::Pipes(agent) => assert!(agent.exit().success(), "{}", agent.stderr()),
         }
     }
 }

@@ -19,6 +19,7 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 #[allow(unused_imports, reason = "as above")]
@@ -95,6 +96,7 @@ pub fn is_running(pid: u32) -> bool {
 pub struct Project {
     root: TempDir,
     pub model: Model,
+    puppet: OnceLock<Arc<puppet::Puppet>>,
     pub env: BTreeMap<String, String>,
     /// Every server is allowed, so that no test waits for a permission.
     allowed: Vec<String>,
@@ -142,6 +144,7 @@ impl Project {
         let mut project = Self {
             root: TempDir::new().unwrap(),
             model: Model::start(),
+            puppet: OnceLock::new(),
             env: BTreeMap::new(),
             allowed: Vec::new(),
         };

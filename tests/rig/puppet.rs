@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{TcpListener, TcpStream};
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde_json::{Value, json};
@@ -11,7 +12,7 @@ use super::model::{events, fresh_id, read_request, reply, text_block, tool_block
 
 pub struct Puppet {
     pub url: String,
-    requests: Receiver<Request>,
+    requests: Mutex<Receiver<Request>>,
 }
 
 /// It waits for the test's answer.
@@ -38,15 +39,15 @@ impl Puppet {
                 std::thread::spawn(move || serve(stream, &sender));
             }
         });
-        Self { url, requests }
+        Self { url, requests: requests.into() }
     }
 
     pub fn next(&self) -> Option<Request> {
-        self.requests.recv_timeout(PATIENCE).ok()
+        self.requests.lock().unwrap().recv_timeout(PATIENCE).ok()
     }
 
     pub fn is_asked(&self) -> bool {
-        self.requests.try_recv().is_ok()
+        self.requests.lock().unwrap().try_recv().is_ok()
     }
 }
 

@@ -117,6 +117,10 @@ impl Link {
         self.policy_holds = holds;
     }
 
+    pub fn set_given_up(&mut self, is_given_up: bool) {
+        self.is_given_up = is_given_up;
+    }
+
     pub fn client_closed(&mut self) {
         self.client_has_closed = true;
     }
@@ -151,7 +155,7 @@ impl Link {
         while let Some(first) = self.held.first() {
             let must_go = first.deadline() <= now || self.held.is_overfull() || !self.is_supervised();
             let may_go = match self.process.stage {
-                Stage::Down => !self.policy_holds,
+                Stage::Down => self.is_given_up && !self.policy_holds,
                 Stage::Up if self.policy_holds && first.request.kind.is_call() => false,
                 _ => self.process.takes(&first.request),
             };

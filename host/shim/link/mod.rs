@@ -42,6 +42,9 @@ pub struct Link {
     held: Held,
     /// The policy has yet to release what is held.
     policy_holds: bool,
+    /// Its last notice said so. Until then a request waits for a server that is down, as a policy that knows only
+    /// the CLI releases input in the middle of its ladder.
+    is_given_up: bool,
     session: Session,
     questions: Questions,
     process: Process,
@@ -83,6 +86,7 @@ struct Reconnect {
 struct Aftermath {
     /// The phrases on the stderr of a start that failed.
     last_words: Vec<String>,
+    was_up: bool,
     has_lost_state: bool,
 }
 
@@ -97,6 +101,7 @@ impl Link {
             client_has_closed: false,
             held: Held::default(),
             policy_holds: false,
+            is_given_up: false,
             session: Session::default(),
             questions: Questions::default(),
             process: Process::new(Stage::Opening),

@@ -132,7 +132,9 @@ impl Link {
         if let Some(error) = self.reconnect.as_ref().and_then(|reconnect| reconnect.error.clone()) {
             outage.error = error;
         }
-        self.aftermath.get_or_insert_default().has_lost_state |= old.was_called;
+        let aftermath = self.aftermath.get_or_insert_default();
+        aftermath.was_up |= old.was_up;
+        aftermath.has_lost_state |= old.was_called;
         self.wind_up(old, &outage, common);
         if is_excused || self.reconnect.as_ref().is_some_and(|reconnect| !reconnect.has_started) {
             return self.start(common);
@@ -199,12 +201,12 @@ impl Link {
 
     /// A call that waits is a demand again, as it may have come while the server still looked well.
     pub fn tell_aftermath(&mut self, common: &mut Common) {
-        let Some(Aftermath { last_words, has_lost_state }) = self.aftermath.take() else { return };
+        let Some(Aftermath { last_words, was_up, has_lost_state }) = self.aftermath.take() else { return };
         let (server, phrases) = (&*common.name, &last_words.iter().map(String::as_str).collect::<Vec<_>>());
         let evidence = [
             (!phrases.is_empty(), Evidence::LastWords { server, phrases }),
             (has_lost_state, Evidence::StateLost { server }),
-            (self.held.has_call(), Evidence::Message),
+            (was_up && self.held.has_call(), Evidence::Message),
         ];
         evidence
             .into_iter()

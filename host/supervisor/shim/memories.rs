@@ -24,30 +24,10 @@ const KEPT: usize = 256;
 const PATIENCE: Duration = Duration::from_millis(250);
 
 /// The starts of, and words in, the names of variables that tell of a session, a terminal or a desktop, and not of a server.
-const PASSING_STARTS: [&str; 22] = [
-    "_",
-    "ALACRITTY_",
-    "CLAUDE_CODE_",
-    "CODEX_",
-    "COLUMNS",
-    "DBUS_",
-    "GEMINI_CLI",
-    "GNOME_",
-    "GPG_TTY",
-    "INVOCATION_ID",
-    "JOURNAL_STREAM",
-    "KITTY_",
-    "KONSOLE_",
-    "LINES",
-    "MCPMEND_",
-    "OLDPWD",
-    "OPENCODE_",
-    "SHLVL",
-    "SSH_",
-    "TMUX",
-    "VSCODE_",
-    "WEZTERM_",
-];
+const PASSING_STARTS: &str = "_ ALACRITTY_ ATUIN_ CLAUDE_CODE_ CODEX_ COLUMNS DBUS_ DIRENV_ FNM_ GEMINI_CLI GNOME_ GPG_TTY \
+    INVOCATION_ID JOURNAL_STREAM KITTY_ KONSOLE_ LINES MCPMEND_ OLDPWD OPENCODE_ P9K_ SHLVL SSH_ TMUX VSCODE_ WEZTERM_ WSL_ ZELLIJ";
+/// Codex, like some version managers, puts a folder with a random name on `PATH`.
+const PASSING_NAMES: [&str; 3] = ["PATH", "STY", "WINDOW"];
 const PASSING_PARTS: [&str; 6] = ["DISPLAY", "PID", "SESSION", "SESSIONID", "WINDOWID", "XAUTHORITY"];
 
 #[derive(Serialize, Deserialize)]
@@ -94,7 +74,8 @@ impl Memories {
 /// A hash of the command, the folder and the environment.
 fn file_name(server: &Invocation) -> PathBuf {
     let is_passing = |name: &str| {
-        PASSING_STARTS.iter().any(|start| name.starts_with(start))
+        PASSING_STARTS.split(' ').any(|start| name.starts_with(start))
+            || PASSING_NAMES.contains(&name)
             || name.split('_').any(|part| PASSING_PARTS.contains(&part))
     };
     let env: Vec<_> = server.env().iter().filter(|(name, _)| !is_passing(&name.to_string_lossy())).collect();

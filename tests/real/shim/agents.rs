@@ -11,15 +11,18 @@ struct Side {
     turn: Turn,
     db: Server,
     project: Project,
+    is_shimmed: bool,
 }
 
 impl Side {
     fn start(client: Client, faults: Value, is_shimmed: bool) -> Self {
         let mut project = Project::new();
+        let notify = project.script("notify", "cat >> ../notices");
+        project.write("home/.config/mcpmend/config.toml", format!("notify = {notify:?}"));
         let db = project.unlisted_server("db", faults);
         let mut turn = client.start(&mut project, &db.stdio(), is_shimmed);
         turn.request();
-        Self { turn, db, project }
+        Self { turn, db, project, is_shimmed }
     }
 
     fn both(client: Client, faults: &Value) -> [Self; 2] {
@@ -33,19 +36,36 @@ impl Side {
     }
 
     /// The same agent in the same place, in a later run.
-    fn again(self, client: Client, faults: Value, is_shimmed: bool) -> Self {
+    fn again(self, client: Client, faults: Value) -> Self {
+        let is_shimmed = self.is_shimmed;
         let (mut project, db) = self.ended();
         db.set(faults);
-        Self { turn: client.start(&mut project, &db.stdio(), is_shimmed), db, project }
+        Self { turn: client.start(&mut project, &db.stdio(), is_shimmed), db, project, is_shimmed }
     }
 
-    fn kill(&self) {
-        self.db.kill();
+    fn well(client: Client) -> [Self; 2] {
+        Self::both(client, &json!({})).map(|mut side| {
+            side.await_tools();
+            assert!(side.turn.can_call());
+            side
+        })
+    }
+
+    /// Codex does not wait long for a handshake, and offers a server's tools from the request after it.
+    fn await_tools(&mut self) {
+        wait_until("the tools", || {
+            let body = &self.turn.request().body;
+            let is_late = body.get("input").is_some() && !body["tools"].to_string().contains("mcp__db");
+            if is_late {
+                self.turn.order("mcp__other__tool", json!({}));
+            }
+            !is_late
+        });
     }
 
     /// A call goes behind a probe only once the server has answered two, and has then been quiet for a second.
-    fn freeze(&self, is_shimmed: bool) {
-        wait_until("the first probes", || !is_shimmed || self.db.heard("ping") >= 2);
+    fn freeze(&self) {
+        wait_until("the first probes", || !self.is_shimmed || self.db.heard("ping") >= 2);
         self.db.freeze();
         std::thread::sleep(Duration::from_millis(1100));
     }
@@ -54,14 +74,15 @@ impl Side {
 fn a_failed_first_start_costs_no_call(client: Client) {
     // Two, as some agents start a server again that exits on `server/discover`.
     let [mut bare, mut shimmed] = Side::both(client, &json!({ "works_from": 2 }));
+    shimmed.await_tools();
     assert_eq!([bare.turn.can_call(), shimmed.turn.can_call()], [false, true]);
     shimmed.ended();
 }
 
 fn a_kill_between_calls_costs_no_call(client: Client) {
-    let answers = Side::both(client, &json!({})).map(|mut side| {
-        assert!(side.turn.can_call());
-        side.kill();
+    let answers = Side::well(client).map(|mut side| {
+        side.db.kill();
+        side.turn.begin_another();
         let answer = side.turn.call(json!({}));
         side.ended();
         answer
@@ -71,20 +92,20 @@ fn a_kill_between_calls_costs_no_call(client: Client) {
 }
 
 fn a_freeze_between_calls_costs_no_call(client: Client) {
-    let [mut bare, mut shimmed] = Side::both(client, &json!({}));
-    assert!(bare.turn.can_call() && shimmed.turn.can_call());
-    bare.freeze(false);
+    let [mut bare, mut shimmed] = Side::well(client);
+    bare.freeze();
     bare.turn.order("mcp__db__echo", json!({}));
-    shimmed.freeze(true);
+    shimmed.freeze();
     assert!(shimmed.turn.can_call() && shimmed.db.running().len() == 1);
     shimmed.ended();
     assert!(bare.turn.is_stuck());
 }
 
 fn a_call_that_the_server_dies_in_may_have_run_and_the_next_works(client: Client) {
-    let [bare, shimmed] = Side::both(client, &json!({})).map(|mut side| {
-        assert!(side.turn.can_call());
-        (side.turn.call(json!({ "die": true })), side.turn.can_call(), side.ended().1.heard("tools/call"))
+    let [bare, shimmed] = Side::well(client).map(|mut side| {
+        let answer = side.turn.call(json!({ "die": true }));
+        side.turn.begin_another();
+        (answer, side.turn.can_call(), side.ended().1.heard("tools/call"))
     });
     assert!(!bare.0.contains("may have run") && (client == Client::ClaudePrint || !bare.1), "{bare:?}");
     assert!(shimmed.0.contains("may have run") && shimmed.0.contains("out of memory"), "{shimmed:?}");
@@ -93,12 +114,11 @@ fn a_call_that_the_server_dies_in_may_have_run_and_the_next_works(client: Client
 
 fn a_server_that_comes_up_a_minute_late_works_in_the_same_run(client: Client) {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let [mut bare, mut shimmed] = Side::both(client, &json!({}));
-    assert!(bare.turn.can_call() && shimmed.turn.can_call());
+    let earlier = Side::well(client);
     let late = json!({ "works_at": now() + 60 });
-    let (mut bare, mut shimmed) =
-        (bare.again(client, late.clone(), false), shimmed.again(client, late.clone(), true));
+    let [mut bare, mut shimmed] = earlier.map(|side| side.again(client, late.clone()));
 
+    shimmed.await_tools();
     let early = shimmed.turn.call(json!({}));
     assert!(early.contains("was not sent") && early.contains("can't open the database"), "{early}");
     wait_until("the minute", || now() > late["works_at"].as_u64().unwrap());
@@ -106,12 +126,14 @@ fn a_server_that_comes_up_a_minute_late_works_in_the_same_run(client: Client) {
     shimmed.ended();
 }
 
-fn the_model_hears_why_a_server_has_never_started(client: Client) {
+/// The others keep a failed handshake from their model, which hears the cause only given an earlier good start.
+fn the_cause_is_told_if_a_server_has_never_started(client: Client) {
     let [bare, shimmed] = Side::both(client, &json!({ "works_from": Server::NEVER })).map(|mut side| {
         side.turn.call(json!({}));
+        wait_until("the page", || !side.is_shimmed || side.project.read("notices").contains("gave_up"));
         side.turn.request().body.to_string().contains("can't open the database")
     });
-    assert_eq!([bare, shimmed], [false, true]);
+    assert_eq!([bare, shimmed], [false, matches!(client, Client::ClaudeTerminal | Client::ClaudePrint)]);
 }
 
 macro_rules! for_each_client {
@@ -134,5 +156,5 @@ for_each_client!(
     a_freeze_between_calls_costs_no_call,
     a_call_that_the_server_dies_in_may_have_run_and_the_next_works,
     a_server_that_comes_up_a_minute_late_works_in_the_same_run,
-    the_model_hears_why_a_server_has_never_started
+    the_cause_is_told_if_a_server_has_never_started
 );

@@ -54,7 +54,7 @@ fn bash_calls_keep_their_shell_folder_variables_and_exit_code() {
             let commands = [
                 r#"words=(a "b 'c'"); [[ -n $BASH_VERSION ]] && echo "${words[1]}" $'\u0041'; cat; cd 'sub dir'"#,
                 "pwd; echo oops >&2; exit 7",
-                "compgen -e | sort",
+                "unset MCPMEND_DEPTH; compgen -e | sort",
                 "cat <<'END'\n$HOME `x` \\n\nEND",
             ];
             commands.map(|command| bash(turn, command))

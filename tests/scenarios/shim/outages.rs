@@ -124,6 +124,7 @@ fn a_call_waits_with_progress_through_ten_seconds_of_outage() {
     stage.kill();
     let (text, took) = stage.call(json!({}));
     assert!(text.starts_with("echoed") && took < 13 * SECOND, "{text} after {took}");
+    assert!(stage.starts.len() <= 9, "{:?}", stage.starts);
     let progress = stage.told("notifications/progress");
     assert!(progress.len() == 3 && progress.iter().all(|it| it["params"]["progressToken"] == "p"));
     assert!(
