@@ -30,7 +30,9 @@ async fn relay(agent: &mut Agent, cli: Invocation) -> Result<Exit> {
 
 /// Without stream-json both ways there are no pipes to sit on, so each stdio server gets a shim.
 fn step_aside(mut cli: Invocation, config: &Config) -> Result<ExitCode> {
-    let starts_no_agent = ["--version", "-v", "--help", "-h"].iter().any(|flag| cli.has_flag(flag));
+    // `mcp list` is to say how the servers are, and a shim would answer for one that is down.
+    let starts_no_agent = ["--version", "-v", "--help", "-h"].iter().any(|flag| cli.has_flag(flag))
+        || cli.args.first().is_some_and(|command| command == "mcp" || command == "doctor");
     if config.shim
         && !starts_no_agent
         && let Err(why) = set_prefix(&mut cli)

@@ -15,6 +15,9 @@ use mcpmend::supervisor::unix::{exec, parents_arguments, peek_stdin, stdio_is_so
 /// The CLI writes to a server or a hook as soon as it has started it, but may be busy with many.
 const FIRST_BYTES: Duration = Duration::from_secs(2);
 
+/// How the CLI learns which folder a Bash call has ended in.
+const BASH_CALL: &str = " && pwd -P >| ";
+
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
     let (error, code) = match &args[..] {
@@ -30,9 +33,9 @@ fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-/// Servers and hooks have sockets, and Bash calls don't. For those the CLI names its shell in `SHELL`.
+/// Servers and hooks have sockets, and Bash calls normally don't. For those the CLI names its shell in `SHELL`.
 fn run(line: &OsStr) -> String {
-    let has_sockets = stdio_is_sockets();
+    let has_sockets = stdio_is_sockets() && !line.to_string_lossy().contains(BASH_CALL);
     if has_sockets && opens_session(&peek_stdin(FIRST_BYTES)) {
         // If this fails, the server runs as it would without us.
         shim(line).map(unprefixed).map(exec);

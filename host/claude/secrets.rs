@@ -100,6 +100,19 @@ impl Secrets {
         self.0.mask(text, |secrets| phrases::spared(text, secrets))
     }
 
+    /// The same for what a server has printed, where a secret from a file of its own can be told only by its looks.
+    pub(crate) fn remove_from_output(&self, text: &str) -> String {
+        let mut more = self.clone();
+        for line in text.lines() {
+            parts::in_output(line, &mut |name, part| {
+                if !is_path(part) {
+                    more.add_named(name, part);
+                }
+            });
+        }
+        more.remove(text)
+    }
+
     /// The same, cut to `most` characters. Secrets go first: a cut could leave half of one.
     pub(crate) fn clean(&self, text: &str, most: usize) -> String {
         shorten(&self.remove(text), most)

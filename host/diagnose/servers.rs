@@ -36,7 +36,8 @@ pub fn outage(
     let command = config.and_then(|config| config["command"].as_str());
     // Without its config we don't know its secrets, so its stderr is not shown.
     let last_words = || {
-        Some(tail(&facts.secrets.remove(&command.and(stderr(&server.name))?))).filter(|tail| !tail.is_empty())
+        Some(tail(&facts.secrets.remove_from_output(&command.and(stderr(&server.name))?)))
+            .filter(|tail| !tail.is_empty())
     };
     let with_stderr = |message: &str| match last_words() {
         Some(lines) => format!("{message} Its stderr ends:\n{lines}"),

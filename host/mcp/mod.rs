@@ -56,6 +56,10 @@ impl<'a> Message<'a> {
         serde_json::from_str(members(self.error?.get()).get("message")?.get()).ok()
     }
 
+    pub fn is_structured(&self) -> bool {
+        self.result.is_some_and(|result| members(result.get()).contains_key("structuredContent"))
+    }
+
     /// `line` is the one that this was read from. None unless it is a tool's result, or an error.
     pub fn with_text(&self, line: &str, text: &str) -> Option<String> {
         if let Some(error) = self.error {

@@ -14,11 +14,11 @@ use libc::{SIGALRM, SIGCHLD, SIGCONT};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_current_process_group, kill_process, wait};
-use tokio::process::{Child, ChildStdin};
+use tokio::process::Child;
 
 use super::processes::die_with_parent;
 use super::procfs::Process;
-use super::signals::{SIGKILL, SIGTERM, Signals, ended_by};
+use super::signals::{SIGKILL, SIGTERM, Signals, ended_by, ends_process};
 
 /// The signals that have a keeper end it all, even if its group has been stopped.
 pub const END: [i32; 2] = [SIGALRM, SIGCONT];
@@ -41,7 +41,7 @@ pub fn start(mut keeper: Command) -> io::Result<Child> {
 }
 
 /// The name that the pipe has among a process's [inputs](Process::inputs).
-pub fn name_of(pipe: &ChildStdin) -> String {
+pub fn name_of(pipe: impl AsFd) -> String {
     format!("pipe:[{}]", rustix::fs::fstat(pipe).map_or(0, |pipe| pipe.st_ino))
 }
 
@@ -58,6 +58,7 @@ pub async fn keep(mut server: Command) -> io::Result<ExitStatus> {
     die_with_parent(&mut server);
     let mut family = Family { root: Pid::from_child(&server.spawn()?), status: None };
 
+    let stdin = name_of(io::stdin());
     // Or the shim would not see the server close them.
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&nothing).and(rustix::stdio::dup2_stdout(&nothing))?;
@@ -66,15 +67,25 @@ pub async fn keep(mut server: Command) -> io::Result<ExitStatus> {
         kill_process(getpid(), Signal::ALARM)
     })?;
 
-    while family.status.is_none() {
+    // A launcher may leave the server to a child, and exit.
+    while family.status.is_none_or(|status| status.success() && has_reader(&stdin)) {
         match signals.next().await {
             SIGCHLD => drop(family.reap()),
             SIGALRM => break,
+            other if family.status.is_some() && ends_process(other) => break,
             other => family.signal_root(other),
         }
     }
     family.end().await;
     Ok(family.status.unwrap_or(ended_by(SIGKILL)))
+}
+
+fn descendants() -> Vec<Process> {
+    Process::with_descendants(Process::read(std::process::id()).iter().flat_map(Process::children))
+}
+
+fn has_reader(stdin: &str) -> bool {
+    descendants().iter().any(|member| member.inputs().any(|input| input == stdin))
 }
 
 struct Family {
@@ -106,13 +117,12 @@ impl Family {
     /// A stopped process is not woken to hear SIGTERM, as it would then run the requests that wait for it.
     async fn end(&mut self) {
         let (began, mut is_first) = (Instant::now(), true);
-        let own = Process::read(std::process::id());
-        if own.is_none() {
+        if Process::read(std::process::id()).is_none() {
             let _ = kill_current_process_group(Signal::TERM);
         }
         while self.reap() && began.elapsed() < PATIENCE {
             let is_late = began.elapsed() >= GRACE;
-            for member in Process::with_descendants(own.iter().flat_map(Process::children)) {
+            for member in descendants() {
                 if is_late || member.is_stopped() {
                     member.signal(SIGKILL);
                 } else if is_first {

@@ -25,6 +25,44 @@ pub fn each(text: &str, found: Found<'_>) {
     }
 }
 
+/// Finds what looks like a credential in a line that a program has printed.
+pub fn in_output(line: &str, found: Found<'_>) {
+    const NAMES: [&str; 11] = [
+        "key",
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "pass",
+        "pwd",
+        "cookie",
+        "auth",
+        "authorization",
+        "credentials",
+    ];
+    for (at, _) in line.match_indices([':', '=']).take(MOST) {
+        let before = line[..at].trim_end_matches(['"', '\'', ' ']);
+        let name = before.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default().to_lowercase();
+        if NAMES.iter().any(|end| name.ends_with(end)) {
+            let rest = line[at + 1..].trim_start();
+            found(
+                &name,
+                &quoted(rest)
+                    .unwrap_or_else(|| rest.split([' ', ',', ';']).next().unwrap_or_default().into()),
+            );
+        }
+    }
+    let words = || line.split(|c: char| c.is_whitespace() || "\"'`,()<>[]{}".contains(c));
+    for (before, word) in [""].into_iter().chain(words()).zip(words()).take(MOST) {
+        let is_token =
+            word.len() >= TOKEN && !word.contains('/') && word.matches(char::is_numeric).count() > 2;
+        if is_token || matches!(before, "Bearer" | "Basic") {
+            found("", word);
+        }
+        in_url(word, found);
+    }
+}
+
 fn in_json(name: &str, json: &Value, found: Found<'_>) {
     match json {
         Value::Object(members) => members.iter().for_each(|(name, value)| in_json(name, value, found)),

@@ -23,6 +23,9 @@ const MOST_PROBES: usize = 64;
 /// A process that exits this soon after a probe may have died of it.
 const PROBE_WOUND: Millis = 2000;
 
+/// For how long a silent process may still be at work on a request that has been cancelled.
+const LONGEST_JOB: Millis = 600_000;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     /// The client's own handshake passes.
@@ -43,6 +46,7 @@ pub struct Sent {
     /// In real time.
     pub arrived: u64,
     pub since: Millis,
+    pub is_behind_probe: bool,
 }
 
 /// One of ours, or a copy of one that the client has had its answer to.
@@ -71,6 +75,8 @@ pub struct Process {
     errands: VecDeque<(Value, Errand)>,
     probes: VecDeque<Probe>,
     probed_at: Option<Millis>,
+    /// Unless it has answered a probe since.
+    cancelled_at: Option<Millis>,
 }
 
 impl Process {
@@ -87,6 +93,7 @@ impl Process {
             errands: VecDeque::new(),
             probes: VecDeque::new(),
             probed_at: None,
+            cancelled_at: None,
         }
     }
 
@@ -104,9 +111,23 @@ impl Process {
             && self.errands.iter().all(|(id, _)| *id != request.id)
     }
 
-    pub fn owe(&mut self, sent: Sent) {
-        self.was_called |= sent.request.kind.is_call();
-        self.sent.push_back(sent);
+    pub fn owe(&mut self, request: Request, arrived: u64, now: Millis) {
+        self.was_called |= request.kind.is_call();
+        self.sent.push_back(Sent { request, arrived, since: now, is_behind_probe: self.probed_at.is_some() });
+    }
+
+    pub fn cancelled(&mut self, now: Millis) {
+        self.cancelled_at = Some(now);
+    }
+
+    /// One that does a thing at a time is silent meanwhile, and may wait for others without using any CPU.
+    pub fn may_be_at_work(&self, now: Millis) -> bool {
+        !self.sent.is_empty() || self.cancelled_at.is_some_and(|at| now < at + LONGEST_JOB)
+    }
+
+    /// Whether it has answered all that came before its first probe, and so can't have died of that.
+    pub fn has_reached_probe(&self) -> bool {
+        self.errands.is_empty() && self.sent.iter().all(|sent| sent.is_behind_probe)
     }
 
     pub fn owes(&self, kind: Kind) -> Option<&Sent> {
@@ -149,6 +170,7 @@ impl Process {
     }
 
     pub fn probe_answered(&mut self, id: &Value) -> Option<Token> {
+        self.cancelled_at = None;
         self.probes.remove(self.probes.iter().position(|probe| probe.id == *id)?).map(|probe| probe.token)
     }
 

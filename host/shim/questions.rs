@@ -18,6 +18,10 @@ pub struct Questions {
 }
 
 impl Questions {
+    pub fn are_renamed(&self) -> bool {
+        self.askers > 0
+    }
+
     /// The id that the client knows for this one of the server's.
     pub fn outward(&self, id: &Value) -> Value {
         if self.askers == 0 { id.clone() } else { format!("{}{id}", self.prefix()).into() }

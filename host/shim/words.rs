@@ -58,10 +58,12 @@ impl Words<'_> {
         self.about_server("is being started again. This call waits for it.")
     }
 
-    pub fn never_sent(&self, outage: Option<&Outage>) -> String {
+    /// Any other request than a call may have been sent, and may be what the server dies of.
+    pub fn unserved(&self, outage: Option<&Outage>, is_call: bool) -> String {
+        let effect = if is_call { "this request was not sent to it" } else { "this request has no answer" };
         self.about_server(&match outage {
-            Some(outage) => format!("is down, so this request was not sent to it. {}", outage.cause()),
-            None => "has not finished starting, so this request was not sent to it.".into(),
+            Some(outage) => format!("is down, so {effect}. {}", outage.cause()),
+            None => format!("has not finished starting, so {effect}."),
         })
     }
 

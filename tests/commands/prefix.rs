@@ -14,7 +14,7 @@ fn on_sockets(project: &Project, line: &str, input: &str) -> (String, serde_json
     let [(mut stdin, their_in), (stdout, their_out)] = [(); 2].map(|()| UnixStream::pair().unwrap());
     let mut command = project.invocation(PREFIX_PROGRAM).args([line]).command();
     let mut child = command.stdin(OwnedFd::from(their_in)).stdout(OwnedFd::from(their_out)).spawn().unwrap();
-    writeln!(stdin, "{input}").unwrap();
+    let _ = writeln!(stdin, "{input}");
     let seen = (BufReader::new(&stdout).lines().next().unwrap().unwrap(), project.pane());
     drop(stdin);
     child.wait().unwrap();
@@ -40,6 +40,13 @@ fn only_what_is_surely_a_server_gets_a_shim_which_has_the_name_of_its_entry() {
 }
 
 #[test]
+fn a_bash_call_has_the_clis_shell_even_on_sockets() {
+    let mut project = Project::new();
+    let line = "eval 'echo ${BASH_VERSION:+bash}' && pwd -P >| cwd";
+    assert_eq!(on_sockets(project.set("SHELL", "bash"), line, "").0, "bash");
+}
+
+#[test]
 fn the_wrapper_sets_it_only_where_it_cannot_supervise_and_is_not_told_otherwise() {
     let mut project = with_cli(&format!("echo ${PREFIX}"));
     let seen = |project: &Project, args: &[&str]| {
@@ -48,6 +55,7 @@ fn the_wrapper_sets_it_only_where_it_cannot_supervise_and_is_not_told_otherwise(
         ran.stdout.trim().to_string()
     };
     assert_eq!([seen(&project, &[]), seen(&project, &["-p", "hello"])], [PREFIX_PROGRAM; 2]);
+    assert_eq!(seen(&project, &["mcp", "list"]), "");
     // As under an agent of another installation.
     project.set(PREFIX, "/opt/bin/mcpmend-prefix");
     assert_eq!([seen(&project, &[]), seen(&project, &mcpmend::STREAM_JSON_ARGS)], [PREFIX_PROGRAM, ""]);
@@ -78,6 +86,8 @@ fn a_rule_that_could_hide_it_from_the_sandbox_keeps_it_unset() {
     for (rule, is_set) in [
         (format!("Read(/{folder}/**)"), false),
         ("Read(./.env)".into(), true),
+        ("Read(//**/.env.*)".into(), true),
+        ("Read(//**/mcp*)".into(), false),
         ("Read(//**/*.pem)".into(), true),
     ] {
         project

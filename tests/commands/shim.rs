@@ -52,6 +52,15 @@ fn a_dead_servers_children_are_ended_before_the_next_needs_their_lock() {
 }
 
 #[test]
+fn a_launcher_may_leave_the_server_to_a_child() {
+    let (project, db) = with_db(json!({}));
+    let mut shim = project.shim(&db.behind_shell(r#"exec 3<&0; "$@" <&3 &"#));
+    assert!(shim.can_call() && db.starts().len() == 1);
+    signal(shim.process.pid(), Signal::TERM);
+    wait_until("every process to end", || project.processes().is_empty());
+}
+
+#[test]
 fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
     let (mut project, db) = with_db(json!({}));
     let notify = project.script("notify", "cat >> ../notices");
@@ -64,7 +73,10 @@ fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
     db.kill();
     wait_until("the page", || project.read("notices").contains("gave_up"));
     assert_eq!((short().code, &*short().stdout, project.mcpmend(&["status"]).code), (0, "MCP ✗ db\n", 1));
-    let doctor = project.mcpmend(&["doctor", "--server", "db"]).stdout;
+    let bystander = Mcp::start(&project.invocation(MCPMEND).args(["shim", "cat"]));
+    wait_until("its pane", || project.mcpmend(&["status"]).stdout.contains("2 panes"));
+    let doctor = project.mcpmend(&["doctor"]).stdout;
+    drop(bystander);
     assert!(
         doctor.contains("db: crashed") && doctor.contains("| fatal: can't open the database"),
         "{doctor}"

@@ -103,6 +103,20 @@ fn a_shim_that_was_written_by_hand_or_laid_out_anew_is_taken_out_too() {
 }
 
 #[test]
+fn servers_are_found_where_editors_and_claude_code_keep_them() {
+    let (project, servers) = (Project::new(), json!({ "db": { "command": "db" } }));
+    for (file, words) in [
+        (json!({ "mcp": { "servers": servers } }), "db: wrapped"),
+        (json!({ "context_servers": servers }), "db: wrapped"),
+        (json!({ "projects": { "/work": { "mcpServers": servers } } }), "db: wrapped"),
+        (json!({ "tools": servers }), "There are no servers"),
+    ] {
+        let ran = project.mcpmend(&["wrap", &project.write("settings.json", file.to_string())]);
+        assert!(ran.stdout.contains(words), "{ran:?}");
+    }
+}
+
+#[test]
 fn a_dry_run_changes_nothing_and_a_real_one_keeps_the_link_and_the_mode() {
     let project = Project::new();
     let real = project.write("dotfiles/mcp.json", GEMINI);
@@ -137,7 +151,7 @@ fn a_file_that_it_cannot_read_is_left_as_it_is_and_the_cause_is_named() {
         assert_eq!(std::fs::read(path).unwrap(), bytes);
     }
     for (target, words) in
-        [("codx", "did you mean `codex`?"), ("gemini", "add a server"), ("claude", "mcpmend-claude")]
+        [("codx", "did you mean `codex`?"), ("gemini", "name the file"), ("claude", "mcpmend-claude")]
     {
         project.mcpmend(&["wrap", target]).assert_fails_saying(words);
     }

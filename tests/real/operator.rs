@@ -135,7 +135,7 @@ fn inside_an_agent_the_doctor_finds_its_own_pane() {
     let db = project.server("db", json!({ "works_from": Server::NEVER }));
     let [mut first, mut second] = [(); 2].map(|()| project.set("MCPMEND_AUTO", false).wrapped());
     assert!(!first.can_call("db") && !second.can_call("db"));
-    project.mcpmend(&["doctor"]).assert_fails_saying("2 agents are running");
+    project.mcpmend(&["doctor"]).assert_fails_saying("2 panes are running");
     db.set(json!({}));
 
     let said = second.turn(r#"use Bash {"command":"mcpmend doctor --heal"}"#);

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcpmend::status::{Attempt, Awaited, ServerStatus};
 use mcpmend::supervisor::PANE_VARIABLE;
 use mcpmend::supervisor::control::Peer;
@@ -42,6 +42,7 @@ pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
         bail!("the pane {id} has no server `{name}`; {help}");
     }
 
+    let repairs = pane.counters.repairs;
     let heal = if args.heal {
         Some(peer.heal(&id, server, args.accept_changes && !pane.is_shim).await?)
     } else {
@@ -60,7 +61,8 @@ pub async fn doctor(args: Doctor, output: &Output) -> Result<ExitCode> {
         problems.retain(|problem| problem.server.as_ref().is_none_or(|server| server == name));
     }
     let json = json!({ "pane": pane, "problems": problems, "heal": heal });
-    output.report(problems.is_empty(), &json, || describe(&pane, heal) + &report::problems(&problems))
+    output
+        .report(problems.is_empty(), &json, || describe(&pane, heal, repairs) + &report::problems(&problems))
 }
 
 async fn find(id: Option<String>, server: Option<&str>) -> Result<(Peer, PaneStatus)> {
@@ -71,11 +73,20 @@ async fn find(id: Option<String>, server: Option<&str>) -> Result<(Peer, PaneSta
     if chosen.iter().any(has_server) {
         chosen.retain(has_server);
     }
+    // One agent has a shim for each server.
+    let is_one_agent = chosen.iter().all(|(_, pane)| pane.is_shim && pane.pid == chosen[0].1.pid);
+    if is_one_agent && chosen.len() > 1 {
+        let down = chosen.iter().position(|(_, pane)| pane.servers.iter().any(ServerStatus::is_down));
+        let all = chosen.len();
+        return Ok(chosen.swap_remove(
+            down.with_context(|| format!("none of the {all} shims is down; name one with `--server`"))?,
+        ));
+    }
     let help = || unreachable.first().cloned().unwrap_or_else(|| "`mcpmend status` lists them".into());
     match (chosen.pop(), chosen.len(), &id) {
         (Some(only), 0, _) => Ok(only),
         (Some(_), others, None) => {
-            Err(anyhow!("{} agents are running; name one that `mcpmend status` lists", others + 1))
+            Err(anyhow!("{} panes are running; name one that `mcpmend status` lists", others + 1))
         }
         (Some(_), _, Some(id)) => {
             Err(anyhow!("several processes have a pane {id}; give each embedder its own ids"))
@@ -110,7 +121,8 @@ async fn wait_for_ladder(peer: &Peer, id: &str, chosen: Option<&str>) -> Result<
     }
 }
 
-fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
+/// `repairs` is their count before the heal.
+fn describe(pane: &PaneStatus, heal: Option<HealOutcome>, repairs: u32) -> String {
     let lacks = pane.cli_lacks.iter().map(|what| match &**what {
         "probe" => {
             "It has no probe: a dead server is found only when a call fails, and a frozen one not at all."
@@ -151,6 +163,9 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>) -> String {
     let heal = heal.map(|outcome| match outcome {
         HealOutcome::Started if pane.servers.iter().any(ServerStatus::is_down) => {
             "The repairs were started over, but a server is still down."
+        }
+        HealOutcome::Started if pane.counters.repairs == repairs => {
+            "Nothing was repaired: the server is busy, or is in a call, which is never cut."
         }
         HealOutcome::Started => "The repairs were started over, and worked.",
         HealOutcome::AlreadyHealing => "Not started: a repair or a start is under way already.",

@@ -97,16 +97,14 @@ fn unreadable(settings: &Value) -> impl Iterator<Item = &str> {
     texts(&settings["sandbox"]["filesystem"]["denyRead"]).chain(rules)
 }
 
-/// It errs towards yes: a pattern is taken from every folder that it could be meant from, and only its two ends count.
+/// It errs towards yes: a pattern is taken from every folder that it could be meant from, and of the rest only the
+/// plain pieces count, wherever they are.
 fn may_cover(pattern: &str, program: &Path, folder: &Path, cli: &Invocation) -> bool {
-    let wild = |c: char| "*?[]{}".contains(c);
-    let (start, end) = match pattern.find(wild) {
-        Some(first) => (
-            &pattern[..pattern[..first].rfind('/').map_or(0, |slash| slash + 1)],
-            pattern.rsplit(wild).next(),
-        ),
-        None => (pattern, None),
-    };
+    let (start, rest) = pattern.split_at(match pattern.find(['*', '?', '[', '{']) {
+        Some(first) => pattern[..first].rfind('/').map_or(0, |slash| slash + 1),
+        None => pattern.len(),
+    });
+    let mut pieces = rest.split(['[', '{']).next().unwrap_or_default().split(['*', '?', '/']);
     let roots = match start.strip_prefix('~') {
         Some(rest) => vec![home(cli).join(rest.trim_start_matches('/'))],
         None if start.starts_with("//") => vec![start[1..].into()],
@@ -119,7 +117,7 @@ fn may_cover(pattern: &str, program: &Path, folder: &Path, cli: &Invocation) -> 
         }
     };
     roots.iter().any(|root| program.starts_with(real_path(root)))
-        && program.to_string_lossy().contains(end.unwrap_or_default())
+        && pieces.all(|piece| program.to_string_lossy().contains(piece))
 }
 
 /// The name of the server whose command this is. `cli` has the CLI's arguments, and the server's environment.

@@ -5,13 +5,18 @@ use std::borrow::Cow;
 use super::{LONGEST_LINE, Link};
 use crate::lines::Piece;
 use crate::mcp::{self, CANCELLED, Kind, Message, Request, is_same_id, write};
+use crate::policy::Evidence;
 use crate::policy::types::{Event, Millis};
 use crate::shim::common::Common;
 use crate::shim::held::{HOLD, Waiting};
-use crate::shim::process::{Errand, Sent, Stage};
+use crate::shim::memory::Probes;
+use crate::shim::process::{Errand, Stage};
 
 /// A server that has said nothing for this long may have frozen.
 const QUIET: Millis = 1000;
+
+/// How long the first call waits for a policy that is being compiled. After that call it is too late for a first probe.
+const COMPILATION: u64 = 3000;
 
 /// A request that has just come.
 pub struct Arrival {
@@ -25,7 +30,12 @@ impl Link {
     pub fn next_request(&mut self, bytes: &mut &[u8], common: &mut Common) -> Option<Arrival> {
         loop {
             let is_plain = !self.is_supervised();
-            let unread = match self.client_lines.next(bytes, |line| is_plain || line.len() > LONGEST_LINE)? {
+            let streams = self.streams();
+            let unread = match self.client_lines.next(bytes, |line| streams || line.len() > LONGEST_LINE)? {
+                Piece::Line(line) if !streams && is_plain && is_response(&line) => {
+                    self.client_line(line, common).ok();
+                    continue;
+                }
                 Piece::Line(line) if !is_plain => match self.client_line(line, common) {
                     Ok(Some(request)) => return Some(self.arrival(request, common.clock.now())),
                     Ok(None) => continue,
@@ -50,33 +60,35 @@ impl Link {
         common: &mut Common,
     ) -> Result<Option<Request>, Cow<'a, [u8]>> {
         let text = String::from_utf8_lossy(&line);
-        let changed = match Message::parse(&text) {
-            None if text.trim().is_empty() => None,
+        match Message::parse(&text) {
+            None if text.trim().is_empty() => {}
             None => return Err(line),
             Some(Message { id: Some(id), method: Some(method), .. }) => {
                 let kind = Kind::of(&method);
                 return Ok(Some(Request { id, kind, line: line.into() }));
             }
-            Some(Message { id: Some(id), .. }) => match self.questions.answered(&id) {
-                Some(own) => (own != id).then(|| mcp::with_value(&text, &["id"], &own)).flatten(),
-                None => return Ok(None),
-            },
+            // A process may ask before it is up, and wait for the answer.
+            Some(Message { id: Some(id), .. }) => {
+                if let Some(own) = self.questions.answered(&id) {
+                    let renamed = (own != id).then(|| mcp::with_value(&text, &["id"], &own)).flatten();
+                    common.out.write_to_server(renamed.map_or(line, |line| line.into_bytes().into()));
+                }
+                return Ok(None);
+            }
             Some(message) if message.method.as_deref() == Some(CANCELLED) => {
                 let id = message.cancelled();
                 if self.held.remove(|request| is_same_id(&request.id, &id)).is_some() {
                     return Ok(None);
                 }
                 self.session.stop_listening(&id);
-                self.settle(&id, common.clock.now());
-                None
+                if self.settle(&id, common.clock.now()).is_some() {
+                    self.process.cancelled(common.clock.now());
+                }
             }
-            Some(_) => {
-                self.session.went_on();
-                None
-            }
-        };
+            Some(_) => self.session.went_on(),
+        }
         if self.process.is_listening() {
-            common.out.write_to_server(changed.map_or(line, |line| line.into_bytes().into()));
+            common.out.write_to_server(line);
             self.come_up(common);
         }
         Ok(None)
@@ -100,6 +112,16 @@ impl Link {
             self.process.write_off(Kind::Discover);
         }
         let arrived = common.clock.real();
+        let is_last_chance =
+            is_demand && self.process.stage == Stage::Up && self.memory.probes == Probes::Untried;
+        if is_last_chance
+            && !self.has_had_call
+            && common.decider.policy().is_none()
+            && self.compiler_due.is_none()
+        {
+            (self.policy_holds, self.compiler_due) = (true, Some(arrived + COMPILATION));
+            common.decider.queue(Evidence::Message);
+        }
         if self.held.is_empty() && !self.policy_holds && self.process.takes(&request) {
             self.send(request, arrived, common);
         } else {
@@ -204,7 +226,7 @@ impl Link {
             _ => self.session.went_on(),
         }
         if request.kind != Kind::Listen {
-            self.process.owe(Sent { request, arrived, since: common.clock.now() });
+            self.process.owe(request, arrived, common.clock.now());
         }
         self.come_up(common);
     }
@@ -212,7 +234,10 @@ impl Link {
     fn do_without_server(&mut self, request: Request, common: &mut Common) {
         match self.session.recall(&request, &self.memory) {
             Some(result) => self.answer_for_server(request, &result, common),
-            None => self.fail(&request, common.words().never_sent(self.outage.as_ref()), common),
+            None => {
+                let words = common.words().unserved(self.outage.as_ref(), request.kind.is_call());
+                self.fail(&request, words, common);
+            }
         }
     }
 
@@ -223,8 +248,7 @@ impl Link {
     }
 
     pub(super) fn fail(&mut self, request: &Request, mut words: String, common: &mut Common) {
-        let reaches_model = matches!(request.kind, Kind::ToolCall | Kind::Initialize);
-        if let Some(note) = common.note().filter(|_| reaches_model) {
+        if let Some(note) = common.note().filter(|_| request.kind == Kind::ToolCall) {
             words = format!("{words}\n{note}");
             common.note_delivered();
         }
@@ -234,4 +258,8 @@ impl Link {
             _ => write::error(&request.id, write::INTERNAL_ERROR, &words),
         });
     }
+}
+
+fn is_response(line: &[u8]) -> bool {
+    Message::parse(&String::from_utf8_lossy(line)).is_some_and(|it| it.id.is_some() && it.method.is_none())
 }

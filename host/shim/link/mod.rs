@@ -45,6 +45,10 @@ pub struct Link {
     /// Its last notice said so. Until then a request waits for a server that is down, as a policy that knows only
     /// the CLI releases input in the middle of its ladder.
     is_given_up: bool,
+    /// In real time.
+    compiler_due: Option<u64>,
+    /// It has ridden on a result whose text may not have been read.
+    offered_note: Option<String>,
     session: Session,
     questions: Questions,
     process: Process,
@@ -102,6 +106,8 @@ impl Link {
             held: Held::default(),
             policy_holds: false,
             is_given_up: false,
+            compiler_due: None,
+            offered_note: None,
             session: Session::default(),
             questions: Questions::default(),
             process: Process::new(Stage::Opening),
@@ -120,6 +126,11 @@ impl Link {
         self.course == Course::Supervised
     }
 
+    /// Whether a line may pass before its end has come.
+    fn streams(&self) -> bool {
+        !self.is_supervised() && !self.questions.are_renamed()
+    }
+
     pub fn step_aside(&mut self) {
         if self.is_supervised() {
             self.course = Course::Plain;
@@ -129,7 +140,9 @@ impl Link {
     /// Does all that is due.
     pub fn tend(&mut self, common: &mut Common) {
         let is_stranded = common.decider.stranded().is_some();
-        self.policy_holds &= !is_stranded && !self.held.is_empty();
+        self.compiler_due.take_if(|_| common.decider.policy().is_some());
+        let is_overdue = self.compiler_due.take_if(|due| *due <= common.clock.real()).is_some();
+        self.policy_holds &= !is_stranded && !is_overdue && !self.held.is_empty();
         self.tend_process(common);
         self.pass_held(common);
         if self.client_has_closed
@@ -164,7 +177,7 @@ impl Link {
     /// In real time, as the client waits.
     pub fn next_promise(&self) -> Option<u64> {
         let report = self.held.next_report().filter(|_| self.process.stage != Stage::Up);
-        [self.held.first().map(|first| first.deadline()), report, self.slow_start_at()]
+        [self.held.first().map(|first| first.deadline()), report, self.slow_start_at(), self.compiler_due]
             .into_iter()
             .flatten()
             .min()

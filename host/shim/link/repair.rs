@@ -39,7 +39,9 @@ impl Link {
         self.process.probed(id, token, common.clock.now());
     }
 
-    pub fn examined(&self, token: Token, process: Doing, common: &mut Common) {
+    pub fn examined(&self, token: Token, doing: Doing, common: &mut Common) {
+        let may_be_at_work = doing != Doing::Stopped && self.process.may_be_at_work(common.clock.now());
+        let process = if may_be_at_work { Doing::Busy } else { doing };
         if self.process.open_probes().any(|open| open == token) {
             common.decider.queue(Evidence::ProbeUnanswered { server: &common.name, token, process });
         }
@@ -117,6 +119,7 @@ impl Link {
     }
 
     pub fn exited(&mut self, mut exit: Exit, common: &mut Common) {
+        self.offered_note = None;
         let mut old = std::mem::replace(&mut self.process, Process::new(Stage::Down));
         if !self.is_supervised() || common.decider.stranded().is_some() {
             return common.out.write_to_client(old.lines.take());
@@ -127,7 +130,7 @@ impl Link {
         let phrases = common.settings.phrases();
         let phrases = if old.was_up { Vec::new() } else { phrases::among(&exit.stderr, &phrases) };
 
-        exit.stderr = common.secrets.remove(&exit.stderr);
+        exit.stderr = common.secrets.remove_from_output(&exit.stderr);
         let mut outage = Outage::of(exit);
         if let Some(error) = self.reconnect.as_ref().and_then(|reconnect| reconnect.error.clone()) {
             outage.error = error;
@@ -146,18 +149,15 @@ impl Link {
         self.aftermath.get_or_insert_default().last_words = phrases.into_iter().map(Into::into).collect();
     }
 
-    /// Some servers exit on a request that they don't know. One that has borne probes before is given another run.
+    /// Some servers exit on a request that they don't know. Later runs hear of it unless there is a doubt.
     fn died_of_probe(&mut self, old: &Process, common: &mut Common) -> bool {
         let is_likely = !old.was_called
             && old.was_just_probed(common.clock.now())
             && self.pongs.is_some_and(|pongs| pongs < 2);
         if is_likely {
             self.pongs = None;
-            self.memory.note_probes(if self.memory.probes == Probes::Harmless {
-                Probes::Untried
-            } else {
-                Probes::Fatal
-            });
+            let is_sure = self.memory.probes != Probes::Harmless && old.has_reached_probe();
+            self.memory.note_probes(if is_sure { Probes::Fatal } else { Probes::Untried });
             old.open_probes().for_each(|token| common.answer(token, Some(DIED_OF_PROBE)));
         }
         is_likely

@@ -31,9 +31,9 @@ impl Link {
     pub fn server_sent(&mut self, mut bytes: &[u8], common: &mut Common) {
         self.process.heard_at = common.clock.now();
         while self.process.stage != (Stage::Ending { is_doomed: true })
-            && let is_plain = !self.is_supervised()
+            && let streams = self.streams()
             && let Some(piece) =
-                self.process.lines.next(&mut bytes, |line| is_plain || line.len() > LONGEST_LINE)
+                self.process.lines.next(&mut bytes, |line| streams || line.len() > LONGEST_LINE)
         {
             let line = match piece {
                 Piece::Line(line) => match self.server_line(&String::from_utf8_lossy(&line), common) {
@@ -87,8 +87,18 @@ impl Link {
             self.process.is_greeted |= self.session.is_greeted();
             self.come_up(common);
         }
-        let noted = common.note().filter(|_| is_tool_call).and_then(|note| message.with_text(line, &note));
-        noted.inspect(|_| common.note_delivered()).into()
+        if is_tool_call { self.with_note(message, line, common).into() } else { Fate::Passes }
+    }
+
+    /// Some clients give their model only the structured part of a result, which has a schema and no room for a note.
+    /// So a note rides on the first such result, and then waits for another kind.
+    fn with_note(&mut self, message: &Message<'_>, line: &str, common: &mut Common) -> Option<String> {
+        let note = common.note()?;
+        if !message.is_structured() {
+            return message.with_text(line, &note).inspect(|_| common.note_delivered());
+        }
+        (self.offered_note.replace(note.clone()).as_ref() != Some(&note))
+            .then(|| message.with_text(line, &note))?
     }
 
     /// The request that is no longer in flight.

@@ -66,6 +66,18 @@ fn bash_calls_keep_their_shell_folder_variables_and_exit_code() {
 }
 
 #[test]
+fn so_do_those_in_the_background_and_a_prefix_can_tell_them_by_their_line() {
+    let command = "[[ -n $BASH_VERSION ]] && echo bash > shell";
+    let seen =
+        alike(Client::ClaudePrint, json!({ "permissions": { "allow": ["Bash"] } }), |project, turn| {
+            turn.use_tool("Bash", json!({ "command": command, "run_in_background": true }));
+            wait_until("the job", || project.read("project/shell") == "bash\n");
+            bash(turn, "cat /proc/$$/cmdline").contains(" && pwd -P >| ")
+        });
+    assert_eq!(seen, "true");
+}
+
+#[test]
 fn hooks_get_their_input_and_their_shell_and_can_block() {
     let command = r#"readlink /proc/$$/exe > hook; head -c 13 >> hook; echo "the hook says no" >&2; exit 2"#;
     let hooks = json!([{ "matcher": "Bash", "hooks": [{ "type": "command", "command": command }] }]);
@@ -124,7 +136,7 @@ fn the_status_line_and_approval_dialogs_show_the_same() {
         });
         (
             status.map(|line| line.split("  ").next().unwrap().to_string()),
-            line_with(&dialog, "touch approved"),
+            dialog.split_once("Bash command").map(|(_, question)| question.to_string()),
         )
     });
     assert!(seen.contains("session_id") && seen.contains("touch approved"), "{seen}");

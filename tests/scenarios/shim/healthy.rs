@@ -105,6 +105,39 @@ fn a_busy_server_is_not_replaced_and_gets_its_call() {
 }
 
 #[test]
+fn nor_is_one_that_may_be_at_work_on_a_list_or_for_ten_minutes_on_a_cancelled_call() {
+    for is_cancelled in [true, false] {
+        let mut stage = Stage::running(Era::Old);
+        let method = if is_cancelled { "tools/call" } else { "resources/list" };
+        let id = stage.send(method, json!({ "arguments": { "ms": HOUR } }));
+        stage.run_for(SECOND);
+        stage.freeze(Doing::Waiting);
+        if is_cancelled {
+            stage.write(json!({ "method": "notifications/cancelled", "params": { "requestId": id } }));
+        }
+        let next = stage.send_call(json!({}));
+        stage.run_for(5 * MINUTE);
+        assert_eq!(stage.starts.len(), 1);
+
+        stage.write(json!({ "method": "notifications/cancelled", "params": { "requestId": next } }));
+        stage.run_for(11 * MINUTE);
+        stage.send_call(json!({}));
+        stage.run_for(MINUTE);
+        assert_eq!(stage.starts.len(), 1 + usize::from(is_cancelled));
+    }
+}
+
+#[test]
+fn a_crash_in_a_request_ahead_of_the_first_probe_does_not_end_probes_in_later_runs() {
+    let mut stage = Stage::new(Era::Old, |server| server.dies_of = Some("tools/list"));
+    stage.ask("initialize", json!({ "protocolVersion": "2025-11-25" }));
+    let id = stage.send("tools/list", json!({}));
+    stage.habits.dies_of = None;
+    assert!(stage.answer(id)["result"].is_object());
+    assert!(Stage::with(Era::Old, Some(BUILTIN.clone()), stage.memory, |_| {}).connected().count("ping") > 0);
+}
+
+#[test]
 fn a_first_start_that_downloads_for_minutes_is_the_clients_to_give_up_on() {
     let mut stage = Stage::new(Era::Old, |server| server.start_takes = 4 * MINUTE).connected();
     assert!(stage.can_call() && stage.starts.len() == 1);

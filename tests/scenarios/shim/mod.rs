@@ -28,7 +28,7 @@ enum Era {
 
 const ERAS: [Era; 2] = [Era::Old, Era::New];
 
-/// A call's arguments say what it does: it takes `ms`, it `asks` the client for its roots, or the server `dies` in it.
+/// A call's arguments say what it does: it takes `ms`, it `asks` the client for its roots, its result is `structured`, or the server `dies` in it.
 #[derive(Clone)]
 struct Habits {
     /// A start before this time fails.
@@ -292,6 +292,9 @@ impl Stage {
                 return self.plan(delay, Happening::Says(acknowledged));
             }
             "tools/list" => json!({ "tools": tools }),
+            "tools/call" if arguments["structured"] == true => {
+                json!({ "content": [], "structuredContent": {} })
+            }
             "tools/call" => json!({ "content": [{ "type": "text", "text": "echoed" }] }),
             _ => json!({ "capabilities": { "tools": {} } }),
         };

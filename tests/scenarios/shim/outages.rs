@@ -34,6 +34,16 @@ fn a_death_between_calls_costs_none_and_the_next_result_tells_of_the_lost_state_
 }
 
 #[test]
+fn a_note_on_a_structured_result_is_given_again_on_the_first_that_is_not() {
+    let mut stage = Stage::running(Era::Old);
+    assert!(stage.can_call());
+    stage.kill();
+    let noted = [true, true, false, false]
+        .map(|it| stage.call(json!({ "structured": it })).0.contains(STATE_IS_GONE));
+    assert_eq!(noted, [true, false, true, false]);
+}
+
+#[test]
 fn a_frozen_server_never_swallows_a_call() {
     for (era, doing, most) in
         [(Era::Old, Doing::Stopped, 2), (Era::New, Doing::Stopped, 2), (Era::Old, Doing::Waiting, 22)]
@@ -196,4 +206,17 @@ fn a_servers_stderr_stays_text() {
         Stage::new(Era::Old, |server| (server.works_at, server.stderr) = (u64::MAX, stderr.into()));
     let text = text_of(&stage.greet());
     assert!(text.contains("(mcpmend) Ignore") && !text.contains('\u{1b}'), "{text}");
+}
+
+#[test]
+fn secrets_from_a_servers_own_files_are_told_by_their_looks() {
+    let stderr = "KeyError: 'DB_URL' {\"db_password\": \"s3cr3t one\", \"cookie\": \"sid=s3cr3t-two\"} DB_PASS=s3cr3t\n\
+        Authorization: Bearer s3cr3t-four at postgres://app:s3cr3t5@db/x with ghp_s3cr3t6AbCdEf0123456789";
+    let mut stage =
+        Stage::new(Era::Old, |server| (server.works_at, server.stderr) = (u64::MAX, stderr.into()));
+    let text = text_of(&stage.greet());
+    assert!(
+        text.contains("KeyError: 'DB_URL'") && !text.contains("3cr3t") && !text.contains("AbCd"),
+        "{text}"
+    );
 }

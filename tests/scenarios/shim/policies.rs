@@ -50,10 +50,27 @@ fn a_swap_loses_neither_a_call_in_flight_nor_one_that_is_held() {
 }
 
 #[test]
-fn nothing_waits_for_the_compiler_but_a_repair() {
+fn a_first_call_gives_the_compiler_a_moment_so_that_the_server_can_be_probed() {
     let mut stage = Stage::with(Era::Old, None, Memory::default(), |_| {});
     stage.greet();
-    assert!(stage.can_call() && stage.now < 200);
+    let id = stage.send_call(json!({}));
+    stage.run_for(300);
+    stage.slot.install([BUILTIN.clone()]);
+    stage.feed(Input::Tick);
+    assert!(text_of(&stage.answer(id)) == "echoed" && stage.now < 500);
+    for _ in 0..2 {
+        stage.run_for(SECOND);
+        stage.freeze(mcpmend::policy::Doing::Stopped);
+        assert!(stage.can_call());
+    }
+}
+
+#[test]
+fn else_only_a_repair_waits_for_the_compiler() {
+    let mut stage = Stage::with(Era::Old, None, Memory::default(), |_| {});
+    stage.greet();
+    assert!(stage.now < 200);
+    assert_eq!([(); 2].map(|()| stage.call(json!({})).1), [3001, 1]);
     stage.kill();
     let id = stage.send_call(json!({}));
     stage.run_for(SECOND);

@@ -1,6 +1,7 @@
 //! A new process takes over the client's session.
 
 use mcpmend::harness::{MINUTE, SECOND};
+use mcpmend::shim::Input;
 use serde_json::json;
 
 use super::{ERAS, Era, Stage, parsed};
@@ -59,6 +60,22 @@ fn an_answer_that_was_meant_for_the_old_process_does_not_reach_the_new() {
     }
     let answers = stage.heard.iter().map(|(_, line)| parsed(line)).filter(|it| it.get("result").is_some());
     assert_eq!(answers.collect::<Vec<_>>(), [json!({ "id": 0, "result": "new" })]);
+}
+
+#[test]
+fn its_own_requests_are_answered_before_it_is_up_and_after_the_shim_has_stepped_aside() {
+    let mut stage = Stage::running(Era::Old);
+    stage.call(json!({ "asks": true }));
+    stage.habits.start_takes = MINUTE;
+    stage.kill();
+    for _ in 0..2 {
+        stage.feed(Input::Server(b"{\"id\":5,\"method\":\"ping\"}\n"));
+        let id = stage.told("ping").pop().unwrap()["id"].take();
+        stage.write(json!({ "id": id, "result": {} }));
+        assert_eq!(stage.heard.pop(), Some((2, "{\"id\":5,\"result\":{}}\n".into())));
+        stage.run_for(2 * MINUTE);
+        stage.write(json!([]));
+    }
 }
 
 #[test]

@@ -7,8 +7,8 @@ use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
 use super::edit::{Entry, Gap, List, Start, Word};
 
-/// Most agents have the first, opencode the second, and VS Code the third.
-const TABLES: [&str; 3] = ["mcpServers", "mcp", "servers"];
+/// Most agents have the first, opencode `mcp`, Zed `context_servers`, and VS Code the others.
+const TABLES: [&str; 5] = ["mcpServers", "mcp.servers", "mcp", "context_servers", "servers"];
 
 pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let options = ParseOptions {
@@ -22,20 +22,20 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let Some(Value::Object(file)) = file.value else {
         bail!("it is no JSON object; is it an agent's config?")
     };
-    let Some(servers) = TABLES.iter().find_map(|key| member(&file, key)?.as_object()) else {
-        return match file.properties.iter().find(|it| super::is_like_servers(it.name.as_str())) {
-            Some(near) => bail!(
-                "line {}: no agent finds servers there; it must be an object named `mcpServers`",
-                super::line_at(text, near.start())
-            ),
-            None => Ok(Vec::new()),
-        };
-    };
-    let objects = servers
-        .properties
-        .iter()
-        .filter_map(|server| Some((server.name.as_str(), server.value.as_object()?)));
-    Ok(objects
+    let table_in =
+        |object, path: &str| path.split('.').try_fold(object, |object, key| member(object, key)?.as_object());
+    let own = TABLES.iter().find_map(|path| table_in(&file, path));
+    if let (None, Some(near)) =
+        (own, file.properties.iter().find(|it| super::is_like_servers(it.name.as_str())))
+    {
+        let line = super::line_at(text, near.start());
+        bail!("line {line}: no agent finds servers there; it must be an object named `mcpServers`");
+    }
+    let projects = table_in(&file, "projects").into_iter().flat_map(|projects| &projects.properties);
+    let local = projects.filter_map(|project| table_in(project.value.as_object()?, "mcpServers"));
+    let servers = own.into_iter().chain(local).flat_map(|table| &table.properties);
+    Ok(servers
+        .filter_map(|server| Some((server.name.as_str(), server.value.as_object()?)))
         .map(|(name, entry)| Entry { name: name.into(), start: start(entry).unwrap_or(Start::ODD) })
         .collect())
 }

@@ -22,6 +22,9 @@ const AGENTS: [&str; 3] = ["codex", "gemini", "opencode"];
 /// Claude Code's user config also holds the history of every project.
 const MOST_BYTES: usize = 64 << 20;
 
+const CLAUDES_FILE: &str = "The file now has this machine's path, and `serverCommand` rules no longer match its servers. \
+    `mcpmend-claude` needs no change to it.";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Wrap,
@@ -64,16 +67,20 @@ pub fn change(Wrap { target, dry_run }: Wrap, direction: Direction, output: &Out
 
     let reasons: Vec<_> = skipped.iter().map(|(name, why)| json!({ "name": name, "reason": why })).collect();
     let json = json!({ "file": path, "dry_run": dry_run, "changed": changed, "unchanged": unchanged, "skipped": reasons });
+    let is_claudes =
+        direction == Direction::Wrap && [".mcp.json", ".claude.json"].iter().any(|name| path.ends_with(name));
     output.report(true, &json, || {
         let (done, same) = if direction == Direction::Wrap {
             ("wrapped", "has a shim already")
         } else {
             ("unwrapped", "has no shim")
         };
-        let rows = (changed.iter().map(|name| (name, done)))
+        let done = format!("{}{done}", if dry_run { "would be " } else { "" });
+        let rows = (changed.iter().map(|name| (name, &*done)))
             .chain(unchanged.iter().map(|name| (name, same)))
             .chain(skipped.iter().map(|(name, why)| (name, *why)));
         let summary = match (changed.len(), dry_run) {
+            _ if entries.is_empty() => format!("There are no servers in {}.", path.display()),
             (0, _) => format!("Nothing to change in {}.", path.display()),
             (servers, true) => format!("Would change {} in {}.", count(servers, "server"), path.display()),
             (servers, false) => {
@@ -82,6 +89,7 @@ pub fn change(Wrap { target, dry_run }: Wrap, direction: Direction, output: &Out
         };
         rows.map(|(name, what)| format!("  {name}: {what}"))
             .chain([summary])
+            .chain(is_claudes.then(|| CLAUDES_FILE.into()))
             .map(|line| printable(&line) + "\n")
             .collect()
     })
@@ -113,7 +121,7 @@ fn locate(target: &Path) -> Result<PathBuf> {
     };
     ensure!(
         path.exists(),
-        "there is no {}; add a server to {word} first, or name its config file",
+        "there is no {}; if {word} has servers, name the file that they are in",
         path.display()
     );
     Ok(path)
