@@ -1,6 +1,6 @@
 //! A pane with one server, on that server's own pipes, with no I/O: lines and time in; lines, effects and a deadline out.
 //!
-//! This file gives the policy its view of the [`Link`], and carries out what it decides.
+//! This file gives the policy its view of the `Link`, and carries out what it decides.
 
 #![allow(missing_docs, reason = "it is public only for the tests")]
 

@@ -1,4 +1,4 @@
-//! A [`Shim`] on tokio, as the one pane of its process. It is for the commands.
+//! A shim on tokio, as the one pane of its process. It is for the commands.
 
 mod cell;
 mod memories;
