@@ -57,7 +57,7 @@ fn new_edit_test_swap_under_a_running_agent_see_it_act_and_roll_back() {
         "{swap:?}"
     );
 
-    db.fail_next(1);
+    db.fail_next(2);
     db.kill();
     project.mcpmend(&["doctor", "--heal"]);
     assert_eq!(agent.notice("db", "ok")["step"], "my step");
