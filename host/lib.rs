@@ -79,6 +79,14 @@ pub mod config {
 }
 
 #[doc(hidden)]
+pub mod evidence {
+    pub use crate::claude::frames::inquiry::{answer_in, reconnect_request, tools_request};
+    pub use crate::claude::logs::LOG_DELAY;
+    pub use crate::diagnose::{Diagnosis, KeptOut, Watched};
+    pub use crate::mcp::sighting::Sighting;
+}
+
+#[doc(hidden)]
 pub mod prefix {
     pub use crate::claude::PREFIX_VARIABLE;
     pub use crate::claude::config::prefix::{Hindrance, PROGRAM, is_own, offer, server_started_by, withdraw};

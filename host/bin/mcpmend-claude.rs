@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use mcpmend::supervisor::unix::{self, OwnStdio};
-use mcpmend::{Exit, Invocation, prefix};
+use mcpmend::{Exit, Invocation};
 use shared::{Agent, Config};
 
 fn main() -> ExitCode {
@@ -35,7 +35,7 @@ fn step_aside(mut cli: Invocation, config: &Config) -> Result<ExitCode> {
         || cli.args.first().is_some_and(|command| command == "mcp" || command == "doctor");
     if config.shim
         && !starts_no_agent
-        && let Err(why) = set_prefix(&mut cli)
+        && let Err(why) = shared::set_prefix(&mut cli)
     {
         shared::say(&format!("the MCP servers are unsupervised, as {why:#}"));
     }
@@ -45,15 +45,4 @@ fn step_aside(mut cli: Invocation, config: &Config) -> Result<ExitCode> {
         );
     }
     Err(unix::exec(cli.command())).with_context(|| format!("can't start {}", cli.program.display()))
-}
-
-/// With a prefix that can't be run, every Bash call would fail.
-fn set_prefix(cli: &mut Invocation) -> Result<()> {
-    let program = std::env::current_exe()?.canonicalize()?.with_file_name(prefix::PROGRAM);
-    for part in [&program, &program.with_file_name("mcpmend")] {
-        which::which(part)
-            .ok()
-            .with_context(|| format!("{} is missing; install mcpmend again", part.display()))?;
-    }
-    Ok(prefix::offer(cli, &program)?)
 }

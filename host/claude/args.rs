@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Invocation;
+use super::config::Scope;
 
 /// The arguments that make the CLI speak stream-json both ways.
 pub const STREAM_JSON_ARGS: [&str; 6] =
@@ -31,15 +32,25 @@ impl Invocation {
 
     /// Whether the client has asked for the servers of `.mcp.json` not to be loaded.
     pub(super) fn skips_project_servers(&self) -> bool {
-        let sources =
-            self.has_flag("--setting-sources").then(|| self.value("--setting-sources").unwrap_or_default());
-        let is_on = |name| {
+        self.flag_against(Scope::Project).is_some()
+    }
+
+    /// The flag or variable that keeps out the servers of this scope.
+    pub(super) fn flag_against(&self, scope: Scope) -> Option<&'static str> {
+        const SOURCES: &str = "--setting-sources";
+        let is_on = |name: &&str| {
             self.var(name)
                 .is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase()))
         };
-        ["--strict-mcp-config", "--bare", "--safe-mode"].iter().any(|flag| self.has_flag(flag))
-            || ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().any(is_on)
-            || sources.is_some_and(|sources| !sources.contains("project"))
+        let is_left_out = !matches!(scope, Scope::Plugin | Scope::Given)
+            && self.has_flag(SOURCES)
+            && !self.value(SOURCES).unwrap_or_default().contains(scope.word());
+        let spares = |flag: &str| scope == Scope::Given && !flag.to_lowercase().contains("safe");
+        let flags =
+            ["--strict-mcp-config", "--bare", "--safe-mode"].into_iter().filter(|flag| self.has_flag(flag));
+        (flags.chain(["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().filter(is_on)))
+            .chain(is_left_out.then_some(SOURCES))
+            .find(|flag| !spares(flag))
     }
 
     /// Whether the CLI moves to a worktree as it starts. The letter may be bundled, or have the name glued on.

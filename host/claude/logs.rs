@@ -1,12 +1,11 @@
 //! The CLI's own log of each server.
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Invocation;
 use crate::json::parse_json;
-use crate::os::files::{read_tail, real_path};
+use crate::os::files::{files_in, read_tail, real_path};
 
 /// The CLI writes its logs out once a second.
 pub const LOG_DELAY: Duration = Duration::from_millis(1200);
@@ -14,31 +13,89 @@ pub const LOG_DELAY: Duration = Duration::from_millis(1200);
 /// How much of the end of a server's log is read.
 const TAIL: u64 = 1 << 20;
 
-/// What a stdio server last wrote to its stderr since `since`.
-pub fn stderr(cli: &Invocation, server: &str, since: SystemTime) -> Option<String> {
-    let logs = fs::read_dir(folder(cli, server)?).ok()?.flatten();
-    let dated = logs.filter_map(|log| Some((log.metadata().ok()?.modified().ok()?, log.path())));
-    let (_, newest) = dated.max().filter(|(modified, _)| *modified >= since)?;
-    let stderr = |line: &[u8]| {
-        Some(parse_json(line).ok()?["error"].as_str()?.strip_prefix("Server stderr: ")?.to_owned())
-    };
-    read_tail(&newest, TAIL).ok()?.rsplit(|&byte| byte == b'\n').find_map(stderr)
+/// A longer name of a folder is cut, and gets a hash.
+const LONGEST_NAME: usize = 200;
+
+/// What only the log knows. All of it may hold secrets.
+#[derive(Default)]
+pub struct Log {
+    /// What a stdio server last wrote there.
+    pub stderr: Option<String>,
+    /// The same, before it last exited by itself. A later start may have been cut short.
+    pub stderr_of_crash: Option<String>,
+    /// That of the last failed connection.
+    pub http_status: Option<u16>,
+    /// A remote server has asked for a sign-in in the way that OAuth has it.
+    pub is_unauthorized: bool,
+    /// The CLI has not tried it, as an earlier CLI had failed to.
+    pub is_skipped: bool,
+    pub helper_error: Option<String>,
+    pub list_error: Option<String>,
+    /// Each tool's name, and the reason.
+    pub dropped_tools: Vec<(String, String)>,
 }
 
-/// Blocks until there is some [`stderr`], or the `deadline` has come.
-pub fn await_stderr(cli: &Invocation, server: &str, since: SystemTime, deadline: Instant) -> Option<String> {
-    loop {
-        let stderr = stderr(cli, server, since);
-        if stderr.is_some() || Instant::now() >= deadline {
-            return stderr;
+impl Log {
+    /// Empty unless it has been written to `since`.
+    pub fn read(cli: &Invocation, server: &str, since: SystemTime) -> Self {
+        let logs = folder(cli, server).into_iter().flat_map(|folder| files_in(&folder));
+        let dated = logs.filter_map(|log| Some((log.metadata().ok()?.modified().ok()?, log)));
+        let newest = dated.max().filter(|(modified, _)| *modified >= since);
+        let (bytes, mut log) = (newest.and_then(|(_, log)| read_tail(&log, TAIL).ok()), Self::default());
+        for line in
+            bytes.unwrap_or_default().split(|&byte| byte == b'\n').filter_map(|line| parse_json(line).ok())
+        {
+            log.hear(line["error"].as_str().or(line["debug"].as_str()).unwrap_or_default());
         }
-        std::thread::sleep(Duration::from_millis(50));
+        log
+    }
+
+    /// Blocks until it has some stderr, or the `deadline` has come.
+    pub fn with_stderr(cli: &Invocation, server: &str, since: SystemTime, deadline: Instant) -> Self {
+        loop {
+            let log = Self::read(cli, server, since);
+            if log.stderr.is_some() || Instant::now() >= deadline {
+                return log;
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    fn hear(&mut self, line: &str) {
+        let after = |start: &str| line.strip_prefix(start);
+        if let Some(stderr) = after("Server stderr: ") {
+            self.stderr = Some(stderr.into());
+        } else if let Some(failure) = after("Connection failed") {
+            self.http_status =
+                failure.strip_prefix(" (").and_then(|code| code.split(')').next()?.parse().ok());
+            if failure.ends_with("Connection closed") {
+                self.stderr_of_crash.clone_from(&self.stderr);
+            }
+        } else if line.starts_with("Starting connection") {
+            (self.list_error, self.dropped_tools, self.is_skipped) = (None, Vec::new(), false);
+        } else if line.starts_with("Skipping connection") {
+            self.is_skipped = true;
+        } else if line.starts_with("Executing headersHelper") {
+            self.helper_error = None;
+        } else if line.starts_with("headersHelper not run") {
+            self.helper_error = Some(line.into());
+        } else if let Some(error) = after("Error getting headers from headersHelper: ") {
+            self.helper_error = Some(error.into());
+        } else if let Some(error) = after("Failed to fetch tools: ") {
+            self.list_error = Some(error.into());
+        } else if let Some((tool, why)) = (after("Skipping tool \"").and_then(|rest| rest.split_once("\": ")))
+            .or_else(|| after("Tool \"")?.split_once("\" is not sent to Claude: "))
+        {
+            self.dropped_tools.push((tool.into(), why.split(". Other tools").next().unwrap_or(why).into()));
+        } else if line.contains("Connection failed after") {
+            self.is_unauthorized = line.contains("Unauthorized") || line.contains("401");
+        }
     }
 }
 
 fn folder(cli: &Invocation, server: &str) -> Option<PathBuf> {
     const APP: &str = "claude-cli-nodejs";
-    let path = |variable| cli.var(variable).map(PathBuf::from);
+    let path = |variable| cli.var(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
     let cache = if cfg!(windows) {
         path("LOCALAPPDATA")?.join(APP).join("Cache")
     } else {
@@ -51,5 +108,13 @@ fn folder(cli: &Invocation, server: &str) -> Option<PathBuf> {
 
 fn dashed(text: &str) -> String {
     let plain = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
-    text.encode_utf16().map(plain).collect()
+    let name: String = text.encode_utf16().map(plain).collect();
+    if name.len() <= LONGEST_NAME {
+        return name;
+    }
+    // That of Java's strings, in base 36.
+    let hash = text.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    let places = std::iter::successors(Some(hash.unsigned_abs()), |rest| (*rest >= 36).then_some(rest / 36));
+    let digits: Vec<_> = places.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+    format!("{}-{}", &name[..LONGEST_NAME], digits.iter().rev().collect::<String>())
 }

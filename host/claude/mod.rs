@@ -4,12 +4,14 @@
 //! [`resume::move_settings_to_file`] touch the disk.
 
 mod args;
+pub mod arguments;
 pub mod config;
 mod errors;
 pub mod frames;
 mod invocation;
 pub mod logs;
 pub mod phrases;
+pub mod proxy;
 pub mod resume;
 mod secrets;
 pub mod servers;

@@ -101,8 +101,8 @@ static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
     AhoCorasick::builder().ascii_case_insensitive(true).build(PHRASES).expect("the phrases are few and short")
 });
 
-/// Where `text` has one of them, in any case, except inside a longer one of the `secrets`, of which it would give a part away.
-pub fn spared(text: &str, secrets: &[Range<usize>]) -> Vec<Range<usize>> {
+/// Where `text` has one of them, in any case, or one of `others`, except inside a longer one of the `secrets`, of which it would give a part away.
+pub fn spared(text: &str, others: &[&str], secrets: &[Range<usize>]) -> Vec<Range<usize>> {
     let words = |place: &Range<usize>| text[place.clone()].trim_matches(|c: char| !c.is_alphanumeric()).len();
     // For each byte, the secret around it that goes on furthest: its end, and the length of its words.
     let mut around = vec![(0, 0); secrets.iter().map(|secret| secret.end).max().unwrap_or(0)];
@@ -113,7 +113,9 @@ pub fn spared(text: &str, secrets: &[Range<usize>]) -> Vec<Range<usize>> {
     let is_spared = |phrase: &Range<usize>| {
         around.get(phrase.start).is_none_or(|&(end, len)| end < phrase.end || len <= words(phrase))
     };
-    SEARCH.find_overlapping_iter(text).map(|found| found.range()).filter(is_spared).collect()
+    let others =
+        others.iter().flat_map(|other| text.match_indices(other)).map(|(at, other)| at..at + other.len());
+    SEARCH.find_overlapping_iter(text).map(|found| found.range()).chain(others).filter(is_spared).collect()
 }
 
 /// Those that `text` has, of ours and of the operator's `own`. This is all that a policy learns of a server's stderr.

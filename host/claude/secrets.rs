@@ -97,11 +97,12 @@ impl Secrets {
 
     /// The text, with `***` for each stretch that belongs to a secret.
     pub fn remove(&self, text: &str) -> String {
-        self.0.mask(text, |secrets| phrases::spared(text, secrets))
+        self.0.mask(text, |secrets| phrases::spared(text, &[], secrets))
     }
 
     /// The same for what a server has printed, where a secret from a file of its own can be told only by its looks.
-    pub(crate) fn remove_from_output(&self, text: &str) -> String {
+    /// The `plain` words stay.
+    pub(crate) fn remove_from_output(&self, text: &str, plain: &[&str]) -> String {
         let mut more = self.clone();
         for line in text.lines() {
             parts::in_output(line, &mut |name, part| {
@@ -110,7 +111,7 @@ impl Secrets {
                 }
             });
         }
-        more.remove(text)
+        more.0.mask(text, |secrets| phrases::spared(text, plain, secrets))
     }
 
     /// The same, cut to `most` characters. Secrets go first: a cut could leave half of one.

@@ -8,6 +8,9 @@ use crate::settings::Settings;
 use crate::status::{Phase, ServerStatus, Wait};
 use crate::text::shorten;
 
+/// The CLI keeps a tool with a longer name, as the model would know it, from the model.
+pub const LONGEST_TOOL_NAME: usize = 128;
+
 /// The CLI's word on a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -99,12 +102,25 @@ impl ServerStatus {
 
 /// What the names of a server's tools begin with. Different names can give the same prefix.
 pub fn tool_prefix(server: &str) -> String {
-    // The CLI replaces UTF-16 code units.
+    let mut name = plain_name(server);
+    if server.starts_with("claude.ai ") {
+        name = name.split('_').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_");
+    }
+    format!("mcp__{name}__")
+}
+
+/// What the model knows a tool by.
+pub fn tool_name(server: &str, tool: &str) -> String {
+    tool_prefix(server) + &plain_name(tool)
+}
+
+/// The CLI replaces UTF-16 code units.
+fn plain_name(name: &str) -> String {
     let plain = |c: char| match c {
         'A'..='Z' | 'a'..='z' | '0'..='9' | '_' | '-' => std::iter::repeat_n(c, 1),
         _ => std::iter::repeat_n('_', c.len_utf16()),
     };
-    format!("mcp__{}__", server.chars().flat_map(plain).collect::<String>())
+    name.chars().flat_map(plain).collect()
 }
 
 /// Tells whose a tool is.

@@ -75,10 +75,10 @@ impl Setup {
         flag.or_else(file).map(Into::into)
     }
 
-    /// Whether a shell prefix wraps its servers, given whether that was `dropped` from its environment.
+    /// Whether a shell prefix other than ours wraps its servers, given whether that was `dropped` from its environment.
     pub fn has_prefix(&self, dropped: bool) -> bool {
         let prefix = if dropped { self.setting(PREFIX_VARIABLE) } else { self.var(PREFIX_VARIABLE) };
-        prefix.is_some_and(|prefix| !prefix.is_empty())
+        prefix.is_some_and(|prefix| !prefix.is_empty() && !super::config::prefix::is_own(&prefix))
     }
 
     pub fn settings_may_set_prefix(&self) -> bool {
@@ -96,6 +96,11 @@ impl Setup {
         let mut env = self.agreement.flag_env().cloned().unwrap_or_default();
         env.insert(TIMEOUT_VARIABLE.into(), ms.max(1).to_string().into());
         env
+    }
+
+    /// Whether its settings, some of which may be in no file, could keep any server out.
+    pub fn may_restrict_servers(&self) -> bool {
+        self.settings.as_ref().is_none_or(CliSettings::restricts)
     }
 
     /// Whether the CLI was told not to load this server from `.mcp.json`. A reconnect would load it all the same.

@@ -1,19 +1,32 @@
 //! Why a server is down, and what to do about it. `docs/problems.md` lists the codes.
 
+mod account;
+mod case;
+mod entry;
 mod files;
-mod servers;
+mod outage;
+mod program;
+mod remote;
+mod tools;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-pub(crate) use files::explain;
+pub use account::KeptOut;
+pub(crate) use account::{NOT_LOADED, account};
 
+use self::case::Case;
 use crate::claude::config::Configs;
+use crate::claude::logs::Log;
 use crate::claude::{Invocation, Secrets, Status};
+use crate::mcp::sighting::Sighting;
 use crate::settings::Settings;
 use crate::status::{PaneStatus, Problem};
 
 impl Problem {
-    fn new(code: &str, server: Option<&str>, message: impl Into<String>, fix: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn new(code: &str, server: Option<&str>, message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { code: code.into(), server: server.map(Into::into), message: message.into(), fix: fix.into() }
     }
 }
@@ -29,49 +42,124 @@ pub(crate) struct Facts {
     pub secrets: Secrets,
 }
 
-/// Every problem of a pane. `stderr` gives what a server last wrote there.
+/// What `check` has seen, beyond what a pane does.
+#[derive(Default)]
+pub struct Watched {
+    /// Of the stdio servers' processes, the oldest first.
+    pub sightings: Vec<Sighting>,
+    /// The names of each server's tools, as the CLI lists them.
+    pub tools: BTreeMap<String, Vec<String>>,
+}
+
+/// All that was found.
+pub struct Diagnosis {
+    /// With the errors and the counts of tools that the evidence gives.
+    pub pane: PaneStatus,
+    /// Every one.
+    pub problems: Vec<Problem>,
+    /// The entries that are not loaded, on purpose.
+    pub kept_out: Vec<KeptOut>,
+    /// Where the CLI looks for servers.
+    pub looked_in: Vec<PathBuf>,
+    /// Those of [`Watched::tools`] that the model gets: each as its server names it, and as the model knows it.
+    pub tools: Vec<(String, String)>,
+}
+
+/// `log` is given a server's name, and whether its stderr is worth waiting for.
 pub(crate) fn diagnose(
-    pane: &PaneStatus,
+    mut pane: PaneStatus,
     facts: &Facts,
-    stderr: impl Fn(&str) -> Option<String>,
-) -> Vec<Problem> {
-    let is_reported = |name: &String| pane.servers.iter().any(|server| server.name == *name);
-    let mut problems: Vec<_> = facts.configs.unloaded.iter().map(explain).collect();
-    problems.retain(|problem| !problem.server.as_ref().is_some_and(is_reported));
-    for server in pane.servers.iter().filter(|server| !server.ignored && !server.is(Status::Disabled)) {
-        problems.extend(servers::variables(server, facts));
-        let shared = servers::shared_prefix(server, &pane.servers);
+    watched: &Watched,
+    log: impl Fn(&str, bool) -> Log,
+) -> Diagnosis {
+    let loaded: Vec<_> = pane.servers.iter().map(|server| (&*server.name, &*server.source)).collect();
+    let listed = if pane.reported { &facts.configs.listed[..] } else { &[] };
+    let account = account(listed, &facts.configs.unloaded, &loaded);
+    let (mut problems, mut servers, mut tools) = (account.problems, pane.servers.clone(), Vec::new());
+
+    for server in servers.iter_mut().filter(|server| !server.is(Status::Disabled)) {
+        let case =
+            Case::new(server.clone(), account.in_force.get(&*server.name).copied(), facts, watched, &log);
+        let (given, dropped) = tools::sort(&case);
+        let shared = tools::shared_prefix(server, &pane.servers);
+        let mut own = entry::problems(&case);
         // The CLI lists no tools for the second of two servers that share a prefix.
-        problems
-            .extend(servers::outage(server, facts, &stderr).filter(|_| server.is_down() || shared.is_none()));
-        problems.extend(shared);
+        own.extend(
+            outage::problem(&case, &own)
+                .filter(|_| case.is_down() || (shared.is_none() && dropped.is_empty())),
+        );
+        if let Some(first) = own.first_mut() {
+            first.message.extend(account::precedence(&server.name, &account.in_force, listed));
+        }
+        problems.extend(own.into_iter().chain(dropped).chain(shared));
+
+        server.last_error = program::last_error(&case).or(server.last_error.take());
+        server.tools -= server.tools.min(case.tools.len() - given.len());
+        tools.extend(given);
     }
-    for name in facts.settings.required.iter().filter(|name| pane.reported && !is_reported(name)) {
-        let fix = "Add it to `.mcp.json`, or correct the name in the `required` setting.";
-        problems.push(Problem::new(
-            "required_absent",
-            Some(name),
-            "It is required, but the CLI has no such server.",
-            fix,
-        ));
-    }
-    for name in &pane.missing {
-        let message = "It is in the catalog, but the running CLI did not load it.";
-        let fix = "Restart the agent, without `--strict-mcp-config`.";
-        problems.push(Problem::new("needs_restart", Some(name), message, fix));
-    }
-    if let Some(trouble) = &pane.policy_trouble {
-        let fix = "Run `mcpmend policy rollback`, or swap in a good one. `mcpmend policy replay --policy FILE` runs a failed step again.";
-        problems.push(Problem::new("policy", None, sentence(trouble), fix));
-    }
-    if let Some(trouble) = &pane.settings_trouble {
-        let fix =
-            "Correct the settings file. Running agents read `[policy-settings]` again within two seconds.";
-        problems.push(Problem::new("policy_settings", None, sentence(trouble), fix));
-    }
+    problems.extend(absent(&pane, &facts.settings.required, &account.kept_out));
+    problems.extend(troubles(&pane));
     problems
         .retain(|problem| problem.server.as_ref().is_none_or(|name| !facts.settings.ignore.contains(name)));
-    problems
+    pane.servers = servers;
+    Diagnosis {
+        pane,
+        problems,
+        kept_out: account.kept_out,
+        looked_in: facts.configs.looked_in.clone(),
+        tools,
+    }
+}
+
+/// The servers that the agent should have, and the CLI does not try.
+fn absent(pane: &PaneStatus, required: &[String], kept_out: &[KeptOut]) -> Vec<Problem> {
+    let lacking = |name: &String| {
+        let server = pane.servers.iter().find(|server| server.name == *name);
+        let (why, fix) = match (server, kept_out.iter().rfind(|entry| entry.server == *name)) {
+            (Some(server), _) if !server.is(Status::Disabled) => return None,
+            (Some(_), _) => ("is disabled".into(), "Run `claude`, and enable it under `/mcp`."),
+            (None, Some(entry)) => {
+                (format!("is kept out by {}", entry.by), "Let it in there, or don't require it.")
+            }
+            (None, None) => (
+                "the CLI has no such server".into(),
+                "Add it to `.mcp.json`, or correct the name where it is required.",
+            ),
+        };
+        Some(Problem::new("required_absent", Some(name), format!("It is required, but {why}."), fix))
+    };
+    let unloaded = |name: &String| {
+        let message = "It is in the catalog, but the running CLI did not load it.";
+        Problem::new(
+            "needs_restart",
+            Some(name),
+            message,
+            "Restart the agent, without `--strict-mcp-config`.",
+        )
+    };
+    required
+        .iter()
+        .filter(|_| pane.reported)
+        .filter_map(lacking)
+        .chain(pane.missing.iter().map(unloaded))
+        .collect()
+}
+
+fn troubles(pane: &PaneStatus) -> impl Iterator<Item = Problem> {
+    let all = [
+        (
+            "policy",
+            &pane.policy_trouble,
+            "Run `mcpmend policy rollback`, or swap in a good one. `mcpmend policy replay --policy FILE` runs a failed step again.",
+        ),
+        (
+            "policy_settings",
+            &pane.settings_trouble,
+            "Correct the settings file. Running agents read `[policy-settings]` again within two seconds.",
+        ),
+    ];
+    all.into_iter()
+        .filter_map(|(code, trouble, fix)| Some(Problem::new(code, None, sentence(trouble.as_ref()?), fix)))
 }
 
 fn sentence(clause: &str) -> String {

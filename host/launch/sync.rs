@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Row, overlay_mcp_servers};
-use crate::claude::config::{Flaw, MCP_JSON, McpJson};
+use crate::claude::config::{Flaw, FlawKind, MCP_JSON, McpJson, flaw_of};
 use crate::limits::MAX_FILE_BYTES;
 use crate::os::files::{lock_folder, read_bounded, write_atomically};
 
@@ -15,6 +15,8 @@ use crate::os::files::{lock_folder, read_bounded, write_atomically};
 pub enum SyncError {
     #[error("{} is left as it is, because the CLI can't load it: {flaw}", path.display())]
     Flawed { path: PathBuf, flaw: Flaw },
+    #[error("{} is left as it is, because the CLI would drop the row \"{name}\": {kind}; {}", path.display(), kind.fix())]
+    Row { path: PathBuf, name: String, kind: FlawKind },
     #[error("can't update {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
 }
@@ -39,6 +41,11 @@ pub fn sync(folder: &Path, rows: &[&Row], dry_run: bool) -> Result<Synced, SyncE
     let path = folder.join(MCP_JSON);
     let io = |cause| SyncError::Io { path: path.clone(), cause };
     let flawed = |flaw| SyncError::Flawed { path: path.clone(), flaw };
+    let flaw_in =
+        |row: &&Row| Some((row.name.clone(), flaw_of(&row.name, &row.config).filter(|_| !row.is_skipped())?));
+    if let Some((name, kind)) = rows.iter().find_map(flaw_in) {
+        return Err(SyncError::Row { path, name, kind });
+    }
     // Two syncs at once must not lose each other's entries.
     let _lock = lock_folder(folder).map_err(io)?;
     let bytes = match read_bounded(&path, MAX_FILE_BYTES) {

@@ -3,6 +3,7 @@
 //! A line is read only as far as needed to tell what it is, and is changed only by splicing.
 
 mod request;
+pub mod sighting;
 pub mod write;
 
 use std::borrow::Cow;

@@ -72,6 +72,14 @@ pub fn terminal_rows() -> Option<usize> {
     rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| size.ws_row.into()).filter(|&rows| rows > 0)
 }
 
+/// Its width.
+pub fn terminal_columns() -> Option<usize> {
+    rustix::termios::tcgetwinsize(io::stdout())
+        .ok()
+        .map(|size| size.ws_col.into())
+        .filter(|&columns| columns > 0)
+}
+
 /// Whether stdout is a pipe that nobody reads any more.
 pub fn stdout_is_closed() -> bool {
     has_news(io::stdout().as_fd(), PollFlags::empty(), Duration::ZERO)

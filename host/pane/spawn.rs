@@ -11,7 +11,7 @@ use super::messages::{Found, Outbox, Report};
 use super::requests::{Marks, PATIENCE, Purpose, Requests};
 use super::restart::Inheritance;
 use super::roster::Roster;
-use crate::claude::config::{Configs, Entry, Launch, MCP_JSON, Query, Unloaded};
+use crate::claude::config::{Configs, Entry, Launch, Listed, MCP_JSON, Query, Scope, Unloaded};
 use crate::claude::frames::{Answer, ControlRequest, FromCli, FromClient, Init, ToolCall};
 use crate::claude::resume::{Agreement, Obstacle};
 use crate::claude::servers::ToolOwners;
@@ -30,8 +30,8 @@ pub struct Spawn {
     requests: Requests,
     roster: Roster,
     reading: Reading,
-    /// The operator hears of them with the first status.
-    unloaded: Vec<Unloaded>,
+    /// The operator hears of those that the first status lacks.
+    expected: Option<Box<(Vec<Listed>, Vec<Unloaded>)>>,
     version: Option<String>,
 }
 
@@ -67,7 +67,7 @@ impl Spawn {
             requests: Requests::new(marks, !is_restart && cli.awaits_initialize()),
             roster: Roster::default(),
             reading: Reading::Since(0),
-            unloaded: if is_restart { Vec::new() } else { configs.unloaded },
+            expected: (!is_restart).then(|| (configs.listed, configs.unloaded).into()),
             version: None,
             setup: Setup::new(cli, agreement),
         };
@@ -124,10 +124,17 @@ impl Spawn {
 
     /// The notices about what the CLI skips without a word, once it has reported the rest.
     pub fn take_unloaded(&mut self) -> Vec<types::Notice> {
-        let unloaded = self.roster.observed().map(|_| std::mem::take(&mut self.unloaded)).unwrap_or_default();
-        let is_there = |problem: &Problem| {
-            problem.server.as_ref().is_some_and(|name| self.roster.server(name).is_some())
+        let Some((loaded, expected)) =
+            self.roster.observed().and_then(|it| Some((it, self.expected.take()?)))
+        else {
+            return Vec::new();
         };
+        let (listed, unloaded) = *expected;
+        // A client's `initialize` may keep servers out, and plugins may come later.
+        let may_restrict = self.setup.may_restrict_servers() || self.setup.invocation().awaits_initialize();
+        let listed: Vec<_> =
+            listed.into_iter().filter(|it| it.scope != Scope::Plugin || it.flaw.is_some()).collect();
+        let loaded: Vec<_> = loaded.iter().map(|server| (&*server.name, &*server.source)).collect();
         let notice = |Problem { server, message, fix, .. }| {
             types::Notice::without_episode(
                 server.as_deref().unwrap_or(MCP_JSON),
@@ -135,7 +142,8 @@ impl Spawn {
                 format!("{message} {fix}"),
             )
         };
-        unloaded.iter().map(diagnose::explain).filter(|problem| !is_there(problem)).map(notice).collect()
+        let problems = diagnose::account(&listed, &unloaded, &loaded).problems.into_iter();
+        problems.filter(|problem| !may_restrict || problem.code != diagnose::NOT_LOADED).map(notice).collect()
     }
 
     pub fn noticed(&mut self, server: &str, in_episode: bool) {

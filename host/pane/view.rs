@@ -160,7 +160,9 @@ impl<'a> View<'a> {
     pub fn facts(self, mut configs: Configs) -> Option<Facts> {
         let (setup, mut secrets) = (self.life.spawn()?.setup(), self.common.secrets.clone());
         configs.entries.extend(setup.agreement().requests().flat_map(Entry::all_in_request));
-        configs.entries.iter().for_each(|entry| secrets.learn(&entry.config, &|name| setup.var(name)));
+        let all =
+            configs.entries.iter().map(|it| &it.config).chain(configs.listed.iter().map(|it| &it.config));
+        all.for_each(|config| secrets.learn(config, &|name| setup.var(name)));
         let (invocation, settings) = (setup.effective(), self.common.settings.clone());
         Some(Facts { configs, invocation, settings, prefix_set: self.has_prefix(), secrets })
     }

@@ -9,9 +9,10 @@ use super::common::Common;
 use super::link::Link;
 use crate::claude::config::{Configs, Entry};
 use crate::claude::frames::{Answer, Init};
+use crate::claude::logs::Log;
 use crate::claude::{Invocation, ObservedServer, Status};
 use crate::decider::{Now, Outline, Trial};
-use crate::diagnose::{Facts, diagnose};
+use crate::diagnose::{Facts, Watched, diagnose};
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
 use crate::policy::types::Context;
@@ -124,11 +125,13 @@ impl<'a> View<'a> {
     /// What is wrong with the `server`, which was started in this way.
     pub fn problems(self, now: Now, server: Invocation) -> Vec<Problem> {
         let Common { name, settings, secrets, .. } = self.common;
-        let entries =
-            Entry::all_in(&json!({ name: { "command": server.program.to_string_lossy() } }), false).collect();
-        let (configs, settings) = (Configs { entries, ..Configs::default() }, settings.clone());
-        let facts =
-            Facts { configs, invocation: server, settings, prefix_set: false, secrets: secrets.clone() };
-        diagnose(&self.status(now), &facts, |_| self.link.outage().map(|outage| outage.stderr.clone()))
+        let args: Vec<_> = server.args.iter().map(|argument| argument.to_string_lossy()).collect();
+        let entry = json!({ name: { "command": server.program.to_string_lossy(), "args": args } });
+        let configs = Configs { entries: Entry::all_in(&entry, false).collect(), ..Configs::default() };
+        let (settings, secrets) = (settings.clone(), secrets.clone());
+        let facts = Facts { configs, invocation: server, settings, prefix_set: false, secrets };
+        let log =
+            |_: &str, _| Log { stderr: self.link.outage().map(|it| it.raw_stderr.clone()), ..Log::default() };
+        diagnose(self.status(now), &facts, &Watched::default(), log).problems
     }
 }

@@ -1,22 +1,25 @@
 //! What a shim says for a server that can't answer. A policy's notes follow these words.
 
 use super::Exit;
+use crate::claude::Secrets;
 use crate::text::quoted;
 
 /// How many of the last lines of its stderr the client is given.
 const STDERR_LINES: usize = 4;
 const STDERR_CHARACTERS: usize = 400;
 
-/// Why the server is down. It has no secrets.
+/// Why the server is down.
 #[derive(Clone)]
 pub struct Outage {
     /// For the policy, in the words that Claude Code would begin with.
     pub error: String,
-    pub stderr: String,
+    stderr: String,
+    /// Only this has secrets.
+    pub raw_stderr: String,
 }
 
 impl Outage {
-    pub fn of(Exit { code, signal, stderr }: Exit) -> Self {
+    pub fn of(Exit { code, signal, stderr }: &Exit, secrets: &Secrets) -> Self {
         let error = match (code, signal) {
             (Some(127), _) => "Executable not found (exit code 127)".into(),
             (Some(126), _) => "EACCES: its command can't be run (exit code 126)".into(),
@@ -24,7 +27,7 @@ impl Outage {
             (None, Some(signal)) => format!("Connection closed (signal {signal})"),
             (None, None) => "Connection closed".into(),
         };
-        Self { error, stderr }
+        Self { error, stderr: secrets.remove_from_output(stderr, &[]), raw_stderr: stderr.clone() }
     }
 
     fn cause(&self) -> String {

@@ -42,8 +42,9 @@ pub use swap::{SwapError, Swapped};
 
 use self::any_pane::AnyPane;
 use self::cell::Cell;
-use crate::claude::logs;
-use crate::diagnose;
+use crate::claude::config;
+use crate::claude::logs::{LOG_DELAY, Log};
+use crate::diagnose::{Diagnosis, Watched, diagnose};
 use crate::observed::Observed;
 use crate::os::processes::Launcher;
 use crate::pane::Input;
@@ -65,7 +66,8 @@ pub mod unix {
     pub use crate::os::procfs::parents_arguments;
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like};
     pub use crate::os::stdio::{
-        OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_rows,
+        OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,
+        terminal_rows,
     };
     pub use crate::supervisor::signals::forward_signals;
 }
@@ -296,14 +298,22 @@ impl Supervisor {
         if let Some(shim) = self.0.shim.get().filter(|shim| shim.id() == pane) {
             return Ok(shim.problems());
         }
+        Ok(self.diagnose_with(pane, Watched::default()).await?.problems)
+    }
+
+    /// The same for an agent's pane, with more evidence.
+    #[doc(hidden)]
+    pub async fn diagnose_with(&self, pane: &str, watched: Watched) -> Result<Diagnosis, Error> {
         let cell = self.cell(pane)?;
-        let invocation = cell.invocation()?;
-        let configs = cell.configs(false).await?;
+        let cli = cell.invocation()?;
+        let mut configs = cell.configs(false).await?;
         blocking(move || {
+            configs.unloaded.extend(config::misplaced(&cli));
             let facts = cell.view(|pane| pane.facts(configs)).ok_or_else(|| cell.not_running())?;
-            let deadline = Instant::now() + Duration::from_millis(1500);
-            Ok(diagnose::diagnose(&cell.status(), &facts, |server| {
-                logs::await_stderr(&invocation, server, cell.began(), deadline)
+            let deadline = Instant::now() + LOG_DELAY;
+            Ok(diagnose(cell.status(), &facts, &watched, |server, needs_stderr| match needs_stderr {
+                true => Log::with_stderr(&cli, server, cell.began(), deadline),
+                false => Log::read(&cli, server, cell.began()),
             }))
         })
         .await

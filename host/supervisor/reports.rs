@@ -108,7 +108,7 @@ fn errand(
 async fn read_stderr(cell: Arc<Cell>, server: String) -> Option<Input<'static>> {
     tokio::time::sleep(logs::LOG_DELAY).await;
     blocking(move || {
-        let text = logs::stderr(&cell.invocation().ok()?, &server, cell.began())?;
+        let text = logs::Log::read(&cell.invocation().ok()?, &server, cell.began()).stderr?;
         Some(Input::Stderr { server, text })
     })
     .await

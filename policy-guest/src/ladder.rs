@@ -37,7 +37,7 @@ impl Planner<'_> {
             server.had_fair_start |= std::mem::take(&mut server.took) >= SLOW_FAILURE;
         }
         server.had_fair_start |= cause == Cause::TimedOut && !server.limited;
-        episode.record(cause, error);
+        episode.record_attempt(cause, error, server.limited);
         self.climb(server);
     }
 
@@ -263,6 +263,15 @@ impl Episode {
         self.cause = cause;
         self.tries.timed_out = cause == Cause::TimedOut;
         self.error = shorten(if error.is_empty() { "it failed, and the CLI gave no reason" } else { error });
+    }
+
+    /// Running into a limit of our own says less than any earlier failure.
+    pub fn record_attempt(&mut self, cause: Cause, error: &str, is_limited: bool) {
+        if is_limited && cause == Cause::TimedOut && self.cause == Cause::Failed && !self.error.is_empty() {
+            self.tries.timed_out = true;
+        } else {
+            self.record(cause, error);
+        }
     }
 
     pub fn needs_a_person(&self) -> bool {

@@ -182,7 +182,8 @@ impl Planner<'_> {
         match answer {
             Some(_) if succeeded => episode.tries.timed_out = false,
             Some(answer) => {
-                episode.record(verdict::cause(&answer.error, &self.settings.of(name).phrases), &answer.error)
+                let cause = verdict::cause(&answer.error, &self.settings.of(name).phrases);
+                episode.record_attempt(cause, &answer.error, server.limited);
             }
             None => episode.record(Cause::TimedOut, "the reconnect got no answer"),
         }

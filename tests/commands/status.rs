@@ -68,6 +68,23 @@ async fn two_hundred_panes_fit_80_columns_with_trouble_first() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn no_server_that_is_down_is_hidden_or_cut_short() {
+    let mut project = Project::new();
+    let supervisor = serving(&project).await;
+    let names: Vec<_> = (0..9).map(|number| format!("{}{number}", "server-".repeat(number + 1))).collect();
+    let down = names.iter().map(|name| json!({ "name": name, "status": "failed" }));
+    let up = (0..20).map(|number| json!({ "name": format!("well-{number}"), "status": "connected" }));
+    let _pane = pane(&supervisor, "agent", up.chain(down).collect()).await;
+
+    let (long, short) =
+        (project.set("COLUMNS", 80).mcpmend(&["status"]), project.mcpmend(&["status", "--short"]));
+    assert!(long.stdout.lines().all(|line| line.chars().count() <= 80), "{}", long.stdout);
+    for ran in [long, short] {
+        assert!(names.iter().all(|name| ran.stdout.contains(&format!("✗ {name}"))), "{}", ran.stdout);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_servers_words_cannot_move_the_cursor_and_colour_is_only_where_it_is_wanted() {
     const WILD: &str = "\x1b[2J\r\x08\u{9b}1A\u{202e}\x7f";
     let mut project = Project::new();

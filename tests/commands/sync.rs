@@ -121,3 +121,13 @@ fn a_file_with_the_key_that_our_json_library_keeps_for_itself_is_left_as_it_is()
         assert_eq!(project.read(FILE), file);
     }
 }
+
+#[test]
+fn a_row_that_the_cli_would_drop_replaces_nothing() {
+    let (project, file) = (Project::new(), r#"{"mcpServers": {"db": {"command": "db"}}}"#);
+    project.write(FILE, file);
+    let catalog = json!({ "mcpServers": { "db": { "command": "db", "env": { "PORT": 5432 } } } });
+    let ran = project.mcpmend(&["sync", "--catalog", &project.write("catalog.json", catalog.to_string())]);
+    ran.assert_fails_saying("the row \"db\": the entry's `env.PORT` must be a text");
+    assert_eq!(project.read(FILE), file);
+}

@@ -1,21 +1,9 @@
-//! Each code of `docs/problems.md`, and that secrets stay out of every output.
+//! The common codes of `docs/problems.md`, and that secrets stay out of every output.
 
 use serde_json::json;
 
-use crate::rig::{PREFIX, Project, Server, installed, source, wait_until};
-
-fn check(project: &Project) -> Vec<String> {
-    let ran = project.mcpmend(&["check", "--json"]);
-    let (problems, documented) =
-        (ran.problems(), std::fs::read_to_string(source("docs/problems.md")).unwrap());
-    assert_eq!(ran.code, i32::from(!problems.is_empty()));
-    assert!(
-        problems
-            .iter()
-            .all(|problem| documented.contains(&format!("| `{}` |", problem.split(':').next().unwrap())))
-    );
-    problems
-}
+use crate::check::check;
+use crate::rig::{PREFIX, Project, Server, installed, wait_until};
 
 #[test]
 fn a_healthy_project_has_no_problems() {

@@ -18,6 +18,7 @@ macro_rules! on_both_versions {
 }
 
 mod author;
+mod check;
 mod contract;
 mod diagnoses;
 mod differential;

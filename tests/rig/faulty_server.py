@@ -21,6 +21,10 @@ Faults, read again for each message:
   ignores_probes  unknown methods get no answer
   dies_of_unknown they make it exit: `at once`, or `after answering`
   no_tools        it lists none
+  more_tools      it lists these too
+  list_fails      `tools/list` gets an error
+  noise           this text comes before each reply on stdout
+  hangs_from      the first start that hangs, whatever `works_from` says
   browser         a call needs a lock, which a child in a session of its own takes and keeps
   http_status     every HTTP request gets this code, and is noted as `rejected`
   oauth           except those that begin a sign-in
@@ -28,6 +32,8 @@ Faults, read again for each message:
   http_times      and only so many
   http_body       with this body
   session         its sessions have this id, and a request with another gets a 400
+  moved           `/old` answers this code, with `/mcp` as the new place
+  tls             it serves HTTPS, with the key and the certificate in this file
 """
 
 import itertools
@@ -89,7 +95,8 @@ def result_of(method: str, params: Message) -> Message | None:
             return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": info}
         case "tools/list":
             tool = {"name": "echo", "description": "Answers.", "inputSchema": {"type": "object"}}
-            return {"tools": [] if fault("no_tools") else [tool]}
+            tools = [] if fault("no_tools") else [tool, *(fault("more_tools") or [])]
+            return None if fault("list_fails") else {"tools": tools}
         case "tools/call":
             arguments = params.get("arguments", {})
             time.sleep(arguments.get("seconds", 0))
@@ -125,9 +132,14 @@ def serve_http(port: int) -> None:
             self.send_header("Content-Type", "application/json")
             if fault("session"):
                 self.send_header("Mcp-Session-Id", fault("session"))
+            if 300 <= status < 400:
+                self.send_header("Location", "/mcp")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body.encode())
+
+        def log_message(self, format: str, *args: Any) -> None:
+            pass
 
         def do_GET(self) -> None:
             if fault("oauth") and "oauth-authorization-server" in self.path:
@@ -136,7 +148,7 @@ def serve_http(port: int) -> None:
                     f"{name}_endpoint": f"{base}/{name}" for name in ("authorization", "token", "registration")
                 }
                 self.reply(200, json.dumps({"issuer": base, "response_types_supported": ["code"], **endpoints}))
-            elif ".well-known" in self.path:
+            elif ".well-known" in self.path or self.path == "/wrong":
                 self.reply(404)
             elif not self.rejects("GET"):
                 self.reply(405)
@@ -150,6 +162,9 @@ def serve_http(port: int) -> None:
             self.reply(fault("http_status"), fault("http_body") or "")
             return True
 
+        def do_CONNECT(self) -> None:
+            self.rejects("CONNECT")
+
         def do_DELETE(self) -> None:
             self.reply(405)
 
@@ -157,7 +172,9 @@ def serve_http(port: int) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if self.path == "/registration":
                 self.reply(201, json.dumps({**request, "client_id": "test"}))
-            elif self.path == "/register":
+            elif self.path == "/old" and fault("moved"):
+                self.reply(fault("moved"))
+            elif self.path in ("/register", "/wrong"):
                 self.reply(404)
             elif self.rejects(request.get("method", "")):
                 pass
@@ -168,11 +185,21 @@ def serve_http(port: int) -> None:
             else:
                 self.reply(202)
 
-    http.server.ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    if fault("tls"):
+        import ssl
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(fault("tls"))
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.serve_forever()
 
 
 def main() -> None:
-    if append("starts", os.getpid()) < fault("works_from") or time.time() < fault("works_at"):
+    start = append("starts", os.getpid())
+    if 0 < fault("hangs_from") <= start:
+        signal.pause()
+    if start < fault("works_from") or time.time() < fault("works_at"):
         if fault("gossips"):
             print(sys.argv[2:], {k: v for k, v in os.environ.items() if "TEST" in k or "KEY" in k}, file=sys.stderr)
         sys.exit("fatal: can't open the database")
@@ -182,7 +209,7 @@ def main() -> None:
     for line in sys.stdin:
         request = json.loads(line)
         if answer := respond(request):
-            print(answer, flush=True)
+            print(f"{fault('noise') or ''}{answer}", flush=True)
             if request["method"] == "resources/read" and fault("dies_of_unknown"):
                 return
         if "then_work" in request.get("params", {}).get("arguments", {}):

@@ -207,3 +207,13 @@ fn a_server_that_the_client_adds_is_looked_after() {
     agent.run_for(SECOND);
     assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
 }
+
+#[test]
+fn a_retry_that_runs_into_our_own_limit_does_not_replace_the_first_error() {
+    let mut agent = agent([Server::stdio("db").broken()]).start();
+    agent.run_for(2 * SECOND);
+    agent.server("db").start_time = u64::MAX;
+    agent.run_for(10 * SECOND);
+    assert_eq!(agent.reconnects("db").len(), 2);
+    assert_eq!(agent.snapshot("db").last_error.as_deref(), Some("Connection closed"));
+}

@@ -33,12 +33,12 @@ pub struct Args {
 #[derive(Subcommand)]
 pub enum Command {
     /// Start the CLI here with no model call, let the repairs run, and say what is wrong
-    #[command(after_help = "Examples:\n  mcpmend check\n  mcpmend check --json -- --mcp-config servers.json")]
-    Check {
-        /// Passed to the CLI
-        #[arg(last = true)]
-        claude_args: Vec<OsString>,
-    },
+    #[command(after_help = "\
+Examples:
+  mcpmend check
+  mcpmend check --no-repairs --require db --require-tool mcp__db__query
+  mcpmend check --json -- --mcp-config servers.json")]
+    Check(Check),
     /// Run one prompt, supervised, and print the result
     #[command(after_help = "\
 Examples:
@@ -108,6 +108,22 @@ It exits as the CLI does, or with 3 if `strict` stops it.")]
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// Fail unless this server is connected
+    #[arg(long, value_name = "NAME")]
+    pub require: Vec<String>,
+    /// Fail unless the model gets this tool, such as `query` or `mcp__db__query`
+    #[arg(long, value_name = "NAME")]
+    pub require_tool: Vec<String>,
+    /// Repair nothing, so that a server that needs it fails the check
+    #[arg(long)]
+    pub no_repairs: bool,
+    /// Passed to the CLI
+    #[arg(last = true)]
+    pub claude_args: Vec<OsString>,
 }
 
 #[derive(clap::Args)]

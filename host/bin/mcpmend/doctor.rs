@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::args::Doctor;
-use crate::output::{FAINT, Output, STRONG, indented, paint, plain, span, spinner};
+use crate::output::{FAINT, Output, indented, paint, plain, section, span, spinner};
 use crate::shared::suggestion;
 use crate::{peers, report};
 
@@ -174,7 +174,7 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>, repairs: u32) -> Strin
         _ => "Not started: no server had been given up on that a reconnect could help.",
     });
     [
-        head + "\n" + &report::servers(pane),
+        head + "\n" + &report::servers(pane, |_| None),
         section("Heal", heal.map(String::from)),
         section("Tried", pane.tried.iter().map(attempt)),
         section("Next", next),
@@ -186,11 +186,6 @@ fn describe(pane: &PaneStatus, heal: Option<HealOutcome>, repairs: u32) -> Strin
         ),
     ]
     .concat()
-}
-
-fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
-    let body: String = lines.into_iter().map(|line| indented(&plain(line))).collect();
-    if body.is_empty() { body } else { format!("\n{}\n{body}", paint(STRONG, title)) }
 }
 
 /// Agents share the settings but not their servers, so a misspelt name can only be pointed out.

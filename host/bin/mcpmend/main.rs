@@ -26,7 +26,7 @@ fn main() -> ExitCode {
     shared::main(async {
         match command {
             Command::Run { prompt, claude_args } => run::run(prompt, claude_args, &output).await,
-            Command::Check { claude_args } => check::check(claude_args, &output).await,
+            Command::Check(args) => check::check(args, &output).await,
             Command::Status { short: true, .. } => status::short().await,
             Command::Status { watch, .. } => status::status(watch, &output).await,
             Command::Shim { name, command } => shim::shim(name, command).await,

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::ProgressBar;
+use mcpmend::supervisor::unix;
 use mcpmend::text::{is_unprintable, printable};
 use serde_json::Value;
+use textwrap::core::display_width;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BUSY: Style = AnsiColor::Yellow.on_default();
@@ -63,30 +64,61 @@ pub fn plain(text: impl Display) -> String {
 
 /// The terminal's columns; without one, a width that reads well in a log.
 pub fn width() -> usize {
-    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    given.or_else(|| Table::new().width()).map_or(100, |columns| usize::from(columns).max(40))
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
+    given.map(usize::from).or_else(unix::terminal_columns).map_or(100, |columns| columns.max(40))
 }
 
-/// Columns with no borders, wrapped to fit. The cells must be harmless already.
+/// Columns with no borders. Only the last is wrapped, and it goes below its row if there is no room beside it.
+/// The cells must be harmless already.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_content_arrangement(ContentArrangement::Dynamic)
-        .set_width(width() as u16);
-    table.set_header(header.map(|title| paint(FAINT, title))).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt() + "\n"
+    const LEAST_ROOM: usize = 28;
+    let rows: Vec<_> = [header.map(|title| paint(FAINT, title))].into_iter().chain(rows).collect();
+    let widest = |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
+    let mut widths: Vec<_> = (0..N - 1).map(|column| widest(column) + 2).collect();
+    widths[0] = widths[0].min(width().saturating_sub(widths[1..].iter().sum()));
+    let margin: usize = widths.iter().sum();
+    let is_beside = margin + LEAST_ROOM.min(widest(N - 1)) <= width();
+    let row = |(number, row): (usize, &[String; N])| {
+        let cell = |(text, width): (&String, &usize)| match width.checked_sub(display_width(text)) {
+            Some(room @ 2..) => format!("{text}{:room$}", ""),
+            _ => format!("{text}\n{:width$}", ""),
+        };
+        let start: String = row.iter().zip(&widths).map(cell).collect();
+        let last = match is_beside {
+            true => fill(&row[N - 1], margin, width()).trim_start().into(),
+            false if number == 0 => String::new(),
+            false => format!("\n{}", fill(&row[N - 1], 2, width())),
+        };
+        (start + &last)
+            .lines()
+            .map(str::trim_end)
+            .filter(|it| !it.is_empty())
+            .map(|it| format!("{it}\n"))
+            .collect::<String>()
+    };
+    rows.iter().enumerate().map(row).collect()
 }
 
-/// Wraps each line of `text`, indented. Paths and URLs stay whole, so that they can be copied.
-pub fn indented(text: &str) -> String {
-    let options = textwrap::Options::new(width().min(100))
-        .initial_indent("  ")
-        .subsequent_indent("  ")
+/// Names, paths and URLs stay whole, so that they can be copied.
+fn fill(line: &str, margin: usize, width: usize) -> String {
+    let margin = " ".repeat(margin);
+    let options = textwrap::Options::new(width)
+        .initial_indent(&margin)
+        .subsequent_indent(&margin)
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    text.lines().map(|line| textwrap::fill(&printable(line), &options) + "\n").collect()
+    textwrap::fill(line, options)
+}
+
+/// Wraps each line of `text`, indented.
+pub fn indented(text: &str) -> String {
+    text.lines().map(|line| fill(&printable(line), 2, width().min(100)) + "\n").collect()
+}
+
+/// Nothing, if there are no `lines`.
+pub fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let body: String = lines.into_iter().map(|line| indented(&plain(line))).collect();
+    if body.is_empty() { body } else { format!("\n{}\n{body}", paint(STRONG, title)) }
 }
 
 /// `1 pane`, `2 panes`.

@@ -21,7 +21,8 @@ pub fn state(server: &ServerStatus) -> (Style, char, &str) {
     }
 }
 
-pub fn servers(pane: &PaneStatus) -> String {
+/// `remark` is for a server to which nothing has happened.
+pub fn servers(pane: &PaneStatus, remark: impl Fn(&str) -> Option<String>) -> String {
     if pane.servers.is_empty() {
         return if pane.reported {
             "The CLI has no MCP servers here.\n"
@@ -37,7 +38,12 @@ pub fn servers(pane: &PaneStatus) -> String {
             paint(style, format!("{mark} {word}")),
             plain(&server.source),
             server.tools.to_string(),
-            plain(story(pane, server)),
+            plain(
+                Some(story(pane, server))
+                    .filter(|it| !it.is_empty())
+                    .or_else(|| remark(&server.name))
+                    .unwrap_or_default(),
+            ),
         ]
     };
     let profile = if pane.safe_profile {
@@ -101,9 +107,22 @@ pub fn next_step(server: &ServerStatus) -> Option<String> {
     })
 }
 
-/// For a spinner: the servers that are still being worked on.
+/// For a spinner: each server's state, those that are being worked on first.
 pub fn progress(pane: &PaneStatus) -> String {
-    let busy = pane.servers.iter().filter(|server| !server.is_settled());
-    let busy: Vec<_> = busy.map(|server| format!("{} {}", state(server).2, server.name)).collect();
-    plain(shorten(&if busy.is_empty() { "starting the CLI".into() } else { busy.join(", ") }, 70))
+    const MOST_LINES: usize = 20;
+    let (settled, busy): (Vec<_>, Vec<_>) = pane.servers.iter().partition(|server| server.is_settled());
+    let head = match pane.servers.len() {
+        0 => "starting the CLI".into(),
+        all => format!("{} of {} done", settled.len(), count(all, "server")),
+    };
+    let line = |server: &ServerStatus| {
+        let ((_, mark, word), next) = (state(server), next_step(server).filter(|_| !server.is_settled()));
+        let line = format!(
+            "{mark} {}: {word}{}",
+            server.name,
+            next.map_or_else(String::new, |next| format!("; {next}"))
+        );
+        format!("\n  {}", plain(line))
+    };
+    head + &busy.into_iter().chain(settled).take(MOST_LINES).map(line).collect::<String>()
 }

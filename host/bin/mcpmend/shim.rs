@@ -1,12 +1,12 @@
 //! `mcpmend shim`, and the keeper that it runs its server under.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::supervisor::shim::{Begun, Shimmed, has_pane_above};
+use mcpmend::supervisor::shim::{Shimmed, WATCH_VARIABLE, has_pane_above};
 use mcpmend::supervisor::unix::{self, OwnStdio};
 use mcpmend::{Invocation, MAX_NAME_BYTES, Secrets};
 
@@ -20,49 +20,52 @@ const LAUNCHERS: [&str; 22] = [
 
 /// Whatever is wrong with us, the server runs.
 pub async fn shim(name: Option<String>, command: Vec<OsString>) -> Result<ExitCode> {
-    match begin(name, &command) {
-        Ok(Some((config, mut stdio, begun))) => {
-            let operator = Operator::attend(&config);
-            let status = begun
-                .run(&operator.supervisor, &Operator::pane_id(), &mut stdio.input, &mut stdio.output)
-                .await;
-            drop(stdio);
-            operator.close().await;
-            unix::exit_like(status)
-        }
+    match stand_in(name, &command).await {
+        Ok(Some(status)) => unix::exit_like(status),
         Ok(None) => {}
         Err(error) => say(&format!("this server is unsupervised: {error:#}")),
     }
     Ok(could_not_start(&command, &unix::exec(bare(&command))))
 }
 
-/// None for a server that is to be left alone, or that has a ladder already.
-fn begin(name: Option<String>, command: &[OsString]) -> Result<Option<(Config, OwnStdio, Begun)>> {
-    let mut config = Config::load()?;
-    let cwd = std::env::current_dir().context("can't tell the current folder")?;
-    let server = Invocation::new(&command[0], cwd).args(&command[1..]).envs(std::env::vars_os());
-    let mut secrets = Secrets::default();
-    secrets.learn_process(&server);
-    let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(command, &secrets));
-    ensure!(name.len() <= MAX_NAME_BYTES, "its name is over {MAX_NAME_BYTES} bytes; give a shorter `--name`");
-
+/// None for a server that is to be left alone, or that has a ladder already. Then, as after an error, it has not been started.
+async fn stand_in(name: Option<String>, command: &[OsString]) -> Result<Option<ExitStatus>> {
+    let (mut config, shimmed) = (Config::load()?, describe(name, command)?);
+    let watch = std::env::var_os(WATCH_VARIABLE).filter(|folder| Path::new(folder).is_dir());
     let settings = &mut config.options.settings;
-    if settings.ignore.contains(&name) || has_pane_above() {
+    if settings.ignore.contains(&shimmed.name) || (has_pane_above() && watch.is_none()) {
         return Ok(None);
+    }
+    let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
+    if let Some(folder) = watch {
+        return Ok(Some(shimmed.watch(folder.as_ref(), &mut stdio.input, &mut stdio.output).await?));
     }
     // These are about an agent's other servers and its restart, which are out of a shim's reach.
     (settings.required, settings.strict) = (Vec::new(), false);
     settings.doctor_command = format!("mcpmend doctor {} --heal", Operator::pane_id());
 
+    let begun = shimmed.begin().context("can't start a process")?;
+    let operator = Operator::attend(&config);
+    let status =
+        begun.run(&operator.supervisor, &Operator::pane_id(), &mut stdio.input, &mut stdio.output).await;
+    drop(stdio);
+    operator.close().await;
+    Ok(Some(status))
+}
+
+fn describe(name: Option<String>, command: &[OsString]) -> Result<Shimmed> {
+    let cwd = std::env::current_dir().context("can't tell the current folder")?;
+    let mut server = Invocation::new(&command[0], cwd).args(&command[1..]).envs(std::env::vars_os());
+    server.env_mut().remove(OsStr::new(WATCH_VARIABLE));
+    let mut secrets = Secrets::default();
+    secrets.learn_process(&server);
+    let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(command, &secrets));
+    ensure!(name.len() <= MAX_NAME_BYTES, "its name is over {MAX_NAME_BYTES} bytes; give a shorter `--name`");
+
     let mut keeper = server.clone();
     keeper.program = own_program()?;
     keeper.args = ["keep", "--"].map(OsString::from).into_iter().chain(command.iter().cloned()).collect();
-    let stdio = OwnStdio::open().context("can't use stdin and stdout")?;
-    Ok(Some((
-        config,
-        stdio,
-        Shimmed { name, server, keeper, secrets }.begin().context("can't start a process")?,
-    )))
+    Ok(Shimmed { name, server, keeper, secrets })
 }
 
 /// On Linux it can still be run after an upgrade has replaced its file.

@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::Result;
 use mcpmend::status::{Counters, ServerStatus};
 use mcpmend::supervisor::unix;
-use mcpmend::text::shorten;
 use mcpmend::{PaneStatus, Phase};
 use serde_json::json;
 use textwrap::core::display_width;
@@ -20,9 +19,6 @@ use crate::{peers, report};
 /// The widest that the first two columns get.
 const ID_WIDTH: usize = 16;
 const FOLDER_WIDTH: usize = 22;
-
-/// How many servers the short form names.
-const SHORT_SERVERS: usize = 3;
 
 pub async fn status(watch: bool, output: &Output) -> Result<ExitCode> {
     let redraws = watch && !output.json && std::io::stdout().is_terminal();
@@ -61,12 +57,10 @@ pub async fn short() -> Result<ExitCode> {
     let peers::Census { panes, unreachable } = peers::census().await?;
     let down = panes.iter().flat_map(|(_, pane)| &pane.servers).filter(|server| server.is_down());
     let down: BTreeSet<_> =
-        down.map(|server| format!("{} {}", report::state(server).1, shorten(&server.name, 16))).collect();
-    let more = down.len().checked_sub(SHORT_SERVERS + 1).map(|more| format!("+{}", more + 1));
+        down.map(|server| format!("{} {}", report::state(server).1, server.name)).collect();
     let policy = panes.iter().any(|(_, pane)| troubles(pane).next().is_some()).then(|| "! policy".into());
     let silent = (!unreachable.is_empty()).then(|| format!("! {} silent", unreachable.len()));
-    let parts: Vec<_> =
-        down.into_iter().take(SHORT_SERVERS).chain(more).chain(policy).chain(silent).collect();
+    let parts: Vec<_> = down.into_iter().chain(policy).chain(silent).collect();
     if !parts.is_empty() {
         write_raw(format!("MCP {}\n", plain(parts.join(" "))).as_bytes())?;
     }
@@ -119,7 +113,7 @@ fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> St
     let mut lines = vec![paint(FAINT, format!("{:id_width$}  {:folder_width$}  SERVERS", "PANE", "FOLDER"))];
     for (pane, (id, folder)) in panes.iter().zip(&names) {
         let start = format!("{id:id_width$}  {folder:folder_width$} ");
-        lines.push(start.clone() + &marks(pane, width().saturating_sub(display_width(&start))));
+        lines.extend(rows_of(pane, start));
     }
     let room = rows.map_or(usize::MAX, |rows| rows.saturating_sub(footer.lines().count() + 2).max(3));
     if lines.len() > room {
@@ -129,34 +123,41 @@ fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> St
     lines.join("\n") + "\n" + &footer
 }
 
-/// As many of a pane's servers as fit in `room` columns, worst first.
-fn marks(pane: &PaneStatus, room: usize) -> String {
+/// Every server that is in trouble, on as many lines as that takes, and of the others as many as fit.
+fn rows_of(pane: &PaneStatus, start: String) -> Vec<String> {
     let (down, up): (Vec<_>, Vec<_>) = pane.servers.iter().partition(|server| server.is_down());
     let mark = |server: &ServerStatus| {
         let (style, mark, word) = report::state(server);
         let detail = if server.is_down() { format!(" ({word})") } else { String::new() };
-        paint(style, format!("{mark} {}{detail}", shorten(&server.name, 16)))
+        paint(style, format!("{mark} {}{detail}", server.name))
     };
     let stuck = pane
         .long_calls
         .iter()
-        .map(|call| paint(BUSY, format!("! {} (call, {})", shorten(&call.server, 16), span(call.seconds))));
-    let missing = pane.missing.iter().map(|name| paint(BUSY, format!("? {} (missing)", shorten(name, 16))));
-    let all: Vec<_> =
-        down.into_iter().map(mark).chain(stuck).chain(missing).chain(up.into_iter().map(mark)).collect();
+        .map(|call| paint(BUSY, format!("! {} (call, {})", call.server, span(call.seconds))));
+    let missing = pane.missing.iter().map(|name| paint(BUSY, format!("? {name} (missing)")));
+    let mut all: Vec<_> = down.into_iter().map(mark).chain(stuck).chain(missing).collect();
+    let troubled = all.len();
+    all.extend(up.into_iter().map(mark));
     if all.is_empty() {
-        return format!(" {}", paint(FAINT, if pane.reported { "none" } else { "starting" }));
+        all.push(paint(FAINT, if pane.reported { "none" } else { "starting" }));
     }
-    let mut line = String::new();
+    let (margin, mut lines, mut line) = (display_width(&start), Vec::new(), start);
     for (index, mark) in all.iter().enumerate() {
-        let reserve = if index + 1 < all.len() { " +999".len() } else { 0 };
-        if index > 0 && display_width(&line) + display_width(mark) + 2 + reserve > room {
-            return format!("{line} {}", paint(FAINT, format!("+{}", all.len() - index)));
+        let needed = display_width(mark) + if index + 1 < all.len() { " +999".len() } else { 0 };
+        if display_width(&line) + 2 + needed <= width() {
+            line += if index == 0 { " " } else { "  " };
+        } else if index < troubled {
+            let indent = (margin + 1).min(width().saturating_sub(needed));
+            lines.push(std::mem::replace(&mut line, " ".repeat(indent)).trim_end().into());
+        } else {
+            line += &format!(" {}", paint(FAINT, format!("+{}", all.len() - index)));
+            break;
         }
-        line += if index == 0 { " " } else { "  " };
         line += mark;
     }
-    line
+    lines.push(line);
+    lines
 }
 
 /// The end of a path says most.

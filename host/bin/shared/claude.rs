@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use mcpmend::Invocation;
+use mcpmend::{Invocation, prefix};
 
 use super::Config;
 
@@ -23,7 +23,7 @@ impl Config {
         );
         let cwd = std::env::current_dir().context("can't tell the current folder")?;
         let mut invocation = Invocation::new(self.find_claude()?, cwd).args(args).envs(std::env::vars_os());
-        mcpmend::prefix::withdraw(&mut invocation);
+        prefix::withdraw(&mut invocation);
         Ok(invocation.envs([(DEPTH_VARIABLE, (depth + 1).to_string())]))
     }
 
@@ -49,6 +49,17 @@ impl Config {
             None => bail!("the `claude` setting is this wrapper itself; set it to the real CLI's path"),
         }
     }
+}
+
+/// With a prefix that can't be run, every Bash call would fail.
+pub fn set_prefix(cli: &mut Invocation) -> Result<()> {
+    let program = std::env::current_exe()?.canonicalize()?.with_file_name(prefix::PROGRAM);
+    for part in [&program, &program.with_file_name("mcpmend")] {
+        which::which(part)
+            .ok()
+            .with_context(|| format!("{} is missing; install mcpmend again", part.display()))?;
+    }
+    Ok(prefix::offer(cli, &program)?)
 }
 
 fn is_wrapper(program: &Path) -> bool {

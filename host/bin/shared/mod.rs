@@ -9,6 +9,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 pub use agent::Agent;
+pub use claude::set_prefix;
 pub use config::Config;
 #[allow(unused_imports, reason = "only one of the commands replays")]
 pub use config::Overlay;

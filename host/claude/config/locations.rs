@@ -7,14 +7,29 @@ use std::time::{Instant, SystemTime};
 use serde_json::Value;
 
 use super::extensions::{self, json_in};
-use super::{Configs, Entry, MCP_JSON, McpJson, Unloaded};
+use super::{Configs, Entry, MCP_JSON, McpJson, Scope, Unloaded, settings};
 use crate::claude::Invocation;
 use crate::json::{parse_json, without_mark};
-use crate::limits::MAX_FILE_BYTES;
+use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::os::files::{is_same_path, read_bounded, real_path};
+use crate::text;
 
 /// The user's config also holds the history of every project, so it can be large.
 const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
+
+/// Where people put servers, in the project or in the user's folder, and the CLI does not look.
+const NEAR_MISSES: [&str; 9] = [
+    "mcp.json",
+    ".mcp.jsonc",
+    ".mcp.json.txt",
+    ".MCP.json",
+    "mcp_servers.json",
+    "mcp-servers.json",
+    "claude_desktop_config.json",
+    ".claude/mcp.json",
+    ".claude/.mcp.json",
+];
+const FOREIGN: [&str; 2] = [".cursor/mcp.json", ".vscode/mcp.json"];
 
 const WHEREABOUTS_UNKNOWN: &str = "the CLI may have moved to a worktree, whose config can't be checked";
 
@@ -47,8 +62,15 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
 
     // The CLI still prefers the older of these two names, where it exists.
     let user_files = [config_dir.unwrap_or(home).join(".claude.json"), user_dir.join(".config.json")];
-    let users = user_files.map(|path| configs.read_json(&path, MAX_USER_CONFIG_BYTES, true));
+    let users = user_files.each_ref().map(|path| configs.read_json(path, MAX_USER_CONFIG_BYTES, true));
     users.iter().for_each(|user| configs.entries.extend(Entry::all_in(&user["mcpServers"], true)));
+    let in_force = usize::from(users[1].is_object());
+    let (user, user_file, all_settings) =
+        (&users[in_force], &user_files[in_force], settings::all(invocation));
+    configs.list_plugins(invocation, &all_settings);
+    configs.list(Scope::User, user_file.display(), &user["mcpServers"]);
+    let root = pinned.as_ref().unwrap_or(&cwd);
+    configs.looked_in = vec![root.join(MCP_JSON), user_file.clone(), user_dir.join("plugins")];
     for folder in &folders {
         configs.read_project_file(&folder.join(MCP_JSON), *folder == cwd);
     }
@@ -57,17 +79,29 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
         let local = known.filter(|(path, _)| is_same_path(path, project));
         configs.entries.extend(local.flat_map(|(_, local)| Entry::all_in(&local["mcpServers"], true)));
     }
-    for given in invocation.values("--mcp-config") {
-        let file = parse_json(given.as_bytes())
-            .unwrap_or_else(|_| configs.read_json(&cwd.join(given), MAX_FILE_BYTES, false));
-        configs.entries.extend(Entry::all_in(&file["mcpServers"], false));
+    let (ours, mut about_project) = (from_the_top(&projects), Vec::new());
+    for (path, local) in user["projects"].as_object().into_iter().flatten() {
+        if ours.iter().any(|project| is_same_path(path, project)) {
+            let other = (!is_same_path(path, root)).then(|| format!("being local to {path}"));
+            let listed = configs.list(Scope::Local, user_file.display(), &local["mcpServers"]);
+            listed.iter_mut().for_each(|listed| listed.kept_out_by.clone_from(&other));
+            about_project.push((user_file.as_path(), local));
+        }
     }
+    for given in invocation.values("--mcp-config") {
+        let (name, file) = match parse_json(given.as_bytes()) {
+            Ok(inline) => ("`--mcp-config`", inline),
+            Err(_) => (given, configs.read_json(&cwd.join(given), MAX_FILE_BYTES, false)),
+        };
+        configs.entries.extend(Entry::all_in(&file["mcpServers"], false));
+        configs.list(Scope::Given, name, &file["mcpServers"]);
+    }
+    configs.note_exclusions(invocation, &all_settings, &about_project);
 
-    let settings = settings_files(invocation);
+    let settings = settings::usual_paths(invocation);
     for (path, settings) in settings.iter().filter_map(|path| Some((path, json_in(path)?))) {
-        let servers = settings["mcpServers"].as_object().into_iter().flat_map(|servers| servers.keys());
         let misplaced = |server: &String| Unloaded::InSettings { path: path.clone(), server: server.clone() };
-        configs.unloaded.extend(servers.map(misplaced));
+        configs.unloaded.extend(names_in(&settings["mcpServers"]).map(misplaced));
         configs.entries.extend(extensions::chosen_in(&settings));
     }
     if invocation.skips_project_servers() {
@@ -85,26 +119,37 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
     configs
 }
 
+/// Servers in files that the CLI does not read. People keep such files for other uses too, so only a diagnosis asks.
+pub fn misplaced(cli: &Invocation) -> Vec<Unloaded> {
+    let user_dir = user_dir(cli);
+    let own = NEAR_MISSES
+        .iter()
+        .flat_map(|name| [cli.cwd.join(name), user_dir.join(name)])
+        .chain([user_dir.join(MCP_JSON)]);
+    let files = own.map(|path| (path, false)).chain(FOREIGN.map(|name| (cli.cwd.join(name), true)));
+    let servers_in = |(path, is_foreign): (PathBuf, bool)| {
+        let text = text::decode_lossy(&read_bounded(&path, MAX_FILE_BYTES).unwrap_or_default()).into_owned();
+        let json: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap_or_default();
+        let names = names_in(&json["mcpServers"]).chain(names_in(&json["servers"]));
+        names
+            .map(|server| Unloaded::Misplaced { path: path.clone(), server: server.clone(), is_foreign })
+            .collect::<Vec<_>>()
+    };
+    files.filter(|(path, _)| path.is_file() && !cli.skips_project_servers()).flat_map(servers_in).collect()
+}
+
+fn names_in(servers: &Value) -> impl Iterator<Item = &String> {
+    servers.as_object().into_iter().flat_map(|servers| servers.keys()).take(MAX_SERVERS)
+}
+
 pub(super) fn home(cli: &Invocation) -> PathBuf {
     let home = cli.var(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
     home.map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default()
 }
 
-fn user_dir(cli: &Invocation) -> PathBuf {
+pub(super) fn user_dir(cli: &Invocation) -> PathBuf {
     cli.var("CLAUDE_CONFIG_DIR")
         .map_or_else(|| home(cli).join(".claude"), |dir| real_path(&cli.cwd).join(dir))
-}
-
-/// The user's and the project's.
-pub(super) fn settings_files(cli: &Invocation) -> Vec<PathBuf> {
-    let root = real_path(&cli.cwd.join(cli.value("--project-config-root").unwrap_or(".")));
-    let mut files = vec![
-        user_dir(cli).join("settings.json"),
-        root.join(".claude/settings.json"),
-        root.join(".claude/settings.local.json"),
-    ];
-    files.dedup();
-    files
 }
 
 /// These folders and all above them, each once, and after those above it.
@@ -152,15 +197,18 @@ impl Configs {
     fn read_project_file(&mut self, path: &Path, is_own: bool) {
         let Some(bytes) = self.read(path, MAX_FILE_BYTES, true) else { return };
         let shown = if is_own { Path::new(MCP_JSON) } else { path };
-        let flawed = |server, flaw| Unloaded::Flawed { path: shown.into(), server, flaw };
         match McpJson::parse(&bytes) {
             Ok(file) => {
                 self.entries.extend(Entry::all_in(file.servers(), true));
-                self.unloaded.extend(file.dropped().into_iter().map(|(name, flaw)| flawed(Some(name), flaw)));
+                let dropped = file.dropped();
+                for listed in self.list(Scope::Project, shown.display(), file.servers()) {
+                    let flaw = dropped.iter().find(|(name, _)| *name == listed.name);
+                    listed.place = flaw.map(|(_, flaw)| (flaw.line, flaw.column));
+                }
             }
             Err(flaw) => {
                 self.entries.push(Entry::unreadable(&bytes, true));
-                self.unloaded.push(flawed(None, flaw));
+                self.unloaded.push(Unloaded::Flawed { path: shown.into(), flaw });
             }
         }
     }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::flaw_of;
 use crate::json::{members, parse_json, without_mark};
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::text;
@@ -53,6 +54,16 @@ pub enum FlawKind {
     NoCommand,
     #[error("the entry has a \"url\" but no \"type\"")]
     NoType,
+    #[error("the entry has no \"url\"")]
+    NoUrl,
+    #[error("the entry's address is under \"{0}\"")]
+    UrlUnder(&'static str),
+    #[error("the entry's \"type\" is none that the CLI knows, and should be \"{meant}\"")]
+    UnknownType { meant: &'static str },
+    #[error("the entry's `{field}` must be {wanted}")]
+    Field { field: String, wanted: &'static str },
+    #[error("the CLI keeps this name for itself")]
+    ReservedName,
 }
 
 impl FlawKind {
@@ -68,6 +79,11 @@ impl FlawKind {
             Self::WrongKey(_) => "rename that key to \"mcpServers\"",
             Self::NoServers => "put the servers inside {\"mcpServers\": {…}}",
             Self::NoCommand => "add a \"command\", or a \"type\" and a \"url\"",
+            Self::NoUrl => "add a \"url\", or take the \"type\" out if it is a program",
+            Self::UrlUnder(_) => "rename that key to \"url\", beside \"type\": \"http\"",
+            Self::UnknownType { .. } => "correct the \"type\"",
+            Self::Field { .. } => "correct that field",
+            Self::ReservedName => "rename the server",
             Self::NoType => "add \"type\": \"http\", or \"sse\"",
         }
     }
@@ -108,12 +124,7 @@ impl<'a> McpJson<'a> {
         let places =
             members(self.text).get("mcpServers").map(|servers| members(servers.get())).unwrap_or_default();
         let dropped = self.servers.as_object().into_iter().flatten().filter_map(|(name, config)| {
-            let kind = match (config["type"].as_str(), config["command"].as_str()) {
-                (None, None) if config["url"].is_string() => FlawKind::NoType,
-                (None | Some("stdio"), None | Some("")) => FlawKind::NoCommand,
-                _ => return None,
-            };
-            Some((name.clone(), kind.after(before(self.text, places.get(name)?))))
+            Some((name.clone(), flaw_of(name, config)?.after(before(self.text, places.get(name)?))))
         });
         dropped.take(MAX_SERVERS).collect()
     }

@@ -1,10 +1,14 @@
 //! Server configs as the CLI reads them.
 
+mod entry;
 mod extensions;
 mod launch;
+mod listing;
 mod locations;
 mod mcp_json;
+mod plugins;
 pub mod prefix;
+mod settings;
 mod variables;
 
 use std::fmt;
@@ -14,9 +18,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub use entry::flaw_of;
 pub use launch::Launch;
-pub use locations::{Query, read};
+pub use listing::{Listed, Scope};
+pub use locations::{Query, misplaced, read};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
+pub use plugins::is_given_to_plugins;
 pub use variables::{Lookup, expand, variables};
 
 /// The name of a project's server list.
@@ -28,16 +35,22 @@ pub struct Configs {
     pub entries: Vec<Entry>,
     /// The contents of the file that `--settings` names.
     pub settings_file: Option<Value>,
+    /// In rising order of precedence.
+    pub listed: Vec<Listed>,
     pub unloaded: Vec<Unloaded>,
+    /// Where the CLI looks for servers, whether or not there is a file.
+    pub looked_in: Vec<PathBuf>,
     /// Whether plugins and agents were looked at.
     pub for_restart: bool,
 }
 
-/// Servers that are configured, but that the CLI will not load and will not mention.
+/// Servers that the CLI never gets to see.
 #[derive(Clone, Debug)]
 pub enum Unloaded {
-    /// One `server` of a `.mcp.json`, or all of them.
-    Flawed { path: PathBuf, server: Option<String>, flaw: Flaw },
+    /// All of a `.mcp.json`.
+    Flawed { path: PathBuf, flaw: Flaw },
+    /// In a file that the CLI does not read. One that `is_foreign` is another tool's.
+    Misplaced { path: PathBuf, server: String, is_foreign: bool },
     /// The CLI does not look for servers in a settings file.
     InSettings { path: PathBuf, server: String },
 }

@@ -5,18 +5,14 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::extensions::json_in;
-use super::locations::{home, settings_files};
+use super::locations::home;
+use super::settings::{self, SettingsFile};
 use super::{Query, expand, read};
 use crate::claude::{Invocation, PREFIX_VARIABLE};
-use crate::json::parse_json;
-use crate::os::files::{files_in, real_path};
+use crate::os::files::real_path;
 
 /// The name of its file.
 pub const PROGRAM: &str = "mcpmend-prefix";
-
-/// Where an administrator's settings are.
-const MANAGED: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
 
 /// Why the prefix is not set.
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +55,7 @@ pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
     {
         return Err(Hindrance::OddPath(program.into()));
     }
-    for (source, folder, settings) in all_settings(cli) {
+    for SettingsFile { name: source, folder, json: settings } in settings::all(cli) {
         if settings["env"][PREFIX_VARIABLE].as_str().is_some_and(is_foreign) {
             return Err(Hindrance::Taken(source));
         } else if unreadable(&settings).any(|pattern| may_cover(pattern, program, &folder, cli)) {
@@ -68,23 +64,6 @@ pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
     }
     cli.env_mut().insert(PREFIX_VARIABLE.into(), program.into());
     Ok(())
-}
-
-/// Each with its name and its folder.
-fn all_settings(cli: &Invocation) -> Vec<(String, PathBuf, Value)> {
-    let managed = MANAGED.iter().map(Path::new).flat_map(|folder| {
-        files_in(&folder.join("managed-settings.d")).chain([folder.join("managed-settings.json")])
-    });
-    let (given, inline): (Vec<_>, Vec<_>) =
-        cli.values("--settings").into_iter().partition(|it| !it.trim_start().starts_with('{'));
-    let files = settings_files(cli)
-        .into_iter()
-        .chain(managed)
-        .chain(given.into_iter().map(|path| cli.cwd.join(path)));
-    let files =
-        files.filter_map(|path| Some((path.display().to_string(), path.parent()?.into(), json_in(&path)?)));
-    let inline = inline.into_iter().filter_map(|text| parse_json(text.as_bytes()).ok());
-    files.chain(inline.map(|settings| ("`--settings`".into(), cli.cwd.clone(), settings))).collect()
 }
 
 /// The sandbox also takes the paths of `Read` rules. It may be turned on at any time, so whether it is on is not asked.
@@ -134,6 +113,6 @@ pub fn server_started_by(cli: Invocation, command: &[String]) -> Option<String> 
         let (same, other): (Vec<_>, Vec<_>) = env.partition(|(name, value)| expanded(value) == cli.var(name));
         words.filter_map(expanded).eq(command.iter().cloned()).then_some((other.is_empty(), same.len()))
     };
-    let fitting = configs.entries.into_iter().filter_map(|entry| Some((fit(&entry.config)?, entry.name?)));
+    let fitting = configs.listed.into_iter().filter_map(|entry| Some((fit(&entry.config)?, entry.name)));
     fitting.max_by_key(|(fit, _)| *fit).map(|(_, name)| name)
 }

@@ -23,9 +23,14 @@ pub struct Answer<'a>(Result<Option<&'a RawValue>, String>);
 pub struct CliSettings {
     env: Box<[(String, String)]>,
     rejected: Box<[String]>,
+    has_lists: bool,
 }
 
 impl CliSettings {
+    pub fn restricts(&self) -> bool {
+        self.has_lists || !self.rejected.is_empty()
+    }
+
     pub fn env(&self) -> impl Iterator<Item = (&str, &str)> {
         self.env.iter().map(|(name, value)| (&**name, &**value))
     }
@@ -104,12 +109,17 @@ impl<'a> Answer<'a> {
             env: Map<String, Value>,
             #[serde(rename = "disabledMcpjsonServers")]
             rejected: Box<[String]>,
+            #[serde(rename = "allowedMcpServers")]
+            allowed: Option<IgnoredAny>,
+            #[serde(rename = "deniedMcpServers")]
+            denied: Option<IgnoredAny>,
         }
-        let Effective { env, rejected } = self.body::<Body>()?.effective;
+        let Effective { env, rejected, allowed, denied } = self.body::<Body>()?.effective;
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         Some(CliSettings {
             env: env.into_iter().map(|(name, value)| (name, text(value))).collect(),
             rejected,
+            has_lists: allowed.or(denied).is_some(),
         })
     }
 

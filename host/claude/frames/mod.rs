@@ -3,6 +3,7 @@
 mod answer;
 mod from_cli;
 mod from_client;
+pub mod inquiry;
 mod write;
 
 pub use answer::{Answer, CliSettings, Init, Reported};

@@ -118,7 +118,7 @@ impl Link {
         }
     }
 
-    pub fn exited(&mut self, mut exit: Exit, common: &mut Common) {
+    pub fn exited(&mut self, exit: Exit, common: &mut Common) {
         self.offered_note = None;
         let mut old = std::mem::replace(&mut self.process, Process::new(Stage::Down));
         if !self.is_supervised() || common.decider.stranded().is_some() {
@@ -130,8 +130,7 @@ impl Link {
         let phrases = common.settings.phrases();
         let phrases = if old.was_up { Vec::new() } else { phrases::among(&exit.stderr, &phrases) };
 
-        exit.stderr = common.secrets.remove_from_output(&exit.stderr);
-        let mut outage = Outage::of(exit);
+        let mut outage = Outage::of(&exit, &common.secrets);
         if let Some(error) = self.reconnect.as_ref().and_then(|reconnect| reconnect.error.clone()) {
             outage.error = error;
         }

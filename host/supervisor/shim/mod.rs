@@ -4,6 +4,7 @@ mod cell;
 mod memories;
 mod relay;
 mod server;
+mod watch;
 
 use std::io;
 use std::process::ExitStatus;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub(super) use cell::ShimCell;
 use tokio::io::{AsyncRead, AsyncWrite};
+pub use watch::{WATCH_VARIABLE, sightings_in};
 
 use self::memories::Memories;
 use self::relay::Relay;

@@ -1,0 +1,112 @@
+//! `mcpmend check`: a CLI that is never given a prompt.
+
+mod client;
+mod findings;
+
+use std::path::Path;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
+use mcpmend::evidence::{LOG_DELAY, Watched};
+use mcpmend::status::ServerStatus;
+use mcpmend::supervisor::shim::{WATCH_VARIABLE, sightings_in};
+use mcpmend::supervisor::unix;
+use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor};
+use tokio::time::{Instant, sleep, timeout};
+
+use self::client::Client;
+use self::findings::Findings;
+use crate::args::Check;
+use crate::output::{Output, spinner};
+use crate::report;
+use crate::shared::{Config, set_prefix};
+
+const PANE: &str = "check";
+
+/// How long the CLI has to report its servers, and the ladder to end.
+const FIRST_STATUS: Duration = Duration::from_secs(60);
+const LADDER: Duration = Duration::from_secs(300);
+
+pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
+    let mut config = Config::load()?;
+    let folder = tempfile::Builder::new().prefix("mcpmend-check-").permissions(private()).tempdir();
+    let folder = folder.context("can't make a temporary folder; set TMPDIR to one that can be written")?;
+    let mut cli =
+        config.claude(STREAM_JSON_ARGS)?.args(args.claude_args).envs([(WATCH_VARIABLE, folder.path())]);
+    let unwatched = set_prefix(&mut cli).err();
+
+    config.options.journal_dir = None;
+    let settings = &mut config.options.settings;
+    settings.auto &= !args.no_repairs;
+    settings.ignore.retain(|name| !args.require.contains(name));
+    for name in args.require {
+        if !settings.required.contains(&name) {
+            settings.required.push(name);
+        }
+    }
+    let supervisor = Supervisor::new(config.options);
+    let mut pane = supervisor.open(PaneOptions::new(PANE))?;
+    unix::forward_signals(&supervisor, PANE).context("can't listen for signals")?;
+
+    let (mut client, input, cli_output) = Client::new();
+    let mut running = pin!(pane.run(cli, input, cli_output));
+    let mut findings = tokio::select! {
+        examined = examine(&supervisor, &mut client, folder.path()) => examined?,
+        exit = &mut running => match exit? {
+            Exit::Cli(status) => bail!("the CLI ended ({status}) before the check did; unless it was interrupted, see its message above, and the arguments after `--`"),
+            Exit::Stopped(why) => bail!(why),
+        },
+    };
+    // The CLI ends its servers when its stdin closes. If it dawdles, dropping the run kills it.
+    drop(client);
+    let _ = timeout(Duration::from_secs(5), running).await;
+
+    findings.require_tools(&args.require_tool);
+    findings.report(unwatched, output)
+}
+
+/// What servers print may hold secrets.
+fn private() -> std::fs::Permissions {
+    std::os::unix::fs::PermissionsExt::from_mode(0o700)
+}
+
+async fn examine(supervisor: &Supervisor, client: &mut Client, folder: &Path) -> Result<Findings> {
+    let (spinner, began) = (spinner(), Instant::now());
+    if let Err(error) = supervisor.ready().await {
+        supervisor.policy().context(error)?;
+    }
+    let servers = settled(supervisor, &spinner, began).await?.servers;
+    // The CLI remembers a refusal for a quarter of an hour, and so would hide that its cause was mended.
+    for server in servers.iter().filter(|server| server.status == "needs-auth" && !server.ignored) {
+        client.reconnect(&server.name).await?;
+    }
+    let mut tools = client.tools().await?;
+    if !servers.is_empty() {
+        sleep(LOG_DELAY).await;
+        settled(supervisor, &spinner, began).await?;
+        tools = client.tools().await?;
+    }
+    let sightings = sightings_in(folder);
+    let watched = Watched { sightings: sightings.clone(), tools };
+    Ok(Findings::new(supervisor.diagnose_with(PANE, watched).await?, &sightings))
+}
+
+async fn settled(supervisor: &Supervisor, spinner: &ProgressBar, began: Instant) -> Result<PaneStatus> {
+    loop {
+        let status = supervisor.snapshot(PANE)?;
+        spinner.set_message(report::progress(&status));
+        if status.reported
+            && (status.servers.iter().all(ServerStatus::is_settled) || began.elapsed() > LADDER)
+        {
+            return Ok(status);
+        } else if status.servers.is_empty() && began.elapsed() > FIRST_STATUS {
+            bail!(
+                "the CLI has not reported its servers in a minute; check that the `claude` setting is Claude Code 2.1.147 or later"
+            );
+        }
+        sleep(Duration::from_millis(25)).await;
+    }
+}

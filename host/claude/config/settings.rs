@@ -1,0 +1,49 @@
+//! The CLI's settings files.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::extensions::json_in;
+use super::locations::user_dir;
+use crate::claude::Invocation;
+use crate::json::parse_json;
+use crate::os::files::{files_in, real_path};
+
+/// Where an administrator's settings are.
+pub const MANAGED: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
+
+pub struct SettingsFile {
+    /// For people.
+    pub name: String,
+    pub folder: PathBuf,
+    pub json: Value,
+}
+
+/// The user's and the project's.
+pub fn usual_paths(cli: &Invocation) -> Vec<PathBuf> {
+    let root = real_path(&cli.cwd.join(cli.value("--project-config-root").unwrap_or(".")));
+    let mut files = vec![
+        user_dir(cli).join("settings.json"),
+        root.join(".claude/settings.json"),
+        root.join(".claude/settings.local.json"),
+    ];
+    files.dedup();
+    files
+}
+
+/// In rising order of precedence. A pipe that `--settings` names is left for the CLI to read.
+pub fn all(cli: &Invocation) -> Vec<SettingsFile> {
+    let file = |path: PathBuf| {
+        let json = path.is_file().then(|| json_in(&path))??;
+        Some(SettingsFile { name: path.display().to_string(), folder: path.parent()?.into(), json })
+    };
+    let given = cli.values("--settings").into_iter().filter_map(|value| match parse_json(value.as_bytes()) {
+        Ok(json) => Some(SettingsFile { name: "`--settings`".into(), folder: cli.cwd.clone(), json }),
+        Err(_) => file(cli.cwd.join(value)),
+    });
+    let managed = MANAGED.iter().map(Path::new).flat_map(|folder| {
+        [folder.join("managed-settings.json")].into_iter().chain(files_in(&folder.join("managed-settings.d")))
+    });
+    usual_paths(cli).into_iter().filter_map(file).chain(given).chain(managed.filter_map(file)).collect()
+}

@@ -1,0 +1,87 @@
+//! All the evidence on one loaded server, and how it may be shown.
+
+use serde_json::Value;
+
+use super::{Facts, Problem, Watched};
+use crate::claude::config::{Listed, expand};
+use crate::claude::logs::Log;
+use crate::claude::{Failure, arguments};
+use crate::mcp::sighting::Sighting;
+use crate::status::ServerStatus;
+use crate::text::shorten;
+
+/// How much of a server's output is shown.
+const LINES: usize = 8;
+const LONGEST_LINE: usize = 300;
+
+pub struct Case<'a> {
+    pub server: ServerStatus,
+    /// Null if it is unknown.
+    pub config: &'a Value,
+    pub facts: &'a Facts,
+    pub log: Log,
+    /// The oldest first.
+    pub sightings: Vec<&'a Sighting>,
+    /// Their names, if they are known.
+    pub tools: &'a [String],
+}
+
+impl<'a> Case<'a> {
+    pub fn new(
+        server: ServerStatus,
+        entry: Option<&'a Listed>,
+        facts: &'a Facts,
+        watched: &'a Watched,
+        log: impl Fn(&str, bool) -> Log,
+    ) -> Self {
+        let name = &*server.name;
+        let given = || facts.configs.entries.iter().rfind(|entry| entry.name.as_deref() == Some(name));
+        let config = entry.map(|it| &it.config).or_else(|| Some(&given()?.config)).unwrap_or(&Value::Null);
+        let sightings: Vec<_> = watched.sightings.iter().filter(|sighting| sighting.server == name).collect();
+        let log = log(name, server.is_down() && sightings.is_empty() && config["command"].is_string());
+        let tools = watched.tools.get(name).map_or(&[][..], Vec::as_slice);
+        Self { server, config, facts, log, sightings, tools }
+    }
+
+    pub fn problem(&self, code: &str, message: impl Into<String>, fix: impl Into<String>) -> Problem {
+        Problem::new(code, Some(&self.server.name), message, fix)
+    }
+
+    /// The CLI does not notice a server that exits.
+    pub fn is_down(&self) -> bool {
+        self.server.is_down() || self.sightings.last().is_some_and(|last| last.exit.is_some())
+    }
+
+    pub fn error(&self) -> &str {
+        self.server.last_error.as_deref().unwrap_or("no reason given")
+    }
+
+    pub fn failure(&self) -> Failure {
+        Failure::of(self.error())
+    }
+
+    pub fn var(&self, name: &str) -> Option<String> {
+        self.facts.invocation.var(name)
+    }
+
+    /// As the CLI uses it. It may hold secrets.
+    pub fn field(&self, key: &str) -> Option<String> {
+        Some(expand(self.config[key].as_str()?, &|name| self.var(name)))
+    }
+
+    /// The server's words, without secrets. None if those are not known, as without its config.
+    pub fn cleaned(&self, text: &str) -> Option<String> {
+        let knows_secrets = self.config.is_object() && !self.config.to_string().contains("${user_config.");
+        knows_secrets
+            .then(|| self.facts.secrets.remove_from_output(text, &arguments::plain_ones(self.config)))
+    }
+
+    /// The last lines of `text` after these words, or nothing.
+    pub fn quote(&self, words: &str, text: Option<&str>) -> String {
+        let text = text.and_then(|text| self.cleaned(text)).unwrap_or_default();
+        let lines: Vec<_> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+        let last = lines[lines.len().saturating_sub(LINES)..].iter();
+        let quoted: String = last.map(|line| format!("\n| {}", shorten(line, LONGEST_LINE))).collect();
+        if quoted.is_empty() { quoted } else { format!("{words}{quoted}") }
+    }
+}

@@ -1,0 +1,39 @@
+//! Why the agent has no tools from a server that the CLI has loaded.
+
+use super::{Case, Problem, program, remote, tools};
+use crate::claude::Status;
+use crate::status::Cause;
+
+/// `in_entry` is what has been found wrong with its entry.
+pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
+    if !case.is_down() {
+        let is_empty = case.server.is(Status::Connected) && case.server.tools == 0;
+        return is_empty.then(|| program::noise(case).unwrap_or_else(|| tools::none(case)));
+    }
+    let error = case.error();
+    Some(match case.server.cause {
+        Some(Cause::ConfigChanged) => case.problem(
+            "config_changed",
+            "Its config has changed since the agent started, and the agent may have written it.",
+            "A person should read the entry, then run `mcpmend doctor --heal --accept-changes` outside the agent.",
+        ),
+        Some(Cause::Frozen) => case.problem(
+            "frozen",
+            format!("Its process is there, but {error}."),
+            "Find what it is stuck on. `mcpmend doctor --heal` replaces it.",
+        ),
+        Some(Cause::Flapping) => case.problem(
+            "flapping",
+            format!("It starts, but fails again within a minute of each repair.{}", program::last_words(case)),
+            "Look for a crash or a memory limit soon after its start.",
+        ),
+        _ if case.server.is(Status::Connected) && case.log.list_error.is_some() => {
+            program::noise(case).unwrap_or_else(|| tools::none(case))
+        }
+        _ if case.config["url"].is_string() && case.config["command"].is_null() => remote::problem(case),
+        _ if case.server.is(Status::NeedsAuth) || case.server.cause == Some(Cause::TokenRejected) => {
+            remote::problem(case)
+        }
+        _ => return program::problem(case, in_entry),
+    })
+}
