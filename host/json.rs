@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -18,4 +19,23 @@ pub fn without_mark(bytes: &[u8]) -> &[u8] {
 /// Of two members with one name the later counts, as in the CLI.
 pub fn members(object: &str) -> HashMap<String, &RawValue> {
     serde_json::from_str(object).unwrap_or_default()
+}
+
+/// The keys of an object, each as often as it is there.
+pub fn keys(object: &str) -> Vec<String> {
+    struct Keys;
+    impl<'de> Visitor<'de> for Keys {
+        type Value = Vec<String>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose())
+                .map(|entry| entry.map(|(key, IgnoredAny)| key))
+                .collect()
+        }
+    }
+    serde_json::Deserializer::from_str(object).deserialize_map(Keys).unwrap_or_default()
 }

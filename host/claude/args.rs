@@ -13,7 +13,10 @@ pub const STREAM_JSON_ARGS: [&str; 6] =
 const FREE_TEXT: [&str; 5] = ["--system-prompt", "--append-system-prompt", "--name", "-n", "--agents"];
 
 /// Flags that take every word up to the next flag.
-const LISTS: [&str; 2] = ["--mcp-config", "--add-dir"];
+const LISTS: [&str; 4] = ["--mcp-config", "--add-dir", DISALLOWED[0], DISALLOWED[1]];
+
+const DISALLOWED: [&str; 2] = ["--disallowedTools", "--disallowed-tools"];
+const SOURCES: &str = "--setting-sources";
 
 /// Flags that we look for, and that take no value.
 const SWITCHES: [&str; 4] = ["--continue", "-c", "--fork-session", "--dangerously-skip-permissions"];
@@ -37,20 +40,28 @@ impl Invocation {
 
     /// The flag or variable that keeps out the servers of this scope.
     pub(super) fn flag_against(&self, scope: Scope) -> Option<&'static str> {
-        const SOURCES: &str = "--setting-sources";
         let is_on = |name: &&str| {
             self.var(name)
                 .is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase()))
         };
-        let is_left_out = !matches!(scope, Scope::Plugin | Scope::Given)
-            && self.has_flag(SOURCES)
-            && !self.value(SOURCES).unwrap_or_default().contains(scope.word());
         let spares = |flag: &str| scope == Scope::Given && !flag.to_lowercase().contains("safe");
         let flags =
             ["--strict-mcp-config", "--bare", "--safe-mode"].into_iter().filter(|flag| self.has_flag(flag));
         (flags.chain(["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().filter(is_on)))
-            .chain(is_left_out.then_some(SOURCES))
+            .chain(self.leaves_out(scope).then_some(SOURCES))
             .find(|flag| !spares(flag))
+    }
+
+    /// Whether the client has asked for the settings and servers of this scope not to be read.
+    pub(super) fn leaves_out(&self, scope: Scope) -> bool {
+        !matches!(scope, Scope::Plugin | Scope::Given)
+            && self.has_flag(SOURCES)
+            && !self.value(SOURCES).unwrap_or_default().contains(scope.word())
+    }
+
+    /// The rules of `--disallowedTools`.
+    pub(super) fn disallowed_tools(&self) -> impl Iterator<Item = &str> {
+        DISALLOWED.iter().flat_map(|flag| self.values(flag)).flat_map(|list| list.split([',', ' ']))
     }
 
     /// Whether the CLI moves to a worktree as it starts. The letter may be bundled, or have the name glued on.

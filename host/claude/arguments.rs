@@ -4,37 +4,67 @@ use serde_json::Value;
 
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 
-/// A flag with one of these in its name may be followed by anything.
-const SECRET_FLAGS: [&str; 16] = [
-    "auth", "code", "cookie", "cred", "dsn", "header", "key", "licen", "pass", "phrase", "pin", "pw", "salt",
-    "secret", "session", "token",
+/// The last words of long flags whose value is no credential.
+const PLAIN_FLAGS: [&str; 22] = [
+    "browser",
+    "dir",
+    "directory",
+    "encoding",
+    "file",
+    "folder",
+    "format",
+    "host",
+    "lang",
+    "language",
+    "level",
+    "locale",
+    "mode",
+    "model",
+    "path",
+    "region",
+    "repository",
+    "timezone",
+    "tools",
+    "toolsets",
+    "transport",
+    "zone",
 ];
+
+/// What the name of a package may follow.
+const PACKAGE_FLAGS: [&str; 5] = ["-y", "--yes", "-m", "--from", "--package"];
 
 const LONGEST_WORD: usize = 16;
 
-pub fn is_shell(config: &Value) -> bool {
-    config["command"]
-        .as_str()
-        .and_then(|path| path.rsplit('/').next())
-        .is_some_and(|name| SHELLS.contains(&name))
+fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// The program of a shell's script, the name of an MCP package, and what follows a long flag with a harmless name.
+/// What its `sh -c` runs, also behind a program such as `env` or `docker`.
+pub fn script(config: &Value) -> Option<&str> {
+    let words: Vec<_> = config["command"].as_str().into_iter().chain(texts(&config["args"])).collect();
+    let is_shell = |path: &str| path.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name));
+    let mut after_shell = words.into_iter().skip_while(|word| !is_shell(word));
+    after_shell.find(|word| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c'))?;
+    after_shell.next()
+}
+
+/// The programs of a shell's script, the name of an MCP package, and the values of a few flags.
 /// Each must also be made of words.
 pub fn plain_ones(config: &Value) -> Vec<&str> {
-    let args = config["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let words: Vec<_> = args.flat_map(str::split_whitespace).flat_map(|word| word.splitn(2, '=')).collect();
-    let is_plain = |before: &str, word: &str| match before.strip_prefix("--") {
-        Some(flag) if SECRET_FLAGS.iter().any(|part| flag.to_lowercase().contains(part)) => false,
-        Some(flag) if !flag.is_empty() => true,
-        _ if is_shell(config) && matches!(before, "-c" | "-lc" | "exec" | "&&") => true,
-        _ => word.split(['-', '_', '/']).any(|part| part == "mcp"),
+    let words = texts(&config["args"]).flat_map(str::split_whitespace).flat_map(|word| word.splitn(2, '='));
+    let words: Vec<_> = words.collect();
+    let is_plain = |before: &str, word: &str| match before.strip_prefix('-') {
+        Some(flag) if !PACKAGE_FLAGS.contains(&before) => {
+            flag.starts_with('-')
+                && flag.rsplit(['-', '_']).next().is_some_and(|last| PLAIN_FLAGS.contains(&last))
+        }
+        _ => word.split(['-', '/']).any(|part| part == "mcp"),
     };
     let pairs = [""].into_iter().chain(words.iter().copied()).zip(words.iter().copied());
-    pairs
-        .filter(|(before, word)| is_plain(before, word) && is_made_of_words(word))
-        .map(|(_, word)| word)
-        .collect()
+    let commands = script(config).into_iter().flat_map(|script| script.split("&&"));
+    let programs = commands.filter_map(|command| command.split_whitespace().find(|word| *word != "exec"));
+    let plain = pairs.filter(|(before, word)| is_plain(before, word)).map(|(_, word)| word);
+    plain.chain(programs).filter(|word| is_made_of_words(word)).collect()
 }
 
 /// As `Europe/London` and `mcp-server-time` are.

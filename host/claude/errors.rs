@@ -20,6 +20,9 @@ pub enum Failure {
     NoEventStream,
     /// It has answered the first request with an error of HTTP's.
     PostRefused,
+    Reset,
+    /// A header has a character that HTTP does not allow.
+    BadHeader,
     Other,
 }
 
@@ -53,6 +56,8 @@ impl Failure {
             ("Non-200 status code (406)", Self::NoEventStream),
             ("SSE error: Invalid content type", Self::NoEventStream),
             ("Cannot POST", Self::WrongUrl),
+            ("has invalid value", Self::BadHeader),
+            ("ECONNRESET", Self::Reset),
             ("ECONNREFUSED", Self::NotListening),
             ("Unable to connect", Self::NotListening),
             ("Connection closed", Self::Closed),

@@ -27,8 +27,8 @@ pub struct Log {
     pub http_status: Option<u16>,
     /// A remote server has asked for a sign-in in the way that OAuth has it.
     pub is_unauthorized: bool,
-    /// The CLI has not tried it, as an earlier CLI had failed to.
-    pub is_skipped: bool,
+    /// The CLI does not trust the folder.
+    pub helper_is_barred: bool,
     pub helper_error: Option<String>,
     pub list_error: Option<String>,
     /// Each tool's name, and the reason.
@@ -36,12 +36,15 @@ pub struct Log {
 }
 
 impl Log {
-    /// Empty unless it has been written to `since`.
+    /// That of the CLI which was started then. Others in its folder have logs of their own, which are older or newer.
     pub fn read(cli: &Invocation, server: &str, since: SystemTime) -> Self {
         let logs = folder(cli, server).into_iter().flat_map(|folder| files_in(&folder));
-        let dated = logs.filter_map(|log| Some((log.metadata().ok()?.modified().ok()?, log)));
-        let newest = dated.max().filter(|(modified, _)| *modified >= since);
-        let (bytes, mut log) = (newest.and_then(|(_, log)| read_tail(&log, TAIL).ok()), Self::default());
+        let dated = logs.filter_map(|log| {
+            let times = log.metadata().ok()?;
+            Some((times.created().or(times.modified()).ok()?, log))
+        });
+        let own = dated.filter(|(created, _)| *created >= since).min();
+        let (bytes, mut log) = (own.and_then(|(_, log)| read_tail(&log, TAIL).ok()), Self::default());
         for line in
             bytes.unwrap_or_default().split(|&byte| byte == b'\n').filter_map(|line| parse_json(line).ok())
         {
@@ -72,13 +75,11 @@ impl Log {
                 self.stderr_of_crash.clone_from(&self.stderr);
             }
         } else if line.starts_with("Starting connection") {
-            (self.list_error, self.dropped_tools, self.is_skipped) = (None, Vec::new(), false);
-        } else if line.starts_with("Skipping connection") {
-            self.is_skipped = true;
+            (self.list_error, self.dropped_tools) = (None, Vec::new());
         } else if line.starts_with("Executing headersHelper") {
             self.helper_error = None;
         } else if line.starts_with("headersHelper not run") {
-            self.helper_error = Some(line.into());
+            (self.helper_error, self.helper_is_barred) = (Some(line.into()), true);
         } else if let Some(error) = after("Error getting headers from headersHelper: ") {
             self.helper_error = Some(error.into());
         } else if let Some(error) = after("Failed to fetch tools: ") {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Problem, files};
-use crate::claude::config::{Listed, Scope, Unloaded};
+use crate::claude::config::{Listed, Scope, Unloaded, takes_user_config};
 
 /// The code for an entry that is not loaded, for no reason that we know.
 pub const NOT_LOADED: &str = "entry_not_loaded";
@@ -34,12 +34,13 @@ pub struct Account<'a> {
 pub fn account<'a>(listed: &'a [Listed], unloaded: &[Unloaded], loaded: &[(&str, &str)]) -> Account<'a> {
     let loaded: BTreeMap<_, _> = loaded.iter().copied().collect();
     let in_force = in_force(listed, &loaded);
+    let names: BTreeSet<_> = listed.iter().map(|entry| &entry.name).collect();
     let is_news = |unloaded: &&Unloaded| match unloaded {
-        Unloaded::Flawed { .. } => true,
+        Unloaded::Flawed { .. } | Unloaded::Absent { .. } | Unloaded::Repeated { .. } => true,
         Unloaded::Misplaced { is_foreign: true, .. } => loaded.is_empty() && listed.is_empty(),
-        Unloaded::Misplaced { server, .. } | Unloaded::InSettings { server, .. } => {
-            !loaded.contains_key(&**server)
-        }
+        Unloaded::Misplaced { server, .. }
+        | Unloaded::InSettings { server, .. }
+        | Unloaded::Outside { server, .. } => !loaded.contains_key(&**server) && !names.contains(server),
     };
     let mut problems: Vec<_> = unloaded.iter().filter(is_news).map(files::explain).collect();
 
@@ -48,15 +49,16 @@ pub fn account<'a>(listed: &'a [Listed], unloaded: &[Unloaded], loaded: &[(&str,
         .filter(|it| it.is_in_manifest() && it.flaw.is_some())
         .filter_map(Listed::plugin)
         .collect();
-    let starts: BTreeMap<_, _> = in_force.values().map(|entry| (entry.start(), &entry.name)).collect();
+    // The CLI leaves out a plugin's server if another is started in the same way.
+    let starts: BTreeMap<_, _> = in_force.values().map(|entry| (&entry.start, &entry.name)).collect();
     let mut kept_out = Vec::new();
     for entry in listed {
         let rival = in_force.get(&*entry.name);
-        let twin = starts.get(&entry.start()).filter(|_| entry.scope == Scope::Plugin);
+        let twin = starts.get(&entry.start).filter(|_| entry.scope == Scope::Plugin);
         let by = match (&entry.kept_out_by, &entry.flaw, rival, twin) {
             (.., Some(rival), _) if std::ptr::eq(*rival, entry) => continue,
             (Some(by), ..) => by.clone(),
-            (_, Some(flaw), ..) => {
+            (_, Some(flaw), ..) if rival.is_none_or(|rival| rival.scope <= entry.scope) => {
                 problems.push(files::dropped(entry, flaw, rival.copied()));
                 continue;
             }
@@ -87,9 +89,15 @@ fn in_force<'a>(listed: &'a [Listed], loaded: &BTreeMap<&str, &str>) -> InForce<
 }
 
 fn unexplained(entry: &Listed, manifest_is_broken: bool) -> Problem {
-    let (why, fix) = match manifest_is_broken {
-        true => (" Another entry in its manifest costs the whole plugin.", "Correct that entry."),
-        false => (
+    let (why, fix) = match () {
+        _ if manifest_is_broken => {
+            (" Another entry in its manifest costs the whole plugin.", "Correct that entry.")
+        }
+        _ if takes_user_config(&entry.config) => (
+            " It takes `${user_config.…}`, of which a value may be missing.",
+            "Run `claude`, and configure the plugin under `/plugin`.",
+        ),
+        _ => (
             "",
             "Run `claude mcp list` for the CLI's own warnings. An administrator's settings may also keep it out.",
         ),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Facts, Problem, Watched};
-use crate::claude::config::{Listed, expand};
+use crate::claude::config::{Listed, expand, takes_user_config};
 use crate::claude::logs::Log;
 use crate::claude::{Failure, arguments};
 use crate::mcp::sighting::Sighting;
@@ -71,15 +71,22 @@ impl<'a> Case<'a> {
 
     /// The server's words, without secrets. None if those are not known, as without its config.
     pub fn cleaned(&self, text: &str) -> Option<String> {
-        let knows_secrets = self.config.is_object() && !self.config.to_string().contains("${user_config.");
-        knows_secrets
-            .then(|| self.facts.secrets.remove_from_output(text, &arguments::plain_ones(self.config)))
+        let knows_secrets = self.config.is_object() && !takes_user_config(self.config);
+        let elsewhere = ["env", "headers", "url", "oauth"].map(|key| self.config[key].to_string()).concat();
+        let (elsewhere, mut plain) =
+            (expand(&elsewhere, &|name| self.var(name)), arguments::plain_ones(self.config));
+        plain.retain(|word| !elsewhere.contains(word));
+        knows_secrets.then(|| self.facts.secrets.remove_from_output(text, &plain))
     }
 
-    /// The last lines of `text` after these words, or nothing.
+    /// The last lines of `text` after these words, or nothing. The frames of a stack would crowd out its error.
     pub fn quote(&self, words: &str, text: Option<&str>) -> String {
         let text = text.and_then(|text| self.cleaned(text)).unwrap_or_default();
-        let lines: Vec<_> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+        let lines: Vec<_> = text
+            .lines()
+            .map(str::trim_end)
+            .filter(|line| !line.is_empty() && !line.starts_with("    at "))
+            .collect();
         let last = lines[lines.len().saturating_sub(LINES)..].iter();
         let quoted: String = last.map(|line| format!("\n| {}", shorten(line, LONGEST_LINE))).collect();
         if quoted.is_empty() { quoted } else { format!("{words}{quoted}") }

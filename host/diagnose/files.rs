@@ -14,6 +14,24 @@ pub fn explain(unloaded: &Unloaded) -> Problem {
             let message = format!("{place}: {}. The CLI loads no server from this file.", flaw.kind);
             Problem::new(code(&flaw.kind), None, message, sentence(flaw.kind.fix()))
         }
+        Unloaded::Absent { path } => Problem::new(
+            "plugin_file_missing",
+            None,
+            format!("A plugin's manifest has its servers in {}, which can't be read.", path.display()),
+            "Correct \"mcpServers\" in the manifest, or install the plugin again.",
+        ),
+        Unloaded::Repeated { path, server } => Problem::new(
+            "entry_repeated",
+            Some(server),
+            format!("{} has several entries of this name, and the CLI takes only the last.", path.display()),
+            "Rename or remove the others.",
+        ),
+        Unloaded::Outside { path, server } => Problem::new(
+            "config_misplaced",
+            Some(server),
+            format!("It is in {}, but outside \"mcpServers\".", path.display()),
+            "Move it inside. A `}` may have come too early.",
+        ),
         Unloaded::InSettings { path, server } => elsewhere(
             "server_in_settings",
             path,
@@ -48,7 +66,7 @@ fn code(flaw: &FlawKind) -> &'static str {
         FlawKind::TrailingComma => "config_trailing_comma",
         FlawKind::CutShort | FlawKind::Syntax(_) | FlawKind::TooLarge => "config_syntax",
         FlawKind::WrongKey(_) | FlawKind::NoServers => "config_no_servers",
-        FlawKind::NoCommand => "entry_no_command",
+        FlawKind::NoCommand | FlawKind::Nested => "entry_no_command",
         FlawKind::NoType => "entry_no_type",
         FlawKind::NoUrl | FlawKind::UrlUnder(_) => "entry_no_url",
         FlawKind::UnknownType { .. } => "entry_unknown_type",

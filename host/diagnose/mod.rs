@@ -8,6 +8,7 @@ mod outage;
 mod program;
 mod remote;
 mod tools;
+mod values;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -22,7 +23,7 @@ use crate::claude::logs::Log;
 use crate::claude::{Invocation, Secrets, Status};
 use crate::mcp::sighting::Sighting;
 use crate::settings::Settings;
-use crate::status::{PaneStatus, Problem};
+use crate::status::{Cause, PaneStatus, Phase, Problem};
 
 impl Problem {
     #[doc(hidden)]
@@ -95,7 +96,11 @@ pub(crate) fn diagnose(
 
         server.last_error = program::last_error(&case).or(server.last_error.take());
         server.tools -= server.tools.min(case.tools.len() - given.len());
-        tools.extend(given);
+        if !case.is_down() {
+            tools.extend(given.into_iter().filter(|(tool, _)| !facts.configs.denies(&server.name, tool)));
+        } else if !server.is_down() {
+            (server.phase, server.cause) = (Phase::GaveUp, Some(Cause::Unreachable));
+        }
     }
     problems.extend(absent(&pane, &facts.settings.required, &account.kept_out));
     problems.extend(troubles(&pane));

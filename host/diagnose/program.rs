@@ -1,51 +1,34 @@
 //! Why a stdio server is down.
 
-use super::entry::PATH_CODES;
 use super::{Case, Problem, remote};
 use crate::claude::{Failure, arguments};
-use crate::mcp::sighting::{Exit, Sighting};
+use crate::mcp::sighting::{Exit, Sighting, has_reply};
 use crate::status::Cause;
 use crate::text::shorten;
 
-/// How a shim or its keeper says that there is nothing to run.
-const NO_START: &str = "mcpmend: can't start ";
+const OWN_PATH: &str = "The `PATH` in its \"env\" replaces the agent's. End it with `:${PATH}`.";
 
 /// None if what is wrong `in_entry` says it all.
 pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
-    let has_bad_path = in_entry.iter().any(|problem| PATH_CODES.contains(&&*problem.code));
     let command = case.config["command"].as_str().unwrap_or_default();
     let error = last_error(case).unwrap_or_else(|| case.error().into());
-    let failure = match crash(case) {
-        Some((seen, Exit { code: Some(127), .. })) if seen.stderr.starts_with(NO_START) => Failure::NotFound,
-        Some((seen, _)) if seen.stderr.starts_with(NO_START) => Failure::NotExecutable,
-        Some(_) => Failure::Closed,
-        None if case.log.stderr_of_crash.is_some() && case.server.cause == Some(Cause::TimedOut) => {
-            Failure::Closed
-        }
+    let has_crashed = crash(case).is_some()
+        || (case.log.stderr_of_crash.is_some() && case.server.cause == Some(Cause::TimedOut));
+    let failure = match refusal(case) {
+        Some(why) if why.contains("os error 2)") => Failure::NotFound,
+        Some(_) => Failure::NotExecutable,
+        None if has_crashed => Failure::Closed,
         None => case.failure(),
     };
     Some(match failure {
-        Failure::NotFound if has_bad_path && command.contains(['~', '\\', ':']) => return None,
-        Failure::NotFound if holds_arguments(command) => case.problem(
-            "command_has_arguments",
-            "Its \"command\" holds arguments too, and is looked for as one file name.",
-            "Keep only the program in \"command\", and list the rest in \"args\".",
-        ),
-        Failure::NotFound => case.problem(
-            "command_not_found",
-            format!("Its command was not found: {error}"),
-            match command.contains('/') {
-                true => "Correct the path, which starts from the project's folder. If the file is there, \
-                         its `#!` line names a missing program, or ends in CRLF.",
-                false => "Install it, or give its full path. The agent's `PATH` may not be your shell's.",
-            },
-        ),
+        Failure::NotFound if !in_entry.is_empty() && (command.contains(['~', '\\', '$']) || command.starts_with("cmd")) => return None,
+        Failure::NotFound => not_found(case, command, &error),
         Failure::NotExecutable => case.problem(
             "command_not_executable",
             format!("Its command can't be run: {error}"),
             "Run `chmod +x` on it, or name its interpreter as the \"command\".",
         ),
-        _ if let Some(noise) = noise(case) => noise,
+        _ if !has_crashed && let Some(noise) = noise(case) => noise,
         Failure::Closed if case.facts.prefix_set => case.problem(
             "shell_prefix",
             format!(
@@ -56,23 +39,72 @@ pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
              `drop-prefix`, which takes the prefix from the agent's shell too.",
         ),
         Failure::Closed | Failure::Disconnected => crashed(case, !in_entry.is_empty()),
-        _ if case.server.cause == Some(Cause::TimedOut) => case.problem(
-            "start_too_slow",
-            format!("It does not finish starting in time: {error}.{}", last_words(case)),
-            "Install it ahead of time if it is downloaded at each start, or raise `MCP_TIMEOUT` (in milliseconds). \
-             If it waits for a person or listens on a port, look for a flag that has it speak stdio.",
-        ),
+        _ if case.server.cause == Some(Cause::TimedOut) => too_slow(case, command, &error),
         _ => remote::problem(case),
     })
 }
 
-/// Only the watcher knows more than "Connection closed".
+fn not_found(case: &Case<'_>, command: &str, error: &str) -> Problem {
+    let fix = match () {
+        _ if command.contains("://") => {
+            "A server at a URL has \"type\": \"http\" and \"url\", and no \"command\"."
+        }
+        _ if command != command.trim() => "Remove the space at the start or the end of its \"command\".",
+        _ if holds_arguments(command) => {
+            return case.problem(
+                "command_has_arguments",
+                "Its \"command\" holds arguments too, and is looked for as one file name.",
+                "Keep only the program in \"command\", and list the rest in \"args\".",
+            );
+        }
+        _ if error.contains("#!") => "Correct that line, and save the file with LF.",
+        _ if command.contains('/') => "Correct the path. A relative one starts from the project's folder.",
+        _ if case.config["env"]["PATH"].is_string() => OWN_PATH,
+        _ => "Install it, or give its full path. The agent's `PATH` may not be your shell's.",
+    };
+    case.problem("command_not_found", format!("Its command was not found: {error}"), fix)
+}
+
+fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {
+    let said = last_words(case);
+    let is_web_server = ["running on http", "listening on http", "on port "]
+        .iter()
+        .any(|words| said.to_lowercase().contains(words));
+    let is_idle_interpreter = case.config["args"][0].is_null()
+        && command
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| ["node", "python", "python3", "npx"].contains(&name));
+    let is_mute =
+        case.sightings.last().is_some_and(|seen| seen.stray.is_none() && seen.handshake_ms.is_none());
+    let (code, fix) = match () {
+        _ if is_web_server => (
+            "wrong_type",
+            "It seems to listen on a port. Give it the argument that has it speak stdio, or run it yourself and \
+             write \"type\": \"http\" with its \"url\".",
+        ),
+        _ if is_idle_interpreter => ("start_too_slow", "Name its script or package in \"args\"."),
+        _ => (
+            "start_too_slow",
+            "Install it ahead of time if it is downloaded at each start, or raise `MCP_TIMEOUT` (in milliseconds). \
+             If it never answers, it may wait for a person, or a script may send its stdout elsewhere.",
+        ),
+    };
+    let mute = if is_mute { " It writes nothing on stdout." } else { "" };
+    case.problem(code, format!("It does not finish starting in time: {error}.{mute}{said}"), fix)
+}
+
+/// Why a shim could not start it.
+fn refusal<'a>(case: &'a Case<'_>) -> Option<&'a str> {
+    stderr(case)?.strip_prefix("mcpmend: ").filter(|why| why.starts_with("can't start ")).map(str::trim_end)
+}
+
+/// Only a shim knows more than "Connection closed".
 pub fn last_error(case: &Case<'_>) -> Option<String> {
-    let (seen, exit) =
-        crash(case).filter(|_| case.is_down() && case.server.cause != Some(Cause::Flapping))?;
-    match seen.stderr.starts_with(NO_START) {
-        true => case.cleaned(seen.stderr.trim_start_matches("mcpmend: ").trim_end()),
-        false => Some(ending(exit)),
+    match refusal(case) {
+        _ if !case.is_down() || case.server.cause == Some(Cause::Flapping) => None,
+        Some(why) => case.cleaned(why),
+        None => crash(case).map(|(_, exit)| ending(exit)),
     }
 }
 
@@ -102,26 +134,30 @@ fn crashed(case: &Case<'_>, entry_is_faulty: bool) -> Problem {
     let is_deaf = has("run")
         && case.config["command"].as_str().is_some_and(|it| it.ends_with("docker") || it.ends_with("podman"))
         && !["-i", "-it", "-ti", "--interactive"].into_iter().any(has);
-    let lacks_program =
-        stderr(case).and_then(|text| text.lines().last()).is_some_and(|it| it.ends_with("not found"));
+    let (exit_code, said) = (crash(case).and_then(|(_, exit)| exit.code), last_words(case));
+    let lacks_program = exit_code.map_or_else(
+        || said.ends_with(": not found") || said.ends_with(": command not found"),
+        |code| code == 127,
+    );
     let (code, fix) = match () {
         _ if entry_is_faulty => ("crashed", "Correct its entry first, as above."),
         _ if is_deaf => ("crashed", "Add \"-i\" after \"run\", or the container gets no stdin."),
-        _ if lacks_program && arguments::is_shell(case.config) => {
+        _ if lacks_program && case.config["env"]["PATH"].is_string() => ("command_not_found", OWN_PATH),
+        _ if lacks_program && arguments::script(case.config).is_some() => {
             ("command_not_found", "Correct that name in its script, or install the program.")
+        }
+        _ if exit_code == Some(0) => {
+            ("crashed", "It ends without serving. See that it starts its stdio server, and waits for that.")
         }
         _ => ("crashed", "Run its command by hand, and mend what it reports."),
     };
-    case.problem(code, format!("Its process {how}.{}", last_words(case)), fix)
+    case.problem(code, format!("Its process {how}.{said}"), fix)
 }
 
 /// The CLI passes over a line that is no message. So other text does harm only on a line with one.
 pub fn noise(case: &Case<'_>) -> Option<Problem> {
-    let line = case
-        .sightings
-        .iter()
-        .rev()
-        .find_map(|seen| seen.stray.as_ref().filter(|it| it.contains("\"jsonrpc\"")))?;
+    let line =
+        case.sightings.iter().rev().find_map(|seen| seen.stray.as_ref().filter(|line| has_reply(line)))?;
     let shown = case.cleaned(line).map(|line| shorten(&line, 100).replace('\x1b', "\\e")).unwrap_or_default();
     Some(case.problem(
         "stdout_noise",

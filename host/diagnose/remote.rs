@@ -11,7 +11,9 @@ pub fn problem(case: &Case<'_>) -> Problem {
     let says = |code, message: &str, fix| case.problem(code, format!("{message}: {error}"), fix);
     let is_at_sse =
         url.split(['?', '#']).next().is_some_and(|path| path.trim_end_matches('/').ends_with("/sse"));
-    let status = case.log.http_status;
+    let (status, is_rejected) = (case.log.http_status, case.server.cause == Some(Cause::TokenRejected));
+    let has_credentials = url.contains(['?', '@'])
+        || ["headers", "headersHelper", "oauth", "command"].iter().any(|key| !case.config[key].is_null());
     match case.failure() {
         _ if case.log.helper_error.is_some() => helper(case),
         _ if let Some(problem) = proxy(case, &url) => problem,
@@ -20,7 +22,12 @@ pub fn problem(case: &Case<'_>) -> Problem {
             "It needs a person to sign in.",
             "Run `claude`, and sign in under `/mcp`.",
         ),
-        _ if case.server.cause == Some(Cause::TokenRejected) => says(
+        _ if is_rejected && case.config.is_object() && !has_credentials => says(
+            "token_rejected",
+            "It wants credentials, and its entry has no \"headers\"",
+            "Add them, as in \"headers\": {\"Authorization\": \"Bearer ${TOKEN}\"}.",
+        ),
+        _ if is_rejected => says(
             "token_rejected",
             "It rejects the credentials",
             "Renew the token. It is not tried again by itself, as that can get an account locked.",
@@ -46,6 +53,16 @@ pub fn problem(case: &Case<'_>) -> Problem {
             "Use a name that the certificate has in the \"url\", or have it renewed.",
         ),
         Failure::NoTls => says("wrong_url", "It does not speak TLS", "Begin its \"url\" with `http://`."),
+        Failure::Reset if url.starts_with("http:") => says(
+            "failed",
+            "It closes the connection",
+            "If it speaks TLS, begin its \"url\" with `https://`. Otherwise see the server's own log.",
+        ),
+        Failure::BadHeader => says(
+            "entry_bad_field",
+            "One of its \"headers\" has a character that HTTP does not allow, such as a newline or a pasted `…`",
+            "Copy that value again, whole.",
+        ),
         Failure::NoEventStream => says(
             "wrong_type",
             "It refuses the event stream that \"type\": \"sse\" begins with, as a streamable HTTP server does",
@@ -68,7 +85,7 @@ pub fn problem(case: &Case<'_>) -> Problem {
         failure if failure == Failure::WrongUrl || status == Some(404) => says(
             "wrong_url",
             "There is no MCP server at its \"url\"",
-            "Correct the URL. Most end in `/mcp`, and `curl -iL` shows where one redirects to.",
+            "Correct the URL. Most end in `/mcp`, or for \"sse\" in `/sse`. `curl -iL` shows where one redirects to.",
         ),
         _ if case.server.cause == Some(Cause::TimedOut) => says(
             "no_answer",
@@ -87,7 +104,14 @@ pub fn helper(case: &Case<'_>) -> Problem {
             "Its \"headersHelper\" gives no headers, so the CLI goes without.{}",
             case.quote("", case.log.helper_error.as_deref())
         ),
-        "Run the helper by hand. It must print one JSON object of texts, and exit 0 within 10 s.",
+        match case.log.helper_is_barred {
+            true => {
+                "Run `claude` in this folder once, and trust it. In CI, give the entry with `--mcp-config`."
+            }
+            false => {
+                "Run the helper by hand. It must print one JSON object of texts, and exit 0 within 10 s."
+            }
+        },
     )
 }
 

@@ -19,12 +19,20 @@ pub fn sort(case: &Case<'_>) -> (Vec<(String, String)>, Vec<Problem>) {
         let why = case.cleaned(why).unwrap_or_else(|| "the CLI rejects it".into());
         dropped.insert(tool, (shorten(why.trim_end_matches('.'), 300), SCHEMA));
     }
-    for tool in case.sightings.last().iter().flat_map(|seen| &seen.untyped_tools) {
-        if !case.tools.contains(tool) {
-            dropped
-                .entry(tool)
-                .or_insert(("its `inputSchema` lacks \"type\": \"object\" at the root".into(), SCHEMA));
-        }
+    let listed: BTreeMap<_, _> = case.tools.iter().map(|tool| (full(tool), tool)).collect();
+    for (tool, is_typed) in case.sightings.last().iter().flat_map(|seen| &seen.tools) {
+        let found = match listed.get(&full(tool)) {
+            Some(twin) if *twin == tool || (case.tools.len() > listed.len() && case.tools.contains(tool)) => {
+                continue;
+            }
+            _ if !is_typed => ("its `inputSchema` lacks \"type\": \"object\" at the root".into(), SCHEMA),
+            Some(twin) => (
+                format!("to the model, it has the same name as `{}`", case.facts.secrets.clean(twin, 200)),
+                "Have the server name its tools with only letters, digits, `-` and `_`.",
+            ),
+            None => continue,
+        };
+        dropped.entry(tool).or_insert(found);
     }
     for tool in case.tools.iter().filter(|tool| full(tool).len() > LONGEST_TOOL_NAME) {
         let why = format!(
@@ -53,7 +61,7 @@ pub fn none(case: &Case<'_>) -> Problem {
         None => case.problem(
             "no_tools",
             "It is connected, but offers no tools.",
-            "Check its arguments and credentials. If it has only resources or prompts, put it in the `ignore` setting.",
+            "Check its arguments and credentials. If it has only resources or prompts, put it in the `ignore` setting (`MCPMEND_IGNORE`).",
         ),
     }
 }

@@ -1,10 +1,13 @@
 //! What one process of a stdio server has done, as seen on its own pipes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Kind, List, Message, is_same_id};
 use crate::lines::{Piece, Splitter};
+use crate::text::shorten;
 
 /// How much is kept of its stray output and of the end of its stderr.
 const MOST_BYTES: usize = 8 << 10;
@@ -12,7 +15,10 @@ const MOST_BYTES: usize = 8 << 10;
 /// A longer line is not looked into.
 const LONGEST_LINE: usize = 16 << 20;
 
-const MOST_TOOLS: usize = 256;
+/// A longer line of its stderr is left out.
+const LONGEST_COMPLAINT: usize = 4 << 10;
+
+const MOST_TOOLS: usize = 1024;
 
 /// Times are in milliseconds from its start. The texts may hold secrets.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -21,10 +27,10 @@ pub struct Sighting {
     pub server: String,
     pub handshake_ms: Option<u64>,
     pub tools_ms: Option<u64>,
-    /// The first line on its stdout that is no message, or rather the first that has one inside.
+    /// The first line on its stdout that is no message, or rather the first that has a reply inside.
     pub stray: Option<String>,
-    /// The tools whose `inputSchema` does not have the root type `object`.
-    pub untyped_tools: Vec<String>,
+    /// Its tools' names, each with whether its `inputSchema` has the root type `object`.
+    pub tools: BTreeMap<String, bool>,
     pub stderr: String,
     /// Unless its client has ended it.
     pub exit: Option<Exit>,
@@ -38,6 +44,11 @@ pub struct Exit {
     pub signal: Option<i32>,
 }
 
+/// Whether a line that is no message has one of the server's replies in it, rather than a request that it logs.
+pub fn has_reply(line: &str) -> bool {
+    line.contains("\"jsonrpc\"") && !line.contains("\"method\"")
+}
+
 /// Makes a sighting of the bytes that pass.
 #[derive(Default)]
 pub struct Watcher {
@@ -45,7 +56,7 @@ pub struct Watcher {
     asked: Vec<(Value, Kind)>,
     client_lines: Splitter,
     server_lines: Splitter,
-    stderr: Vec<u8>,
+    complaints: Splitter,
 }
 
 impl Watcher {
@@ -72,6 +83,7 @@ impl Watcher {
 
     /// A message without its newline is never read.
     pub fn client_gave_up(&mut self) {
+        self.server_ended();
         let unfinished = String::from_utf8_lossy(&self.server_lines.take()).into_owned();
         if self.sighting.handshake_ms.is_none() {
             self.note_stray(&unfinished);
@@ -79,13 +91,28 @@ impl Watcher {
     }
 
     /// A cut could go through a secret, whose rest would not be recognised. So whole lines go.
-    pub fn server_complained(&mut self, bytes: &[u8]) {
-        self.stderr.extend(bytes);
-        if let Some(over @ 1..) = self.stderr.len().checked_sub(MOST_BYTES) {
-            let line_end = memchr::memchr(b'\n', &self.stderr[over..]).map(|newline| over + newline + 1);
-            self.stderr.drain(..line_end.unwrap_or(self.stderr.len()));
+    pub fn server_complained(&mut self, mut bytes: &[u8]) {
+        while let Some(piece) = self.complaints.next(&mut bytes, |line| line.len() > LONGEST_COMPLAINT) {
+            if let Piece::Line(line) = piece {
+                self.note_complaint(&line);
+            }
         }
-        self.sighting.stderr = String::from_utf8_lossy(&self.stderr).into();
+    }
+
+    /// It writes no more, or has been given up on.
+    pub fn server_ended(&mut self) {
+        let unfinished = self.complaints.take();
+        self.note_complaint(&unfinished);
+    }
+
+    fn note_complaint(&mut self, line: &[u8]) {
+        let stderr = &mut self.sighting.stderr;
+        if line.len() <= LONGEST_COMPLAINT {
+            stderr.push_str(&String::from_utf8_lossy(line));
+        }
+        while stderr.len() > MOST_BYTES {
+            stderr.drain(..stderr.find('\n').map_or(stderr.len(), |newline| newline + 1));
+        }
     }
 
     fn server_line(&mut self, line: &str, ms: u64) {
@@ -97,22 +124,16 @@ impl Watcher {
         }
         self.sighting.tools_ms.get_or_insert(ms);
         let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
-        let untyped = result["tools"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|tool| tool["inputSchema"]["type"] != "object");
-        for name in untyped.filter_map(|tool| tool["name"].as_str()).take(MOST_TOOLS) {
-            if !self.sighting.untyped_tools.iter().any(|known| known == name) {
-                self.sighting.untyped_tools.push(name.into());
-            }
-        }
+        let tools = result["tools"].as_array().into_iter().flatten();
+        let typed = |tool: &Value| {
+            Some((shorten(tool["name"].as_str()?, 256), tool["inputSchema"]["type"] == "object"))
+        };
+        let room = MOST_TOOLS.saturating_sub(self.sighting.tools.len());
+        self.sighting.tools.extend(tools.filter_map(typed).take(room));
     }
 
     fn note_stray(&mut self, line: &str) {
-        let has_message = |line: &str| line.contains("\"jsonrpc\"");
-        let is_better =
-            self.sighting.stray.as_ref().is_none_or(|first| !has_message(first) && has_message(line));
+        let is_better = self.sighting.stray.as_ref().is_none_or(|first| !has_reply(first) && has_reply(line));
         if is_better && !line.trim().is_empty() {
             self.sighting.stray = Some(line[..line.floor_char_boundary(MOST_BYTES)].into());
         }

@@ -143,7 +143,11 @@ impl Spawn {
             )
         };
         let problems = diagnose::account(&listed, &unloaded, &loaded).problems.into_iter();
-        problems.filter(|problem| !may_restrict || problem.code != diagnose::NOT_LOADED).map(notice).collect()
+        let is_lost = |problem: &Problem| {
+            problem.server.as_ref().is_none_or(|name| self.roster.server(name).is_none())
+                && (!may_restrict || problem.code != diagnose::NOT_LOADED)
+        };
+        problems.filter(is_lost).map(notice).collect()
     }
 
     pub fn noticed(&mut self, server: &str, in_episode: bool) {

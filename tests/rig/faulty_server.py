@@ -20,6 +20,7 @@ Faults, read again for each message:
   life_seconds    it exits this long after it starts
   ignores_probes  unknown methods get no answer
   dies_of_unknown they make it exit: `at once`, or `after answering`
+  dies_after_list it exits once it has listed its tools
   no_tools        it lists none
   more_tools      it lists these too
   list_fails      `tools/list` gets an error
@@ -212,6 +213,8 @@ def main() -> None:
             print(f"{fault('noise') or ''}{answer}", flush=True)
             if request["method"] == "resources/read" and fault("dies_of_unknown"):
                 return
+            if request["method"] == "tools/list" and fault("dies_after_list"):
+                sys.exit("fatal: lost the database")
         if "then_work" in request.get("params", {}).get("arguments", {}):
             while not os.path.exists(f"{FOLDER}/done"):
                 sum(range(10_000_000))

@@ -102,8 +102,10 @@ fn bare(command: &[OsString]) -> Command {
 
 /// With a shell's exit codes. A command may hold its arguments by mistake, and those may be secret.
 fn could_not_start(command: &[OsString], error: &std::io::Error) -> ExitCode {
+    let is_script = error.kind() == ErrorKind::NotFound && which::which(&command[0]).is_ok();
+    let why = if is_script { "; its `#!` line names a missing program, or ends in CRLF" } else { "" };
     say(&format!(
-        "can't start `{}`: {error}",
+        "can't start `{}`: {error}{why}",
         command[0].to_string_lossy().split(' ').next().unwrap_or_default()
     ));
     ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })

@@ -19,6 +19,7 @@ const URL_KEYS: [&str; 5] = ["serverUrl", "httpUrl", "baseUrl", "endpoint", "uri
 type Shape = (&'static str, fn(&Value) -> bool);
 
 const TEXT: Shape = ("a text in quotes", Value::is_string);
+const ONE_TEXT: Shape = ("one text, with any arguments in \"args\"", Value::is_string);
 const FLAG: Shape = ("true or false, without quotes", Value::is_boolean);
 const COUNT: Shape = ("a whole number above 0, without quotes", |it| {
     it.as_f64().is_some_and(|it| it >= 1.0 && it.fract() == 0.0)
@@ -29,7 +30,7 @@ const OBJECT: Shape = ("an object, such as {\"NAME\": \"value\"}", Value::is_obj
 /// A `*` stands for each item or member.
 const ANY: [(&str, Shape); 2] = [("timeout", COUNT), ("alwaysLoad", FLAG)];
 const PROGRAM: [(&str, Shape); 5] =
-    [("command", TEXT), ("args", LIST), ("args.*", TEXT), ("env", OBJECT), ("env.*", TEXT)];
+    [("command", ONE_TEXT), ("args", LIST), ("args.*", TEXT), ("env", OBJECT), ("env.*", TEXT)];
 const REMOTE: [(&str, Shape); 7] = [
     ("url", TEXT),
     ("headers", OBJECT),
@@ -39,6 +40,11 @@ const REMOTE: [(&str, Shape); 7] = [
     ("oauth.clientId", TEXT),
     ("oauth.callbackPort", COUNT),
 ];
+
+/// Whether this was meant as a server's entry.
+pub fn looks_like_one(value: &Value) -> bool {
+    ["command", "url"].iter().chain(&URL_KEYS).any(|key| value.get(key).is_some())
+}
 
 pub fn flaw_of(name: &str, config: &Value) -> Option<FlawKind> {
     let is_remote = match config.get("type").map(|kind| kind.as_str().unwrap_or_default()) {
@@ -54,6 +60,9 @@ pub fn flaw_of(name: &str, config: &Value) -> Option<FlawKind> {
             Some(key) => FlawKind::UrlUnder(key),
             None if is_remote => FlawKind::NoUrl,
             None if config["url"].is_string() => FlawKind::NoType,
+            None if config.as_object().is_some_and(|all| all.values().any(looks_like_one)) => {
+                FlawKind::Nested
+            }
             None => FlawKind::NoCommand,
         });
     }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::settings::{MANAGED, SettingsFile};
-use super::{Configs, FlawKind, flaw_of};
+use super::{Configs, FlawKind, Lookup, expand, flaw_of};
 use crate::claude::Invocation;
+use crate::claude::servers::{tool_name, tool_prefix};
 use crate::limits::MAX_SERVERS;
 
 /// In rising order of precedence.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Scope {
     Plugin,
     User,
@@ -45,6 +46,8 @@ pub struct Listed {
     pub flaw: Option<FlawKind>,
     /// What explains it, should the CLI not load it.
     pub kept_out_by: Option<String>,
+    /// Its command and arguments, or its URL, with the variables filled in. Holds secrets.
+    pub start: Vec<String>,
 }
 
 impl std::fmt::Debug for Listed {
@@ -66,6 +69,7 @@ impl Configs {
             config: config.clone(),
             flaw: flaw_of(name, config),
             kept_out_by: None,
+            start: Vec::new(),
         }));
         &mut self.listed[before..]
     }
@@ -82,7 +86,13 @@ impl Configs {
         let files = settings.iter().map(|file| (file.name.clone(), &file.json));
         let files: Vec<_> =
             files.chain(projects.iter().map(|(path, json)| (path.display().to_string(), *json))).collect();
+        let denied = settings.iter().filter_map(|file| file.json["permissions"]["deny"].as_array()).flatten();
+        let denied = denied.filter_map(Value::as_str).chain(cli.disallowed_tools());
+        self.denied_tools = denied.filter(|rule| rule.starts_with("mcp__")).map(Into::into).collect();
         for listed in &mut self.listed {
+            if listed.start.is_empty() {
+                listed.fill_in(&|name| cli.var(name));
+            }
             let by_setting = || {
                 files
                     .iter()
@@ -96,16 +106,47 @@ impl Configs {
     }
 }
 
+impl Configs {
+    /// Whether a rule keeps this tool of this server from the model.
+    pub fn denies(&self, server: &str, tool: &str) -> bool {
+        let (prefix, name) = (tool_prefix(server), tool_name(server, tool));
+        self.denied_tools.iter().any(|rule| fits(rule, &name) || prefix.strip_suffix("__") == Some(rule))
+    }
+}
+
+/// A `*` stands for anything.
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((first, others)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
+    let inner = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    inner.is_some_and(|inner| {
+        middle.split('*').try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
+    })
+}
+
 impl Listed {
-    /// A rule on commands or URLs is taken to match.
+    pub(super) fn fill_in(&mut self, env: Lookup<'_>) {
+        let args = self.config["args"].as_array().into_iter().flatten();
+        let words = [&self.config["url"], &self.config["command"]].into_iter().chain(args);
+        self.start = words.filter_map(Value::as_str).map(|word| expand(word, env)).collect();
+    }
+
+    /// For a rule of `allowedMcpServers` or `deniedMcpServers`.
+    fn is_meant_by(&self, rule: &Value) -> bool {
+        let url = self.start.first().filter(|_| self.config["url"].is_string());
+        rule["serverName"] == *self.name
+            || rule["serverCommand"].as_array().is_some_and(|words| *words == self.start)
+            || rule["serverUrl"].as_str().zip(url).is_some_and(|(pattern, url)| fits(pattern, url))
+    }
+
     fn setting_against(&self, settings: &Value) -> Option<&'static str> {
         let has = |key: &str, rule: &dyn Fn(&Value) -> bool| {
             settings[key].as_array().is_some_and(|all| all.iter().any(rule))
         };
-        let names = |rule: &Value| rule["serverName"] == *self.name;
+        let names = |rule: &Value| self.is_meant_by(rule);
         let applies = |key: &&str| match *key {
             "disabledMcpjsonServers" => self.scope == Scope::Project && has(key, &|name| *name == *self.name),
-            "deniedMcpServers" => has(key, &|rule| names(rule) || rule["serverName"].is_null()),
+            "deniedMcpServers" => has(key, &names),
             "allowedMcpServers" => settings[key].is_array() && !has(key, &names),
             _ => self.scope != Scope::Plugin && (settings[key] == true || has(key, &|what| what == "mcp")),
         };

@@ -12,24 +12,9 @@ use crate::claude::Invocation;
 use crate::json::{parse_json, without_mark};
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::os::files::{is_same_path, read_bounded, real_path};
-use crate::text;
 
 /// The user's config also holds the history of every project, so it can be large.
 const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
-
-/// Where people put servers, in the project or in the user's folder, and the CLI does not look.
-const NEAR_MISSES: [&str; 9] = [
-    "mcp.json",
-    ".mcp.jsonc",
-    ".mcp.json.txt",
-    ".MCP.json",
-    "mcp_servers.json",
-    "mcp-servers.json",
-    "claude_desktop_config.json",
-    ".claude/mcp.json",
-    ".claude/.mcp.json",
-];
-const FOREIGN: [&str; 2] = [".cursor/mcp.json", ".vscode/mcp.json"];
 
 const WHEREABOUTS_UNKNOWN: &str = "the CLI may have moved to a worktree, whose config can't be checked";
 
@@ -79,10 +64,11 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
         let local = known.filter(|(path, _)| is_same_path(path, project));
         configs.entries.extend(local.flat_map(|(_, local)| Entry::all_in(&local["mcpServers"], true)));
     }
+    let repository = repository(root);
     let (ours, mut about_project) = (from_the_top(&projects), Vec::new());
     for (path, local) in user["projects"].as_object().into_iter().flatten() {
         if ours.iter().any(|project| is_same_path(path, project)) {
-            let other = (!is_same_path(path, root)).then(|| format!("being local to {path}"));
+            let other = (!is_same_path(path, &repository)).then(|| format!("being local to {path}"));
             let listed = configs.list(Scope::Local, user_file.display(), &local["mcpServers"]);
             listed.iter_mut().for_each(|listed| listed.kept_out_by.clone_from(&other));
             about_project.push((user_file.as_path(), local));
@@ -119,25 +105,6 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
     configs
 }
 
-/// Servers in files that the CLI does not read. People keep such files for other uses too, so only a diagnosis asks.
-pub fn misplaced(cli: &Invocation) -> Vec<Unloaded> {
-    let user_dir = user_dir(cli);
-    let own = NEAR_MISSES
-        .iter()
-        .flat_map(|name| [cli.cwd.join(name), user_dir.join(name)])
-        .chain([user_dir.join(MCP_JSON)]);
-    let files = own.map(|path| (path, false)).chain(FOREIGN.map(|name| (cli.cwd.join(name), true)));
-    let servers_in = |(path, is_foreign): (PathBuf, bool)| {
-        let text = text::decode_lossy(&read_bounded(&path, MAX_FILE_BYTES).unwrap_or_default()).into_owned();
-        let json: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap_or_default();
-        let names = names_in(&json["mcpServers"]).chain(names_in(&json["servers"]));
-        names
-            .map(|server| Unloaded::Misplaced { path: path.clone(), server: server.clone(), is_foreign })
-            .collect::<Vec<_>>()
-    };
-    files.filter(|(path, _)| path.is_file() && !cli.skips_project_servers()).flat_map(servers_in).collect()
-}
-
 fn names_in(servers: &Value) -> impl Iterator<Item = &String> {
     servers.as_object().into_iter().flat_map(|servers| servers.keys()).take(MAX_SERVERS)
 }
@@ -160,6 +127,14 @@ fn from_the_top(places: &[PathBuf]) -> Vec<&Path> {
         folders.extend(new.into_iter().rev());
     }
     folders
+}
+
+/// The folder under which the CLI keeps the local servers of this `place`.
+fn repository(place: &Path) -> PathBuf {
+    let linked = main_checkout(place).and_then(|git| Some(git.parent()?.into()));
+    linked.unwrap_or_else(|| {
+        place.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(place).into()
+    })
 }
 
 /// The CLI keeps the local servers of a linked worktree under the checkout that it is linked to.
@@ -200,6 +175,10 @@ impl Configs {
         match McpJson::parse(&bytes) {
             Ok(file) => {
                 self.entries.extend(Entry::all_in(file.servers(), true));
+                let outside = file.outside().map(|server| Unloaded::Outside { path: shown.into(), server });
+                let repeated =
+                    file.repeated().map(|server| Unloaded::Repeated { path: shown.into(), server });
+                self.unloaded.extend(outside.chain(repeated).take(MAX_SERVERS));
                 let dropped = file.dropped();
                 for listed in self.list(Scope::Project, shown.display(), file.servers()) {
                     let flaw = dropped.iter().find(|(name, _)| *name == listed.name);

@@ -1,10 +1,12 @@
 //! Reading `.mcp.json` as strictly as the CLI does, and saying what it would silently skip.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::flaw_of;
-use crate::json::{members, parse_json, without_mark};
+use super::entry::{flaw_of, looks_like_one};
+use crate::json::{keys, members, parse_json, without_mark};
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::text;
 
@@ -62,6 +64,8 @@ pub enum FlawKind {
     UnknownType { meant: &'static str },
     #[error("the entry's `{field}` must be {wanted}")]
     Field { field: String, wanted: &'static str },
+    #[error("the entry only holds other entries")]
+    Nested,
     #[error("the CLI keeps this name for itself")]
     ReservedName,
 }
@@ -83,6 +87,7 @@ impl FlawKind {
             Self::UrlUnder(_) => "rename that key to \"url\", beside \"type\": \"http\"",
             Self::UnknownType { .. } => "correct the \"type\"",
             Self::Field { .. } => "correct that field",
+            Self::Nested => "put those straight under \"mcpServers\"",
             Self::ReservedName => "rename the server",
             Self::NoType => "add \"type\": \"http\", or \"sse\"",
         }
@@ -117,6 +122,22 @@ impl<'a> McpJson<'a> {
     /// The `mcpServers` object.
     pub fn servers(&self) -> &Value {
         &self.servers
+    }
+
+    /// The names of entries that stand beside `mcpServers`.
+    pub(super) fn outside(&self) -> impl Iterator<Item = String> {
+        let is_entry =
+            |value: &RawValue| parse_json(value.get().as_bytes()).is_ok_and(|it| looks_like_one(&it));
+        let others =
+            members(self.text).into_iter().filter(|(key, value)| key != "mcpServers" && is_entry(value));
+        BTreeSet::from_iter(others.map(|(key, _)| key)).into_iter()
+    }
+
+    /// The names that it has more than once. The last entry counts.
+    pub(super) fn repeated(&self) -> impl Iterator<Item = String> {
+        let all = members(self.text).get("mcpServers").map(|servers| keys(servers.get())).unwrap_or_default();
+        let mut seen = BTreeSet::new();
+        BTreeSet::from_iter(all.into_iter().filter(|name| !seen.insert(name.clone()))).into_iter()
     }
 
     /// The entries that the CLI drops, with the reason.
@@ -164,6 +185,8 @@ fn syntax_flaw(text: &str, error: &serde_json::Error) -> Flaw {
         FlawKind::Comment.after(before)
     } else if message == "trailing comma" {
         FlawKind::TrailingComma.after(&before[..before.rfind(',').unwrap_or(before.len())])
+    } else if rest.starts_with(['“', '”']) {
+        FlawKind::Syntax("a curly quote is no quote".into()).after(before)
     } else {
         FlawKind::Syntax(message.into()).after(before)
     }

@@ -6,6 +6,7 @@ mod launch;
 mod listing;
 mod locations;
 mod mcp_json;
+mod misplaced;
 mod plugins;
 pub mod prefix;
 mod settings;
@@ -21,9 +22,10 @@ use sha2::{Digest, Sha256};
 pub use entry::flaw_of;
 pub use launch::Launch;
 pub use listing::{Listed, Scope};
-pub use locations::{Query, misplaced, read};
+pub use locations::{Query, read};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
-pub use plugins::is_given_to_plugins;
+pub use misplaced::misplaced;
+pub use plugins::{is_given_to_plugins, takes_user_config};
 pub use variables::{Lookup, expand, variables};
 
 /// The name of a project's server list.
@@ -40,6 +42,8 @@ pub struct Configs {
     pub unloaded: Vec<Unloaded>,
     /// Where the CLI looks for servers, whether or not there is a file.
     pub looked_in: Vec<PathBuf>,
+    /// The rules that keep servers' tools from the model.
+    pub denied_tools: Vec<String>,
     /// Whether plugins and agents were looked at.
     pub for_restart: bool,
 }
@@ -51,6 +55,12 @@ pub enum Unloaded {
     Flawed { path: PathBuf, flaw: Flaw },
     /// In a file that the CLI does not read. One that `is_foreign` is another tool's.
     Misplaced { path: PathBuf, server: String, is_foreign: bool },
+    /// In a `.mcp.json`, but beside `mcpServers`.
+    Outside { path: PathBuf, server: String },
+    /// Before another of its name, in one file.
+    Repeated { path: PathBuf, server: String },
+    /// A file that a plugin's manifest names.
+    Absent { path: PathBuf },
     /// The CLI does not look for servers in a settings file.
     InSettings { path: PathBuf, server: String },
 }

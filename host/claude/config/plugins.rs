@@ -10,13 +10,19 @@ use super::settings::SettingsFile;
 use super::{Configs, FlawKind, Listed, MCP_JSON, McpJson, Scope, Unloaded};
 use crate::claude::Invocation;
 use crate::limits::MAX_FILE_BYTES;
-use crate::os::files::read_bounded;
+use crate::os::files::{read_bounded, real_path};
+use crate::text;
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 
 /// Whether the CLI fills this variable in for a plugin's server.
 pub fn is_given_to_plugins(variable: &str) -> bool {
     variable.starts_with("CLAUDE_")
+}
+
+/// Whether an entry has values that the CLI keeps for its plugin, and we never see.
+pub fn takes_user_config(config: &Value) -> bool {
+    config.to_string().contains("${user_config.")
 }
 
 impl Listed {
@@ -27,11 +33,6 @@ impl Listed {
 
     pub fn is_in_manifest(&self) -> bool {
         self.file.ends_with(MANIFEST)
-    }
-
-    /// The CLI leaves out a plugin's server if another has the same.
-    pub fn start(&self) -> String {
-        ["command", "args", "url"].map(|key| self.config[key].to_string()).concat()
     }
 }
 
@@ -49,46 +50,64 @@ impl Configs {
             let kept_out_by = (file.json["enabledPlugins"][id] == false)
                 .then(|| format!("`enabledPlugins` in {}", file.name));
             if let Some(root) = root_of(&copies[0], &markets[market]) {
-                self.list_plugin(&root, name, kept_out_by);
+                self.list_plugin(cli, &root, name, kept_out_by);
             }
         }
         for root in cli.values("--plugin-dir").into_iter().map(|folder| cli.cwd.join(folder)) {
-            self.list_plugin(&root, &root.file_name().unwrap_or_default().to_string_lossy(), None);
+            self.list_plugin(cli, &root, &root.file_name().unwrap_or_default().to_string_lossy(), None);
         }
     }
 
-    fn list_plugin(&mut self, root: &Path, name: &str, kept_out_by: Option<String>) {
-        let (manifest_path, before) = (root.join(MANIFEST), self.listed.len());
+    fn list_plugin(&mut self, cli: &Invocation, root: &Path, name: &str, kept_out_by: Option<String>) {
+        let (manifest_path, usual, before) = (root.join(MANIFEST), root.join(MCP_JSON), self.listed.len());
         let manifest = json_in(&manifest_path).unwrap_or_default();
-        let declared = &manifest["mcpServers"];
-        self.list_plugin_file(&root.join(MCP_JSON), kept_out_by.is_none());
+        let (declared, mut unloaded) = (&manifest["mcpServers"], Vec::new());
+        if manifest.is_null()
+            && let Ok(bytes) = read_bounded(&manifest_path, MAX_FILE_BYTES)
+            && (usual.exists() || text::decode_lossy(&bytes).contains("mcpServers"))
+            && let Err(flaw) = McpJson::parse(&bytes)
+        {
+            self.unloaded
+                .extend(kept_out_by.is_none().then_some(Unloaded::Flawed { path: manifest_path, flaw }));
+            return;
+        } else if usual.exists() {
+            unloaded.extend(self.list_plugin_file(&usual));
+        }
         for part in declared.as_array().map_or(std::slice::from_ref(declared), Vec::as_slice) {
             match part.as_str().map(|path| root.join(path)) {
-                Some(path)
-                    if path.extension().is_some_and(|it| it == "json") && path != root.join(MCP_JSON) =>
-                {
-                    self.list_plugin_file(&path, kept_out_by.is_none())
+                Some(path) if path == usual && usual.exists() => {}
+                Some(path) if path.extension().is_some_and(|it| it == "json") => {
+                    unloaded.extend(self.list_plugin_file(&path))
                 }
                 _ => drop(self.list(Scope::Plugin, manifest_path.display(), part)),
             }
         }
+        self.unloaded.extend(unloaded.into_iter().filter(|_| kept_out_by.is_none()));
         for listed in &mut self.listed[before..] {
             listed.name = format!("plugin:{}:{}", manifest["name"].as_str().unwrap_or(name), listed.name);
             listed.flaw.take_if(|flaw| *flaw == FlawKind::ReservedName);
             listed.kept_out_by.clone_from(&kept_out_by);
+            listed.fill_in(&|name| match name {
+                "CLAUDE_PLUGIN_ROOT" => Some(real_path(root).display().to_string()),
+                _ => cli.var(name),
+            });
         }
     }
 
     /// Here the servers may also be at the top.
-    fn list_plugin_file(&mut self, path: &Path, is_enabled: bool) {
-        let Ok(bytes) = read_bounded(path, MAX_FILE_BYTES) else { return };
-        match (McpJson::parse(&bytes), json_in(path)) {
-            (Ok(file), _) => drop(self.list(Scope::Plugin, path.display(), file.servers())),
-            (_, Some(servers)) => drop(self.list(Scope::Plugin, path.display(), &servers)),
-            (Err(flaw), None) => {
-                self.unloaded.extend(is_enabled.then(|| Unloaded::Flawed { path: path.into(), flaw }))
+    fn list_plugin_file(&mut self, path: &Path) -> Option<Unloaded> {
+        let Ok(bytes) = read_bounded(path, MAX_FILE_BYTES) else {
+            return Some(Unloaded::Absent { path: path.into() });
+        };
+        let servers = match (McpJson::parse(&bytes), json_in(path)) {
+            (Ok(file), _) => file.servers().clone(),
+            (_, Some(Value::Object(all))) => {
+                all.into_iter().filter(|(_, member)| member.is_object()).collect()
             }
-        }
+            (Err(flaw), _) => return Some(Unloaded::Flawed { path: path.into(), flaw }),
+        };
+        self.list(Scope::Plugin, path.display(), &servers);
+        None
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::Scope;
 use super::extensions::json_in;
 use super::locations::user_dir;
 use crate::claude::Invocation;
@@ -22,17 +23,21 @@ pub struct SettingsFile {
 
 /// The user's and the project's.
 pub fn usual_paths(cli: &Invocation) -> Vec<PathBuf> {
-    let root = real_path(&cli.cwd.join(cli.value("--project-config-root").unwrap_or(".")));
-    let mut files = vec![
-        user_dir(cli).join("settings.json"),
-        root.join(".claude/settings.json"),
-        root.join(".claude/settings.local.json"),
-    ];
+    let mut files: Vec<_> = by_scope(cli).map(|(_, path)| path).into();
     files.dedup();
     files
 }
 
-/// In rising order of precedence. A pipe that `--settings` names is left for the CLI to read.
+fn by_scope(cli: &Invocation) -> [(Scope, PathBuf); 3] {
+    let root = real_path(&cli.cwd.join(cli.value("--project-config-root").unwrap_or(".")));
+    [
+        (Scope::User, user_dir(cli).join("settings.json")),
+        (Scope::Project, root.join(".claude/settings.json")),
+        (Scope::Local, root.join(".claude/settings.local.json")),
+    ]
+}
+
+/// Those that the CLI reads, in rising order of precedence. A pipe that `--settings` names is left for the CLI to read.
 pub fn all(cli: &Invocation) -> Vec<SettingsFile> {
     let file = |path: PathBuf| {
         let json = path.is_file().then(|| json_in(&path))??;
@@ -45,5 +50,6 @@ pub fn all(cli: &Invocation) -> Vec<SettingsFile> {
     let managed = MANAGED.iter().map(Path::new).flat_map(|folder| {
         [folder.join("managed-settings.json")].into_iter().chain(files_in(&folder.join("managed-settings.d")))
     });
-    usual_paths(cli).into_iter().filter_map(file).chain(given).chain(managed.filter_map(file)).collect()
+    let usual = by_scope(cli).into_iter().filter(|(scope, _)| !cli.leaves_out(*scope));
+    usual.filter_map(|(_, path)| file(path)).chain(given).chain(managed.filter_map(file)).collect()
 }

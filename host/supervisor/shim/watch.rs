@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::Shimmed;
 use super::server::LINGER;
+use crate::limits::MAX_FILE_BYTES;
 use crate::mcp::sighting::{Exit, Sighting, Watcher};
 use crate::os::files::{files_in, read_bounded};
 use crate::os::keeper;
@@ -25,7 +26,10 @@ pub fn sightings_in(folder: &Path) -> Vec<Sighting> {
     let mut files: Vec<_> =
         files_in(folder).filter(|file| file.extension().is_some_and(|it| it == "json")).collect();
     files.sort();
-    files.iter().filter_map(|file| serde_json::from_slice(&read_bounded(file, 1 << 20).ok()?).ok()).collect()
+    files
+        .iter()
+        .filter_map(|file| serde_json::from_slice(&read_bounded(file, MAX_FILE_BYTES).ok()?).ok())
+        .collect()
 }
 
 struct Record {
@@ -106,6 +110,7 @@ impl Shimmed {
         }
         if !record.borrow().is_dismissed {
             let (code, signal) = keeper::ending(status);
+            update(&|watcher, _| watcher.server_ended());
             update(&|watcher, ms| watcher.sighting.exit = Some(Exit { ms, code, signal }));
         }
         Ok(status)

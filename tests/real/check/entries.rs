@@ -156,13 +156,19 @@ fn a_file_where_the_cli_does_not_look_is_found_and_an_empty_project_says_where_i
     );
 
     let file = servers(json!({ "db": project.unlisted_server("db", json!({})).stdio() }));
-    for place in ["project/mcp.json", "home/.claude/mcp.json", "project/.cursor/mcp.json"] {
+    for place in [
+        "project/mcp.json",
+        "home/.claude/mcp.json",
+        "project/.cursor/mcp.json",
+        "home/.config/Claude/claude_desktop_config.json",
+    ] {
         project.write(place, &file);
         finds(&project, &[], &[("config_misplaced:db", place)]);
         std::fs::remove_file(project.path(place)).unwrap();
     }
     project.write("project/.mcp.json", file);
     project.write("project/.cursor/mcp.json", servers(json!({ "theirs": { "command": "cat" } })));
+    project.write("project/mcp.json", json!({ "servers": { "staging": { "host": "x" } } }).to_string());
     works(&project, 1);
 }
 
@@ -192,12 +198,19 @@ fn keys_paths_and_variables_of_other_tools_are_named() {
         ),
         ("windows", json!({ "command": "C:\\Program Files\\nodejs\\node.exe" }), db.clone()),
         ("off", with(&db, json!({ "disabled": true })), with(&db, json!({ "disabled": true }))),
-        ("vscode", env("${workspaceFolder}/x"), env("${PWD}/x")),
+        ("vscode", env("${workspaceFolder}/x"), env("./x")),
         ("gemini", env("$HOME/x"), env("${HOME}/x")),
         ("opencode", env("{env:HOME}"), env("${HOME}")),
+        ("shell", env("$(gh auth token)"), env("pa$WORD_1")),
+        ("example", env("<YOUR_TOKEN>"), env("{{USER_NAME}}")),
+        ("misspelt", with(&db, json!({ "envs": { "A": "b" } })), env("b")),
+        (
+            "glued",
+            json!({ "command": "node", "args": ["../home/start.js --quiet"] }),
+            json!({ "command": "env", "args": ["A=1", "sh", "-c", "exec $HOME/server --quiet"] }),
+        ),
     ];
     cases.iter().for_each(|(name, broken, _)| project.list(name, broken.clone()));
-    project.set("PWD", project.path("project").display());
     let expected = [
         ("home_not_expanded:tilde", "`${HOME}`"),
         ("home_not_expanded:argument", "\"args\""),
@@ -206,13 +219,81 @@ fn keys_paths_and_variables_of_other_tools_are_named() {
         ("crashed:folder", "Correct its entry first"),
         ("windows_path:windows", "written for Windows"),
         ("ignored_key:off", "`disabledMcpjsonServers`"),
-        ("foreign_variable:vscode", "`${PWD}`"),
+        ("foreign_variable:vscode", "Write `.`"),
         ("foreign_variable:gemini", "`${HOME}`"),
         ("foreign_variable:opencode", "`${HOME}`"),
+        ("foreign_variable:shell", "`$(…)`"),
+        ("placeholder:example", "\"env\""),
+        ("ignored_key:misspelt", "Rename it to \"env\""),
+        ("arguments_in_one:glued", "each word"),
+        ("crashed:glued", "Cannot find module"),
     ];
     finds(&project, &["--no-repairs"], &expected);
 
     cases.iter().for_each(|(name, _, mended)| project.list(name, mended.clone()));
     project.write("project/.claude/settings.json", json!({ "disabledMcpjsonServers": ["off"] }).to_string());
     works(&project, cases.len() - 1);
+}
+
+#[test]
+fn an_entry_that_a_slip_of_the_braces_or_a_repeated_name_hides_is_found() {
+    let mut project = Project::new();
+    let db = project.unlisted_server("db", json!({})).stdio();
+    let file = format!(
+        r#"{{"mcpServers": {{"db": {db}, "db": {db}, "mcpServers": {{"inner": {db}}}}}, "late": {db}}}"#
+    );
+    project.write("project/.mcp.json", file);
+    let expected = [
+        ("config_misplaced:late", "outside"),
+        ("entry_repeated:db", "only the last"),
+        ("entry_no_command:mcpServers", "only holds other entries"),
+    ];
+    finds(&project, &[], &expected);
+    project.write("project/.mcp.json", "{“mcpServers”: {}}");
+    finds(&project, &[], &[("config_syntax", "curly quote")]);
+}
+
+#[test]
+fn a_flaw_is_not_put_down_to_a_rule_that_does_not_apply() {
+    let project = Project::new();
+    let flawed = json!({ "command": "cat", "env": { "PORT": 1 } });
+    let local = json!({ project.path("").to_str().unwrap().trim_end_matches('/'): { "mcpServers": { "local": flawed } } });
+    project.write("home/.claude.json", json!({ "projects": local }).to_string());
+    assert!(
+        std::process::Command::new("git")
+            .args(["init", "-q"])
+            .arg(project.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    project.list("db", flawed);
+    project.list("web", json!({ "type": "http", "url": "https://denied.invalid/mcp" }));
+    let rules = json!({ "deniedMcpServers": [{ "serverUrl": "https://denied.invalid/*" }] });
+    project.write("project/.claude/settings.json", rules.to_string());
+    project.write("home/.claude/settings.json", json!({ "disabledMcpjsonServers": ["db"] }).to_string());
+    let expected = [("entry_bad_field:db", "PORT"), ("entry_bad_field:local", "PORT")];
+    let report = finds(&project, &["--", "--setting-sources", "project,local"], &expected);
+    assert!(matches!(&kept_out(&report)[..], [only] if only.starts_with("web by `deniedMcpServers`")));
+}
+
+#[test]
+fn a_broken_plugin_is_found_and_a_sound_one_or_a_shadowed_flaw_pages_nobody() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({})).stdio();
+    let (manifest, args) = ("kit/.claude-plugin/plugin.json", ["--", "--plugin-dir", "../kit"]);
+    project.write(manifest, json!({ "name": "kit", "mcpServers": "./missing.json" }).to_string());
+    finds(&project, &args, &[("plugin_file_missing", "missing.json")]);
+    project.write(manifest, r#"{"name": "kit", "mcpServers": {"a": {"command": "cat"}},}"#);
+    finds(&project, &args, &[("config_trailing_comma", "plugin.json")]);
+
+    project.write(manifest, json!({ "name": "kit" }).to_string());
+    let twin = with(&db, json!({ "command": format!("${{UNSET:-{}}}", db["command"].as_str().unwrap()) }));
+    project.write("kit/.mcp.json", json!({ "$schema": "x", "twin": twin }).to_string());
+    project.write("home/.claude.json", servers(json!({ "db": { "args": [] } })));
+    let expected =
+        ["plugin:kit:twin by \"db\", which is the same server", "db by the entry of that name in .mcp.json"];
+    assert_eq!(kept_out(&finds(&project, &args, &[])), expected);
+    let mut agent = project.wrapped_with(&args[1..]);
+    assert!(agent.can_call("db") && agent.notices().is_empty());
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::finds;
-use crate::rig::{MCPMEND, Project, Server, Terminal};
+use crate::rig::{MCPMEND, Project, Server, Signal, Terminal, signal, wait_until, with_default_signals};
 
 #[test]
 fn what_is_required_must_be_there() {
@@ -53,4 +53,33 @@ fn each_servers_state_is_shown_while_it_works() {
     let terminal = Terminal::open(&project, &project.invocation(MCPMEND).args(["check"]));
     let screen = terminal.wait_for("✓ quick: connected");
     assert!(screen.contains("1 of 2 servers done") && screen.contains("… slow: checking"), "{screen}");
+}
+
+#[test]
+fn a_tool_that_a_rule_denies_is_not_there() {
+    let mut project = Project::new();
+    let names = ["whole", "starred", "named", "flagged", "allowed"];
+    let _servers = names.map(|name| project.server(name, json!({})));
+    let deny = ["mcp__whole", "mcp__starred__*", "mcp__named__echo", "mcp__allow"];
+    project.write("project/.claude/settings.json", json!({ "permissions": { "deny": deny } }).to_string());
+    let flag = ["--disallowedTools", "Bash", "mcp__flagged__echo"];
+    let args = [&["--require-tool=mcp__named__echo", "--"][..], &flag].concat();
+    assert_eq!(
+        finds(&project, &args, &[("required_tool_absent", "denies")])["tools"],
+        json!(["mcp__allowed__echo"])
+    );
+    project.wrapped_with(&flag).turn("hello");
+    assert_eq!(super::offered(&project), ["mcp__allowed__echo"]);
+}
+
+#[test]
+fn an_interrupt_ends_it_and_its_servers() {
+    let mut project = Project::new();
+    let slow = project.server("slow", json!({ "start_seconds": 600 }));
+    let mut check =
+        with_default_signals(&mut project.invocation(MCPMEND).args(["check"]).command()).spawn().unwrap();
+    wait_until("its start", || !slow.starts().is_empty());
+    signal(check.id(), Signal::INT);
+    assert_eq!(check.wait().unwrap().code(), Some(130));
+    wait_until("its processes to end", || project.processes().is_empty());
 }

@@ -54,3 +54,8 @@ fn with(config: &Value, changes: Value) -> Value {
     config.retain(|_, value| !value.is_null());
     config.into()
 }
+
+/// The CLI lists the servers' tools in a message, one to a line.
+fn offered(project: &Project) -> Vec<String> {
+    project.model.last_heard().split("\\n").filter(|line| line.starts_with("mcp__")).map(Into::into).collect()
+}

@@ -2,16 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{check_with, finds, with, works};
+use super::{check_with, finds, offered, with, works};
 use crate::rig::{PREFIX, Project, Server, wait_until};
 
 fn tool(name: &str, schema: Value) -> Value {
     json!({ "name": name, "description": "Does.", "inputSchema": schema })
-}
-
-/// The CLI lists the servers' tools in a message, one to a line.
-fn offered(project: &Project) -> Vec<String> {
-    project.model.last_heard().split("\\n").filter(|line| line.starts_with("mcp__")).map(Into::into).collect()
 }
 
 fn bad_type() -> Value {
@@ -159,4 +154,83 @@ fn a_name_like_a_connectors_has_its_tools_counted() {
     assert_eq!(offered(&project), ["mcp__claude_ai_My_Docs__echo"]);
     let ran = project.mcpmend(&["doctor", "--json"]);
     assert_eq!((ran.code, &ran.json()["pane"]["servers"][0]["tools"]), (0, &json!(1)));
+}
+
+#[test]
+fn only_the_values_of_harmless_flags_are_shown_and_not_if_they_are_secret_elsewhere() {
+    let mut project = Project::new();
+    let mut config =
+        project.unlisted_server("db", json!({ "works_from": Server::NEVER, "gossips": true })).stdio();
+    let args =
+        "--bearer swordfish --db correct-horse-battery -p mcp-password --mode tigerlily --region westernmost";
+    config["args"].as_array_mut().unwrap().extend(args.split(' ').map(Value::from));
+    project.list("db", with(&config, json!({ "env": { "TEST_A": "tigerlily" } })));
+    let report = finds(&project, &["--no-repairs"], &[("crashed:db", "westernmost")]).to_string();
+    assert!(
+        ["swordfish", "horse", "password", "tigerlily"].iter().all(|secret| !report.contains(secret)),
+        "{report}"
+    );
+}
+
+#[test]
+fn each_way_of_not_starting_has_its_own_words() {
+    let mut project = Project::new();
+    let everything = crate::rig::installed("everything/node_modules/.bin/mcp-server-everything");
+    let crlf = project.script("crlf", "");
+    assert!(std::process::Command::new("sed").args(["-i", "s/$/\r/", &crlf]).status().unwrap().success());
+    let cases = [
+        (
+            "crashed:echoes",
+            "no database",
+            json!({ "command": project.script("echoes", "read -r line; echo \"got $line\"; echo no database >&2; exit 1") }),
+        ),
+        (
+            "crashed:long",
+            "| no module",
+            json!({ "command": project.script("long", "echo no module >&2; printf %9000s x >&2; exit 1") }),
+        ),
+        (
+            "crashed:config",
+            "exits with code 1",
+            json!({ "command": "sh", "args": ["-c", project.script("config", "echo config: not found >&2; exit 1")] }),
+        ),
+        ("crashed:done", "ends without serving", json!({ "command": "node", "args": ["-e", ""] })),
+        ("command_not_found:crlf", "CRLF", json!({ "command": crlf })),
+        ("command_not_found:space", "Remove the space", json!({ "command": "cat " })),
+        ("command_not_found:url", "\"url\"", json!({ "command": "http://127.0.0.1:9/mcp" })),
+        (
+            "command_not_found:path",
+            "`:${PATH}`",
+            json!({ "command": everything, "env": { "PATH": "/nowhere" } }),
+        ),
+        (
+            "wrong_type:port",
+            "listen on a port",
+            json!({ "command": everything, "args": ["sse"], "env": { "PORT": "0" } }),
+        ),
+    ];
+    cases.iter().for_each(|(code, _, config)| project.list(code.split_once(':').unwrap().1, config.clone()));
+    finds(
+        project.set("MCP_TIMEOUT", 20_000),
+        &["--no-repairs"],
+        &cases.each_ref().map(|(code, words, _)| (*code, *words)),
+    );
+}
+
+#[test]
+fn a_server_that_would_die_of_a_probe_is_fine_and_one_that_dies_by_itself_is_not() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({ "dies_of_unknown": "at once" }));
+    works(&project, 1);
+    db.set(json!({ "dies_after_list": true }));
+    let report = finds(&project, &[], &[("crashed:db", "after its handshake")]);
+    assert_eq!((&report["servers"][0]["phase"], &report["tools"]), (&json!("gave_up"), &json!([])));
+}
+
+#[test]
+fn of_two_tools_with_one_name_for_the_model_the_lost_one_is_named() {
+    let mut project = Project::new();
+    let tools = ["a.b", "a_b"].map(|name| tool(name, json!({ "type": "object" })));
+    let _db = project.server("db", json!({ "more_tools": tools }));
+    finds(&project, &[], &[("tool_dropped:db", "the same name as")]);
 }

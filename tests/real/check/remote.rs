@@ -137,4 +137,25 @@ fn a_headers_helper_that_fails_is_named_though_the_server_connects() {
         &[("headers_helper_failed:web", "\"headersHelper\"")],
     );
     assert_eq!(check_with(&project, &["--", "--mcp-config", &given("echo '{\"A\": \"b\"}'")]).code, 0);
+
+    project.write("project/.mcp.json", given("echo '{}'"));
+    finds(&project, &[], &[("headers_helper_failed:web", "trust it")]);
+    let trusted = json!({ project.path("project").to_str().unwrap(): { "hasTrustDialogAccepted": true } });
+    project.write("home/.claude.json", json!({ "projects": trusted }).to_string());
+    works(&project, 1);
+}
+
+#[test]
+fn credentials_that_never_reach_the_server_are_not_called_stale() {
+    let mut project = Project::new();
+    let web = listening(&mut project, "web", json!({ "http_status": 401 }));
+    project.list("web", json!({ "type": "http", "url": web.url(), "env": { "API_KEY": "a-good-key" } }));
+    project
+        .list("pasted", with(&web.http(), json!({ "headers": { "Authorization": "Bearer s3cr3t-token…" } })));
+    let expected = [
+        ("ignored_key:web", "\"env\""),
+        ("token_rejected:web", "no \"headers\""),
+        ("entry_bad_field:pasted", "pasted `…`"),
+    ];
+    assert!(!finds(&project, &["--no-repairs"], &expected).to_string().contains("s3cr3t"));
 }

@@ -54,21 +54,23 @@ impl Findings {
     }
 
     /// A tool may be named as its server has it, or as the model does.
-    pub fn require_tools(&mut self, required: &[String]) {
+    pub fn requiring(mut self, required: &[String]) -> Self {
         let names = || self.diagnosis.tools.iter().flat_map(|(own, full)| [&**own, &**full]);
         let absent = |tool: &String| {
-            let help = suggestion(tool, names()).map_or_else(String::new, |guess| format!("; {guess}"));
+            let help = suggestion(tool.rsplit("__").next().unwrap_or(tool), names())
+                .map_or_else(String::new, |guess| format!("; {guess}"));
             let end = if help.is_empty() { "." } else { "" };
             Problem::new(
                 "required_tool_absent",
                 None,
                 format!("The tool `{tool}` is required, but the model gets none of that name{help}{end}"),
-                "Mend its server, or correct the name. `mcpmend check --json` lists the tools.",
+                "Mend its server, lift a rule that denies it, or correct the name. `mcpmend check --json` lists the tools.",
             )
         };
         let absent: Vec<_> =
             required.iter().filter(|tool| names().all(|name| name != *tool)).map(absent).collect();
         self.diagnosis.problems.extend(absent);
+        self
     }
 
     /// `unwatched` is why the stdio servers' own side could not be seen.
@@ -87,14 +89,12 @@ impl Findings {
         });
         let reason = |KeptOut { server, file, by }: &_| format!("{server}, of {file}: by {by}");
         let places = looked_in.iter().filter(|_| pane.servers.is_empty() && kept_out.is_empty());
-        let is_unseen =
-            |_: &String| pane.servers.iter().any(|it| it.is_down() && !self.starts.contains_key(&it.name));
         output.report(problems.is_empty(), &json, || {
             [
                 report::servers(pane, |name| self.starts.get(name).map(Start::in_words)),
                 section("Kept out", kept_out.iter().map(reason)),
                 section("Looked in", places.map(|path| path.display().to_string())),
-                section("Exit codes and stdout were not seen", unwatched.filter(is_unseen)),
+                section("Stdio servers were not watched", unwatched.filter(|_| !pane.servers.is_empty())),
                 report::problems(problems),
             ]
             .concat()

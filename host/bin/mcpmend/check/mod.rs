@@ -13,8 +13,8 @@ use indicatif::ProgressBar;
 use mcpmend::evidence::{LOG_DELAY, Watched};
 use mcpmend::status::ServerStatus;
 use mcpmend::supervisor::shim::{WATCH_VARIABLE, sightings_in};
-use mcpmend::supervisor::unix;
 use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::client::Client;
@@ -41,6 +41,10 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
     config.options.journal_dir = None;
     let settings = &mut config.options.settings;
     settings.auto &= !args.no_repairs;
+    if unwatched.is_none() {
+        // An exit is seen without a probe, and some servers die of one.
+        settings.probe_seconds = 0;
+    }
     settings.ignore.retain(|name| !args.require.contains(name));
     for name in args.require {
         if !settings.required.contains(&name) {
@@ -49,14 +53,17 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
     }
     let supervisor = Supervisor::new(config.options);
     let mut pane = supervisor.open(PaneOptions::new(PANE))?;
-    unix::forward_signals(&supervisor, PANE).context("can't listen for signals")?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
 
     let (mut client, input, cli_output) = Client::new();
     let mut running = pin!(pane.run(cli, input, cli_output));
-    let mut findings = tokio::select! {
-        examined = examine(&supervisor, &mut client, folder.path()) => examined?,
+    let examined = tokio::select! {
+        biased;
+        _ = interrupt.recv() => Err(ExitCode::from(130)),
+        _ = terminate.recv() => Err(ExitCode::from(143)),
+        examined = examine(&supervisor, &mut client, folder.path()) => Ok(examined?),
         exit = &mut running => match exit? {
-            Exit::Cli(status) => bail!("the CLI ended ({status}) before the check did; unless it was interrupted, see its message above, and the arguments after `--`"),
+            Exit::Cli(status) => bail!("the CLI ended ({status}) before the check did; see its message above, and the arguments after `--`"),
             Exit::Stopped(why) => bail!(why),
         },
     };
@@ -64,8 +71,7 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
     drop(client);
     let _ = timeout(Duration::from_secs(5), running).await;
 
-    findings.require_tools(&args.require_tool);
-    findings.report(unwatched, output)
+    examined.map_or_else(Ok, |findings| findings.requiring(&args.require_tool).report(unwatched, output))
 }
 
 /// What servers print may hold secrets.
