@@ -128,6 +128,9 @@ def serve_http(port: int) -> None:
     import http.server  # Slow to import, and most starts don't need it.
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        # Under 1.0 each reply closes the connection, which the older CLI may be using again by then.
+        protocol_version = "HTTP/1.1"
+
         def reply(self, status: int, body: str = "") -> None:
             self.send_response_only(status)
             self.send_header("Content-Type", "application/json")
