@@ -43,7 +43,7 @@ pub use swap::{SwapError, Swapped};
 use self::any_pane::AnyPane;
 use self::cell::Cell;
 use crate::claude::config;
-use crate::claude::logs::{LOG_DELAY, Log};
+use crate::claude::logs::Log;
 use crate::diagnose::{Diagnosis, Watched, diagnose};
 use crate::observed::Observed;
 use crate::os::processes::Launcher;
@@ -310,7 +310,7 @@ impl Supervisor {
         blocking(move || {
             configs.unloaded.extend(config::misplaced(&cli));
             let facts = cell.view(|pane| pane.facts(configs)).ok_or_else(|| cell.not_running())?;
-            let deadline = Instant::now() + LOG_DELAY;
+            let deadline = Instant::now() + Duration::from_millis(1500);
             Ok(diagnose(cell.status(), &facts, &watched, |server, needs_stderr| match needs_stderr {
                 true => Log::with_stderr(&cli, server, cell.began(), deadline),
                 false => Log::read(&cli, server, cell.began()),
