@@ -39,3 +39,8 @@ pub fn keys(object: &str) -> Vec<String> {
     }
     serde_json::Deserializer::from_str(object).deserialize_map(Keys).unwrap_or_default()
 }
+
+/// The strings of a list; none, if it is no list.
+pub fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}

@@ -2,6 +2,9 @@
 
 use serde_json::Value;
 
+use super::config::command_line;
+use crate::json::texts;
+
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 
 /// The last words of long flags whose value is no credential.
@@ -35,15 +38,10 @@ const PACKAGE_FLAGS: [&str; 5] = ["-y", "--yes", "-m", "--from", "--package"];
 
 const LONGEST_WORD: usize = 16;
 
-fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
 /// What its `sh -c` runs, also behind a program such as `env` or `docker`.
 pub fn script(config: &Value) -> Option<&str> {
-    let words: Vec<_> = config["command"].as_str().into_iter().chain(texts(&config["args"])).collect();
     let is_shell = |path: &str| path.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name));
-    let mut after_shell = words.into_iter().skip_while(|word| !is_shell(word));
+    let mut after_shell = command_line(config).skip_while(|word| !is_shell(word));
     after_shell.find(|word| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c'))?;
     after_shell.next()
 }

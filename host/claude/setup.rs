@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::config::prefix::is_foreign;
 use super::frames::{CliSettings, Init};
 use super::resume::{Agreement, Obstacle};
 use super::{Invocation, PREFIX_VARIABLE};
@@ -78,7 +79,7 @@ impl Setup {
     /// Whether a shell prefix other than ours wraps its servers, given whether that was `dropped` from its environment.
     pub fn has_prefix(&self, dropped: bool) -> bool {
         let prefix = if dropped { self.setting(PREFIX_VARIABLE) } else { self.var(PREFIX_VARIABLE) };
-        prefix.is_some_and(|prefix| !prefix.is_empty() && !super::config::prefix::is_own(&prefix))
+        prefix.is_some_and(|prefix| is_foreign(&prefix))
     }
 
     pub fn settings_may_set_prefix(&self) -> bool {

@@ -3,6 +3,7 @@
 //! A line is read only as far as needed to tell what it is, and is changed only by splicing.
 
 mod request;
+#[cfg_attr(not(unix), allow(dead_code, reason = "only a shim makes a sighting"))]
 pub mod sighting;
 pub mod write;
 

@@ -14,7 +14,7 @@ use libc::{SIGALRM, SIGCHLD, SIGCONT};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_current_process_group, kill_process, wait};
-use tokio::process::Child;
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
 use super::processes::die_with_parent;
 use super::procfs::Process;
@@ -30,14 +30,17 @@ const GRACE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// For the shim. `keeper` must call [`keep`].
-pub fn start(mut keeper: Command) -> io::Result<Child> {
+pub fn start(mut keeper: Command) -> io::Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
     keeper
         .arg0("mcpmend")
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    tokio::process::Command::from(keeper).spawn()
+    let mut child = tokio::process::Command::from(keeper).spawn()?;
+    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+    let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
+    Ok((child, stdin, stdout, stderr))
 }
 
 /// The name that the pipe has among a process's [inputs](Process::inputs).
@@ -81,11 +84,11 @@ pub async fn keep(mut server: Command) -> io::Result<ExitStatus> {
 }
 
 fn descendants() -> Vec<Process> {
-    Process::with_descendants(Process::read(std::process::id()).iter().flat_map(Process::children))
+    Process::descendants_of(std::process::id())
 }
 
 fn has_reader(stdin: &str) -> bool {
-    descendants().iter().any(|member| member.inputs().any(|input| input == stdin))
+    descendants().iter().any(|member| member.reads(stdin))
 }
 
 struct Family {

@@ -68,6 +68,17 @@ impl Process {
         Self::read(self.parent).filter(|parent| parent.start <= self.start)
     }
 
+    /// Whether one of its [inputs](Self::inputs) has this name.
+    pub fn reads(&self, name: &str) -> bool {
+        self.inputs().any(|input| input == name)
+    }
+
+    /// All that are below the process with this id.
+    #[cfg(unix)]
+    pub fn descendants_of(pid: u32) -> Vec<Self> {
+        Self::with_descendants(Self::read(pid).iter().flat_map(Self::children))
+    }
+
     pub fn children(&self) -> Vec<Self> {
         let threads = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
         let lists: String =

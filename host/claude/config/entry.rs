@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::FlawKind;
+use crate::json::texts;
 
 const RESERVED: [&str; 6] =
     ["workspace", "claude-in-chrome", "computer-use", "Claude Preview", "Claude Browser", "__proto__"];
@@ -40,6 +41,11 @@ const REMOTE: [(&str, Shape); 7] = [
     ("oauth.clientId", TEXT),
     ("oauth.callbackPort", COUNT),
 ];
+
+/// Its command and its arguments, as they are typed.
+pub fn command_line(config: &Value) -> impl Iterator<Item = &str> {
+    config["command"].as_str().into_iter().chain(texts(&config["args"]))
+}
 
 /// Whether this was meant as a server's entry.
 pub fn looks_like_one(value: &Value) -> bool {

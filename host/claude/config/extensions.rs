@@ -59,10 +59,15 @@ pub(super) fn json_in(path: &Path) -> Option<Value> {
     parse_json(without_mark(&read_bounded(path, MAX_FILE_BYTES).ok()?)).ok()
 }
 
+/// What the CLI has noted of the installed plugins, and of their marketplaces.
+pub(super) fn plugin_records(user_dir: &Path) -> [Value; 2] {
+    ["installed_plugins.json", "known_marketplaces.json"]
+        .map(|name| json_in(&user_dir.join("plugins").join(name)).unwrap_or_default())
+}
+
 /// Where they were copied to, and the local marketplaces, whose plugins may run where they are.
 fn installed_plugins(user_dir: &Path) -> Vec<PathBuf> {
-    let read = |name| json_in(&user_dir.join("plugins").join(name)).unwrap_or_default();
-    let (installed, markets) = (read("installed_plugins.json"), read("known_marketplaces.json"));
+    let [installed, markets] = plugin_records(user_dir);
     let copies = installed["plugins"].as_object().into_iter().flat_map(|plugins| plugins.values());
     let copies = copies.filter_map(Value::as_array).flatten().map(|copy| &copy["installPath"]);
     let local = markets.as_object().into_iter().flat_map(|markets| markets.values());

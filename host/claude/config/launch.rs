@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
 
-use super::{Lookup, expand};
+use super::{Lookup, command_line, expand};
 
 /// How a stdio server is started, or how a process was.
 #[derive(Clone, Default, PartialEq)]
@@ -23,9 +23,7 @@ impl Launch {
     /// From a config whose variables have been expanded, as those in a status are. None unless it is a program's.
     pub fn new(name: &str, config: &Value, env: Box<[u64]>) -> Option<Self> {
         config["command"].as_str()?;
-        let args = config["args"].as_array().into_iter().flatten();
-        let line = [&config["command"]].into_iter().chain(args).filter_map(Value::as_str);
-        Some(Self { name: name.into(), words: line.flat_map(words).collect(), env })
+        Some(Self { name: name.into(), words: command_line(config).flat_map(words).collect(), env })
     }
 
     pub fn env_of(config: &Value, env: Lookup<'_>) -> Box<[u64]> {

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::settings::{MANAGED, SettingsFile};
-use super::{Configs, FlawKind, Lookup, expand, flaw_of};
+use super::{Configs, FlawKind, Lookup, command_line, expand, flaw_of};
 use crate::claude::Invocation;
 use crate::claude::servers::{tool_name, tool_prefix};
+use crate::json::texts;
 use crate::limits::MAX_SERVERS;
 
 /// In rising order of precedence.
@@ -86,8 +87,8 @@ impl Configs {
         let files = settings.iter().map(|file| (file.name.clone(), &file.json));
         let files: Vec<_> =
             files.chain(projects.iter().map(|(path, json)| (path.display().to_string(), *json))).collect();
-        let denied = settings.iter().filter_map(|file| file.json["permissions"]["deny"].as_array()).flatten();
-        let denied = denied.filter_map(Value::as_str).chain(cli.disallowed_tools());
+        let denied = settings.iter().flat_map(|file| texts(&file.json["permissions"]["deny"]));
+        let denied = denied.chain(cli.disallowed_tools());
         self.denied_tools = denied.filter(|rule| rule.starts_with("mcp__")).map(Into::into).collect();
         for listed in &mut self.listed {
             if listed.start.is_empty() {
@@ -104,9 +105,7 @@ impl Configs {
                 .or_else(by_setting);
         }
     }
-}
 
-impl Configs {
     /// Whether a rule keeps this tool of this server from the model.
     pub fn denies(&self, server: &str, tool: &str) -> bool {
         let (prefix, name) = (tool_prefix(server), tool_name(server, tool));
@@ -126,9 +125,8 @@ fn fits(pattern: &str, text: &str) -> bool {
 
 impl Listed {
     pub(super) fn fill_in(&mut self, env: Lookup<'_>) {
-        let args = self.config["args"].as_array().into_iter().flatten();
-        let words = [&self.config["url"], &self.config["command"]].into_iter().chain(args);
-        self.start = words.filter_map(Value::as_str).map(|word| expand(word, env)).collect();
+        let words = self.config["url"].as_str().into_iter().chain(command_line(&self.config));
+        self.start = words.map(|word| expand(word, env)).collect();
     }
 
     /// For a rule of `allowedMcpServers` or `deniedMcpServers`.

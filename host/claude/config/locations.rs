@@ -59,13 +59,13 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
     for folder in &folders {
         configs.read_project_file(&folder.join(MCP_JSON), *folder == cwd);
     }
-    for project in from_the_top(&projects) {
+    let ours = from_the_top(&projects);
+    for project in &ours {
         let known = users.iter().filter_map(|user| user["projects"].as_object()).flatten();
         let local = known.filter(|(path, _)| is_same_path(path, project));
         configs.entries.extend(local.flat_map(|(_, local)| Entry::all_in(&local["mcpServers"], true)));
     }
-    let repository = repository(root);
-    let (ours, mut about_project) = (from_the_top(&projects), Vec::new());
+    let (repository, mut about_project) = (repository(root), Vec::new());
     for (path, local) in user["projects"].as_object().into_iter().flatten() {
         if ours.iter().any(|project| is_same_path(path, project)) {
             let other = (!is_same_path(path, &repository)).then(|| format!("being local to {path}"));
@@ -132,15 +132,17 @@ fn from_the_top(places: &[PathBuf]) -> Vec<&Path> {
 /// The folder under which the CLI keeps the local servers of this `place`.
 fn repository(place: &Path) -> PathBuf {
     let linked = main_checkout(place).and_then(|git| Some(git.parent()?.into()));
-    linked.unwrap_or_else(|| {
-        place.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(place).into()
-    })
+    linked.unwrap_or_else(|| checkout(place).unwrap_or(place).into())
+}
+
+fn checkout(place: &Path) -> Option<&Path> {
+    place.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 /// The CLI keeps the local servers of a linked worktree under the checkout that it is linked to.
 fn main_checkout(place: &Path) -> Option<PathBuf> {
     let text = |path: &Path| String::from_utf8(read_bounded(path, 4096).ok()?).ok();
-    let top = place.ancestors().find(|folder| folder.join(".git").exists())?;
+    let top = checkout(place)?;
     let git = top.join(text(&top.join(".git"))?.strip_prefix("gitdir:")?.trim());
     // Its parent is among the folders above it.
     Some(real_path(&git.join(text(&git.join("commondir"))?.trim())))

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use entry::flaw_of;
+pub use entry::{command_line, flaw_of};
 pub use launch::Launch;
 pub use listing::{Listed, Scope};
 pub use locations::{Query, read};

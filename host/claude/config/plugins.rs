@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::extensions::json_in;
+use super::extensions::{json_in, plugin_records};
 use super::locations::user_dir;
 use super::settings::SettingsFile;
 use super::{Configs, FlawKind, Listed, MCP_JSON, McpJson, Scope, Unloaded};
 use crate::claude::Invocation;
+use crate::json::{parse_json, without_mark};
 use crate::limits::MAX_FILE_BYTES;
 use crate::os::files::{read_bounded, real_path};
 use crate::text;
@@ -38,9 +39,7 @@ impl Listed {
 
 impl Configs {
     pub(super) fn list_plugins(&mut self, cli: &Invocation, settings: &[SettingsFile]) {
-        let read = |name| json_in(&user_dir(cli).join("plugins").join(name)).unwrap_or_default();
-        let installed = read("installed_plugins.json");
-        let markets = read("known_marketplaces.json");
+        let [installed, markets] = plugin_records(&user_dir(cli));
         for (id, copies) in installed["plugins"].as_object().into_iter().flatten() {
             // One that no settings name is another project's.
             let Some(file) = settings.iter().rfind(|file| !file.json["enabledPlugins"][id].is_null()) else {
@@ -99,12 +98,12 @@ impl Configs {
         let Ok(bytes) = read_bounded(path, MAX_FILE_BYTES) else {
             return Some(Unloaded::Absent { path: path.into() });
         };
-        let servers = match (McpJson::parse(&bytes), json_in(path)) {
-            (Ok(file), _) => file.servers().clone(),
-            (_, Some(Value::Object(all))) => {
-                all.into_iter().filter(|(_, member)| member.is_object()).collect()
-            }
-            (Err(flaw), _) => return Some(Unloaded::Flawed { path: path.into(), flaw }),
+        let servers = match McpJson::parse(&bytes) {
+            Ok(file) => file.servers().clone(),
+            Err(flaw) => match parse_json(without_mark(&bytes)) {
+                Ok(Value::Object(all)) => all.into_iter().filter(|(_, member)| member.is_object()).collect(),
+                _ => return Some(Unloaded::Flawed { path: path.into(), flaw }),
+            },
         };
         self.list(Scope::Plugin, path.display(), &servers);
         None

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::locations::home;
 use super::settings::{self, SettingsFile};
-use super::{Query, expand, read};
+use super::{Query, command_line, expand, read};
 use crate::claude::{Invocation, PREFIX_VARIABLE};
+use crate::json::texts;
 use crate::os::files::real_path;
 
 /// The name of its file.
@@ -37,6 +38,11 @@ pub fn is_own(prefix: &str) -> bool {
     Path::new(prefix).ends_with(PROGRAM)
 }
 
+/// Whether this value of the variable sets a prefix other than ours.
+pub fn is_foreign(prefix: &str) -> bool {
+    !prefix.is_empty() && !is_own(prefix)
+}
+
 /// Takes our prefix out of the environment, where an agent further up has left it.
 pub fn withdraw(cli: &mut Invocation) {
     if cli.var(PREFIX_VARIABLE).is_some_and(|prefix| is_own(&prefix)) {
@@ -46,7 +52,6 @@ pub fn withdraw(cli: &mut Invocation) {
 
 /// Sets `program` as the prefix, in the environment alone, unless that would replace another or could break Bash calls.
 pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
-    let is_foreign = |prefix: &str| !prefix.is_empty() && !is_own(prefix);
     if cli.var(PREFIX_VARIABLE).is_some_and(|prefix| is_foreign(&prefix)) {
         return Err(Hindrance::Taken("the environment".into()));
     } else if program
@@ -68,9 +73,6 @@ pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
 
 /// The sandbox also takes the paths of `Read` rules. It may be turned on at any time, so whether it is on is not asked.
 fn unreadable(settings: &Value) -> impl Iterator<Item = &str> {
-    fn texts(list: &Value) -> impl Iterator<Item = &str> {
-        list.as_array().into_iter().flatten().filter_map(Value::as_str)
-    }
     let rules = texts(&settings["permissions"]["deny"])
         .filter_map(|rule| rule.strip_prefix("Read(")?.strip_suffix(')'));
     texts(&settings["sandbox"]["filesystem"]["denyRead"]).chain(rules)
@@ -108,10 +110,10 @@ pub fn server_started_by(cli: Invocation, command: &[String]) -> Option<String> 
     );
     let expanded = |value: &Value| value.as_str().map(|text| expand(text, &|name| cli.var(name)));
     let fit = |config: &Value| {
-        let words = [&config["command"]].into_iter().chain(config["args"].as_array().into_iter().flatten());
+        let words = command_line(config).map(|word| expand(word, &|name| cli.var(name)));
         let env = config["env"].as_object().into_iter().flatten();
         let (same, other): (Vec<_>, Vec<_>) = env.partition(|(name, value)| expanded(value) == cli.var(name));
-        words.filter_map(expanded).eq(command.iter().cloned()).then_some((other.is_empty(), same.len()))
+        words.eq(command.iter().cloned()).then_some((other.is_empty(), same.len()))
     };
     let fitting = configs.listed.into_iter().filter_map(|entry| Some((fit(&entry.config)?, entry.name)));
     fitting.max_by_key(|(fit, _)| *fit).map(|(_, name)| name)

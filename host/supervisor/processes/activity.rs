@@ -21,8 +21,7 @@ pub fn doing(members: &[Process], before: &[Process], stdin: &str) -> Doing {
     };
     let stayed_stopped =
         |member: &Process| member.is_stopped() && earlier(member).is_some_and(Process::is_stopped);
-    let (readers, helpers): (Vec<_>, Vec<_>) =
-        members.iter().partition(|member| member.inputs().any(|input| input == stdin));
+    let (readers, helpers): (Vec<_>, Vec<_>) = members.iter().partition(|member| member.reads(stdin));
     if readers.iter().any(works) {
         Doing::Busy
     } else if readers.iter().any(stayed_stopped) {

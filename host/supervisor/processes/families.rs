@@ -214,7 +214,7 @@ impl Family {
     }
 
     fn reads_stdin(&self, member: &Process) -> bool {
-        member.inputs().any(|input| input == self.stdin)
+        member.reads(&self.stdin)
     }
 
     /// Says whether any of it is left. A daemon that leaves a living server's tree is no longer that server's.

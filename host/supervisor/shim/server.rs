@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -40,9 +40,7 @@ pub(super) struct Server {
 
 impl Server {
     pub fn start(keeper: &Invocation) -> io::Result<Self> {
-        let mut child = keeper::start(keeper.command())?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.expect("a keeper has all three");
+        let (child, stdin, stdout, stderr) = keeper::start(keeper.command())?;
         let (signals, queue) = mpsc::unbounded_channel();
         Ok(Self {
             keeper: child.id(),
@@ -64,9 +62,7 @@ impl Server {
 
     pub fn examine(&self) -> impl Future<Output = Doing> + use<> {
         let (keeper, stdin, samples) = (self.keeper, self.stdin.clone(), self.samples.clone());
-        let members = move || {
-            Process::with_descendants(keeper.and_then(Process::read).iter().flat_map(Process::children))
-        };
+        let members = move || keeper.map(Process::descendants_of).unwrap_or_default();
         async move {
             let before = blocking(members).await;
             sleep(Duration::from_millis(EXAMINATION)).await;
@@ -89,7 +85,8 @@ async fn attend(
     mut signals: mpsc::UnboundedReceiver<i32>,
 ) -> (ExitStatus, String) {
     let tail = Arc::<Mutex<Tail>>::default();
-    let passing = tokio::spawn(pass_on(stderr, tail.clone()));
+    let kept = tail.clone();
+    let passing = tokio::spawn(pass(stderr, tokio::io::stderr(), move |bytes| kept.lock().push(bytes)));
     let status = loop {
         tokio::select! {
             Some(signal) = signals.recv() => send_signal(&mut keeper, signal),
@@ -100,13 +97,18 @@ async fn attend(
     (status, tail.lock().whole_lines())
 }
 
-/// It reads on if our own stderr fails, as the keeper takes a closed pipe for our death.
-async fn pass_on(mut stderr: ChildStderr, tail: Arc<Mutex<Tail>>) {
-    let (mut ours, mut buffer) = (tokio::io::stderr(), vec![0; STDERR_BYTES]);
-    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
-        tail.lock().push(&buffer[..count]);
-        let _ = ours.write_all(&buffer[..count]).await.and(ours.flush().await);
+/// Reads on if a write fails, as the keeper takes a closed stderr for our death. Says whether none has.
+pub async fn pass(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    see: impl Fn(&[u8]),
+) -> bool {
+    let (mut buffer, mut is_whole) = (vec![0; 64 << 10], true);
+    while let Ok(count @ 1..) = from.read(&mut buffer).await {
+        see(&buffer[..count]);
+        is_whole &= to.write_all(&buffer[..count]).await.and(to.flush().await).is_ok();
     }
+    is_whole
 }
 
 #[derive(Default)]

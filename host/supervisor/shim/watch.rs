@@ -7,11 +7,11 @@ use std::pin::pin;
 use std::process::ExitStatus;
 use std::time::{Instant, SystemTime};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
 use super::Shimmed;
-use super::server::LINGER;
+use super::server::{LINGER, pass};
 use crate::limits::MAX_FILE_BYTES;
 use crate::mcp::sighting::{Exit, Sighting, Watcher};
 use crate::os::files::{files_in, read_bounded};
@@ -74,9 +74,7 @@ impl Shimmed {
         let update = |change: &dyn Fn(&mut Watcher, u64)| record.borrow_mut().update(change);
         update(&|watcher, _| watcher.sighting.server.clone_from(&self.name));
 
-        let mut child = keeper::start(self.keeper.command())?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.expect("a keeper has all three");
+        let (mut child, stdin, stdout, stderr) = keeper::start(self.keeper.command())?;
         let inward = async {
             if pass(input, stdin, |bytes| update(&|watcher, _| watcher.client_sent(bytes))).await {
                 record.borrow_mut().dismiss();
@@ -115,18 +113,4 @@ impl Shimmed {
         }
         Ok(status)
     }
-}
-
-/// Reads on if a write fails, and says whether none has.
-async fn pass(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    see: impl Fn(&[u8]),
-) -> bool {
-    let (mut buffer, mut is_whole) = (vec![0; 64 << 10], true);
-    while let Ok(count @ 1..) = from.read(&mut buffer).await {
-        see(&buffer[..count]);
-        is_whole &= to.write_all(&buffer[..count]).await.and(to.flush().await).is_ok();
-    }
-    is_whole
 }

@@ -89,12 +89,11 @@ async fn examine(supervisor: &Supervisor, client: &mut Client, folder: &Path) ->
     for server in servers.iter().filter(|server| server.status == "needs-auth" && !server.ignored) {
         client.reconnect(&server.name).await?;
     }
-    let mut tools = client.tools().await?;
     if !servers.is_empty() {
         sleep(LOG_DELAY).await;
         settled(supervisor, &spinner, began).await?;
-        tools = client.tools().await?;
     }
+    let tools = client.tools().await?;
     let sightings = sightings_in(folder);
     let watched = Watched { sightings: sightings.clone(), tools };
     Ok(Findings::new(supervisor.diagnose_with(PANE, watched).await?, &sightings))
