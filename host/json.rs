@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -21,23 +21,21 @@ pub fn members(object: &str) -> HashMap<String, &RawValue> {
     serde_json::from_str(object).unwrap_or_default()
 }
 
-/// The keys of an object, each as often as it is there.
-pub fn keys(object: &str) -> Vec<String> {
-    struct Keys;
-    impl<'de> Visitor<'de> for Keys {
-        type Value = Vec<String>;
+/// The members of an object in order, each as often as it is there.
+pub fn entries(object: &str) -> Vec<(String, &RawValue)> {
+    struct Entries;
+    impl<'de> Visitor<'de> for Entries {
+        type Value = Vec<(String, &'de RawValue)>;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             f.write_str("an object")
         }
 
         fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose())
-                .map(|entry| entry.map(|(key, IgnoredAny)| key))
-                .collect()
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
         }
     }
-    serde_json::Deserializer::from_str(object).deserialize_map(Keys).unwrap_or_default()
+    serde_json::Deserializer::from_str(object).deserialize_map(Entries).unwrap_or_default()
 }
 
 /// The strings of a list; none, if it is no list.

@@ -26,13 +26,14 @@
 //!
 //! - This page has all that a server needs. [`PaneHandle`] also lets you keep your own process handling.
 //! - [`status`] is what a pane shows of itself. [`observed`] and [`launch`] say which servers an agent has, and
-//!   which it should have.
+//!   which it should have. [`history`] remembers outages, and has the metrics.
 //! - [`policy`], [`harness`] and [`journal`] are for the authors of policies.
 
 mod claude;
 mod decider;
 mod diagnose;
 pub mod harness;
+pub mod history;
 pub mod journal;
 mod json;
 pub mod launch;

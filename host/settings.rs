@@ -34,6 +34,11 @@ pub struct Settings {
     pub hold_seconds: u32,
     /// The time between probes; 0 is off. Default: 60.
     pub probe_seconds: u32,
+    /// For how long a server in a call may give no sign of life before it counts as down; 0 is off. Default: 120.
+    ///
+    /// The host keeps this time, so it is not among a policy's settings.
+    #[serde(skip)]
+    pub stuck_seconds: u32,
     /// Opens each note to the agent, in brackets. Standalone: `mcpmend`.
     pub host_name: String,
     /// What a note tells the agent to run. Standalone: `mcpmend doctor --heal`.
@@ -55,6 +60,7 @@ impl Default for Settings {
             ignore: Vec::new(),
             hold_seconds: 15,
             probe_seconds: 60,
+            stuck_seconds: 120,
             host_name: "AgentMux".into(),
             doctor_command: "agentmux-mcp doctor --heal".into(),
             extra: Map::new(),

@@ -136,6 +136,15 @@ pub struct Notice {
     pub timestamp: String,
 }
 
+impl Notice {
+    /// What `mcpmend check` tries the `notify` program with.
+    #[doc(hidden)]
+    pub fn test(timestamp: String) -> Self {
+        let (server, step) = ("mcpmend".into(), "test".into());
+        Self { server, episode: 0, state: Phase::Ok, step, error: None, safe_profile: false, timestamp }
+    }
+}
+
 /// One pane, at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -170,6 +179,12 @@ pub struct PaneStatus {
     pub servers: Vec<ServerStatus>,
     /// Catalog servers that it lacks until it is restarted.
     pub missing: Vec<String>,
+    /// Servers that still run on the config from before a `sync`.
+    #[serde(default)]
+    pub outdated: Vec<String>,
+    /// Servers that have been down at some time, or whose process has ended by itself, even if they are back.
+    #[serde(default)]
+    pub lost: Vec<String>,
     /// The CLI's version.
     pub cli_version: Option<String>,
     /// What this CLI version has turned out to lack: `probe`, `state_frames`.
@@ -178,7 +193,7 @@ pub struct PaneStatus {
     pub counters: Counters,
     /// The latest repairs, oldest first.
     pub tried: Vec<Attempt>,
-    /// Calls that have been running for over five minutes.
+    /// Calls that have been running for over five minutes, or whose server is down.
     pub long_calls: Vec<LongCall>,
     /// Where its journal is written.
     pub journal: Option<PathBuf>,
@@ -266,7 +281,7 @@ pub struct Logged {
     pub line: LogLine,
 }
 
-/// A tool call that may be stuck. It is never cut, as a long call looks the same.
+/// A tool call that may be stuck. It is never cut by itself, as a long call looks the same.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LongCall {
@@ -277,10 +292,15 @@ pub struct LongCall {
 }
 
 impl LongCall {
-    /// None unless a call that began at `since` is long by now.
-    pub(crate) fn of(server: &str, since: types::Millis, now: types::Millis) -> Option<Self> {
-        let age = now.saturating_sub(since);
-        (age > 5 * 60 * 1000).then(|| Self { server: server.into(), seconds: age / 1000 })
+    /// Those among the `calls` to a pane's `servers` that are worth showing.
+    pub(crate) fn among(calls: &[types::Call], servers: &[ServerStatus], now: types::Millis) -> Vec<Self> {
+        let long = |call: &types::Call| {
+            let age = now.saturating_sub(call.since);
+            let is_given_up = servers.iter().any(|it| it.name == call.server && it.phase == Phase::GaveUp);
+            (is_given_up || age > 5 * 60 * 1000)
+                .then(|| Self { server: call.server.clone(), seconds: age / 1000 })
+        };
+        calls.iter().filter_map(long).collect()
     }
 }
 

@@ -82,7 +82,8 @@ impl Invocation {
     }
 
     /// The value that counts: the last.
-    pub(super) fn value(&self, name: &str) -> Option<&str> {
+    #[doc(hidden)]
+    pub fn value(&self, name: &str) -> Option<&str> {
         self.values(name).pop()
     }
 
@@ -90,7 +91,8 @@ impl Invocation {
         self.flags().filter(|flag| flag.name == name).flat_map(|flag| flag.values).collect()
     }
 
-    pub(super) fn remove_flags(&mut self, names: &[&str]) {
+    #[doc(hidden)]
+    pub fn remove_flags(&mut self, names: &[&str]) {
         let spans: Vec<_> =
             self.flags().filter(|flag| names.contains(&flag.name)).map(|flag| flag.span).collect();
         for span in spans.into_iter().rev() {

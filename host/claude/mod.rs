@@ -18,7 +18,7 @@ pub mod servers;
 mod setup;
 
 pub use args::STREAM_JSON_ARGS;
-pub use errors::Failure;
+pub use errors::{Failure, is_unanswered};
 pub use invocation::Invocation;
 pub use secrets::Secrets;
 pub use servers::{ObservedServer, Status};
@@ -26,3 +26,7 @@ pub use setup::{Setup, state_frames_variable};
 
 /// Wraps the CLI's Bash calls, hooks and stdio servers in another program.
 pub const PREFIX_VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
+
+/// The CLI gives its stdio servers the conversation's id in this.
+#[cfg(unix)]
+pub const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";

@@ -51,6 +51,11 @@ impl Setup {
         self.agreement.init(init, &self.invocation);
     }
 
+    /// The conversation's id. Before the first turn, only a flag can tell.
+    pub fn session_id(&self) -> Option<&str> {
+        self.agreement.session_id().or_else(|| self.invocation.value("--session-id"))
+    }
+
     pub fn mode_changed(&mut self, mode: &str) {
         self.agreement.mode(mode, &self.invocation);
     }
@@ -67,7 +72,9 @@ impl Setup {
 
     /// The invocation, with the variables that the CLI's settings add.
     pub fn effective(&self) -> Invocation {
-        self.invocation.clone().envs(self.settings.iter().flat_map(CliSettings::env))
+        let flag = self.agreement.flag_env().into_iter().flatten();
+        let flag = flag.filter_map(|(name, value)| Some((name, value.as_str()?)));
+        self.invocation.clone().envs(self.settings.iter().flat_map(CliSettings::env)).envs(flag)
     }
 
     fn setting(&self, name: &str) -> Option<String> {

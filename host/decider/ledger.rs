@@ -17,6 +17,7 @@ pub struct Ledger {
     last_episode: u32,
     tried: VecDeque<Attempt>,
     missing: Vec<String>,
+    lost: Vec<String>,
     told_stranded: bool,
     notices: Rate<1024, 1_000>,
 }
@@ -36,6 +37,9 @@ impl Ledger {
         self.counters.give_ups += u32::from(state == Phase::GaveUp && episode > 0);
         self.last_episode = self.last_episode.max(episode);
         let (server, step) = (shorten(&server, MAX_NAME_BYTES), shorten(&step, 40));
+        if episode > 0 {
+            self.note_loss(&server);
+        }
         let error = error.map(|error| shorten(&error, LONGEST_ERROR));
         Notice { server, episode, state, step, error, safe_profile, timestamp }
     }
@@ -44,6 +48,12 @@ impl Ledger {
     pub fn stranded(&mut self, trouble: String) -> Option<types::Notice> {
         let is_news = !std::mem::replace(&mut self.told_stranded, true);
         is_news.then(|| types::Notice::without_episode("mcpmend", "policy", trouble))
+    }
+
+    pub fn note_loss(&mut self, server: &str) {
+        if self.lost.len() < MAX_SERVERS && self.lost.iter().all(|known| known != server) {
+            self.lost.push(server.into());
+        }
     }
 
     pub fn count_reconnect(&mut self) {
@@ -79,6 +89,10 @@ impl Ledger {
 
     pub fn tried(&self) -> Vec<Attempt> {
         self.tried.iter().cloned().collect()
+    }
+
+    pub fn lost(&self) -> &[String] {
+        &self.lost
     }
 
     pub fn missing(&self) -> &[String] {

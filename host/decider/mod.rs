@@ -9,6 +9,7 @@ mod ledger;
 mod log;
 mod notes;
 mod rate;
+mod vigil;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use ledger::Ledger;
 pub use log::Surroundings;
 pub use notes::Notes;
 pub use rate::{Rate, Rates};
+pub use vigil::{NO_PROBE, Vigils};
 
 use self::inbox::{Inbox, is_awaited};
 use self::log::Log;
@@ -305,6 +307,8 @@ impl Decider {
             reported: false,
             servers: Vec::new(),
             missing: ledger.missing().into(),
+            outdated: Vec::new(),
+            lost: ledger.lost().into(),
             cli_version: None,
             cli_lacks: Vec::new(),
             counters: ledger.counters(),

@@ -17,13 +17,14 @@ use std::sync::Arc;
 pub use account::KeptOut;
 pub(crate) use account::{NOT_LOADED, account};
 
+use self::account::Account;
 use self::case::Case;
-use crate::claude::config::Configs;
+use crate::claude::config::{Configs, Listed, MCP_JSON};
 use crate::claude::logs::Log;
 use crate::claude::{Invocation, Secrets, Status};
 use crate::mcp::sighting::Sighting;
 use crate::settings::Settings;
-use crate::status::{Cause, PaneStatus, Phase, Problem};
+use crate::status::{Cause, Notice, PaneStatus, Phase, Problem};
 
 impl Problem {
     #[doc(hidden)]
@@ -41,6 +42,17 @@ pub(crate) struct Facts {
     pub settings: Arc<Settings>,
     pub prefix_set: bool,
     pub secrets: Secrets,
+}
+
+impl Facts {
+    /// Adds the configs on disk. Those that it has were given by the client, and go before them.
+    pub fn with(mut self, mut configs: Configs) -> Self {
+        configs.entries.append(&mut self.configs.entries);
+        let all =
+            configs.entries.iter().map(|it| &it.config).chain(configs.listed.iter().map(|it| &it.config));
+        all.for_each(|config| self.secrets.learn(config, &|name| self.invocation.var(name)));
+        Self { configs, ..self }
+    }
 }
 
 /// What `check` has seen, beyond what a pane does.
@@ -73,9 +85,7 @@ pub(crate) fn diagnose(
     watched: &Watched,
     log: impl Fn(&str, bool) -> Log,
 ) -> Diagnosis {
-    let loaded: Vec<_> = pane.servers.iter().map(|server| (&*server.name, &*server.source)).collect();
-    let listed = if pane.reported { &facts.configs.listed[..] } else { &[] };
-    let account = account(listed, &facts.configs.unloaded, &loaded);
+    let (listed, account) = take_stock(&pane, facts);
     let (mut problems, mut servers, mut tools) = (account.problems, pane.servers.clone(), Vec::new());
 
     for server in servers.iter_mut().filter(|server| !server.is(Status::Disabled)) {
@@ -86,7 +96,7 @@ pub(crate) fn diagnose(
         let mut own = entry::problems(&case);
         // The CLI lists no tools for the second of two servers that share a prefix.
         own.extend(
-            outage::problem(&case, &own)
+            outage::problem(&case, &own, &pane)
                 .filter(|_| case.is_down() || (shared.is_none() && dropped.is_empty())),
         );
         if let Some(first) = own.first_mut() {
@@ -114,6 +124,38 @@ pub(crate) fn diagnose(
         looked_in: facts.configs.looked_in.clone(),
         tools,
     }
+}
+
+/// The one problem that a notice is about. Its fix begins with those for the server's entry.
+pub(crate) fn explain(
+    notice: &Notice,
+    pane: &PaneStatus,
+    facts: &Facts,
+    log: impl Fn(&str, bool) -> Log,
+) -> Option<Problem> {
+    let (name, (_, account)) = (&*notice.server, take_stock(pane, facts));
+    if notice.episode == 0 {
+        let is_meant = |problem: &Problem| problem.server.as_deref().unwrap_or(MCP_JSON) == name;
+        return if notice.step == "policy" {
+            troubles(pane).next()
+        } else {
+            account.problems.into_iter().find(is_meant)
+        };
+    }
+    let server = pane.servers.iter().find(|server| server.name == name && server.is_down())?;
+    let watched = Watched::default();
+    let case = Case::new(server.clone(), account.in_force.get(name).copied(), facts, &watched, log);
+    let mut problems = entry::problems(&case);
+    problems.extend(outage::problem(&case, &problems, pane));
+    let fix = problems.iter().map(|problem| &*problem.fix).collect::<Vec<_>>().join(" ");
+    Some(Problem { fix, ..problems.pop()? })
+}
+
+/// The entries that the CLI should have loaded by now, and what has become of them.
+fn take_stock<'a>(pane: &PaneStatus, facts: &'a Facts) -> (&'a [Listed], Account<'a>) {
+    let loaded: Vec<_> = pane.servers.iter().map(|server| (&*server.name, &*server.source)).collect();
+    let listed = if pane.reported { &facts.configs.listed[..] } else { &[] };
+    (listed, account(listed, &facts.configs.unloaded, &loaded))
 }
 
 /// The servers that the agent should have, and the CLI does not try.

@@ -2,10 +2,10 @@
 
 use super::{Case, Problem, program, remote, tools};
 use crate::claude::Status;
-use crate::status::Cause;
+use crate::status::{Cause, PaneStatus};
 
 /// `in_entry` is what has been found wrong with its entry.
-pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
+pub fn problem(case: &Case<'_>, in_entry: &[Problem], pane: &PaneStatus) -> Option<Problem> {
     if !case.is_down() {
         let is_empty = case.server.is(Status::Connected) && case.server.tools == 0;
         return is_empty.then(|| program::noise(case).unwrap_or_else(|| tools::none(case)));
@@ -16,6 +16,12 @@ pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
             "config_changed",
             "Its config has changed since the agent started, and the agent may have written it.",
             "A person should read the entry, then run `mcpmend doctor --heal --accept-changes` outside the agent.",
+        ),
+        Some(Cause::Frozen) if pane.long_calls.iter().any(|call| call.server == case.server.name) => case.problem(
+            "stuck",
+            format!("The agent waits for it, but {error}. A call is never cut by itself."),
+            "`mcpmend doctor --heal --force --server NAME` fails the call and reconnects the server. If its calls \
+             do take that long, raise `stuck-seconds`.",
         ),
         Some(Cause::Frozen) => case.problem(
             "frozen",

@@ -257,6 +257,11 @@ impl Harness {
         self.feed(Input::Dead { server, reason });
     }
 
+    /// Asks for a server to be reconnected however it looks: between calls, unless that `cuts_calls`.
+    pub fn replace(&mut self, server: &str, cuts_calls: bool) {
+        self.feed(Input::Replace { server, cuts_calls });
+    }
+
     /// Swaps in another policy, if on a copy of the pane it accepts the settings, adopts it and takes a few steps.
     pub fn swap(&mut self, policy: Arc<Policy>) -> Result<(), PolicyFault> {
         self.trial().run(&policy)?;
@@ -364,6 +369,7 @@ impl Harness {
                 | Report::ReadStderr(_)
                 | Report::Observed { .. }
                 | Report::Note(_)
+                | Report::Conversation(_)
                 | Report::Gone(_)
                 | Report::Policy(News::Failed(_) | News::FellBack(_) | News::BadSetting(_)) => {}
                 Report::Policy(News::Logged(lines)) => {

@@ -12,7 +12,8 @@
 
 mod catalog;
 mod overlay;
-mod sync;
+mod receipt;
+pub(crate) mod sync;
 
 use std::path::Path;
 

@@ -3,6 +3,7 @@
 //! The edits are byte ranges found by the same parser that accepted the text, so the editor can't
 //! disagree with it about what the text means, and the work is linear in the text and the rows.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::Serialize;
@@ -11,7 +12,7 @@ use serde_json::ser::{PrettyFormatter, Serializer};
 
 use super::Row;
 use crate::claude::config::{Flaw, McpJson};
-use crate::json::members;
+use crate::json::{entries, members};
 use crate::text::offset_in;
 
 /// Lays rows over the text of a `.mcp.json`.
@@ -20,7 +21,7 @@ use crate::text::offset_in;
 /// and the file's layout survive. [Skipped](Row::is_skipped) rows change nothing.
 pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
     let file = McpJson::parse(text.as_bytes())?;
-    let servers = members(text.trim_start_matches('\u{feff}'))["mcpServers"].get();
+    let servers = servers_in(text);
     let entries = members(servers);
     let span = |part: &str| offset_in(text.as_bytes(), part)..offset_in(text.as_bytes(), part) + part.len();
     let layout = Layout::of(text, span(servers));
@@ -51,6 +52,28 @@ pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
         done = range.end;
     }
     Ok(edited + &text[done..])
+}
+
+/// Takes entries out of a text that [`McpJson`] has accepted.
+pub(super) fn without(text: &str, names: &BTreeSet<String>) -> String {
+    let servers = servers_in(text);
+    let end_of = |part: &str| offset_in(text.as_bytes(), part) + part.len();
+    let open = end_of(&servers[..1]);
+    // Each entry goes with what is between it and the one before.
+    let (mut kept, mut done) = (String::new(), open);
+    for (name, config) in entries(servers) {
+        let piece = &text[done..end_of(config.get())];
+        if !names.contains(&name) {
+            let is_now_first = kept.is_empty() && done > open;
+            kept += piece.split_once(',').filter(|_| is_now_first).map_or(piece, |(_, rest)| rest);
+        }
+        done += piece.len();
+    }
+    [&text[..open], &kept, &text[done..]].concat()
+}
+
+fn servers_in(text: &str) -> &str {
+    members(text.trim_start_matches('\u{feff}'))["mcpServers"].get()
 }
 
 /// How the file is laid out. All of it is empty for a file on one line.

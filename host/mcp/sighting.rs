@@ -6,17 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Kind, List, Message, is_same_id};
-use crate::lines::{Piece, Splitter};
+use crate::lines::{Piece, Splitter, Tail};
 use crate::text::shorten;
 
-/// How much is kept of its stray output and of the end of its stderr.
+/// How much is kept of its stray output.
 const MOST_BYTES: usize = 8 << 10;
 
 /// A longer line is not looked into.
 const LONGEST_LINE: usize = 16 << 20;
-
-/// A longer line of its stderr is left out.
-const LONGEST_COMPLAINT: usize = 4 << 10;
 
 const MOST_TOOLS: usize = 1024;
 
@@ -56,7 +53,7 @@ pub struct Watcher {
     asked: Vec<(Value, Kind)>,
     client_lines: Splitter,
     server_lines: Splitter,
-    complaints: Splitter,
+    complaints: Tail,
 }
 
 impl Watcher {
@@ -90,29 +87,15 @@ impl Watcher {
         }
     }
 
-    /// A cut could go through a secret, whose rest would not be recognised. So whole lines go.
-    pub fn server_complained(&mut self, mut bytes: &[u8]) {
-        while let Some(piece) = self.complaints.next(&mut bytes, |line| line.len() > LONGEST_COMPLAINT) {
-            if let Piece::Line(line) = piece {
-                self.note_complaint(&line);
-            }
-        }
+    pub fn server_complained(&mut self, bytes: &[u8]) {
+        self.complaints.push(bytes);
+        self.complaints.text().clone_into(&mut self.sighting.stderr);
     }
 
     /// It writes no more, or has been given up on.
     pub fn server_ended(&mut self) {
-        let unfinished = self.complaints.take();
-        self.note_complaint(&unfinished);
-    }
-
-    fn note_complaint(&mut self, line: &[u8]) {
-        let stderr = &mut self.sighting.stderr;
-        if line.len() <= LONGEST_COMPLAINT {
-            stderr.push_str(&String::from_utf8_lossy(line));
-        }
-        while stderr.len() > MOST_BYTES {
-            stderr.drain(..stderr.find('\n').map_or(stderr.len(), |newline| newline + 1));
-        }
+        self.complaints.end();
+        self.server_complained(&[]);
     }
 
     fn server_line(&mut self, line: &str, ms: u64) {

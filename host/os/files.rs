@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use tempfile::NamedTempFile;
+use tempfile::{Builder, NamedTempFile};
 
 /// Reads a regular file, but no more than one byte past `limit`: enough to tell that it is too large.
 pub fn read_bounded(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -36,8 +36,17 @@ fn open_regular(path: &Path) -> io::Result<File> {
 
 /// Replaces a file in one step, through a symlink, keeping its mode. A new file is private to its owner.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, |folder| NamedTempFile::new_in(folder))
+}
+
+/// The same, but a new file has the usual mode, so that other users may be able to read it.
+pub fn publish_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(path, bytes, |folder| Builder::new().make_in(folder, |path| File::create_new(path)))
+}
+
+fn replace(path: &Path, bytes: &[u8], make_in: fn(&Path) -> io::Result<NamedTempFile>) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    let mut file = make_in(path.parent().unwrap_or(&path))?;
     file.write_all(bytes)?;
     if let Ok(old) = fs::metadata(&path) {
         // Not everybody may give a file away.

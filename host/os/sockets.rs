@@ -48,3 +48,8 @@ impl Drop for SocketFile {
         let _ = fs::remove_file(&self.0);
     }
 }
+
+/// This machine's name.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -48,6 +48,10 @@ impl Activity {
         self.working
     }
 
+    pub fn awaits_client(&self) -> bool {
+        self.open.iter().any(|open| open.asker == Asker::Cli)
+    }
+
     pub fn lacks_state_frames(&self) -> bool {
         self.has_state_frames == Some(false)
     }
@@ -105,6 +109,10 @@ impl Activity {
         self.calls.retain(|(id, call)| {
             CallResult::of(line, id, &call.server).map(|result| each(&call.server, result)).is_none()
         });
+    }
+
+    pub fn forget_calls(&mut self, server: &str) {
+        self.calls.retain(|(_, call)| call.server != server);
     }
 
     pub fn called(&mut self, id: &str, server: &str, now: Millis) {

@@ -30,7 +30,11 @@ impl Approvals {
     }
 
     pub fn covers(&self, entry: &Entry) -> bool {
-        self.approved.binary_search(&entry.fingerprint()).is_ok()
+        self.has(&entry.fingerprint())
+    }
+
+    pub fn has(&self, fingerprint: &Fingerprint) -> bool {
+        self.approved.binary_search(fingerprint).is_ok()
     }
 
     pub fn awaits_worktree(&self) -> bool {

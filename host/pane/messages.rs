@@ -88,6 +88,11 @@ pub enum Input<'a> {
         server: &'a str,
         reason: &'a str,
     },
+    /// Somebody wants this server reconnected: between calls, unless that `cuts_calls`.
+    Replace {
+        server: &'a str,
+        cuts_calls: bool,
+    },
     Load(Vec<String>),
     Settings(Arc<Settings>),
     /// One that `ends` a process also calls off any restart. It has no `number` if the CLI has had it already.
@@ -105,10 +110,26 @@ pub enum Input<'a> {
 pub enum Found {
     /// These configs may be started, though they were not there when the spawn began.
     Approved(Vec<Fingerprint>),
-    /// The answer to [`Watch::Look`]: for how many milliseconds the process of each of these servers has run.
-    Ages(Vec<(String, u64)>),
+    /// These entries have been written to `.mcp.json`, and may be started too.
+    Synced(Vec<SyncedEntry>),
+    /// The answer to [`Watch::Look`].
+    Running(Vec<Running>),
     /// The answer to [`Watch::Examine`].
     Examined(Vec<(Doing, String, Token)>),
+}
+
+/// A server's process.
+pub struct Running {
+    pub server: String,
+    pub pid: u32,
+    pub age: Millis,
+}
+
+pub struct SyncedEntry {
+    pub name: String,
+    pub fingerprint: Fingerprint,
+    /// The file had another config under this name.
+    pub is_replaced: bool,
 }
 
 /// How to start a spawn's process.
@@ -143,6 +164,8 @@ pub enum Report {
         spawn: u64,
         servers: Arc<[ObservedServer]>,
     },
+    /// A turn has begun under this id, with a server in doubt.
+    Conversation(String),
     /// What this spawn has observed no longer holds.
     Gone(u64),
     /// A load has ended, with these names still missing.
@@ -160,7 +183,7 @@ pub enum Report {
 pub enum Watch {
     /// These are the stdio servers.
     Servers(Vec<Launch>),
-    /// Note what belongs to each, and answer with [`Found::Ages`].
+    /// Note what belongs to each, and answer with [`Found::Running`].
     Look,
     /// Answer with [`Found::Examined`], after [`EXAMINATION`].
     Examine(Vec<(String, Token)>),

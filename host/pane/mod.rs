@@ -20,7 +20,7 @@ mod view;
 
 use std::sync::Arc;
 
-pub use messages::{EXAMINATION, Effect, Found, Input, Report, Start, Stop, Watch};
+pub use messages::{EXAMINATION, Effect, Found, Input, Report, Running, Start, Stop, SyncedEntry, Watch};
 pub use view::View;
 
 use self::common::Common;
@@ -154,6 +154,12 @@ impl Pane {
             Input::Stop if self.life.spawn().is_some() => self.close(Effect::Abort(Stop::Requested)),
             Input::Stop => self.signal(None, true),
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
+            Input::Replace { server, cuts_calls } => {
+                if let Some(spawn) = self.life.current_mut().filter(|_| cuts_calls) {
+                    spawn.write_off_calls(server);
+                }
+                common.decider.queue(Evidence::Replace { server });
+            }
             Input::Load(names) => common.decider.queue(Event::Load(names)),
             Input::Settings(settings) => {
                 common.decider.settings_changed(settings.extra != common.settings.extra);

@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use super::common::Common;
-use super::messages::{Outbox, Report, Watch};
+use super::messages::{Outbox, Report, Running, Watch};
 use crate::claude::config::Launch;
 use crate::claude::frames::{Answer, CallResult, Reported};
-use crate::claude::{ObservedServer, Status};
+use crate::claude::{Failure, ObservedServer, Status};
 use crate::limits::MAX_SERVERS;
 use crate::policy::types::{Event, Millis, Token};
 use crate::policy::{Doing, Evidence};
@@ -48,6 +48,19 @@ struct Record {
     slow: bool,
     /// The last notice about it was not `ok`.
     in_episode: bool,
+    /// It runs on the config from before a sync.
+    is_outdated: bool,
+    process: Presence,
+}
+
+/// What shows that a program's process has ended by itself. The CLI starts another without a word.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Presence {
+    #[default]
+    Starting,
+    Connected,
+    /// With the id of the process that was first seen after that.
+    Seen(u32),
 }
 
 struct Probe {
@@ -95,6 +108,16 @@ impl Roster {
         self.records.iter().filter(|record| record.called.is_some()).map(|record| &*record.name)
     }
 
+    pub fn outdated(&self) -> impl Iterator<Item = &str> {
+        self.records.iter().filter(|record| record.is_outdated).map(|record| &*record.name)
+    }
+
+    pub fn outdate(&mut self, name: &str) {
+        if self.server(name).is_some_and(|server| !server.is(Status::Disabled)) {
+            self.enrol(name).is_outdated = true;
+        }
+    }
+
     pub fn configured(&mut self, name: &str, env: Box<[u64]>) {
         if !env.is_empty() {
             self.enrol(name).env = env;
@@ -103,14 +126,23 @@ impl Roster {
 
     /// Notes which servers of a status are programs, and how they are started.
     pub fn reported(&mut self, servers: &[Reported], out: &mut Outbox) {
+        let mut has_newcomer = false;
         let launch = |server: &Reported| {
             let record = self.enrol(&server.observed.name);
+            if !server.observed.is(Status::Connected) {
+                record.process = Presence::Starting;
+            } else if record.process == Presence::Starting {
+                (record.process, has_newcomer) = (Presence::Connected, true);
+            }
             let launch = Launch::new(&record.name, &server.config, record.env.clone());
             record.is_program = launch.is_some();
             launch
         };
         let programs: Vec<_> = servers.iter().filter_map(launch).collect();
         if !programs.is_empty() {
+            // A process must be seen before the first call can end it.
+            self.looked
+                .take_if(|_| has_newcomer && !servers.iter().any(|it| it.observed.is(Status::Pending)));
             self.wants_look = true;
             out.watch(Watch::Servers(programs));
         }
@@ -154,13 +186,14 @@ impl Roster {
         }
     }
 
-    pub fn probe_answered(&mut self, token: Token, error: impl FnOnce() -> String) {
-        if let Some(record) = self.records.iter_mut().find(|record| record.awaits(token)) {
-            record.slow = record.probe.take().is_some_and(|probe| probe.stage == ProbeStage::Examined);
-            record.first_probe.get_or_insert_with(|| error().into());
-            // The CLI starts a dead program again for a probe.
-            self.wants_look |= record.is_program;
-        }
+    /// Returns the server, if that was its latest probe.
+    pub fn probe_answered(&mut self, token: Token, error: impl FnOnce() -> String) -> Option<&str> {
+        let record = self.records.iter_mut().find(|record| record.awaits(token))?;
+        record.slow = record.probe.take().is_some_and(|probe| probe.stage == ProbeStage::Examined);
+        record.first_probe.get_or_insert_with(|| error().into());
+        // The CLI starts a dead program again for a probe.
+        self.wants_look |= record.is_program;
+        Some(&record.name)
     }
 
     pub fn deadline(&self) -> Option<Millis> {
@@ -203,13 +236,19 @@ impl Roster {
         }
     }
 
-    /// A process that started after a call had ended is not the one that was called.
-    pub fn has_age(&mut self, server: &str, age: u64, common: &mut Common) {
-        let started = common.clock.real().saturating_sub(age);
-        let Some(record) = self.get(server) else { return };
-        if let Some((_, last)) = record.called.take_if(|(first, _)| *first < started) {
-            record.called = (last >= started).then_some((last, last));
-            common.decider.queue(Evidence::StateLost { server });
+    pub fn processes_found(&mut self, found: &[Running], common: &mut Common) {
+        for record in &mut self.records {
+            let running = found.iter().find(|running| *running.server == *record.name);
+            if record.has_lost_process(running.map(|running| running.pid)) {
+                common.ledger.note_loss(&record.name);
+            }
+            // A process that started after a call had ended is not the one that was called.
+            if let Some(started) = running.map(|running| common.clock.real().saturating_sub(running.age))
+                && let Some((_, last)) = record.called.take_if(|(first, _)| *first < started)
+            {
+                record.called = (last >= started).then_some((last, last));
+                common.decider.queue(Evidence::StateLost { server: &record.name });
+            }
         }
     }
 
@@ -218,6 +257,7 @@ impl Roster {
         common.out.watch(Watch::Replacing { server: server.into(), newcomer });
         let Some(record) = self.get(server) else { return };
         (record.probe, record.slow) = (None, false);
+        (record.is_outdated, record.process) = (false, Presence::Starting);
         if record.called.take().is_some() {
             common.decider.queue(Evidence::StateLost { server });
         }
@@ -264,6 +304,15 @@ impl Roster {
 }
 
 impl Record {
+    /// `pid` is that of its present process, if one was found. One that dies of probes was ended by us.
+    fn has_lost_process(&mut self, pid: Option<u32>) -> bool {
+        if let (Presence::Connected, Some(pid)) = (self.process, pid) {
+            self.process = Presence::Seen(pid);
+        }
+        let is_lost = matches!(self.process, Presence::Seen(first) if pid != Some(first));
+        is_lost && self.first_probe.as_deref().is_none_or(|error| Failure::of(error) != Failure::Closed)
+    }
+
     fn awaits(&self, token: Token) -> bool {
         self.probe.as_ref().is_some_and(|probe| probe.token == token)
     }

@@ -13,7 +13,7 @@ use crate::decider::{Now, Outline, Trial};
 use crate::diagnose::Facts;
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
-use crate::policy::types::{Context, InputState, Millis, ServerSnapshot};
+use crate::policy::types::{Call, Context, InputState, Millis, ServerSnapshot};
 use crate::settings::Settings;
 use crate::status::{LongCall, PaneStatus};
 
@@ -71,6 +71,10 @@ impl<'a> View<'a> {
         Some(self.life.spawn()?.setup().invocation())
     }
 
+    pub fn session_id(self) -> Option<&'a str> {
+        self.life.spawn()?.setup().session_id()
+    }
+
     pub fn config_query(self, for_restart: bool) -> Option<Query> {
         Some(self.life.spawn()?.config_query(for_restart))
     }
@@ -106,7 +110,7 @@ impl<'a> View<'a> {
             self.repairs.deadline(self.life),
             self.link.next_poll(now),
             self.interrupt_deadline(),
-            self.life.current().and_then(|spawn| spawn.deadline(now)),
+            self.life.current().and_then(|spawn| spawn.deadline(self.common)),
         ];
         timers.into_iter().flatten().min()
     }
@@ -119,6 +123,10 @@ impl<'a> View<'a> {
         let activity = self.life.current().map(Spawn::activity);
         let calls = activity.map_or(0, |activity| activity.calls().len());
         Outline::new(self.input_state(), activity.and_then(|activity| activity.idle_since()), calls)
+    }
+
+    fn calls(self) -> Vec<Call> {
+        self.life.current().iter().flat_map(|spawn| spawn.activity().calls()).cloned().collect()
     }
 
     pub(super) fn context(self) -> Context {
@@ -134,7 +142,7 @@ impl<'a> View<'a> {
             prefix_set: self.has_prefix(),
             connect_limit: spawn.map_or(0, |spawn| spawn.setup().connect_limit()),
             reconnecting: spawn.and_then(|spawn| self.repairs.reconnecting(spawn)).map(Into::into),
-            calls: spawn.iter().flat_map(|spawn| spawn.activity().calls()).cloned().collect(),
+            calls: self.calls(),
             settings: self.common.settings.to_json(),
         }
     }
@@ -156,13 +164,11 @@ impl<'a> View<'a> {
         self.common.secrets.clean(text, LONGEST_ERROR)
     }
 
-    /// All that a diagnosis needs to know from inside the pane, given the `configs` on disk.
-    pub fn facts(self, mut configs: Configs) -> Option<Facts> {
-        let (setup, mut secrets) = (self.life.spawn()?.setup(), self.common.secrets.clone());
-        configs.entries.extend(setup.agreement().requests().flat_map(Entry::all_in_request));
-        let all =
-            configs.entries.iter().map(|it| &it.config).chain(configs.listed.iter().map(|it| &it.config));
-        all.for_each(|config| secrets.learn(config, &|name| setup.var(name)));
+    /// All that a diagnosis needs to know from inside the pane.
+    pub fn facts(self) -> Option<Facts> {
+        let (setup, secrets) = (self.life.spawn()?.setup(), self.common.secrets.clone());
+        let entries = setup.agreement().requests().flat_map(Entry::all_in_request).collect();
+        let configs = Configs { entries, ..Configs::default() };
         let (invocation, settings) = (setup.effective(), self.common.settings.clone());
         Some(Facts { configs, invocation, settings, prefix_set: self.has_prefix(), secrets })
     }
@@ -183,17 +189,17 @@ impl<'a> View<'a> {
             ("probe", snapshot.lacks_probe),
             ("state_frames", activity.is_some_and(|activity| activity.lacks_state_frames())),
         ];
-        let calls = activity.iter().flat_map(|activity| activity.calls());
+        let servers: Vec<_> =
+            servers.into_iter().map(|server| server.joined(&snapshot, self.settings(), now)).collect();
+        let outdated = self.life.current().into_iter().flat_map(|spawn| spawn.roster().outdated());
         PaneStatus {
             safe_profile: self.is_safe_profile(),
             reported: self.observed().is_some(),
-            servers: servers
-                .into_iter()
-                .map(|server| server.joined(&snapshot, self.settings(), now))
-                .collect(),
+            long_calls: LongCall::among(&self.calls(), &servers, now),
+            servers,
+            outdated: outdated.map(Into::into).collect(),
             cli_version: self.life.spawn().and_then(Spawn::version).map(Into::into),
             cli_lacks: lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(what, _)| what.into()).collect(),
-            long_calls: calls.filter_map(|call| LongCall::of(&call.server, call.since, now)).collect(),
             ..self.common.decider.status(&self.common.ledger, self.settings(), |text| self.clean(text))
         }
     }

@@ -14,6 +14,8 @@ pub enum Evidence<'a> {
     ProbeUnanswered { server: &'a str, token: Token, process: Doing },
     CliPaused,
     CallWorked { server: &'a str },
+    CallSilent { server: &'a str, seconds: u64, stuck: bool },
+    Replace { server: &'a str },
     LastWords { server: &'a str, phrases: &'a [&'a str] },
     StateLost { server: &'a str },
     ReportedDead { server: &'a str, reason: &'a str },

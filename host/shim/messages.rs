@@ -26,6 +26,10 @@ pub enum Input<'a> {
     Examined(Token, Doing),
     /// A write to the client has started or stopped waiting for its reader.
     Blocked(bool),
+    /// Somebody wants the server reconnected: between calls, unless that `cuts_calls`.
+    Replace {
+        cuts_calls: bool,
+    },
     Settings(Arc<Settings>),
     /// The deadline has come, or the policy was swapped.
     Tick,

@@ -102,6 +102,12 @@ impl Shim {
                 }
             }
             Input::Examined(token, doing) => link.examined(token, doing, common),
+            Input::Replace { cuts_calls } => {
+                if cuts_calls {
+                    link.write_off_calls();
+                }
+                common.decider.queue(Evidence::Replace { server: &common.name });
+            }
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
             Input::Settings(settings) => {
                 common.decider.settings_changed(settings.extra != common.settings.extra);
@@ -156,7 +162,8 @@ impl Shim {
         if let Some(trouble) = self.common.decider.stranded() {
             self.common.ledger.stranded(trouble).into_iter().for_each(|notice| self.notice(notice));
         }
-        let timer = self.common.decider.deadline().into_iter().chain(self.link.next_timer()).min();
+        let timer =
+            self.common.decider.deadline().into_iter().chain(self.link.next_timer(&self.common)).min();
         self.common.clock.wake_for(timer, self.link.next_promise());
         self.common.secrets.shrink();
     }

@@ -47,6 +47,8 @@ pub struct Sent {
     pub arrived: u64,
     pub since: Millis,
     pub is_behind_probe: bool,
+    /// Somebody has said that it may be cut.
+    is_written_off: bool,
 }
 
 /// One of ours, or a copy of one that the client has had its answer to.
@@ -113,7 +115,13 @@ impl Process {
 
     pub fn owe(&mut self, request: Request, arrived: u64, now: Millis) {
         self.was_called |= request.kind.is_call();
-        self.sent.push_back(Sent { request, arrived, since: now, is_behind_probe: self.probed_at.is_some() });
+        self.sent.push_back(Sent {
+            request,
+            arrived,
+            since: now,
+            is_behind_probe: self.probed_at.is_some(),
+            is_written_off: false,
+        });
     }
 
     pub fn cancelled(&mut self, now: Millis) {
@@ -135,7 +143,12 @@ impl Process {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Sent> {
-        self.sent.iter().filter(|sent| sent.request.kind.is_call())
+        self.sent.iter().filter(|sent| sent.request.kind.is_call() && !sent.is_written_off)
+    }
+
+    /// They no longer keep a reconnect back, and fail if one comes.
+    pub fn write_off_calls(&mut self) {
+        self.sent.iter_mut().for_each(|sent| sent.is_written_off = true);
     }
 
     pub fn settle(&mut self, id: &Value) -> Option<Request> {

@@ -22,6 +22,10 @@ impl Questions {
         self.askers > 0
     }
 
+    pub fn are_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// The id that the client knows for this one of the server's.
     pub fn outward(&self, id: &Value) -> Value {
         if self.askers == 0 { id.clone() } else { format!("{}{id}", self.prefix()).into() }

@@ -12,12 +12,12 @@ use crate::claude::frames::{Answer, Init};
 use crate::claude::logs::Log;
 use crate::claude::{Invocation, ObservedServer, Status};
 use crate::decider::{Now, Outline, Trial};
-use crate::diagnose::{Facts, Watched, diagnose};
+use crate::diagnose::{Facts, Watched, diagnose, explain};
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
 use crate::policy::types::Context;
 use crate::settings::Settings;
-use crate::status::{LongCall, PaneStatus, Problem};
+use crate::status::{LongCall, Notice, PaneStatus, Problem};
 
 /// Among a policy's settings, this says `shim`.
 pub const KIND_SETTING: &str = "pane-kind";
@@ -113,25 +113,36 @@ impl<'a> View<'a> {
     pub fn status(self, now: Now) -> PaneStatus {
         let Common { name, settings, clock, decider, ledger, .. } = self.common;
         let (now, snapshot) = (clock.peek(now), decider.snapshot());
+        let servers = vec![self.observed().joined(&snapshot, settings, now)];
         PaneStatus {
             is_shim: true,
             reported: true,
-            servers: vec![self.observed().joined(&snapshot, settings, now)],
-            long_calls: self.link.calls_since().filter_map(|since| LongCall::of(name, since, now)).collect(),
+            long_calls: LongCall::among(&self.link.calls(name), &servers, now),
+            servers,
             ..decider.status(ledger, settings, |text| self.clean(text))
         }
     }
 
     /// What is wrong with the `server`, which was started in this way.
     pub fn problems(self, now: Now, server: Invocation) -> Vec<Problem> {
+        diagnose(self.status(now), &self.facts(server), &Watched::default(), |_, _| self.log()).problems
+    }
+
+    /// The problem that a notice is about.
+    pub fn explain(self, notice: &Notice, now: Now, server: Invocation) -> Option<Problem> {
+        explain(notice, &self.status(now), &self.facts(server), |_, _| self.log())
+    }
+
+    fn log(self) -> Log {
+        Log { stderr: self.link.outage().map(|it| it.raw_stderr.clone()), ..Log::default() }
+    }
+
+    fn facts(self, server: Invocation) -> Facts {
         let Common { name, settings, secrets, .. } = self.common;
         let args: Vec<_> = server.args.iter().map(|argument| argument.to_string_lossy()).collect();
         let entry = json!({ name: { "command": server.program.to_string_lossy(), "args": args } });
         let configs = Configs { entries: Entry::all_in(&entry, false).collect(), ..Configs::default() };
         let (settings, secrets) = (settings.clone(), secrets.clone());
-        let facts = Facts { configs, invocation: server, settings, prefix_set: false, secrets };
-        let log =
-            |_: &str, _| Log { stderr: self.link.outage().map(|it| it.raw_stderr.clone()), ..Log::default() };
-        diagnose(self.status(now), &facts, &Watched::default(), log).problems
+        Facts { configs, invocation: server, settings, prefix_set: false, secrets }
     }
 }

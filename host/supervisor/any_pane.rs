@@ -25,6 +25,7 @@ pub(super) trait AnyPane: Send + Sync {
     fn tick(self: Arc<Self>, supervisor: &Supervisor);
     fn change_settings(self: Arc<Self>, supervisor: &Supervisor, change: SettingsChange<'_>);
     fn heal(self: Arc<Self>, supervisor: &Supervisor, server: Option<&str>) -> HealOutcome;
+    fn replace(self: Arc<Self>, supervisor: &Supervisor, server: &str, cuts_calls: bool);
 }
 
 impl AnyPane for Cell {
@@ -64,5 +65,9 @@ impl AnyPane for Cell {
 
     fn heal(self: Arc<Self>, supervisor: &Supervisor, server: Option<&str>) -> HealOutcome {
         self.change_and_wake(supervisor, |pane, now| pane.heal(now, server))
+    }
+
+    fn replace(self: Arc<Self>, supervisor: &Supervisor, server: &str, cuts_calls: bool) {
+        self.send(supervisor, Input::Replace { server, cuts_calls });
     }
 }

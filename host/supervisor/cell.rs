@@ -18,6 +18,7 @@ use super::{Error, PaneOptions, SafeProfile, Shared, Supervisor, blocking, repor
 use crate::claude::Invocation;
 use crate::claude::config::{self, Configs};
 use crate::decider::Now;
+use crate::history::Place;
 use crate::os::signals;
 use crate::pane::{Effect, Input, Pane, Stop, View, Watch};
 use crate::status::PaneStatus;
@@ -100,6 +101,11 @@ impl Cell {
         let inner = self.inner.lock();
         let (id, cwd, journal) = (self.id.to_string(), inner.cwd.clone(), self.journal.clone());
         PaneStatus { id, pid: inner.pid, cwd, journal, ..inner.pane.view().status(self.now()) }
+    }
+
+    pub fn place(&self) -> Place {
+        let inner = self.inner.lock();
+        Place::new(&inner.cwd, inner.pane.view().session_id(), self.journal.as_deref())
     }
 
     pub fn invocation(&self) -> Result<Invocation, Error> {
@@ -191,6 +197,14 @@ impl Cell {
         let Some(watcher) = self.watcher() else { return Some(wish) };
         watcher.wish(wish);
         None
+    }
+
+    /// Ends once the pane has heard which of its servers have a process.
+    pub async fn look(&self) {
+        if let Some(watcher) = self.watcher() {
+            watcher.wish(Watch::Look);
+            watcher.locate().await;
+        }
     }
 
     /// What the running CLI would read now.

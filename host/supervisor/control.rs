@@ -64,6 +64,7 @@ enum Operation {
     Diagnose { pane: String },
     Heal { pane: String, server: Option<String>, accept_changes: bool },
     Load { pane: String, written: Vec<Written> },
+    Replace { pane: String, server: String, cuts_calls: bool },
     ReloadPolicy { force: bool },
     Trials,
 }
@@ -136,6 +137,9 @@ impl Supervisor {
                 json(self.heal_now(&pane, server.as_deref())?)
             }
             Operation::Load { pane, written } => json(self.load_written(&pane, &written).await?),
+            Operation::Replace { pane, server, cuts_calls } => {
+                json(self.replace(&pane, &server, cuts_calls)?)
+            }
             Operation::ReloadPolicy { force } => json(self.reload_policy(force).await?),
             Operation::Trials => json(blocking(move || self.trials()).await),
         }
@@ -240,9 +244,24 @@ impl Peer {
         pane: &str,
         rows: &[&Row],
     ) -> impl Future<Output = Result<Vec<String>, PeerError>> + use<> {
-        let request =
-            Operation::Load { pane: pane.into(), written: rows.iter().map(|&row| row.into()).collect() };
+        self.load(pane, rows, &[])
+    }
+
+    /// The same, where the rows of these names have `replaced` other entries.
+    pub fn load(
+        self,
+        pane: &str,
+        rows: &[&Row],
+        replaced: &[String],
+    ) -> impl Future<Output = Result<Vec<String>, PeerError>> + use<> {
+        let written = |row: &&Row| Written::of(row, replaced.contains(&row.name));
+        let request = Operation::Load { pane: pane.into(), written: rows.iter().map(written).collect() };
         async move { self.ask(request).await }
+    }
+
+    /// See [`Supervisor::reconnect`] and [`Supervisor::force_reconnect`].
+    pub async fn replace(&self, pane: &str, server: &str, cuts_calls: bool) -> Result<(), PeerError> {
+        self.ask(Operation::Replace { pane: pane.into(), server: server.into(), cuts_calls }).await
     }
 
     /// Has it read its policy file now. With `force`, no pane can refuse.

@@ -89,6 +89,7 @@ impl Drop for Lease {
         if self.cell.is_let_to(self.tenancy) {
             panes.remove(self.cell.id());
             shared.observed.lock().close(self.cell.id());
+            shared.chronicle.ended(Some(self.cell.id()));
         }
     }
 }

@@ -4,11 +4,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
+use super::worker::Worker;
 use crate::journal::{Recorder, StepRecord};
 use crate::os::files::{append_privately, create_private_folder};
 
@@ -25,44 +23,14 @@ const FOLDER_BYTES: u64 = 2 << 30;
 /// With more steps than this waiting for the disk, further ones are dropped.
 const BACKLOG: usize = 4096;
 
-enum Job {
-    Write { pane: String, path: PathBuf, step: Box<StepRecord> },
-    Flush(Sender<()>),
-}
-
 pub(super) struct Writer {
     folder: PathBuf,
-    jobs: Sender<Job>,
-    waiting: Arc<AtomicUsize>,
+    worker: Worker<Shelf>,
 }
 
 impl Writer {
-    pub fn start(folder: PathBuf) -> Option<Self> {
-        let (jobs, queue) = mpsc::channel();
-        let writer = Self { folder: folder.clone(), jobs, waiting: Arc::default() };
-        let waiting = writer.waiting.clone();
-        let work = move || {
-            let mut files = HashMap::<PathBuf, File>::new();
-            let mut next_sweep = Instant::now();
-            for job in queue {
-                match job {
-                    Job::Flush(done) => drop(done.send(())),
-                    Job::Write { pane, path, step } => {
-                        waiting.fetch_sub(1, Ordering::Relaxed);
-                        let file = files.entry(path.clone()).or_insert_with(File::new);
-                        if let Err(error) = file.append(&pane, &path, *step) {
-                            tracing::debug!(%error, path = %path.display(), "a journal entry is lost");
-                        }
-                    }
-                }
-                if Instant::now() >= next_sweep {
-                    next_sweep += HOUR;
-                    files.retain(|_, file| file.begun.elapsed() < FILE_AGE);
-                    let _ = sweep(&folder);
-                }
-            }
-        };
-        std::thread::Builder::new().name("mcpmend-journal".into()).spawn(work).ok().map(|_| writer)
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, worker: Worker::new("journal", BACKLOG) }
     }
 
     pub fn path_for(&self, pane: &str, seed: u64) -> PathBuf {
@@ -72,16 +40,30 @@ impl Writer {
     }
 
     pub fn write(&self, pane: String, path: PathBuf, step: Box<StepRecord>) {
-        if self.waiting.load(Ordering::Relaxed) < BACKLOG {
-            self.waiting.fetch_add(1, Ordering::Relaxed);
-            let _ = self.jobs.send(Job::Write { pane, path, step });
-        }
+        self.worker.give(move |shelf| shelf.write(&pane, &path, *step));
     }
 
     pub fn flush(&self, patience: Duration) {
-        let (done, wait) = mpsc::channel();
-        let _ = self.jobs.send(Job::Flush(done));
-        let _ = wait.recv_timeout(patience);
+        self.worker.flush(patience);
+    }
+}
+
+#[derive(Default)]
+struct Shelf {
+    files: HashMap<PathBuf, File>,
+    swept: Option<Instant>,
+}
+
+impl Shelf {
+    fn write(&mut self, pane: &str, path: &Path, step: StepRecord) {
+        if let Err(error) = self.files.entry(path.into()).or_insert_with(File::new).append(pane, path, step) {
+            tracing::debug!(%error, path = %path.display(), "a journal entry is lost");
+        }
+        if self.swept.is_none_or(|at| at.elapsed() >= HOUR) {
+            self.swept = Some(Instant::now());
+            self.files.retain(|_, file| file.begun.elapsed() < FILE_AGE);
+            let _ = path.parent().map(sweep);
+        }
     }
 }
 

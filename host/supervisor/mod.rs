@@ -2,8 +2,10 @@
 
 mod any_pane;
 mod cell;
+mod chronicle;
 #[cfg(unix)]
 pub mod control;
+mod diagnosis;
 mod ends;
 mod event;
 mod handle;
@@ -21,13 +23,14 @@ pub mod shim;
 #[cfg(unix)]
 mod signals;
 mod swap;
+mod worker;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{broadcast, watch};
@@ -42,9 +45,8 @@ pub use swap::{SwapError, Swapped};
 
 use self::any_pane::AnyPane;
 use self::cell::Cell;
-use crate::claude::config;
-use crate::claude::logs::Log;
-use crate::diagnose::{Diagnosis, Watched, diagnose};
+use self::chronicle::Chronicle;
+use crate::history::Update;
 use crate::observed::Observed;
 use crate::os::processes::Launcher;
 use crate::pane::Input;
@@ -54,8 +56,9 @@ use crate::status::{HealOutcome, PaneStatus, Problem};
 
 /// For the commands.
 pub mod files {
+    pub use crate::launch::sync::{Audience, Retired, Syncing};
     pub use crate::launch::{SyncError, Synced, sync};
-    pub use crate::os::files::{read_bounded, write_atomically};
+    pub use crate::os::files::{publish_atomically, read_bounded, write_atomically};
 }
 
 /// For the commands.
@@ -65,6 +68,7 @@ pub mod unix {
     pub use crate::os::processes::exec;
     pub use crate::os::procfs::parents_arguments;
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like};
+    pub use crate::os::sockets::host_name;
     pub use crate::os::stdio::{
         OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,
         terminal_rows,
@@ -121,6 +125,9 @@ struct Shared {
     spawns: AtomicU64,
     events: broadcast::Sender<Event>,
     journals: Option<journals::Writer>,
+    chronicle: Chronicle,
+    /// Finds what is wrong outside the panes.
+    own_check: OnceLock<Box<dyn Fn() -> Option<Problem> + Send + Sync>>,
     launcher: OnceLock<io::Result<Launcher>>,
     #[cfg(unix)]
     socket: Mutex<Option<control::Socket>>,
@@ -151,7 +158,9 @@ impl Supervisor {
             observed: Mutex::default(),
             spawns: AtomicU64::new(0),
             events: broadcast::Sender::new(options.event_backlog.max(1)),
-            journals: options.journal_dir.clone().and_then(journals::Writer::start),
+            journals: options.journal_dir.clone().map(journals::Writer::new),
+            chronicle: Chronicle::new(&options),
+            own_check: OnceLock::new(),
             launcher: OnceLock::new(),
             #[cfg(unix)]
             socket: Mutex::default(),
@@ -208,6 +217,18 @@ impl Supervisor {
     /// told how many events it has missed.
     pub fn events(&self) -> broadcast::Receiver<Event> {
         self.0.events.subscribe()
+    }
+
+    /// Each notice from now on, a moment later, with its episode and its diagnosis.
+    #[doc(hidden)]
+    pub fn updates(&self) -> broadcast::Receiver<Update> {
+        self.0.chronicle.updates()
+    }
+
+    /// Prometheus text: this supervisor's counters since it began, and its servers that are down now. It blocks, as
+    /// [`Self::snapshots`] does. For counters that outlast the process, see [`history`](crate::history).
+    pub fn metrics(&self) -> String {
+        self.0.chronicle.totals().metrics(&self.snapshots())
     }
 
     /// One pane, now.
@@ -292,38 +313,13 @@ impl Supervisor {
         Ok(())
     }
 
-    /// What is wrong with a pane, and how to fix it. This reads its configs and the CLI's logs.
-    pub async fn diagnose(&self, pane: &str) -> Result<Vec<Problem>, Error> {
-        #[cfg(unix)]
-        if let Some(shim) = self.0.shim.get().filter(|shim| shim.id() == pane) {
-            return Ok(shim.problems());
-        }
-        Ok(self.diagnose_with(pane, Watched::default()).await?.problems)
-    }
-
-    /// The same for an agent's pane, with more evidence.
-    #[doc(hidden)]
-    pub async fn diagnose_with(&self, pane: &str, watched: Watched) -> Result<Diagnosis, Error> {
-        let cell = self.cell(pane)?;
-        let cli = cell.invocation()?;
-        let mut configs = cell.configs(false).await?;
-        blocking(move || {
-            configs.unloaded.extend(config::misplaced(&cli));
-            let facts = cell.view(|pane| pane.facts(configs)).ok_or_else(|| cell.not_running())?;
-            let deadline = Instant::now() + Duration::from_millis(1500);
-            Ok(diagnose(cell.status(), &facts, &watched, |server, needs_stderr| match needs_stderr {
-                true => Log::with_stderr(&cli, server, cell.began(), deadline),
-                false => Log::read(&cli, server, cell.began()),
-            }))
-        })
-        .await
-    }
-
-    /// Removes the control socket, and gives the journals half a second to reach the disk.
-    /// Call it before [`std::process::exit`], which runs no destructors.
+    /// Removes the control socket, ends the open episodes, and gives the journals and the history half a second each
+    /// to reach the disk. Call it before [`std::process::exit`], which runs no destructors.
     pub fn close(&self) {
         #[cfg(unix)]
         self.0.socket.lock().take();
+        self.0.chronicle.ended(None);
+        self.0.chronicle.flush(Duration::from_millis(500));
         self.0.journals.iter().for_each(|journals| journals.flush(Duration::from_millis(500)));
     }
 

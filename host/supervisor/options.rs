@@ -22,6 +22,8 @@ pub struct Options {
     pub cache_dir: Option<PathBuf>,
     /// Where each pane's journal is written.
     pub journal_dir: Option<PathBuf>,
+    /// Where the [history](crate::history) of episodes is written. That of the commands is `~/.local/state/mcpmend/history`.
+    pub history_dir: Option<PathBuf>,
     /// How many events a listener may fall behind before it misses some.
     pub event_backlog: usize,
     #[doc(hidden)]
@@ -36,6 +38,7 @@ impl Options {
             policy_file: None,
             cache_dir: None,
             journal_dir: None,
+            history_dir: None,
             event_backlog: 4096,
             settings_file: None,
         }

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::cell::Cell;
+use super::chronicle::Inquiry;
+use super::diagnosis::inquire;
 use super::{Event, PolicyChange, Supervisor, blocking};
 use crate::claude::logs;
 use crate::decider::News;
+use crate::history::Place;
 use crate::observed::Observation;
 use crate::pane::{EXAMINATION, Found, Input, Report, Watch};
 use crate::policy::types::Note;
@@ -18,7 +21,10 @@ use crate::status::Notice;
 pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Supervisor) {
     let (pane, shared) = (cell.id().to_owned(), &supervisor.0);
     match report {
-        Report::Notice(notice) => supervisor.give_notice(pane, notice),
+        Report::Notice(notice) => {
+            supervisor.give_notice(pane, &notice, cell.place(), || inquire(cell, &notice))
+        }
+        Report::Conversation(id) => shared.chronicle.conversation_began(pane, id),
         Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
         Report::Observed { spawn, servers } => {
             let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
@@ -55,9 +61,17 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
 }
 
 impl Supervisor {
-    pub(super) fn give_notice(&self, pane: String, notice: Notice) {
-        tracing::info!(pane, server = ?notice.server, state = %notice.state, error = ?notice.error);
-        self.publish(Event::Notice { pane, notice });
+    pub(super) fn give_notice(
+        &self,
+        pane: String,
+        notice: &Notice,
+        place: Place,
+        inquire: impl FnOnce() -> Option<Inquiry>,
+    ) {
+        let Notice { server, episode, state, step, error, .. } = notice;
+        tracing::info!(pane, cwd = place.cwd, server, episode, %state, step, error, "notice");
+        self.0.chronicle.noticed(pane.clone(), notice.clone(), place, inquire);
+        self.publish(Event::Notice { pane, notice: notice.clone() });
     }
 
     pub(super) fn hear_of_policy(&self, pane: String, journal: Option<&PathBuf>, news: News) {
@@ -69,12 +83,12 @@ impl Supervisor {
             }
             News::Failed(failure) => {
                 let (policy, fault) = *failure;
-                tracing::warn!(pane, policy = ?policy.to_string(), fault = ?fault.to_string(), "a step failed");
+                tracing::warn!(pane, policy = policy.to_string(), fault = fault.to_string(), "a step failed");
             }
             News::Logged(lines) => {
                 lines
                     .iter()
-                    .for_each(|line| tracing::debug!(pane, line = ?line.to_string(), "the policy logs"));
+                    .for_each(|line| tracing::debug!(pane, line = line.to_string(), "the policy logs"));
             }
             News::BadSetting(reason) => {
                 self.publish(Event::Policy(PolicyChange::SettingsRefused { pane: Some(pane), reason }));

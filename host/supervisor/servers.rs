@@ -1,4 +1,4 @@
-//! Which servers each pane has, which it lacks, and loading those live.
+//! Which servers each pane has, lacks or has lost, and loading or replacing them live.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use super::{Error, Supervisor};
 use crate::claude::config::{Entry, Fingerprint};
 use crate::launch::{self, Row};
 use crate::observed::Observation;
-use crate::pane::{Found, Input};
+use crate::pane::{Found, Input, SyncedEntry};
 use crate::policy::types::CatalogRow;
 
 const LOAD_LIMIT: Duration = Duration::from_secs(120);
@@ -19,11 +19,14 @@ const LOAD_LIMIT: Duration = Duration::from_secs(120);
 pub struct Written {
     row: CatalogRow,
     fingerprint: Fingerprint,
+    /// The file had another config under its name.
+    #[serde(default)]
+    is_replaced: bool,
 }
 
-impl From<&Row> for Written {
-    fn from(row: &Row) -> Self {
-        Self { row: row.summary(), fingerprint: Fingerprint::of(&row.name, &row.config) }
+impl Written {
+    pub(super) fn of(row: &Row, is_replaced: bool) -> Self {
+        Self { row: row.summary(), fingerprint: Fingerprint::of(&row.name, &row.config), is_replaced }
     }
 }
 
@@ -53,21 +56,54 @@ impl Supervisor {
     /// Call it once you have [written](launch::sync) `rows` to the pane's `.mcp.json`. It approves exactly
     /// those configs, has the running CLI load the ones that it lacks, and returns what is still missing.
     pub async fn load_missing(&self, pane: &str, rows: &[&Row]) -> Result<Vec<String>, Error> {
-        self.load_written(pane, &rows.iter().map(|&row| row.into()).collect::<Vec<_>>()).await
+        self.load_written(pane, &rows.iter().map(|row| Written::of(row, false)).collect::<Vec<_>>()).await
     }
 
     pub(super) async fn load_written(&self, pane: &str, written: &[Written]) -> Result<Vec<String>, Error> {
         let cell = self.cell(pane)?;
-        cell.send(
-            self,
-            Input::Found(Found::Approved(written.iter().map(|written| written.fingerprint).collect())),
-        );
+        let entry = |Written { row, fingerprint, is_replaced }: &Written| SyncedEntry {
+            name: row.name.clone(),
+            fingerprint: *fingerprint,
+            is_replaced: *is_replaced,
+        };
+        cell.send(self, Input::Found(Found::Synced(written.iter().map(entry).collect())));
         let rows: Vec<_> = written.iter().map(|written| written.row.clone()).collect();
         let missing = self.missing_among(pane, &rows)?;
         let loaded = cell.next_load();
         cell.send(self, Input::Load(missing));
         let loaded = tokio::time::timeout(LOAD_LIMIT, loaded).await;
         loaded.ok().and_then(Result::ok).ok_or_else(|| Error::StillLoading(pane.into()))
+    }
+
+    /// Has a server reconnected once it has no call, however well it looks, and even with `auto` off. That is how one
+    /// that is [outdated](crate::PaneStatus::outdated) gets its new config. Any state that its process holds is lost.
+    pub fn reconnect(&self, pane: &str, server: &str) -> Result<(), Error> {
+        self.replace(pane, server, false)
+    }
+
+    /// As [`Self::reconnect`], but at once: **its calls fail**, and may have run in part. Call it only on a person's word.
+    pub fn force_reconnect(&self, pane: &str, server: &str) -> Result<(), Error> {
+        self.replace(pane, server, true)
+    }
+
+    pub(super) fn replace(&self, pane: &str, server: &str, cuts_calls: bool) -> Result<(), Error> {
+        let any = self.any_pane(pane)?;
+        match any.status() {
+            status if !status.reported => Err(Error::NoStatusYet(pane.into())),
+            status if status.servers.iter().all(|known| known.name != server) => {
+                Err(Error::UnknownServer { pane: pane.into(), server: server.into() })
+            }
+            _ => {
+                any.replace(self, server, cuts_calls);
+                Ok(())
+            }
+        }
+    }
+
+    /// Brings [`lost`](crate::PaneStatus::lost) up to date, as a server's process can end without the CLI's notice.
+    pub async fn look_for_losses(&self, pane: &str) -> Result<(), Error> {
+        self.cell(pane)?.look().await;
+        Ok(())
     }
 
     /// Lets repairs start the config that is on disk now, of one server or of all, whoever wrote it.

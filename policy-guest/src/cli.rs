@@ -123,6 +123,8 @@ pub struct Details {
     pub token: Token,
     pub phrases: Vec<String>,
     pub reason: String,
+    pub seconds: u64,
+    pub stuck: bool,
     process: String,
 }
 

@@ -18,8 +18,8 @@ pub const SLOW_FAILURE: Millis = 2 * SECOND;
 
 impl Planner<'_> {
     /// Begins an episode, or goes on with the one that is open.
-    pub fn failed(&mut self, server: &mut Server, cause: Cause, error: &str) {
-        let episode = server.episode.get_or_insert_with(|| {
+    pub fn open_episode<'s>(&mut self, server: &'s mut Server, cause: Cause) -> &'s mut Episode {
+        server.episode.get_or_insert_with(|| {
             self.pane.episodes += 1;
             Episode {
                 number: self.pane.episodes,
@@ -29,15 +29,23 @@ impl Planner<'_> {
                 tries: Tries::default(),
                 repaired: None,
             }
-        });
-        episode.tries.relapsed |= episode.repaired.take().is_some();
+        })
+    }
+
+    pub fn failed(&mut self, server: &mut Server, cause: Cause, error: &str) {
+        let mut slow = None;
         if let Rung::Starting { since, .. } = server.rung {
-            episode.tries.slow = self.cx.now >= since + SLOW_FAILURE;
+            slow = Some(self.cx.now >= since + SLOW_FAILURE);
             // That time was no start's, and the CLI's whole limit did not help.
             server.had_fair_start |= std::mem::take(&mut server.took) >= SLOW_FAILURE;
         }
         server.had_fair_start |= cause == Cause::TimedOut && !server.limited;
-        episode.record_attempt(cause, error, server.limited);
+        server.liveness.stuck = false;
+        let limited = server.limited;
+        let episode = self.open_episode(server, cause);
+        episode.tries.relapsed |= episode.repaired.take().is_some();
+        episode.tries.slow = slow.unwrap_or(episode.tries.slow);
+        episode.record_attempt(cause, error, limited);
         self.climb(server);
     }
 
@@ -94,7 +102,7 @@ impl Planner<'_> {
         server.wanted &= server.rung == Rung::Resting;
         server.rung = Rung::Resting;
         (server.liveness.dead, server.liveness.away, server.liveness.reported) = (false, false, false);
-        (server.had_fair_start, server.interrupted) = (true, None);
+        (server.had_fair_start, server.interrupted, server.liveness.stuck) = (true, None, false);
         if let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none()) {
             episode.repaired = Some(self.cx.now);
             episode.tries.asked = false;
@@ -195,28 +203,46 @@ impl Planner<'_> {
     }
 
     fn start_over(&mut self, server: &mut Server) -> HealOutcome {
-        if server.seems_frozen() {
+        if server.liveness.stuck && self.is_in_call(server) {
+            return HealOutcome::Connected;
+        } else if server.seems_frozen() {
             server.examine();
             return HealOutcome::Started;
         }
-        match (server.phase(), &mut server.episode) {
-            (Phase::GaveUp, Some(episode)) if server.status != Status::NeedsAuth => {
-                episode.tries = Tries { asked: true, ..Tries::default() };
-                (server.liveness.away, server.interrupted) = (false, None);
-                // A quiet reconnect that is out already needs no second one behind it.
-                if server.rung != Rung::Reconnecting {
-                    server.rung = Rung::ReconnectDue(self.cx.now);
-                }
-                self.announce(server, Phase::Healing, "reconnect");
+        match server.phase() {
+            Phase::GaveUp if server.status != Status::NeedsAuth => {
+                self.restart_ladder(server);
                 HealOutcome::Started
             }
-            (Phase::Ok | Phase::GaveUp, _) => {
+            Phase::Ok | Phase::GaveUp => {
                 // Whoever asks may know more than the last probe did.
                 server.liveness.last_probe = None;
                 HealOutcome::Connected
             }
             _ => HealOutcome::AlreadyHealing,
         }
+    }
+
+    /// Carries out a wish for a reconnect. For a server that looks well, that is no episode.
+    pub fn replace(&mut self, server: &mut Server) {
+        match server.rung {
+            _ if !server.to_replace => return,
+            Rung::Resting => server.wanted = true,
+            Rung::Down { .. } | Rung::ReconnectDue(_) | Rung::RestartDue => self.restart_ladder(server),
+            _ => return,
+        }
+        server.to_replace = false;
+    }
+
+    fn restart_ladder(&mut self, server: &mut Server) {
+        let Some(episode) = &mut server.episode else { return };
+        episode.tries = Tries { asked: true, ..Tries::default() };
+        (server.liveness.away, server.interrupted) = (false, None);
+        // A quiet reconnect that is out already needs no second one behind it.
+        if server.rung != Rung::Reconnecting {
+            server.rung = Rung::ReconnectDue(self.cx.now);
+        }
+        self.announce(server, Phase::Healing, "reconnect");
     }
 }
 

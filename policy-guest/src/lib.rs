@@ -22,6 +22,7 @@ mod silence;
 mod snapshot;
 mod state;
 mod status;
+mod stuck;
 mod telling;
 #[cfg(test)]
 mod tests;

@@ -32,16 +32,19 @@ impl<'a> Planner<'a> {
             Event::HealNow(heal) => self.heal(heal, servers, reachable),
             Event::NoteDelivered(name) => named(servers, &name).into_iter().for_each(Server::note_delivered),
             Event::Load(names) => self.load(names),
+            // A call can be stuck with the CLI's stdin closed.
+            Event::Other(other) if reachable || other.kind.starts_with("call-") => {
+                self.other(&other, servers)
+            }
             _ if !reachable => {}
             Event::Answer(answer) => self.answered(answer.token, Answer::parse(&answer.json), servers),
             Event::Refusal(refusal) => self.refused(&refusal, servers),
             Event::Frame(json) => self.frame(Frame::parse(&json), servers),
             Event::Demand if self.settings.is_shim() => self.call_came(servers),
             Event::Demand => self.demanded(servers),
-            Event::Other(other) => self.other(&other, servers),
             Event::Tick => self.notice_lost_reconnect(servers),
             // The context says all of this, also to a policy that has only just taken over.
-            Event::SpawnStarted(_) | Event::SpawnExited(_) | Event::ContextChanged => {}
+            Event::SpawnStarted(_) | Event::SpawnExited(_) | Event::ContextChanged | Event::Other(_) => {}
         }
         if reachable {
             self.act(servers);
@@ -56,6 +59,8 @@ impl<'a> Planner<'a> {
         self.expire_repairs(servers);
         self.expire_demand(servers);
         for server in servers.iter_mut() {
+            self.replace(server);
+            self.forget_stuck_call(server);
             self.follow_settings(server);
             self.time_silence(server);
             self.probe(server);
@@ -100,7 +105,7 @@ impl<'a> Planner<'a> {
             server.status = Status::Pending;
             server.liveness = Liveness::default();
             (server.limited, server.retried_for_tools) = (false, false);
-            (server.wanted, server.interrupted) = (false, None);
+            (server.wanted, server.to_replace, server.interrupted) = (false, false, None);
             // Any other spawn may well have a new conversation.
             server.state_lost &= ours;
             if server.probing == Probing::Harmless {
@@ -149,6 +154,8 @@ impl<'a> Planner<'a> {
             }
             ("cli-paused", _) => servers.iter_mut().for_each(|server| self.restart_silence(server)),
             ("call-worked", Some(server)) if self.looks_connected(server) => self.working(server),
+            ("call-silent", Some(server)) => self.call_silent(server, &details),
+            ("replace", Some(server)) => server.to_replace = self.settings.tends(server),
             ("last-words", Some(server)) => self.last_words(server, &details.phrases),
             ("state-lost", Some(server)) => self.state_lost(server),
             ("reported-dead", Some(server)) => self.reported_dead(server, &details.reason),

@@ -45,10 +45,9 @@ impl Planner<'_> {
     /// None if the server is not to be reconnected now. Otherwise, lower goes first.
     fn urgency(&self, server: &Server) -> Option<impl Ord + Copy + use<>> {
         let due = if server.wanted { self.cx.now } else { server.reconnect_due()? };
-        let in_call = self.cx.calls.iter().any(|call| call.server == server.name);
         let on_demand = server.wanted && self.pane.demand.is_some();
         let ready = (server.wanted || self.is_up(Timer::Reconnect(server)))
-            && !in_call
+            && !self.is_in_call(server)
             && self.has_time_for(server)
             && (on_demand || !self.must_wait_for_idle(server) || self.undisturbing());
         // Of those that a message waits for, the remote ones answer soonest.
@@ -65,7 +64,7 @@ impl Planner<'_> {
             .episode
             .as_ref()
             .map_or((false, false), |episode| (episode.tries.asked, episode.tries.timed_out));
-        // One that is at rest has only just connected, with no tools.
+        // One that is at rest is wanted by somebody, or has only just connected with no tools.
         let worth_it =
             self.settings.requires(&server.name) || server.was_cut_short() || server.rung == Rung::Resting;
         let limit = match self.pane.demand {

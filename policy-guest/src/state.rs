@@ -118,6 +118,8 @@ pub struct Server {
     pub retried_for_tools: bool,
     /// It is to be reconnected at once, out of turn.
     pub wanted: bool,
+    /// Somebody has asked for a reconnect, and the attempt that is under way may be older than their reason.
+    pub to_replace: bool,
     /// The rung that such a reconnect has interrupted.
     pub interrupted: Option<Rung>,
     /// When its last reconnect ended.
@@ -243,6 +245,8 @@ pub struct Liveness {
     pub away: bool,
     /// The host says that it is dead, and knows more than a probe.
     pub reported: bool,
+    /// It has been stuck in a call, and has given no sign of life since.
+    pub stuck: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -146,6 +146,7 @@ impl Planner<'_> {
             (Status::Connected, _) if lacks_tools && self.settings.auto => {
                 (server.rung, server.wanted, server.retried_for_tools) = (Rung::Resting, true, true);
             }
+            (Status::Connected, _) if server.liveness.stuck => {}
             (Status::Connected, _) if !server.liveness.dead => {
                 self.working(server);
                 if !self.probes_tell(server) {

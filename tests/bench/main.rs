@@ -2,6 +2,7 @@
 
 mod demand;
 mod faults;
+mod history;
 mod panes;
 mod relay;
 #[path = "../rig/mod.rs"]
@@ -14,13 +15,14 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("relay", relay::run),
     ("start", start::run),
     ("shim", shim::run),
     ("step", step::run),
     ("secrets", secrets::run),
     ("panes", panes::run),
+    ("history", history::run),
     ("demand", demand::run),
     ("faults", faults::run),
 ];

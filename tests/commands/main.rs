@@ -1,10 +1,12 @@
 //! The commands as processes, around stand-ins for the CLI that do exactly what a test needs.
 
 mod examples;
+mod history;
 mod machine;
 mod policy;
 mod policy_settings;
 mod prefix;
+mod prune;
 mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;

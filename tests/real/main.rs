@@ -26,10 +26,13 @@ mod embedding;
 mod guard;
 mod healing;
 mod liveness;
+mod monitoring;
 mod operator;
+mod replacing;
 mod restart;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod sdks;
 mod shim;
 mod swap;
+mod verdicts;

@@ -195,19 +195,3 @@ fn a_synced_server_that_needs_longer_than_a_quick_reconnect_gets_it() {
     assert_eq!(project.mcpmend(&["sync", "--catalog", &catalog]).code, 0);
     assert!(agent.can_call("late") && agent.notices().is_empty());
 }
-
-#[test]
-fn notify_gets_each_notice_and_holds_nothing_back() {
-    let mut project = Project::new();
-    let _db = project.server("db", json!({ "works_from": 2 }));
-    // It hangs until this test's folder is gone.
-    let program =
-        project.script("notify", "cat >> \"$HOME/told\"; while [ -d \"$HOME\" ]; do sleep 1; done; exit 1");
-    let mut agent = project.set("MCPMEND_NOTIFY", program).wrapped();
-
-    assert!(agent.can_call("db"));
-    agent.close_stdin();
-    assert!(agent.exit().success());
-    let expected: String = agent.notices().iter().map(|notice| format!("{notice}\n")).collect();
-    wait_until("both notices", || project.read("home/told") == expected && expected.lines().count() == 2);
-}

@@ -269,6 +269,16 @@ impl Project {
         self.mcpmend(&["status", "--json"]).json()["panes"][0].clone()
     }
 
+    /// Once the real `promtool` has accepted them.
+    #[track_caller]
+    pub fn metrics(&self) -> String {
+        let ran = self.mcpmend(&["metrics"]);
+        let promtool = self.invocation(installed("promtool/promtool")).args(["check", "metrics"]);
+        let checked = run(&promtool, ran.stdout.as_bytes());
+        assert!(ran.code == 0 && checked.code == 0, "{ran:?} {checked:?}");
+        ran.stdout
+    }
+
     /// Every process that runs with this project's home, and so was started by its test, with its command line.
     pub fn processes(&self) -> Vec<(u32, String)> {
         let home = format!("HOME={}", self.env["HOME"]);

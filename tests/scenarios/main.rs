@@ -22,6 +22,7 @@ mod secrets;
 mod sessions;
 mod shim;
 mod silence;
+mod stuck;
 mod supervisor;
 mod swap;
 mod telling;

@@ -8,7 +8,7 @@ const FLOORS: [&[&str]; 8] = [
     &["json", "limits", "lines", "os", "secrets", "settings", "text"],
     &["mcp", "policy"],
     &["journal", "status"],
-    &["claude", "decider"],
+    &["claude", "decider", "history"],
     &["diagnose", "launch", "observed"],
     &["pane", "shim"],
     &["harness", "supervisor"],
@@ -68,7 +68,14 @@ fn what_belongs_to_one_room_is_in_no_other() {
     );
     only_in(&["impl Pane {"], &["pane/mod.rs"]);
 
-    let does_io =
-        ["supervisor/", "os/", "policy/cache.rs", "claude/logs.rs", "claude/config/", "launch/sync.rs"];
+    let does_io = [
+        "supervisor/",
+        "os/",
+        "policy/cache.rs",
+        "claude/logs.rs",
+        "claude/config/",
+        "launch/sync.rs",
+        "history/store.rs",
+    ];
     only_in(&["fs::", "os::files", "Instant", "SystemTime::now"], &does_io);
 }

@@ -134,18 +134,6 @@ fn a_server_that_has_never_answered_a_probe_is_not_judged_by_its_silence() {
 }
 
 #[test]
-fn a_server_that_is_stuck_in_a_call_is_shown_but_not_reconnected() {
-    let mut agent = running(db());
-    agent.server("db").freeze();
-    agent.say("call db");
-    agent.run_for(5 * MINUTE);
-    assert!(agent.status().long_calls.is_empty());
-    agent.run_for(HOUR);
-    let call = &agent.status().long_calls[0];
-    assert_eq!((&*call.server, call.seconds, agent.reconnects("db").len()), ("db", 65 * 60, 0));
-}
-
-#[test]
 fn time_does_not_count_while_a_pipe_is_blocked_or_the_machine_sleeps() {
     for pause in [Harness::block_for, Harness::sleep_for] {
         let mut agent = running(db());

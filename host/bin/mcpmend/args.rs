@@ -18,6 +18,7 @@ Examples:
   mcpmend run \"Fix the build\"  One supervised prompt, for CI and cron
   mcpmend status --watch       Every running agent, trouble first
   mcpmend doctor --heal        Try again for a server that was given up on
+  mcpmend history --since 12h  What happened overnight
 
 Exit codes: 0 all is well, 1 a server or a policy is not, 2 the command failed.
 Settings: ~/.config/mcpmend/config.toml, or variables like MCPMEND_REQUIRED=db."
@@ -44,15 +45,10 @@ Examples:
 Examples:
   mcpmend run \"List the open bugs\" -- --allowedTools mcp__tracker
   MCPMEND_REQUIRED=db MCPMEND_STRICT=true mcpmend run < prompt.txt
+  mcpmend run --require db --fail-on-outage \"Migrate\" -- --output-format json
 
-It exits as the CLI does, or with 3 if `strict` stops it.")]
-    Run {
-        /// What is piped to stdin is added to it, or stands in for it
-        prompt: Option<String>,
-        /// Passed to the CLI
-        #[arg(last = true)]
-        claude_args: Vec<OsString>,
-    },
+It exits as the CLI does, with 3 if `strict` stops it, or with 4 after an outage.")]
+    Run(Run),
     /// List your running agents and their servers; exit 1 while any server is down
     #[command(
         after_help = "Examples:\n  mcpmend status --watch\n  mcpmend status --json | jq '.panes[].counters'"
@@ -66,11 +62,25 @@ It exits as the CLI does, or with 3 if `strict` stops it.")]
         short: bool,
     },
     /// Show one running agent in depth, and repair it
-    #[command(after_help = "Examples:\n  mcpmend doctor 4711\n  mcpmend doctor --server db --heal")]
+    #[command(after_help = "\
+Examples:
+  mcpmend doctor 4711
+  mcpmend doctor --heal --all
+  mcpmend doctor --heal --force --server db")]
     Doctor(Doctor),
+    /// List past outages, also of agents that are gone, or show the timeline of one
+    #[command(after_help = "Examples:\n  mcpmend history --since 12h --server db\n  mcpmend history 3fa9c1")]
+    History(History),
+    /// Print counters of outages, and the servers that are down now, for Prometheus
+    #[command(after_help = "Example:\n  mcpmend metrics --output /var/lib/node_exporter/mcpmend.prom")]
+    Metrics {
+        /// Replace this file in one step, as a textfile collector needs
+        #[arg(long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Lay a catalog over a project's .mcp.json, and have its running agents load what they miss
     #[command(
-        after_help = "Examples:\n  mcpmend sync --catalog servers.json --dry-run\n  mcpmend sync --catalog servers.json --agent reviewer /work/project"
+        after_help = "Examples:\n  mcpmend sync --catalog servers.json --dry-run\n  mcpmend sync --catalog servers.json --agent reviewer /work/project\n  mcpmend sync --catalog servers.json --reload --prune /work/*/"
     )]
     Sync(Sync),
     /// Stand in for one stdio server, for any MCP client, and keep it working
@@ -111,6 +121,21 @@ It exits as the CLI does, or with 3 if `strict` stops it.")]
 }
 
 #[derive(clap::Args)]
+pub struct Run {
+    /// What is piped to stdin is added to it, or stands in for it
+    pub prompt: Option<String>,
+    /// Add this server to the `required` setting
+    #[arg(long, value_name = "NAME")]
+    pub require: Vec<String>,
+    /// Exit 4 if a required server was down at any time, even if it came back
+    #[arg(long)]
+    pub fail_on_outage: bool,
+    /// Passed to the CLI
+    #[arg(last = true)]
+    pub claude_args: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
 pub struct Check {
     /// Fail unless this server is connected
     #[arg(long, value_name = "NAME")]
@@ -126,7 +151,7 @@ pub struct Check {
     pub claude_args: Vec<OsString>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Doctor {
     /// As `status` lists it [default: the agent that this runs in, or else the only one with that server]
     pub pane: Option<String>,
@@ -139,6 +164,27 @@ pub struct Doctor {
     /// Let the repair start configs that have changed since the agent started. Read them first
     #[arg(long, requires = "heal")]
     pub accept_changes: bool,
+    /// Reconnect the server however well it looks. A call that it is in fails
+    #[arg(long, requires_all = ["heal", "server"])]
+    pub force: bool,
+    /// Every running agent
+    #[arg(long, conflicts_with_all = ["pane", "accept_changes"])]
+    pub all: bool,
+}
+
+#[derive(clap::Args)]
+pub struct History {
+    /// An episode's id, or the start of it
+    pub id: Option<String>,
+    /// Only what went on after this: such as 12h, 7d, or 2026-01-31T22:00 in UTC
+    #[arg(long, value_name = "WHEN")]
+    pub since: Option<String>,
+    /// Only this server
+    #[arg(long, value_name = "NAME")]
+    pub server: Option<String>,
+    /// Only agents that ran in this folder, or below it
+    #[arg(long, value_name = "DIR")]
+    pub project: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -165,9 +211,15 @@ pub struct Sync {
     /// Say what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// The project's folder
-    #[arg(default_value = ".")]
-    pub dir: PathBuf,
+    /// Have running agents reconnect each changed server, once it is in no call
+    #[arg(long)]
+    pub reload: bool,
+    /// Remove the entries that `sync` wrote and the catalog has dropped
+    #[arg(long)]
+    pub prune: bool,
+    /// The projects' folders
+    #[arg(default_value = ".", value_name = "DIR")]
+    pub dirs: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]

@@ -3,6 +3,8 @@
 mod args;
 mod check;
 mod doctor;
+mod history;
+mod metrics;
 mod output;
 mod peers;
 mod policy;
@@ -25,7 +27,7 @@ fn main() -> ExitCode {
     let output = output::Output::new(json);
     shared::main(async {
         match command {
-            Command::Run { prompt, claude_args } => run::run(prompt, claude_args, &output).await,
+            Command::Run(args) => run::run(args, &output).await,
             Command::Check(args) => check::check(args, &output).await,
             Command::Status { short: true, .. } => status::short().await,
             Command::Status { watch, .. } => status::status(watch, &output).await,
@@ -34,6 +36,8 @@ fn main() -> ExitCode {
             Command::Wrap(args) => wrap::change(args, wrap::Direction::Wrap, &output),
             Command::Unwrap(args) => wrap::change(args, wrap::Direction::Unwrap, &output),
             Command::Doctor(args) => doctor::doctor(args, &output).await,
+            Command::History(args) => history::history(&args, &output).await,
+            Command::Metrics { output: file } => metrics::metrics(file.as_deref(), &output).await,
             Command::Sync(args) => sync::sync(args, &output).await,
             Command::Policy(command) => policy::policy(command, &output).await,
             Command::Completions { shell } => {

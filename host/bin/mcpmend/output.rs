@@ -1,6 +1,6 @@
 //! Printing: JSON or text, colour where it is welcome, and other people's words made harmless.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use mcpmend::supervisor::unix;
 use mcpmend::text::{is_unprintable, printable};
-use serde_json::Value;
+use serde::Serialize;
 use textwrap::core::display_width;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -29,12 +29,14 @@ impl Output {
     }
 
     /// Prints one form of a report. The exit code is 1 unless all is `well`.
-    pub fn report(&self, well: bool, json: &Value, text: impl FnOnce() -> String) -> Result<ExitCode> {
+    pub fn report(
+        &self,
+        well: bool,
+        json: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<ExitCode> {
         if self.json {
-            // JSON escapes only the lowest control characters by itself.
-            let escape =
-                |c: char| if is_unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-            write_raw((json.to_string().chars().map(escape).collect::<String>() + "\n").as_bytes())?;
+            write_raw(json_line(json)?.as_bytes())?;
         } else {
             quiet_if_closed(anstream::stdout().write_all(text().as_bytes()))?;
         }
@@ -42,11 +44,25 @@ impl Output {
     }
 }
 
+/// JSON escapes only the lowest control characters by itself.
+fn json_line(value: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_string(value)? + "\n";
+    let is_missed = |c: char| c > '~' && is_unprintable(c);
+    if !json.contains(is_missed) {
+        return Ok(json);
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_missed(c) { write!(escaped, "\\u{:04x}", u32::from(c))? } else { escaped.push(c) }
+    }
+    Ok(escaped)
+}
+
 pub fn write_raw(bytes: &[u8]) -> Result<()> {
     quiet_if_closed(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()))
 }
 
-fn quiet_if_closed(written: io::Result<()>) -> Result<()> {
+pub fn quiet_if_closed(written: io::Result<()>) -> Result<()> {
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("can't write to stdout"),
@@ -74,10 +90,11 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     const LEAST_ROOM: usize = 28;
     let rows: Vec<_> = [header.map(|title| paint(FAINT, title))].into_iter().chain(rows).collect();
     let widest = |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
+    let room = width();
     let mut widths: Vec<_> = (0..N - 1).map(|column| widest(column) + 2).collect();
-    widths[0] = widths[0].min(width().saturating_sub(widths[1..].iter().sum()));
+    widths[0] = widths[0].min(room.saturating_sub(widths[1..].iter().sum()));
     let margin: usize = widths.iter().sum();
-    let is_beside = margin + LEAST_ROOM.min(widest(N - 1)) <= width();
+    let is_beside = margin + LEAST_ROOM.min(widest(N - 1)) <= room;
     let row = |(number, row): (usize, &[String; N])| {
         let cell = |(text, width): (&String, &usize)| match width.checked_sub(display_width(text)) {
             Some(room @ 2..) => format!("{text}{:room$}", ""),
@@ -85,9 +102,10 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         };
         let start: String = row.iter().zip(&widths).map(cell).collect();
         let last = match is_beside {
-            true => fill(&row[N - 1], margin, width()).trim_start().into(),
+            true if margin + row[N - 1].len() <= room => row[N - 1].clone(),
+            true => fill(&row[N - 1], margin, room).trim_start().into(),
             false if number == 0 => String::new(),
-            false => format!("\n{}", fill(&row[N - 1], 2, width())),
+            false => format!("\n{}", fill(&row[N - 1], 2, room)),
         };
         (start + &last)
             .lines()
@@ -115,6 +133,14 @@ pub fn indented(text: &str) -> String {
     text.lines().map(|line| fill(&printable(line), 2, width().min(100)) + "\n").collect()
 }
 
+/// A line for each value that there is, after its label. The values must be harmless already.
+pub fn facts<const N: usize>(facts: [(&str, Option<String>); N]) -> String {
+    let fact = |(label, value): (&str, Option<String>)| {
+        Some(format!("{}{}{}\n", paint(FAINT, label), " ".repeat(9 - label.len()), value?))
+    };
+    facts.into_iter().filter_map(fact).collect()
+}
+
 /// Nothing, if there are no `lines`.
 pub fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     let body: String = lines.into_iter().map(|line| indented(&plain(line))).collect();
@@ -134,6 +160,19 @@ pub fn span(seconds: u64) -> String {
         120..7200 => format!("{} min", seconds / 60),
         _ => format!("{} h", seconds / 3600),
     }
+}
+
+/// The end of a path says most.
+pub fn tail(path: &str, most: usize) -> String {
+    match path.chars().count().checked_sub(most) {
+        Some(over @ 1..) => std::iter::once('…').chain(path.chars().skip(over + 1)).collect(),
+        _ => path.into(),
+    }
+}
+
+/// A line for each process that did not answer, or the like.
+pub fn warnings<'a>(lines: impl IntoIterator<Item = &'a String>) -> String {
+    lines.into_iter().map(|line| indented(&format!("! {line}"))).collect()
 }
 
 /// On stderr, and only if that is a terminal. It clears itself when dropped.

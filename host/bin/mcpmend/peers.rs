@@ -1,13 +1,30 @@
 //! Reaching this user's supervising processes.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use mcpmend::PaneStatus;
 use mcpmend::supervisor::control::{Peer, PeerError, default_folder};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+/// How long a command waits for repairs. An agent's shell command is cut off after two minutes.
+pub const REPAIR_WAIT: Duration = Duration::from_secs(75);
+
+/// How many panes are worked on at a time. It stays below the usual limit on descriptors.
+const AT_ONCE: usize = 512;
 
 /// Every running pane, and a line for each process that would not say.
 pub struct Census {
     pub panes: Vec<(Peer, PaneStatus)>,
     pub unreachable: Vec<String>,
+}
+
+/// The pane of the agent that has run this command.
+pub fn own_pane() -> Option<String> {
+    std::env::var(mcpmend::supervisor::PANE_VARIABLE).ok().filter(|id| !id.is_empty())
 }
 
 pub fn all() -> Result<Vec<Peer>> {
@@ -31,4 +48,38 @@ pub async fn census() -> Result<Census> {
 
 pub fn failure(peer: &Peer, error: &PeerError) -> String {
     format!("process {}: {error}", peer.pid().unwrap_or_default())
+}
+
+/// The results are in the order of the jobs.
+pub async fn at_once<T: Send + 'static>(
+    jobs: impl Iterator<Item: Future<Output = T> + Send + 'static>,
+) -> Vec<T> {
+    let turns = Arc::new(Semaphore::new(AT_ONCE));
+    let numbered = jobs.enumerate().map(|(number, job)| {
+        let turns = turns.clone();
+        async move {
+            let _turn = turns.acquire().await;
+            (number, job.await)
+        }
+    });
+    let mut done = JoinSet::from_iter(numbered).join_all().await;
+    done.sort_by_key(|(number, _)| *number);
+    done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Asks for a pane's status, ever less often, until that `is_awaited` or the time is up.
+pub async fn wait(
+    peer: &Peer,
+    id: &str,
+    deadline: Instant,
+    is_awaited: impl Fn(&PaneStatus) -> bool,
+) -> Result<PaneStatus, PeerError> {
+    let began = Instant::now();
+    loop {
+        let pane = peer.pane(id).await?;
+        if is_awaited(&pane) || Instant::now() > deadline {
+            return Ok(pane);
+        }
+        sleep((began.elapsed() / 8).clamp(Duration::from_millis(50), Duration::from_secs(1))).await;
+    }
 }

@@ -13,7 +13,9 @@ use mcpmend::{PaneStatus, Phase};
 use serde_json::json;
 use textwrap::core::display_width;
 
-use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, indented, paint, plain, span, width, write_raw};
+use crate::output::{
+    BAD, BUSY, FAINT, GOOD, Output, count, paint, plain, span, tail, warnings, width, write_raw,
+};
 use crate::{peers, report};
 
 /// The widest that the first two columns get.
@@ -84,7 +86,7 @@ fn severity(pane: &PaneStatus) -> (usize, usize, bool) {
 /// With a limit on `rows`, the healthiest panes are left out.
 fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> String {
     let troubles: BTreeSet<_> = panes.iter().flat_map(troubles).chain(unreachable).collect();
-    let troubles: String = troubles.iter().take(5).map(|trouble| indented(&format!("! {trouble}"))).collect();
+    let troubles = warnings(troubles.into_iter().take(5));
     if panes.is_empty() {
         return "No agent is running under mcpmend.\n".to_owned() + &troubles;
     }
@@ -158,12 +160,4 @@ fn rows_of(pane: &PaneStatus, start: String) -> Vec<String> {
     }
     lines.push(line);
     lines
-}
-
-/// The end of a path says most.
-fn tail(path: &str, most: usize) -> String {
-    match path.chars().count().checked_sub(most) {
-        Some(over @ 1..) => std::iter::once('…').chain(path.chars().skip(over + 1)).collect(),
-        _ => path.into(),
-    }
 }

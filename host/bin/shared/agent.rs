@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use mcpmend::supervisor::unix;
-use mcpmend::{PaneHandle, PaneOptions};
+use mcpmend::{PaneHandle, PaneOptions, Supervisor};
 
 use super::{Config, Operator};
 
@@ -17,6 +17,11 @@ impl Agent {
         let pane = operator.supervisor.open(PaneOptions::new(Operator::pane_id()))?;
         unix::forward_signals(&operator.supervisor, pane.id()).context("can't listen for signals")?;
         Ok(Self { pane, operator })
+    }
+
+    #[allow(dead_code, reason = "the wrapper gives no verdict")]
+    pub fn supervisor(&self) -> &Supervisor {
+        &self.operator.supervisor
     }
 
     pub async fn close(self) {

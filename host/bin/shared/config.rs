@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcpmend::config::MAX_FILE_BYTES;
@@ -13,7 +14,7 @@ use toml::{Spanned, Value};
 
 use super::suggestion;
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 13] = [
     "claude",
     "auto",
     "required",
@@ -25,6 +26,8 @@ const KEYS: [&str; 11] = [
     "policy",
     "notify",
     "shim",
+    "stuck-seconds",
+    "notify-after-seconds",
 ];
 
 /// Only these first ones are refused under `[policy-settings]`. A policy may have taken a later one's name before we did.
@@ -35,12 +38,13 @@ const VERSION: i64 = 1;
 
 /// The commands' settings. None of them comes from the project's folder, which an agent can write to.
 pub struct Config {
-    /// With the settings, the policy file, and the folders for the cache and the journals.
+    /// With the settings, the policy file, and the folders for the cache, the journals and the history.
     pub options: Options,
     /// Whether the wrapper gives the servers shims where it can't supervise the CLI.
     pub shim: bool,
     pub(super) claude: Option<PathBuf>,
-    pub(super) notify: Option<PathBuf>,
+    pub notify: Option<PathBuf>,
+    pub(super) notify_after: Duration,
 }
 
 impl Config {
@@ -50,8 +54,8 @@ impl Config {
         options.policy_file =
             own_folder("XDG_DATA_HOME", ".local/share").map(|data| data.join("policy.wasm"));
         options.cache_dir = own_folder("XDG_CACHE_HOME", ".cache");
-        options.journal_dir =
-            own_folder("XDG_STATE_HOME", ".local/state").map(|state| state.join("journals"));
+        options.journal_dir = state_folder("journals");
+        options.history_dir = state_folder("history");
         options.event_backlog = 256;
 
         let named = std::env::var_os("MCPMEND_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -71,6 +75,18 @@ impl Config {
         Ok(config)
     }
 
+    /// What a flag requires is not ignored, whatever the settings say.
+    #[allow(dead_code, reason = "the wrapper has no flags of its own")]
+    pub fn require(&mut self, names: Vec<String>) {
+        let settings = &mut self.options.settings;
+        settings.ignore.retain(|name| !names.contains(name));
+        for name in names {
+            if !settings.required.contains(&name) {
+                settings.required.push(name);
+            }
+        }
+    }
+
     /// The policy's settings, for a process that runs. A file that is out of reach, as behind a dangling symlink, has not been removed.
     fn reread(path: &Path) -> Result<serde_json::Map<String, serde_json::Value>> {
         let mut config = Self::blank();
@@ -81,7 +97,13 @@ impl Config {
     }
 
     fn blank() -> Self {
-        Self { options: Options::standalone(), shim: true, claude: None, notify: None }
+        Self {
+            options: Options::standalone(),
+            shim: true,
+            claude: None,
+            notify: None,
+            notify_after: Duration::ZERO,
+        }
     }
 
     /// Returns the names that the file sets.
@@ -155,6 +177,8 @@ impl Config {
             "ignore" => settings.ignore = names()?,
             "hold-seconds" => settings.hold_seconds = seconds()?,
             "probe-seconds" => settings.probe_seconds = seconds()?,
+            "stuck-seconds" => settings.stuck_seconds = seconds()?,
+            "notify-after-seconds" => self.notify_after = Duration::from_secs(seconds()?.into()),
             "policy" => self.options.policy_file = Some(path(false)?),
             "claude" => self.claude = Some(path(true)?),
             "notify" => self.notify = Some(path(true)?),
@@ -207,6 +231,11 @@ impl Overlay {
         }
         after.to_string()
     }
+}
+
+/// No setting moves these, so they can be found even if the settings are broken.
+pub fn state_folder(name: &str) -> Option<PathBuf> {
+    own_folder("XDG_STATE_HOME", ".local/state").map(|state| state.join(name))
 }
 
 /// `mcpmend` in one of the user's XDG folders; none without a home.

@@ -3,28 +3,26 @@
 mod agent;
 mod claude;
 mod config;
+mod listener;
+mod log;
 mod operator;
+mod pager;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 pub use agent::Agent;
 pub use claude::set_prefix;
 pub use config::Config;
-#[allow(unused_imports, reason = "only one of the commands replays")]
-pub use config::Overlay;
+pub use log::say;
 use mcpmend::supervisor::unix;
-use mcpmend::text::printable;
 use mcpmend::{Exit, Stop};
 pub use operator::Operator;
+#[allow(unused_imports, reason = "only one of the commands needs them")]
+pub use {config::Overlay, config::state_folder, pager::Program};
 
 /// Runs a command on one thread. An error is one line on stderr, and exit code 2.
 pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
-    if let Some(level) =
-        std::env::var("MCPMEND_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
-    {
-        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
-    }
+    log::begin();
     let run = |runtime: tokio::runtime::Runtime| {
         let outcome = runtime.block_on(command);
         // A read of a terminal can't be cancelled, so don't wait for one.
@@ -36,11 +34,6 @@ pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode
         say(&format!("{error:#}"));
         ExitCode::from(2)
     })
-}
-
-/// One line for the operator, on stderr.
-pub fn say(line: &str) {
-    let _ = std::io::stderr().write_all(format!("mcpmend: {}\n", printable(line)).as_bytes());
 }
 
 /// Ends as the CLI did, or with 3 under `strict`.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::entry::{flaw_of, looks_like_one};
-use crate::json::{keys, members, parse_json, without_mark};
+use crate::json::{entries, members, parse_json, without_mark};
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::text;
 
@@ -134,10 +134,12 @@ impl<'a> McpJson<'a> {
     }
 
     /// The names that it has more than once. The last entry counts.
-    pub(super) fn repeated(&self) -> impl Iterator<Item = String> {
-        let all = members(self.text).get("mcpServers").map(|servers| keys(servers.get())).unwrap_or_default();
+    pub(crate) fn repeated(&self) -> impl Iterator<Item = String> {
+        let all =
+            members(self.text).get("mcpServers").map(|servers| entries(servers.get())).unwrap_or_default();
         let mut seen = BTreeSet::new();
-        BTreeSet::from_iter(all.into_iter().filter(|name| !seen.insert(name.clone()))).into_iter()
+        BTreeSet::from_iter(all.into_iter().map(|(name, _)| name).filter(|name| !seen.insert(name.clone())))
+            .into_iter()
     }
 
     /// The entries that the CLI drops, with the reason.

@@ -120,6 +120,10 @@ impl Agreement {
         self.requests.last().map(|kept| &kept.body)
     }
 
+    pub fn session_id(&self) -> Option<&str> {
+        Some(&*self.conversation.as_ref()?.id).filter(|id| !id.is_empty())
+    }
+
     /// Whether the request with this id is kept and has no answer yet.
     pub fn awaits(&self, id: &str) -> bool {
         self.requests.iter().any(|kept| kept.open.as_deref() == Some(id))

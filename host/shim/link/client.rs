@@ -219,7 +219,10 @@ impl Link {
         } else {
             common.out.write_to_server(&request.line[..]);
         }
-        self.has_had_call |= request.kind.is_call();
+        if request.kind.is_call() {
+            self.has_had_call = true;
+            self.vigils.called(&common.name, common.clock.now());
+        }
         match request.kind {
             Kind::Initialize => (self.process.stage, self.process.is_greeted) = (Stage::Opening, false),
             Kind::Discover | Kind::Ping => {}

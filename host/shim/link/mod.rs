@@ -18,7 +18,7 @@ use super::questions::Questions;
 use super::session::Session;
 use super::words::Outage;
 use crate::claude::Status;
-use crate::decider::Clock;
+use crate::decider::{Clock, NO_PROBE, Vigils};
 use crate::lines::Splitter;
 use crate::policy::types::{Call, Hold, InputState, Millis, Token};
 
@@ -52,6 +52,7 @@ pub struct Link {
     session: Session,
     questions: Questions,
     process: Process,
+    vigils: Vigils,
     memory: Memory,
     /// How many probes have been answered, unless one has been fatal.
     pongs: Option<u32>,
@@ -111,6 +112,7 @@ impl Link {
             session: Session::default(),
             questions: Questions::default(),
             process: Process::new(Stage::Opening),
+            vigils: Vigils::default(),
             pongs: (memory.probes != Probes::Fatal).then_some(0),
             memory,
             reconnect: None,
@@ -145,6 +147,7 @@ impl Link {
         self.policy_holds &= !is_stranded && !is_overdue && !self.held.is_empty();
         self.tend_process(common);
         self.pass_held(common);
+        self.keep_vigil(common);
         if self.client_has_closed
             && self.held.is_empty()
             && matches!(self.course, Course::Supervised | Course::Plain)
@@ -168,10 +171,27 @@ impl Link {
         }
     }
 
+    fn keep_vigil(&mut self, common: &mut Common) {
+        let now = common.clock.now();
+        self.vigils.keep(|_| !self.is_blind && self.process.calls().next().is_some());
+        // The server may wait for a person's answer.
+        if self.questions.are_open() {
+            self.vigils.excuse(now);
+        }
+        if let Some((_, evidence)) = self.vigils.next_silent(common.settings.stuck_seconds, now) {
+            common.out.effects.push(Effect::Examine(NO_PROBE));
+            common.decider.queue(evidence);
+        }
+    }
+
     /// On the shim's clock.
-    pub fn next_timer(&self) -> Option<Millis> {
+    pub fn next_timer(&self, common: &Common) -> Option<Millis> {
         let reconnect = self.reconnect.as_ref().filter(|reconnect| reconnect.error.is_none());
-        self.process.deadline().into_iter().chain(reconnect.map(|reconnect| reconnect.deadline)).min()
+        let vigil = self.vigils.deadline(common.settings.stuck_seconds);
+        [self.process.deadline(), reconnect.map(|reconnect| reconnect.deadline), vigil]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// In real time, as the client waits.

@@ -39,12 +39,19 @@ impl Link {
         self.process.probed(id, token, common.clock.now());
     }
 
-    pub fn examined(&self, token: Token, doing: Doing, common: &mut Common) {
+    pub fn examined(&mut self, token: Token, doing: Doing, common: &mut Common) {
+        if doing == Doing::Busy {
+            self.vigils.worked(&common.name, common.clock.now());
+        }
         let may_be_at_work = doing != Doing::Stopped && self.process.may_be_at_work(common.clock.now());
         let process = if may_be_at_work { Doing::Busy } else { doing };
         if self.process.open_probes().any(|open| open == token) {
             common.decider.queue(Evidence::ProbeUnanswered { server: &common.name, token, process });
         }
+    }
+
+    pub fn write_off_calls(&mut self) {
+        self.process.write_off_calls();
     }
 
     pub fn may_reconnect(&self) -> Result<(), Denial> {

@@ -30,6 +30,9 @@ impl From<Option<String>> for Fate {
 impl Link {
     pub fn server_sent(&mut self, mut bytes: &[u8], common: &mut Common) {
         self.process.heard_at = common.clock.now();
+        if let Some(news) = self.vigils.spoke(&common.name, self.process.heard_at) {
+            common.decider.queue(news);
+        }
         while self.process.stage != (Stage::Ending { is_doomed: true })
             && let streams = self.streams()
             && let Some(piece) =

@@ -10,6 +10,7 @@ use super::activity::doing;
 use crate::claude::config::Launch;
 use crate::os::procfs::Process;
 use crate::os::signals::{SIGKILL, SIGTERM};
+use crate::pane::Running;
 use crate::policy::Doing;
 
 /// Between SIGTERM and SIGKILL. The CLI gives a server as long.
@@ -125,17 +126,18 @@ impl Families {
         self.living(server).iter().flat_map(|family| &family.members).map(|member| member.cpu).sum()
     }
 
-    /// How long the process of each server has run, where it is clear which that is.
-    pub fn ages(&self) -> Vec<(String, u64)> {
-        let age = |server: &Launch| {
+    /// The process of each server, where it is clear which that is.
+    pub fn running(&self) -> Vec<Running> {
+        let running = |server: &Launch| {
             let [only] = self.living(&server.name)[..] else { return None };
-            Some((server.name.clone(), only.root.age().filter(|_| only.names.len() < 2)?))
+            let age = only.root.age().filter(|_| only.names.len() < 2)?;
+            Some(Running { server: server.name.clone(), pid: only.root.pid, age })
         };
         // A family with no name could be any of the servers that have no family.
         let is_found =
             |server: &&Launch| self.families.iter().any(|family| family.names.contains(&server.name));
         let nameless = self.servers.len() - self.servers.iter().filter(is_found).count();
-        self.servers.iter().filter(|server| nameless < 2 || is_found(server)).filter_map(age).collect()
+        self.servers.iter().filter(|server| nameless < 2 || is_found(server)).filter_map(running).collect()
     }
 
     pub fn members(&self) -> Vec<Process> {

@@ -137,10 +137,10 @@ impl Worker {
             }
             Job::Wish(Watch::Look) => {
                 self.aside(Families::look).await;
-                let (asked, mut ages) = (Instant::now(), self.aside(|families| families.ages()).await);
+                let (asked, mut found) = (Instant::now(), self.aside(|families| families.running()).await);
                 // The pane counts back from when it hears of them.
-                ages.iter_mut().for_each(|(_, age)| *age += asked.elapsed().as_millis() as u64);
-                return Some(Found::Ages(ages));
+                found.iter_mut().for_each(|running| running.age += asked.elapsed().as_millis() as u64);
+                return Some(Found::Running(found));
             }
         }
         None

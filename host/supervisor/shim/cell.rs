@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::claude::{Invocation, Secrets};
+use crate::claude::{Invocation, SESSION_VARIABLE, Secrets};
 use crate::decider::{Now, Trial};
+use crate::history::Place;
 use crate::os::processes::parent_id;
 use crate::policy::Policy;
 use crate::policy::types::Note;
@@ -89,7 +90,10 @@ impl ShimCell {
         for report in shim.take_reports() {
             let pane = self.id.clone();
             match report {
-                Report::Notice(notice) => supervisor.give_notice(pane, notice),
+                Report::Notice(notice) => supervisor.give_notice(pane, &notice, self.place(), || {
+                    let problem = shim.view().explain(&notice, self.now(), self.server.clone());
+                    Some(Box::new(|| problem))
+                }),
                 Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
             }
         }
@@ -97,6 +101,10 @@ impl ShimCell {
             supervisor.hear_of_policy(self.id.clone(), self.journal.as_ref(), news);
         }
         value
+    }
+
+    fn place(&self) -> Place {
+        Place::new(&self.server.cwd, self.server.var(SESSION_VARIABLE).as_deref(), self.journal.as_deref())
     }
 
     fn now(&self) -> Now {
@@ -142,5 +150,9 @@ impl AnyPane for ShimCell {
 
     fn heal(self: Arc<Self>, supervisor: &Supervisor, server: Option<&str>) -> HealOutcome {
         self.change(supervisor, |shim, now| shim.heal(now, server))
+    }
+
+    fn replace(self: Arc<Self>, supervisor: &Supervisor, _: &str, cuts_calls: bool) {
+        self.change(supervisor, |shim, now| shim.handle(now, Input::Replace { cuts_calls }));
     }
 }

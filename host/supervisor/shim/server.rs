@@ -13,6 +13,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::claude::Invocation;
+use crate::lines::Tail;
 use crate::os::keeper;
 use crate::os::procfs::Process;
 use crate::os::signals::{SIGKILL, ended_by, send_signal};
@@ -21,9 +22,6 @@ use crate::policy::Doing;
 use crate::supervisor::blocking;
 use crate::supervisor::ends::Ends;
 use crate::supervisor::processes::activity::{Samples, doing};
-
-/// How much of the end of its stderr is kept.
-const STDERR_BYTES: usize = 8 << 10;
 
 /// How long a pipe is still listened to after the exit. A process that is not the server's may have been given it.
 pub const LINGER: Duration = Duration::from_millis(100);
@@ -94,7 +92,9 @@ async fn attend(
         }
     };
     let _ = timeout(LINGER, passing).await;
-    (status, tail.lock().whole_lines())
+    let mut tail = tail.lock();
+    tail.end();
+    (status, tail.text().into())
 }
 
 /// Reads on if a write fails, as the keeper takes a closed stderr for our death. Says whether none has.
@@ -109,23 +109,4 @@ pub async fn pass(
         is_whole &= to.write_all(&buffer[..count]).await.and(to.flush().await).is_ok();
     }
     is_whole
-}
-
-#[derive(Default)]
-struct Tail {
-    bytes: Vec<u8>,
-    is_cut: bool,
-}
-
-impl Tail {
-    fn push(&mut self, bytes: &[u8]) {
-        self.bytes.extend(bytes);
-        self.is_cut |= self.bytes.drain(..self.bytes.len().saturating_sub(STDERR_BYTES)).len() > 0;
-    }
-
-    /// The cut may have gone through a secret, whose rest would not be recognised.
-    fn whole_lines(&self) -> String {
-        let text = String::from_utf8_lossy(&self.bytes);
-        if self.is_cut { text.split_once('\n').unwrap_or_default().1 } else { &text }.into()
-    }
 }

@@ -1,5 +1,6 @@
 //! A server that is well can't tell that it has a shim.
 
+use mcpmend::Phase;
 use mcpmend::harness::{HOUR, MINUTE, SECOND};
 use mcpmend::policy::Doing;
 use mcpmend::shim::{Input, Memory};
@@ -24,18 +25,20 @@ fn lines_pass_byte_for_byte_however_they_are_cut() {
 }
 
 #[test]
-fn a_call_of_ten_minutes_is_never_cut_and_nothing_is_sent_beside_it() {
+fn a_call_of_ten_minutes_with_no_sign_of_life_is_an_outage_and_is_never_cut() {
     for era in ERAS {
         let mut stage = Stage::running(era);
         let id = stage.send_call(json!({ "ms": 10 * MINUTE }));
         stage.run_for(SECOND);
         // It does one thing at a time, and uses no CPU meanwhile.
         stage.freeze(Doing::Waiting);
-        stage.run_for(9 * MINUTE);
+        stage.run_for(115 * SECOND);
+        assert!(stage.states.is_empty());
+        stage.run_for(7 * MINUTE);
         let status = stage.shim.view().status(stage.time());
-        assert_eq!((status.long_calls.len(), status.servers[0].is_down()), (1, false));
+        assert_eq!((status.long_calls.len(), status.servers[0].is_down()), (1, true));
         assert_eq!(super::text_of(&stage.answer(id)), "echoed");
-        assert_eq!((stage.starts.len(), stage.states.len()), (1, 0), "{era:?}");
+        assert_eq!((stage.starts.len(), &stage.states[..]), (1, &[Phase::GaveUp, Phase::Ok][..]), "{era:?}");
     }
 }
 
@@ -166,4 +169,28 @@ fn when_the_client_closes_calls_finish_and_a_server_that_stays_is_ended() {
     assert!(!stage.has_exited);
     stage.run_for(2 * SECOND);
     assert!(stage.has_exited && stage.starts.len() == 1 && stage.states.is_empty());
+}
+
+#[test]
+fn a_long_call_to_a_server_that_answers_probes_is_no_outage() {
+    for era in ERAS {
+        let mut stage = Stage::running(era);
+        let id = stage.send_call(json!({ "ms": 10 * MINUTE }));
+        stage.run_for(10 * MINUTE);
+        assert_eq!((&*super::text_of(&stage.answer(id)), stage.states.len()), ("echoed", 0));
+    }
+}
+
+#[test]
+fn a_replacement_that_is_asked_for_waits_for_the_call_unless_it_is_forced() {
+    for (era, cuts_calls) in ERAS.into_iter().flat_map(|era| [(era, false), (era, true)]) {
+        let mut stage = Stage::running(era);
+        let id = stage.send_call(json!({ "ms": 30 * SECOND }));
+        stage.run_for(SECOND);
+        stage.feed(mcpmend::shim::Input::Replace { cuts_calls });
+        stage.run_for(MINUTE);
+        assert_eq!(super::text_of(&stage.answer(id)) == "echoed", !cuts_calls);
+        assert_eq!((stage.starts.len(), stage.count("tools/call")), (2, 1));
+        assert!(stage.can_call());
+    }
 }

@@ -73,6 +73,11 @@ impl Findings {
         self
     }
 
+    pub fn and(mut self, problem: Option<Problem>) -> Self {
+        self.diagnosis.problems.extend(problem);
+        self
+    }
+
     /// `unwatched` is why the stdio servers' own side could not be seen.
     pub fn report(&self, unwatched: Option<anyhow::Error>, output: &Output) -> Result<ExitCode> {
         let Diagnosis { pane, problems, kept_out, looked_in, tools } = &self.diagnosis;

@@ -22,7 +22,7 @@ use self::findings::Findings;
 use crate::args::Check;
 use crate::output::{Output, spinner};
 use crate::report;
-use crate::shared::{Config, set_prefix};
+use crate::shared::{Config, Program, set_prefix};
 
 const PANE: &str = "check";
 
@@ -38,18 +38,19 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
         config.claude(STREAM_JSON_ARGS)?.args(args.claude_args).envs([(WATCH_VARIABLE, folder.path())]);
     let unwatched = set_prefix(&mut cli).err();
 
-    config.options.journal_dir = None;
+    let paging = config.notify.take().map(|program| (Program::new(program), cli.cwd.clone()));
+    let paging = tokio::spawn(async move {
+        let (program, cwd) = paging?;
+        program.test(PANE, &cwd).await
+    });
+
+    (config.options.journal_dir, config.options.history_dir) = (None, None);
+    config.require(args.require);
     let settings = &mut config.options.settings;
     settings.auto &= !args.no_repairs;
     if unwatched.is_none() {
         // An exit is seen without a probe, and some servers die of one.
         settings.probe_seconds = 0;
-    }
-    settings.ignore.retain(|name| !args.require.contains(name));
-    for name in args.require {
-        if !settings.required.contains(&name) {
-            settings.required.push(name);
-        }
     }
     let supervisor = Supervisor::new(config.options);
     let mut pane = supervisor.open(PaneOptions::new(PANE))?;
@@ -71,7 +72,10 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
     drop(client);
     let _ = timeout(Duration::from_secs(5), running).await;
 
-    examined.map_or_else(Ok, |findings| findings.requiring(&args.require_tool).report(unwatched, output))
+    match examined {
+        Ok(findings) => findings.requiring(&args.require_tool).and(paging.await?).report(unwatched, output),
+        Err(code) => Ok(code),
+    }
 }
 
 /// What servers print may hold secrets.

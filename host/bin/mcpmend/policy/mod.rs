@@ -13,7 +13,9 @@ use anyhow::{Context, Result};
 use mcpmend::policy::limits;
 use mcpmend::supervisor::files::read_bounded;
 
+pub use self::replay::read as read_journal;
 use self::store::Store;
+pub use self::timeline::timeline;
 use crate::args::Policy as Command;
 use crate::output::Output;
 

@@ -92,7 +92,7 @@ impl Cast {
     }
 }
 
-fn read(path: &Path) -> Result<Journal> {
+pub fn read(path: &Path) -> Result<Journal> {
     let bytes = read_bounded(path, journal::MAX_BYTES)?;
     ensure!(
         bytes.len() <= journal::MAX_BYTES,

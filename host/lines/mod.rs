@@ -1,6 +1,10 @@
 //! Cutting a byte stream into lines, without holding a long one whole.
 
+mod tail;
+
 use std::borrow::Cow;
+
+pub use tail::Tail;
 
 #[derive(Debug)]
 pub enum Piece<'a> {

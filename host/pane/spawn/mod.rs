@@ -1,26 +1,25 @@
-//! One CLI process: what is known of it, and what each line that passes adds to that.
+//! One CLI process: what is known of it, and what it is asked.
 
-use std::path::Path;
-use std::sync::Arc;
+mod hearing;
+
+pub use hearing::Upshot;
 
 use super::activity::{Activity, Asker};
 use super::approvals::Approvals;
 use super::common::Common;
 use super::guard::{ProbePermit, ReconnectPermit, Scene, StatusPermit};
-use super::messages::{Found, Outbox, Report};
+use super::messages::{Found, Outbox, Watch};
 use super::requests::{Marks, PATIENCE, Purpose, Requests};
 use super::restart::Inheritance;
 use super::roster::Roster;
 use crate::claude::config::{Configs, Entry, Launch, Listed, MCP_JSON, Query, Scope, Unloaded};
-use crate::claude::frames::{Answer, ControlRequest, FromCli, FromClient, Init, ToolCall};
-use crate::claude::resume::{Agreement, Obstacle};
-use crate::claude::servers::ToolOwners;
-use crate::claude::{Invocation, ObservedServer, Secrets, Setup};
-use crate::decider::HEARTBEAT;
+use crate::claude::frames::{ControlRequest, FromClient};
+use crate::claude::resume::Obstacle;
+use crate::claude::{Invocation, Secrets, Setup};
+use crate::decider::{HEARTBEAT, NO_PROBE, Vigils};
 use crate::diagnose;
-use crate::limits::LONGEST_ERROR;
-use crate::policy::Evidence;
 use crate::policy::types::{self, Event, Millis, Token};
+use crate::policy::{Doing, Evidence};
 use crate::status::Problem;
 
 pub struct Spawn {
@@ -29,6 +28,7 @@ pub struct Spawn {
     activity: Activity,
     requests: Requests,
     roster: Roster,
+    vigils: Vigils,
     reading: Reading,
     /// The operator hears of those that the first status lacks.
     expected: Option<Box<(Vec<Listed>, Vec<Unloaded>)>>,
@@ -39,15 +39,6 @@ pub struct Spawn {
 enum Reading {
     Since(Millis),
     BlockedByReconnect { token: Token, server: String, since: Millis },
-}
-
-/// What a line of the CLI's means for the rest of the pane.
-pub enum Upshot {
-    TurnBegan,
-    /// Whether a new CLI would have the same permission rules.
-    RulesListed(Result<(), Obstacle>),
-    /// It has refused to be limited as the CLI before it was, with this error.
-    NotRestored(String),
 }
 
 impl Spawn {
@@ -66,6 +57,7 @@ impl Spawn {
             activity: Activity::new(common.clock.now()),
             requests: Requests::new(marks, !is_restart && cli.awaits_initialize()),
             roster: Roster::default(),
+            vigils: Vigils::default(),
             reading: Reading::Since(0),
             expected: (!is_restart).then(|| (configs.listed, configs.unloaded).into()),
             version: None,
@@ -166,12 +158,23 @@ impl Spawn {
     pub fn found(&mut self, found: Found, common: &mut Common) {
         match found {
             Found::Approved(fingerprints) => self.approvals.add(fingerprints),
-            Found::Ages(ages) => {
-                ages.iter().for_each(|(server, age)| self.roster.has_age(server, *age, common))
+            Found::Synced(entries) => {
+                for entry in
+                    entries.iter().filter(|it| it.is_replaced || !self.approvals.has(&it.fingerprint))
+                {
+                    self.roster.outdate(&entry.name);
+                }
+                self.approvals.add(entries.iter().map(|entry| entry.fingerprint));
             }
-            Found::Examined(probes) => probes
-                .iter()
-                .for_each(|(doing, server, token)| self.roster.examined(server, *token, *doing, common)),
+            Found::Running(found) => self.roster.processes_found(&found, common),
+            Found::Examined(probes) => {
+                for (doing, server, token) in &probes {
+                    self.roster.examined(server, *token, *doing, common);
+                    if *doing == Doing::Busy {
+                        self.vigils.worked(server, common.clock.now());
+                    }
+                }
+            }
         }
     }
 
@@ -228,6 +231,11 @@ impl Spawn {
         }
     }
 
+    /// They no longer keep a reconnect back.
+    pub fn write_off_calls(&mut self, server: &str) {
+        self.activity.forget_calls(server);
+    }
+
     pub fn list_rules(&mut self) {
         self.requests.ask(&ControlRequest::PermissionRules, Some(Purpose::PermissionRules));
     }
@@ -240,9 +248,11 @@ impl Spawn {
         self.requests.are_awaited(now)
     }
 
-    pub fn deadline(&self, now: Millis) -> Option<Millis> {
+    pub fn deadline(&self, common: &Common) -> Option<Millis> {
+        let now = common.clock.now();
         let heartbeat = self.awaits_answers(now).then_some(now + HEARTBEAT);
-        [self.reconnect_deadline(), self.roster.deadline(), heartbeat].into_iter().flatten().min()
+        let vigil = self.vigils.deadline(common.settings.stuck_seconds);
+        [self.reconnect_deadline(), self.roster.deadline(), vigil, heartbeat].into_iter().flatten().min()
     }
 
     fn reconnect_deadline(&self) -> Option<Millis> {
@@ -262,6 +272,20 @@ impl Spawn {
         }
         if self.roster.tend(common.clock.now(), &mut common.out) {
             self.requests.ask(&ControlRequest::Version, Some(Purpose::Fence));
+        }
+        self.keep_vigils(common);
+    }
+
+    fn keep_vigils(&mut self, common: &mut Common) {
+        let now = common.clock.now();
+        self.vigils.keep(|server| self.activity.calls().any(|call| call.server == server));
+        // A call may wait for a permission, and no probe passes a reconnect.
+        if self.activity.awaits_client() || self.reconnecting().is_some() {
+            self.vigils.excuse(now);
+        }
+        while let Some((server, evidence)) = self.vigils.next_silent(common.settings.stuck_seconds, now) {
+            common.out.watch(Watch::Examine(vec![(server.into(), NO_PROBE)]));
+            common.decider.queue(evidence);
         }
     }
 
@@ -302,125 +326,5 @@ impl Spawn {
         if self.requests.is_mid_line() {
             self.requests.pass(bytes, out);
         }
-    }
-
-    /// Notes what a line of the CLI's, or the head of one, changes.
-    pub fn hear(&mut self, frame: FromCli<'_>, line: &[u8], common: &mut Common) -> Option<Upshot> {
-        let (now, is_ours) = (common.clock.now(), self.requests.marks().is_ours(&frame));
-        match frame {
-            FromCli::Other => {}
-            FromCli::Answer(id) if is_ours => return self.our_answer(&id, &Answer::parse(line), common),
-            FromCli::Answer(id) => self.clients_answer(&id, line, common),
-            FromCli::Request(id) => self.activity.asked(Asker::Cli, &id, false, now),
-            FromCli::Cancel(id) => drop(self.activity.close(Asker::Cli, &id, now)),
-            FromCli::Result { .. } => self.activity.result(now),
-            FromCli::PermissionMode(mode) => self.setup.mode_changed(&mode),
-            FromCli::BackgroundTasks { any } => self.activity.background_tasks(any, now),
-            FromCli::State { idle, session, .. } => {
-                self.activity.state(idle, now);
-                self.setup.agreement_mut().state_frame(session.as_deref());
-            }
-            FromCli::Init(init) => {
-                self.turn_began(&init, common);
-                return Some(Upshot::TurnBegan);
-            }
-            FromCli::Assistant(calls) => self.model_spoke(&calls, now),
-            FromCli::User => {
-                self.activity.end_calls(line, |server, result| self.roster.call_ended(server, result, common))
-            }
-        }
-        None
-    }
-
-    fn turn_began(&mut self, init: &Init, common: &mut Common) {
-        self.approvals.seen_in(Path::new(&init.cwd), self.setup.invocation());
-        self.setup.turn_began(init);
-        if let Some(servers) = init.servers() {
-            common.decider.queue(Event::Frame(Init::for_policy(&servers)));
-            self.observe(servers.into(), common);
-        }
-    }
-
-    fn model_spoke(&mut self, calls: &[ToolCall<'_>], now: Millis) {
-        self.setup.agreement_mut().replied();
-        let servers = self.roster.observed().filter(|_| !calls.is_empty()).unwrap_or_default();
-        let owners = ToolOwners::among(servers);
-        for call in calls {
-            if call.moves_the_cli() {
-                self.approvals.may_have_moved();
-            }
-            owners.of(call.tool).for_each(|index| self.activity.called(call.id, &servers[index].name, now));
-        }
-    }
-
-    fn clients_answer(&mut self, id: &str, line: &[u8], common: &mut Common) {
-        self.requests.client_answered(id);
-        if self.setup.agreement().awaits(id) {
-            self.setup.agreement_mut().answered(id, !Answer::parse(line).is_refusal());
-        }
-        if self.activity.close(Asker::Client, id, common.clock.now()) {
-            common.decider.queue(Evidence::ServersChanged);
-        }
-    }
-
-    fn our_answer(&mut self, id: &str, answer: &Answer<'_>, common: &mut Common) -> Option<Upshot> {
-        let (purpose, is_overtaken) = self.requests.close(id)?;
-        let mut status = None;
-        match purpose {
-            Purpose::Status(_) => status = self.read_status(answer, is_overtaken, common),
-            Purpose::Probe(token) => {
-                self.roster.probe_answered(token, || answer.clean_error(&common.secrets))
-            }
-            Purpose::Reconnect(answered) => {
-                if matches!(self.reading, Reading::BlockedByReconnect { token, .. } if token == answered) {
-                    self.reconnect_ended(answer.error().is_none(), answer.error(), common);
-                }
-            }
-            Purpose::Fence => self.roster.fence_passed(common),
-            Purpose::Version => self.version = answer.version(),
-            Purpose::Settings => {
-                let settings = answer.settings()?;
-                // Any of them may be what a config's `${VAR}` stands for.
-                settings.env().for_each(|(_, value)| common.secrets.learn_value(value));
-                self.setup.settings_read(settings);
-            }
-            Purpose::PermissionRules => {
-                let rules = Agreement::check_rules(answer.body().as_ref(), self.setup.invocation());
-                return Some(Upshot::RulesListed(rules));
-            }
-            Purpose::Replay { vital } => {
-                let error = answer.error().filter(|_| vital && answer.is_refusal())?;
-                return Some(Upshot::NotRestored(common.secrets.clean(error, LONGEST_ERROR)));
-            }
-        }
-        if let Purpose::Status(Some(token)) | Purpose::Probe(token) | Purpose::Reconnect(token) = purpose {
-            let json = status.unwrap_or_else(|| answer.outline(&common.secrets));
-            common.decider.queue(Event::Answer(types::Answer { token, json }));
-        }
-        None
-    }
-
-    /// Returns it as a policy gets it.
-    fn read_status(
-        &mut self,
-        answer: &Answer<'_>,
-        is_overtaken: bool,
-        common: &mut Common,
-    ) -> Option<String> {
-        let servers = answer.servers()?;
-        servers.iter().for_each(|server| common.secrets.learn(&server.config, &|name| self.setup.var(name)));
-        let json = Answer::status(&servers, &common.secrets, |name| self.roster.first_probe(name));
-        if !is_overtaken {
-            self.roster.reported(&servers, &mut common.out);
-            self.observe(servers.into_iter().map(|server| server.observed).collect(), common);
-        }
-        Some(json)
-    }
-
-    fn observe(&mut self, servers: Arc<[ObservedServer]>, common: &mut Common) {
-        if self.roster.observed().is_none() && self.approvals.awaits_worktree() {
-            common.out.report(Report::ReadConfigs(self.config_query(false)));
-        }
-        self.roster.observe(self.number(), servers, common);
     }
 }

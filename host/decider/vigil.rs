@@ -1,0 +1,100 @@
+//! How long each server that is in a call has given no sign of life.
+
+use crate::policy::Evidence;
+use crate::policy::types::{Millis, Token};
+
+/// Marks the examination of a process that no probe has caused.
+pub const NO_PROBE: Token = Token::MAX;
+
+/// The time between two looks at a silent server. A probe and an examination must fit in.
+const QUICKEST: Millis = 2000;
+const SLOWEST: Millis = 30_000;
+
+/// A process that spins uses CPU too. So that alone excuses silence only for this many times the limit.
+const MOST_TOIL: Millis = 5;
+
+#[derive(Default)]
+pub struct Vigils(Vec<Vigil>);
+
+struct Vigil {
+    server: Box<str>,
+    spoke_at: Millis,
+    worked_at: Millis,
+    looked_at: Millis,
+    is_stuck: bool,
+}
+
+/// The `stuck-seconds` setting, unless that is off.
+#[derive(Clone, Copy)]
+struct Limit(Millis);
+
+impl Limit {
+    fn of(seconds: u32) -> Option<Self> {
+        (seconds > 0).then(|| Self((Millis::from(seconds) * 1000).max(2 * QUICKEST)))
+    }
+
+    fn pace(self) -> Millis {
+        (self.0 / 4).clamp(QUICKEST, SLOWEST)
+    }
+}
+
+impl Vigil {
+    fn stuck_at(&self, Limit(limit): Limit) -> Millis {
+        (self.spoke_at.max(self.worked_at) + limit).min(self.spoke_at + MOST_TOIL * limit)
+    }
+
+    fn next_look(&self, limit: Limit) -> Millis {
+        let routine = self.looked_at.max(self.spoke_at) + limit.pace();
+        if self.is_stuck { routine } else { routine.min(self.stuck_at(limit)) }
+    }
+}
+
+impl Vigils {
+    pub fn called(&mut self, server: &str, now: Millis) {
+        if self.get(server).is_none() {
+            let server = server.into();
+            self.0.push(Vigil { server, spoke_at: now, worked_at: now, looked_at: now, is_stuck: false });
+        }
+    }
+
+    /// Ends the vigils over servers that are no longer `in_call`.
+    pub fn keep(&mut self, in_call: impl Fn(&str) -> bool) {
+        self.0.retain(|vigil| in_call(&vigil.server));
+    }
+
+    /// That is news if it was stuck.
+    pub fn spoke<'a>(&mut self, server: &'a str, now: Millis) -> Option<Evidence<'a>> {
+        let vigil = self.get(server)?;
+        vigil.spoke_at = now;
+        std::mem::take(&mut vigil.is_stuck).then_some(Evidence::CallWorked { server })
+    }
+
+    /// Its process has used CPU.
+    pub fn worked(&mut self, server: &str, now: Millis) {
+        self.get(server).into_iter().for_each(|vigil| vigil.worked_at = now);
+    }
+
+    /// Something other than the servers keeps the calls waiting.
+    pub fn excuse(&mut self, now: Millis) {
+        self.0.iter_mut().filter(|vigil| !vigil.is_stuck).for_each(|vigil| vigil.spoke_at = now);
+    }
+
+    pub fn deadline(&self, stuck_seconds: u32) -> Option<Millis> {
+        let limit = Limit::of(stuck_seconds)?;
+        self.0.iter().map(|vigil| vigil.next_look(limit)).min()
+    }
+
+    /// A server whose process is due to be examined, and what the policy is to hear of it.
+    pub fn next_silent(&mut self, stuck_seconds: u32, now: Millis) -> Option<(&str, Evidence<'_>)> {
+        let limit = Limit::of(stuck_seconds)?;
+        let vigil = self.0.iter_mut().find(|vigil| vigil.next_look(limit) <= now)?;
+        vigil.looked_at = now;
+        vigil.is_stuck |= vigil.stuck_at(limit) <= now;
+        let (server, seconds) = (&*vigil.server, (now - vigil.spoke_at) / 1000);
+        Some((server, Evidence::CallSilent { server, seconds, stuck: vigil.is_stuck }))
+    }
+
+    fn get(&mut self, server: &str) -> Option<&mut Vigil> {
+        self.0.iter_mut().find(|vigil| *vigil.server == *server)
+    }
+}

@@ -1,0 +1,71 @@
+//! What has happened to servers, kept past the end of their agents, and the metrics that follow from it.
+//!
+//! A supervisor writes a history if [`Options::history_dir`](crate::Options::history_dir) is set. Any number of
+//! processes can share one.
+//!
+//! ```no_run
+//! # fn main() -> std::io::Result<()> {
+//! let history = mcpmend::history::History::at("/var/lib/agents/history");
+//! for episode in history.episodes(None)?.episodes {
+//!     println!("{} was down for {} s: {}", episode.server, episode.seconds, episode.code);
+//! }
+//! print!("{}", history.totals()?.metrics(&[]));
+//! # Ok(())
+//! # }
+//! ```
+
+mod store;
+mod totals;
+mod tracker;
+
+use serde::{Deserialize, Serialize};
+pub use store::{History, Recalled};
+pub use totals::Totals;
+#[doc(hidden)]
+pub use tracker::Update;
+pub(crate) use tracker::{Place, Tracker};
+
+use crate::status::Phase;
+
+/// One server's run from a failure to its outcome. A relapse soon after a repair belongs to the same one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Episode {
+    /// Tells it from every other.
+    pub id: String,
+    /// The pane's id.
+    pub pane: String,
+    /// The project's folder.
+    pub cwd: String,
+    /// As in its notices.
+    pub server: String,
+    /// Its number in its notices.
+    pub episode: u32,
+    /// The time of its first notice, in RFC 3339.
+    pub started: String,
+    /// The time of its last, or of its agent's end.
+    pub updated: String,
+    /// For how long the server had been down by then, in all.
+    pub seconds: f64,
+    /// The state of its last notice.
+    pub outcome: Phase,
+    /// Whether the server was still down then, and its agent still running.
+    pub open: bool,
+    /// That of its [problem](crate::Problem).
+    pub code: String,
+    /// The last error in its notices.
+    pub error: Option<String>,
+    /// The agent's conversation, if one was known.
+    pub session_id: Option<String>,
+    /// Where its steps were written.
+    pub journal: Option<String>,
+}
+
+/// An episode as it stands after a change. Each record is whole, so that none depends on another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct Record {
+    pub row: Episode,
+    /// It has come to this outcome for the first time.
+    pub counts: bool,
+}

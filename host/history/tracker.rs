@@ -1,0 +1,167 @@
+//! From notices to episodes.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::{Episode, Record};
+use crate::limits::MAX_SERVERS;
+use crate::status::{Notice, Phase, Problem};
+
+/// With these steps, a server has left the ladder and is no longer missed.
+const FAREWELLS: [&str; 3] = ["removed", "ignored", "disabled"];
+
+/// The step of the notice that an agent's end stands for.
+const EXIT: &str = "exit";
+
+/// Where a notice has come from.
+pub struct Place {
+    pub cwd: String,
+    session_id: Option<String>,
+    journal: Option<String>,
+}
+
+impl Place {
+    pub fn new(cwd: &Path, session_id: Option<&str>, journal: Option<&Path>) -> Self {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        Self { cwd: text(cwd), session_id: session_id.map(Into::into), journal: journal.map(text) }
+    }
+}
+
+/// A notice, and what it has made of its episode.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Update {
+    pub notice: Notice,
+    pub record: Record,
+    pub fix: Option<String>,
+}
+
+impl Update {
+    /// Whether it says only that the agent has ended, with the server down.
+    pub fn is_last(&self) -> bool {
+        self.notice.step == EXIT
+    }
+}
+
+/// The latest episode of each server of each pane.
+#[derive(Default)]
+pub struct Tracker<Ids> {
+    panes: HashMap<String, Vec<Followed>>,
+    ids: Ids,
+    begun: u64,
+}
+
+struct Followed {
+    latest: Update,
+    counted: Vec<Phase>,
+}
+
+impl<Ids: BuildHasher> Tracker<Ids> {
+    /// The first of the two is the end of an episode that this one has displaced.
+    pub fn noticed(
+        &mut self,
+        pane: &str,
+        notice: Notice,
+        place: Place,
+        problem: Option<Problem>,
+    ) -> (Option<Record>, Update) {
+        let followed = self.panes.entry(pane.into()).or_default();
+        let earlier = followed.iter().position(|it| it.latest.notice.server == notice.server);
+        let earlier = earlier.or((followed.len() == 2 * MAX_SERVERS).then_some(0));
+        let mut earlier = earlier.map(|index| followed.remove(index));
+        let is_same = |it: &mut Followed| {
+            notice.episode > 0
+                && (&it.latest.notice.server, it.latest.notice.episode) == (&notice.server, notice.episode)
+        };
+        let mut episode = earlier.take_if(is_same).unwrap_or_else(|| {
+            self.begun += 1;
+            Followed::begin(format!("{:012x}", self.ids.hash_one(self.begun) >> 16), pane, &notice)
+        });
+        let displaced = earlier.and_then(|it| it.end(&notice.timestamp)).map(|end| end.record);
+        episode.hear(notice, place, problem);
+        let update = episode.latest.clone();
+        followed.push(episode);
+        (displaced, update)
+    }
+
+    pub fn conversation_began(&mut self, pane: &str, session_id: &str) {
+        for episode in self.panes.get_mut(pane).into_iter().flatten() {
+            episode.latest.record.row.session_id = Some(session_id.into());
+        }
+    }
+
+    /// Ends the episodes of one pane, or of all.
+    pub fn ended(&mut self, pane: Option<&str>, timestamp: &str) -> Vec<Update> {
+        let followed = match pane {
+            Some(pane) => self.panes.remove(pane).unwrap_or_default(),
+            None => self.panes.drain().flat_map(|(_, followed)| followed).collect(),
+        };
+        followed.into_iter().filter_map(|episode| episode.end(timestamp)).collect()
+    }
+}
+
+impl Followed {
+    fn begin(id: String, pane: &str, notice: &Notice) -> Self {
+        let row = Episode {
+            id,
+            pane: pane.into(),
+            cwd: String::new(),
+            server: notice.server.clone(),
+            episode: notice.episode,
+            started: notice.timestamp.clone(),
+            updated: notice.timestamp.clone(),
+            seconds: 0.0,
+            outcome: notice.state,
+            open: false,
+            code: "failed".into(),
+            error: None,
+            session_id: None,
+            journal: None,
+        };
+        let latest = Update { notice: notice.clone(), record: Record { row, counts: false }, fix: None };
+        Self { latest, counted: Vec::new() }
+    }
+
+    fn hear(&mut self, notice: Notice, Place { cwd, session_id, journal }: Place, problem: Option<Problem>) {
+        self.advance(&notice.timestamp);
+        let row = &mut self.latest.record.row;
+        row.outcome = notice.state;
+        row.open = notice.state != Phase::Ok && notice.episode > 0 && !FAREWELLS.contains(&&*notice.step);
+        row.error = notice.error.clone().or(row.error.take());
+        (row.cwd, row.journal, row.session_id) = (cwd, journal, session_id.or(row.session_id.take()));
+        if let Some(Problem { code, fix, .. }) = problem {
+            (row.code, self.latest.fix) = (code, Some(fix));
+        }
+        self.latest.record.counts =
+            matches!(notice.state, Phase::Ok | Phase::GaveUp) && self.count(notice.state);
+        self.latest.notice = notice;
+    }
+
+    /// None unless the server is still down.
+    fn end(mut self, timestamp: &str) -> Option<Update> {
+        self.advance(timestamp);
+        self.latest.record.counts = self.count(self.latest.notice.state);
+        (self.latest.notice.step, self.latest.notice.timestamp) = (EXIT.into(), timestamp.into());
+        std::mem::take(&mut self.latest.record.row.open).then_some(self.latest)
+    }
+
+    fn advance(&mut self, timestamp: &str) {
+        let row = &mut self.latest.record.row;
+        let millis = |timestamp: &str| timestamp.parse().map_or(0, Timestamp::as_millisecond);
+        if row.open {
+            // The wall clock may have been set back.
+            let down = (millis(timestamp) - millis(&row.updated)).max(0);
+            row.seconds = ((row.seconds * 1000.0).round() + down as f64) / 1000.0;
+        }
+        row.updated = timestamp.into();
+    }
+
+    fn count(&mut self, outcome: Phase) -> bool {
+        let is_new = !self.counted.contains(&outcome);
+        self.counted.extend(is_new.then_some(outcome));
+        is_new
+    }
+}

@@ -1,0 +1,129 @@
+//! Following each pane's episodes: their diagnoses, their totals, the history, and those who listen.
+//!
+//! A diagnosis reads files and the history writes them. Each has a thread of its own, so that a disk that hangs holds
+//! up neither a pane nor a page.
+
+use std::hash::RandomState;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use super::Options;
+use super::worker::Worker;
+use crate::history::{History, Place, Record, Totals, Tracker, Update};
+use crate::status::{Notice, Phase, Problem};
+
+/// With more than this many notices or records waiting, further ones are dropped.
+const BACKLOG: usize = 200_000;
+
+/// With more than this many waiting, a notice gets no diagnosis.
+const DIAGNOSED_BACKLOG: usize = 1024;
+
+const DIAGNOSIS_LIMIT: Duration = Duration::from_secs(1);
+
+/// A diagnosis that has all that it needs from its pane.
+pub(super) type Inquiry = Box<dyn FnOnce() -> Option<Problem> + Send>;
+
+pub(super) struct Chronicle {
+    tracker: Worker<Tracker<RandomState>>,
+    desk: Arc<Desk>,
+}
+
+/// What the tracker's thread works with.
+struct Desk {
+    history: Option<History>,
+    totals: Mutex<Totals>,
+    updates: broadcast::Sender<Update>,
+    examiner: Worker<()>,
+    scribe: Worker<()>,
+}
+
+impl Chronicle {
+    pub fn new(options: &Options) -> Self {
+        let desk = Desk {
+            history: options.history_dir.as_ref().map(History::at),
+            totals: Mutex::default(),
+            updates: broadcast::Sender::new(options.event_backlog.clamp(1, 256)),
+            examiner: Worker::new("diagnosis", 1),
+            scribe: Worker::new("history", BACKLOG),
+        };
+        Self { tracker: Worker::new("episodes", BACKLOG), desk: desk.into() }
+    }
+
+    /// `inquire` is called at once, if anybody would learn what comes of it.
+    pub fn noticed(
+        &self,
+        pane: String,
+        notice: Notice,
+        place: Place,
+        inquire: impl FnOnce() -> Option<Inquiry>,
+    ) {
+        let is_read = self.desk.history.is_some() || self.desk.updates.receiver_count() > 0;
+        let is_wanted = is_read && notice.state != Phase::Ok && self.tracker.backlog() < DIAGNOSED_BACKLOG;
+        let (inquiry, desk) = (is_wanted.then(inquire).flatten(), self.desk.clone());
+        self.tracker.give(move |tracker| {
+            let problem = inquiry.and_then(|inquiry| desk.diagnose(inquiry));
+            let (displaced, update) = tracker.noticed(&pane, notice, place, problem);
+            displaced.into_iter().for_each(|record| desk.keep(record));
+            desk.publish(update);
+        });
+    }
+
+    pub fn conversation_began(&self, pane: String, session_id: String) {
+        if self.tracker.has_started() {
+            self.tracker.give(move |tracker| tracker.conversation_began(&pane, &session_id));
+        }
+    }
+
+    /// For one pane, or for all.
+    pub fn ended(&self, pane: Option<&str>) {
+        if self.tracker.has_started() {
+            let (pane, desk) = (pane.map(String::from), self.desk.clone());
+            let now = format!("{:.3}", jiff::Timestamp::now());
+            self.tracker.give(move |tracker| {
+                tracker.ended(pane.as_deref(), &now).into_iter().for_each(|last| desk.publish(last));
+            });
+        }
+    }
+
+    pub fn updates(&self) -> broadcast::Receiver<Update> {
+        self.desk.updates.subscribe()
+    }
+
+    /// With every notice so far, unless a diagnosis hangs.
+    pub fn totals(&self) -> Totals {
+        self.tracker.flush(DIAGNOSIS_LIMIT);
+        self.desk.totals.lock().clone()
+    }
+
+    pub fn flush(&self, patience: Duration) {
+        self.tracker.flush(DIAGNOSIS_LIMIT + patience);
+        self.desk.scribe.flush(patience);
+    }
+}
+
+impl Desk {
+    fn diagnose(&self, inquiry: Inquiry) -> Option<Problem> {
+        // The one that has just answered may not have been counted off yet.
+        let hangs = self.examiner.backlog() > 1;
+        if hangs { None } else { self.examiner.ask(DIAGNOSIS_LIMIT, inquiry)? }
+    }
+
+    fn publish(&self, update: Update) {
+        self.keep(update.record.clone());
+        // It fails only if nobody listens.
+        let _ = self.updates.send(update);
+    }
+
+    fn keep(&self, record: Record) {
+        self.totals.lock().add(&record);
+        let Some(history) = self.history.clone() else { return };
+        self.scribe.give(move |()| {
+            if let Err(error) = history.append(&record) {
+                tracing::warn!(%error, "the history has lost a record");
+            }
+        });
+    }
+}

@@ -1,0 +1,71 @@
+//! Gathering a diagnosis's evidence: from the pane, its configs and the CLI's logs.
+
+use std::time::{Duration, Instant};
+
+use super::cell::Cell;
+use super::chronicle::Inquiry;
+use super::{Error, Supervisor, blocking};
+use crate::claude::config;
+use crate::claude::logs::Log;
+use crate::diagnose::{Diagnosis, Watched, diagnose, explain};
+use crate::status::{Notice, Problem};
+
+impl Supervisor {
+    /// What is wrong with a pane, and how to fix it. This reads its configs and the CLI's logs.
+    pub async fn diagnose(&self, pane: &str) -> Result<Vec<Problem>, Error> {
+        let mut problems = match self.shims_problems(pane) {
+            Some(problems) => problems,
+            None => self.diagnose_with(pane, Watched::default()).await?.problems,
+        };
+        let shared = self.0.clone();
+        problems.extend(blocking(move || shared.own_check.get()?()).await);
+        Ok(problems)
+    }
+
+    #[cfg_attr(not(unix), allow(unused_variables, reason = "there are no shims"))]
+    fn shims_problems(&self, pane: &str) -> Option<Vec<Problem>> {
+        #[cfg(unix)]
+        return self
+            .0
+            .shim
+            .get()
+            .filter(|shim| super::AnyPane::id(&***shim) == pane)
+            .map(|shim| shim.problems());
+        #[cfg(not(unix))]
+        return None;
+    }
+
+    /// Adds a check of the caller's own to each [`Self::diagnose`]. It may block. Only the first is taken.
+    #[doc(hidden)]
+    pub fn also_check(&self, check: impl Fn() -> Option<Problem> + Send + Sync + 'static) {
+        let _ = self.0.own_check.set(Box::new(check));
+    }
+
+    /// What is wrong with an agent's pane, given more evidence.
+    #[doc(hidden)]
+    pub async fn diagnose_with(&self, pane: &str, watched: Watched) -> Result<Diagnosis, Error> {
+        let cell = self.cell(pane)?;
+        let cli = cell.invocation()?;
+        let mut configs = cell.configs(false).await?;
+        blocking(move || {
+            configs.unloaded.extend(config::misplaced(&cli));
+            let facts = cell.view(|pane| pane.facts()).ok_or_else(|| cell.not_running())?.with(configs);
+            let deadline = Instant::now() + Duration::from_millis(1500);
+            Ok(diagnose(cell.status(), &facts, &watched, |server, needs_stderr| match needs_stderr {
+                true => Log::with_stderr(&cli, server, cell.began(), deadline),
+                false => Log::read(&cli, server, cell.began()),
+            }))
+        })
+        .await
+    }
+}
+
+/// The pane is looked at now, as the server may be back in a moment, or the CLI gone. Nothing waits for the CLI's log.
+pub(super) fn inquire(cell: &Cell, notice: &Notice) -> Option<Inquiry> {
+    let (facts, query) = cell.view(|pane| pane.facts().zip(pane.config_query(false)))?;
+    let (status, began, notice) = (cell.status(), cell.began(), notice.clone());
+    Some(Box::new(move || {
+        let facts = facts.with(config::read(&query, &[], began));
+        explain(&notice, &status, &facts, |server, _| Log::read(&query.invocation, server, began))
+    }))
+}
