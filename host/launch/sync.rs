@@ -75,22 +75,18 @@ impl Syncing<'_> {
         let io = |cause| SyncError::Io { path: path.clone(), cause };
 
         // It is written first: after a crash it may name too much, which the file then does not have.
-        let receipt = match self.sign(&path, &edit, &rows).map_err(io) {
-            receipt if self.prune => Some(receipt?),
-            receipt => receipt.map_err(&warn).ok(),
-        };
-        let (mut receipt, mut retired) = (receipt.filter(|_| self.prune), Retired::default());
-        if let Some(receipt) = &mut receipt {
-            retired = receipt.retire(&edit.parse(edit.after.as_bytes())?, self.catalog);
+        let (mut receipt, mut retired) = (self.sign(&path, &edit, &rows), Retired::default());
+        if self.prune {
+            let mut signed = receipt.map_err(io)?;
+            retired = signed.retire(&edit.parse(edit.after.as_bytes())?, self.catalog);
             edit.after = without(&edit.after, &retired.pruned);
+            receipt = Ok(signed);
         }
         if !self.dry_run {
             edit.write()?;
-            if let Some(Err(error)) =
-                receipt.filter(|_| !retired.pruned.is_empty()).map(|it| keep(&path, &it))
-            {
-                warn(io(error));
-            }
+            let kept =
+                receipt.and_then(|it| if retired.pruned.is_empty() { Ok(()) } else { keep(&path, &it) });
+            kept.map_err(io).unwrap_or_else(warn);
         }
         Ok((edit.synced, retired))
     }

@@ -42,7 +42,7 @@ pub fn ended_by(signal: i32) -> ExitStatus {
 }
 
 #[cfg(unix)]
-pub use unix::{Incoming, Signals, exit_like, is_in_our_group};
+pub use unix::{Incoming, Signals, exit_like, is_in_our_group, survive_file_limit};
 
 #[cfg(unix)]
 mod unix {
@@ -75,6 +75,14 @@ mod unix {
             }
         }
         std::process::exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+    }
+
+    /// Has a write past `ulimit -f` fail, instead of ending this process. Unlike ignoring the signal, that does not pass to children.
+    pub fn survive_file_limit() {
+        if !is_ignored(libc::SIGXFSZ) {
+            // The handler stays when its stream is dropped.
+            let _ = signal(SignalKind::from_raw(libc::SIGXFSZ));
+        }
     }
 
     /// The signals that this process gets, but for those that it was started to ignore, as under `nohup`.

@@ -67,7 +67,7 @@ pub mod unix {
     pub use crate::os::keeper::keep;
     pub use crate::os::processes::exec;
     pub use crate::os::procfs::parents_arguments;
-    pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like};
+    pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
     pub use crate::os::sockets::host_name;
     pub use crate::os::stdio::{
         OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,

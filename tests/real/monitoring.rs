@@ -96,6 +96,7 @@ fn a_page_has_all_of_its_notice_and_a_program_that_hangs_holds_nothing_back() {
         project.script("notify", "cat >> \"$HOME/pages\"; while [ -d \"$HOME\" ]; do sleep 1; done");
     let mut agent = project.set("MCPMEND_NOTIFY", program).set("MCPMEND_PROBE_SECONDS", 1).wrapped();
     assert!(agent.can_call("db"));
+    db.fail_next(2);
     db.kill();
     agent.notice("db", "ok");
     agent.close_stdin();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpmend::supervisor::{PolicyChange, control};
+use mcpmend::supervisor::{PolicyChange, control, unix};
 use mcpmend::{Event, Notice, Phase, Supervisor};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
@@ -31,6 +31,7 @@ impl Operator {
     }
 
     pub fn attend(config: &Config) -> Self {
+        unix::survive_file_limit();
         let supervisor = Supervisor::new(config.options.clone());
         let folder = control::default_folder();
         if let Err(error) = supervisor.serve(&folder) {
