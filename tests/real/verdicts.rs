@@ -9,13 +9,16 @@ on_both_versions!(
     a_required_server_that_was_lost_is_exit_4_even_if_it_came_back
 );
 
+const ONLY_WITH_STREAMED_INPUT: [&str; 2] = ["model_usage_since_last_result", "written_at"];
+
 /// Without what differs from run to run.
 fn outline(ran: &Ran) -> (i32, Vec<Value>) {
     fn of(frame: &Value) -> Value {
         match frame {
             Value::Array(frames) => frames.iter().map(of).collect(),
             Value::Object(fields) => {
-                json!([frame["type"], frame["subtype"], frame["result"], Vec::from_iter(fields.keys())])
+                let keys = fields.keys().filter(|key| !ONLY_WITH_STREAMED_INPUT.contains(&key.as_str()));
+                json!([frame["type"], frame["subtype"], frame["result"], Vec::from_iter(keys)])
             }
             other => other.clone(),
         }
