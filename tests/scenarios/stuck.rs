@@ -57,6 +57,20 @@ fn a_long_call_to_a_server_that_answers_probes_is_no_outage() {
 }
 
 #[test]
+fn a_long_error_that_comes_in_pieces_ends_its_call() {
+    let mut agent = running(db());
+    agent.say("think 3600000");
+    let call = json!({ "type": "tool_use", "id": "toolu_x", "name": "mcp__db__echo", "input": {} });
+    let error = json!({ "type": "tool_result", "content": "x".repeat(30_000), "is_error": true, "tool_use_id": "toolu_x" });
+    for (kind, block) in [("assistant", call), ("user", error)] {
+        let line = format!("{}\n", json!({ "type": kind, "message": { "content": [block] } }));
+        line.as_bytes().chunks(10_000).for_each(|piece| agent.cli_writes(piece));
+    }
+    agent.run_for(10 * MINUTE);
+    assert_eq!(agent.status().long_calls.len(), 0);
+}
+
+#[test]
 fn cpu_excuses_silence_for_five_times_the_limit() {
     is_down_after(&mut in_call(db(), Server::toil), 10 * MINUTE);
 }

@@ -113,6 +113,24 @@ async fn auto_can_be_switched_while_a_pane_runs() {
 }
 
 #[tokio::test]
+async fn metrics_have_a_server_that_is_down_and_keep_its_episode_when_the_pane_is_gone() {
+    let supervisor = start(|options| options.settings.auto = false).await;
+    let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
+    let spawn = begin(&mut pane).await;
+    let id = request(&mut pane, "mcp_status").await["request_id"].take();
+    let _ =
+        pane.cli_sent(spawn, &answer(id, json!({ "mcpServers": [{ "name": "db", "status": "failed" }] })));
+
+    let counted = || {
+        let lines = [r#"_down{server="db"} 1"#, r#"_total{outcome="gave_up",server="db"} 1"#, "_panes 1"];
+        lines.map(|line| supervisor.metrics().contains(line))
+    };
+    assert_eq!(counted(), [true; 3], "{}", supervisor.metrics());
+    drop(pane);
+    assert_eq!(counted(), [false, true, false]);
+}
+
+#[tokio::test]
 async fn a_swap_takes_all_panes_or_none_and_a_rollback_is_never_refused() {
     let supervisor = start(|_| {}).await;
     let names = || supervisor.snapshots().into_iter().map(|pane| pane.policy.name).collect::<Vec<_>>();

@@ -135,8 +135,14 @@ pub fn is_delta(line: &[u8]) -> bool {
     line.starts_with(br#"{"type":"stream_event""#)
 }
 
-/// Whether the line is conversation. That is never taken out, so it need not be held whole.
-pub fn is_bulk(line: &[u8]) -> bool {
+/// Whether the rest of a line that starts like this has nothing to tell. A failed call's result has its id last.
+pub fn may_stream(head: &[u8]) -> bool {
+    let start = &head[..head.len().min(256)];
+    is_bulk(head) && memmem::find(start, br#"{"type":"tool_result","content":"#).is_none()
+}
+
+/// Whether the line is conversation, which is never taken out.
+fn is_bulk(line: &[u8]) -> bool {
     matches!(leading_type(line), Some(b"stream_event" | b"assistant" | b"user"))
 }
 

@@ -7,7 +7,7 @@ pub mod inquiry;
 mod write;
 
 pub use answer::{Answer, CliSettings, Init, Reported};
-pub use from_cli::{CallResult, FromCli, ToolCall, is_bulk, is_delta};
+pub use from_cli::{CallResult, FromCli, ToolCall, is_delta, may_stream};
 pub use from_client::{ClientRequest, FromClient, is_message};
 pub use write::{ControlRequest, splice_notes, user_message};
 

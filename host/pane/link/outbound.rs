@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::claude::frames::{FromCli, is_bulk, is_delta};
+use crate::claude::frames::{FromCli, is_delta, may_stream};
 use crate::limits::{LONG_LINE, LONG_PLAIN_LINE, MAX_SERVERS};
 use crate::lines::{Piece, Splitter};
 use crate::pane::messages::Outbox;
@@ -62,7 +62,7 @@ impl Outbound {
 
     /// The next line of `bytes`, or head of one, that may mean something. The others just pass.
     pub fn next_line<'a>(&mut self, bytes: &mut &'a [u8], out: &mut Outbox) -> Option<Cow<'a, [u8]>> {
-        let is_long = |head: &[u8]| head.len() > if is_bulk(head) { LONG_PLAIN_LINE } else { LONG_LINE };
+        let is_long = |head: &[u8]| head.len() > if may_stream(head) { LONG_PLAIN_LINE } else { LONG_LINE };
         loop {
             let source = self.current.as_mut()?;
             match source.lines.next(bytes, is_long)? {
