@@ -147,6 +147,34 @@ pub fn parents_arguments() -> Vec<String> {
     parent.iter().flat_map(|[line, _]| line.split_terminator('\0').skip(1)).map(Into::into).collect()
 }
 
+/// The process that started this one.
+#[cfg(unix)]
+#[derive(Default)]
+pub struct Parent {
+    /// Its program, as it was typed, and its arguments.
+    pub line: Vec<String>,
+    /// Its folder.
+    pub cwd: PathBuf,
+    /// The shared libraries that it has loaded.
+    pub libraries: std::collections::BTreeSet<PathBuf>,
+}
+
+#[cfg(unix)]
+impl Parent {
+    /// None where it can't be seen.
+    pub fn read() -> Option<Self> {
+        let pid = super::processes::parent_id();
+        let [line, _] = Process::read(pid)?.line_and_environment();
+        let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
+        let files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+        Some(Self {
+            line: line.split_terminator('\0').map(Into::into).collect(),
+            cwd: fs::read_link(format!("/proc/{pid}/cwd")).ok()?,
+            libraries: files.filter(|file| file.ends_with(".so")).map(Into::into).collect(),
+        })
+    }
+}
+
 fn ticks_per_second() -> u64 {
     #[cfg(unix)]
     return rustix::param::clock_ticks_per_second();

@@ -1,9 +1,9 @@
-//! Compiled policies on disk. They are run as native code, so each file begins with a hash of the rest.
+//! Compiled policies, on disk and in the program itself. They are run as native code, so each file begins with a hash of the rest.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use tempfile::Builder;
@@ -17,48 +17,52 @@ const PREFIX: &str = "compiled-";
 /// The most files that are kept. The oldest go first.
 const KEPT: usize = 64;
 
-/// Where one policy is kept, as one engine compiles it.
-pub(super) struct Place<'a> {
-    folder: &'a Path,
+/// The built-in policy's file. It is empty, unless this is a package's build.
+static PRECOMPILED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/precompiled"));
+
+/// The file of one policy, as one engine compiles it.
+pub(super) struct Compiled {
     name: String,
 }
 
-impl<'a> Place<'a> {
-    pub fn new(folder: &'a Path, engine: &Engine, sha256: &str) -> Self {
+impl Compiled {
+    pub fn of(engine: &Engine, sha256: &str) -> Self {
         let mut compiler = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut compiler);
-        Self { folder, name: format!("{PREFIX}{:016x}-{sha256}", compiler.finish()) }
+        Self { name: format!("{PREFIX}{:016x}-{sha256}", compiler.finish()) }
     }
 
-    /// None unless the file is exactly what [`Self::write`] put there.
+    pub fn built_in(&self, engine: &Engine) -> Option<Component> {
+        self.open(engine, PRECOMPILED)
+    }
+
+    pub fn read(&self, engine: &Engine, folder: &Path) -> Option<Component> {
+        let path = Some(folder.join(&self.name)).filter(|path| path.is_file())?;
+        self.open(engine, &fs::read(path).ok()?)
+    }
+
+    /// None unless the file is exactly what [`Self::write`] has made.
     #[allow(unsafe_code)]
-    pub fn read(&self, engine: &Engine) -> Option<Component> {
-        let path = Some(self.path()).filter(|path| path.is_file())?;
-        let bytes = fs::read(path).ok()?;
-        let (_, code) = bytes.split_first_chunk().filter(|(seal, code)| **seal == self.seal(code))?;
+    fn open(&self, engine: &Engine, file: &[u8]) -> Option<Component> {
+        let (_, code) = file.split_first_chunk().filter(|(seal, code)| **seal == self.seal(code))?;
         // SAFETY: the seal shows that these bytes came from `Component::serialize`, unchanged.
         unsafe { Component::deserialize(engine, code) }.ok()
     }
 
     /// A write that fails leaves nothing in the way of the next.
-    pub fn write(&self, component: &Component) -> io::Result<()> {
+    pub fn write(&self, component: &Component, folder: &Path) -> io::Result<()> {
         let code = component.serialize().map_err(io::Error::other)?;
-        fs::create_dir_all(self.folder)?;
+        fs::create_dir_all(folder)?;
         // With the usual mode: a cache that is filled while an image is built may be read by another user.
-        let mut file =
-            Builder::new().prefix(PREFIX).make_in(self.folder, |path| fs::File::create_new(path))?;
+        let mut file = Builder::new().prefix(PREFIX).make_in(folder, |path| fs::File::create_new(path))?;
         file.write_all(&self.seal(&code))?;
         file.write_all(&code)?;
-        file.persist(self.path())?;
-        prune(self.folder, PREFIX, KEPT)
+        file.persist(folder.join(&self.name))?;
+        prune(folder, PREFIX, KEPT)
     }
 
     /// It covers the name too, so that one policy's code can't pass for another's.
     fn seal(&self, code: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
-    }
-
-    fn path(&self) -> PathBuf {
-        self.folder.join(&self.name)
     }
 }

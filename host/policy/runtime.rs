@@ -9,7 +9,7 @@ use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Engine, Module};
 use wit_component::ComponentEncoder;
 
-use super::cache::Place;
+use super::cache::Compiled;
 use super::interface::Exports;
 use super::{BUILTIN, Policy, PolicyFault, limits, v1_1};
 
@@ -74,6 +74,8 @@ impl Runtime {
             // A replay must give the same result on every machine.
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true);
+        // Naming the target turns off this CPU's extensions, so that code which is compiled for a package or an image runs on any.
+        let _ = config.target(env!("TARGET"));
         let engine = Engine::new(&config).map_err(|error| LoadError::Engine(root_cause(&error)))?;
         Ok(Self { engine, cache: cache.map(Into::into) })
     }
@@ -106,12 +108,13 @@ impl Runtime {
     }
 
     fn compile(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {
-        let place = self.cache.as_deref().map(|folder| Place::new(folder, &self.engine, sha256));
-        if let Some(component) = place.as_ref().and_then(|place| place.read(&self.engine)) {
+        let (file, cache) = (Compiled::of(&self.engine, sha256), self.cache.as_deref());
+        let built_in = (bytes == BUILTIN).then(|| file.built_in(&self.engine)).flatten();
+        if let Some(component) = built_in.or_else(|| file.read(&self.engine, cache?)) {
             return Ok(component);
         }
         let component = Component::new(&self.engine, self.as_component(bytes)?).map_err(damaged)?;
-        if let Some(Err(error)) = place.map(|place| place.write(&component)) {
+        if let Some(Err(error)) = cache.map(|folder| file.write(&component, folder)) {
             tracing::debug!(%error, "the compiled policy is not kept");
         }
         Ok(component)

@@ -66,7 +66,7 @@ pub mod files {
 pub mod unix {
     pub use crate::os::keeper::keep;
     pub use crate::os::processes::exec;
-    pub use crate::os::procfs::parents_arguments;
+    pub use crate::os::procfs::{Parent, parents_arguments};
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
     pub use crate::os::sockets::host_name;
     pub use crate::os::stdio::{

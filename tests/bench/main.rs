@@ -15,7 +15,7 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("relay", relay::run),
     ("start", start::run),
     ("shim", shim::run),
@@ -24,7 +24,8 @@ const PARTS: [(&str, fn()); 9] = [
     ("panes", panes::run),
     ("history", history::run),
     ("demand", demand::run),
-    ("faults", faults::run),
+    ("faults", faults::on_stream_json),
+    ("agents", faults::under_other_agents),
 ];
 
 fn main() {
@@ -53,26 +54,21 @@ fn main() {
 enum Target {
     AtMost(f64),
     AtLeast(f64),
+    Unset,
 }
 
 /// A figure, its baseline, and their ratio against the target.
 fn compare(measure: &str, unit: &str, ours: f64, (baseline, theirs): (&str, f64), target: Target) {
     let ratio = ours / theirs;
+    let figure = |value: f64| format!("{value:.*} {unit}", usize::from(value < 100.0));
+    let (our_figure, their_figure) = (figure(ours), format!("{}, {baseline}", figure(theirs)));
+    let cells = [measure, &our_figure, &their_figure, &format!("{ratio:.2}×")];
     let (wanted, met) = match target {
         Target::AtMost(most) => (format!("≤ {most}"), ratio <= most),
         Target::AtLeast(least) => (format!("≥ {least}"), ratio >= least),
+        Target::Unset => return println!("| {} | none | |", cells.join(" | ")),
     };
-    let figure = |value: f64| format!("{value:.*} {unit}", usize::from(value < 100.0));
-    row(
-        [
-            measure,
-            &figure(ours),
-            &format!("{}, {baseline}", figure(theirs)),
-            &format!("{ratio:.2}×"),
-            &wanted,
-        ],
-        met,
-    );
+    row([cells[0], cells[1], cells[2], cells[3], &wanted], met);
 }
 
 fn row(cells: [&str; 5], met: bool) {

@@ -15,31 +15,47 @@ const REPEATS: usize = 8;
 
 /// By bytes, about two fifths deltas, two fifths tool results of 1 to 32 KB, and a fifth results of 4 MB.
 fn mix() -> Vec<u8> {
+    calls((0..1500).map(|call| {
+        let size = if call % 500 == 250 { 4 << 20 } else { (1 + call * 7 % 32) << 10 };
+        let name = if call % 2 == 0 { "mcp__server3__tool" } else { "Read" };
+        (64, name, "    let name = \"a line of code\";\n".repeat(size / 36).into())
+    }))
+}
+
+/// 200 small deltas for each MCP result of 50 KB, which is JSON in a text and so full of escapes.
+fn escapes() -> Vec<u8> {
+    let row = json!({ "id": 1, "name": "an \"item\"", "path": "C:\\items\\a", "is_error": false, "tags": ["a", "b"] });
+    let content = json!([{ "type": "text", "text": format!("{:#}", json!(vec![row; 320])) }]);
+    calls((0..600).map(|_| (200, "mcp__server3__tool", content.clone())))
+}
+
+/// Each call comes after its number of deltas, and has its tool's name and its result.
+fn calls(calls: impl Iterator<Item = (usize, &'static str, Value)>) -> Vec<u8> {
     let uuid = "0b7c3f0e-8a5d-4c57-9d0e-3f1f6f0c2a11";
     let delta = json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": "a few more words" } });
     let delta = json!({ "type": "stream_event", "event": delta, "session_id": uuid, "parent_tool_use_id": null, "uuid": uuid });
-    let mut bytes = Vec::new();
-    for call in 0..1500 {
-        let (id, size) = (
-            format!("toolu_{call:024}"),
-            if call % 500 == 250 { 4 << 20 } else { (1 + call * 7 % 32) << 10 },
-        );
-        let block = json!({ "type": "tool_use", "id": id, "name": if call % 2 == 0 { "mcp__server3__tool" } else { "Read" }, "input": {} });
-        let result = json!({ "tool_use_id": id, "type": "tool_result", "content": "    let name = \"a line of code\";\n".repeat(size / 36) });
-        let ends = [("assistant", block), ("user", result)]
-            .map(|(kind, block)| json!({ "type": kind, "message": { "content": [block] }, "uuid": uuid }));
-        std::iter::repeat_n(&delta, 64).chain(&ends).for_each(|frame| writeln!(bytes, "{frame}").unwrap());
+    let (mut bytes, delta) = (Vec::new(), format!("{delta}\n"));
+    for (number, (deltas, name, content)) in calls.enumerate() {
+        let id = format!("toolu_{number:024}");
+        let block = json!({ "type": "tool_use", "id": id, "name": name, "input": {} });
+        let result = json!({ "tool_use_id": id, "type": "tool_result", "content": content });
+        bytes.extend(delta.repeat(deltas).bytes());
+        for (kind, block) in [("assistant", block), ("user", result)] {
+            writeln!(bytes, "{}", json!({ "type": kind, "message": { "content": [block] }, "uuid": uuid }))
+                .unwrap();
+        }
     }
     bytes
 }
 
 pub fn fake_cli() {
-    let (mix, mut stdout) = (mix(), std::fs::File::create("/dev/stdout").unwrap());
+    let (mix, escapes, mut stdout) = (mix(), escapes(), std::fs::File::create("/dev/stdout").unwrap());
     for line in io::stdin().lines().map(Result::unwrap) {
         if line.contains("control_request") {
             stdout.write_all(answer(&serde_json::from_str(&line).unwrap(), "connected").as_bytes()).unwrap();
         } else if line.contains("flood") {
-            (0..REPEATS).for_each(|_| stdout.write_all(&mix).unwrap());
+            let stream = if line.contains("escapes") { &escapes } else { &mix };
+            (0..REPEATS).for_each(|_| stdout.write_all(stream).unwrap());
         } else {
             stdout.write_all(b"{\"type\":\"stream_event\",\"event\":{\"type\":\"message_stop\"}}\n").unwrap();
         }
@@ -85,9 +101,9 @@ impl Client {
     }
 
     /// In MB/s.
-    fn flood(&mut self, bytes: usize) -> f64 {
+    fn flood(&mut self, order: &str, bytes: usize) -> f64 {
         let (began, mut left) = (Instant::now(), bytes);
-        self.input.write_all(user_message("flood").as_bytes()).unwrap();
+        self.input.write_all(user_message(order).as_bytes()).unwrap();
         while left > 0 {
             let count = self.output.fill_buf().unwrap().len();
             assert!(count > 0);
@@ -113,9 +129,13 @@ pub fn run() {
 
     let bytes = mix().len() * REPEATS;
     let [ours, cat, parsing] =
-        in_turns(9, |index| clients[index].flood(bytes)).map(|samples| median(&samples));
+        in_turns(9, |index| clients[index].flood("flood", bytes)).map(|samples| median(&samples));
     compare("Relay throughput", "MB/s", ours, ("`cat`", cat), AtLeast(0.7));
     compare("Relay throughput", "MB/s", ours, ("a parsing relay", parsing), AtLeast(4.0));
+    let bytes = escapes().len() * REPEATS;
+    let [ours, cat] =
+        in_turns(9, |index| clients[index].flood("flood of escapes", bytes)).map(|it| median(&it));
+    compare("The same, deltas and results with many escapes", "MB/s", ours, ("`cat`", cat), AtLeast(0.8));
 
     let (ping, mut trips) = (user_message("ping"), [Vec::new(), Vec::new()]);
     for batch in 0..100 {

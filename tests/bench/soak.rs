@@ -1,4 +1,5 @@
-//! Real agents under random kills, freezes and swaps. It panics if a line is lost, repeated or reordered.
+//! Real agents under random kills, freezes and swaps. It panics if a line is lost, repeated or reordered, if a server
+//! does not come back, or if a process is left.
 
 use std::fs;
 use std::thread::{self, sleep};
@@ -7,119 +8,207 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::memory;
-use crate::rig::{Project, policies, wait_until};
+use crate::rig::mcp::shimmed;
+use crate::rig::{Agent, Project, Server, Signal, is_running, policies, signal, wait_until};
 
-const AGENTS: u64 = 4;
-const NAMES: [&str; 3] = ["a", "b", "c"];
+/// Each server's name, a part of its innermost process's command line, a call, and a part of the answer.
+const SERVERS: [(&str, &str, &str, &str); 3] = [
+    ("ours", "servers/ours", "echo", "echoed"),
+    ("memory", "bin/mcp-server-memory", "read_graph", "entities"),
+    ("files", "bin/mcp-server-filesystem", "list_allowed_directories", "/project"),
+];
 
-fn agent(seed: u64, end: Instant) -> String {
-    let mut state = seed;
-    let mut random = move |below: u64| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (state >> 33) % below
-    };
-    let mut project = Project::new();
-    let servers = NAMES.map(|name| project.server(name, json!({})));
-    let tap = format!(
-        "/usr/bin/tee \"$HOME/in\" | \"{}\" \"$@\" | /usr/bin/tee \"$HOME/out\"",
-        project.env["MCPMEND_CLAUDE"]
-    );
-    let mut agent =
-        project.set("MCPMEND_CLAUDE", project.script("tap", &tap)).set("MCPMEND_PROBE_SECONDS", 2).wrapped();
-    let vitals = |pid| (memory(pid, "VmRSS"), fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count());
+/// A frozen server that has not been replaced by then is replaced by force, and counted.
+const FORCE_AFTER: Duration = Duration::from_secs(45);
 
-    let (mut turns, mut worked, mut faults, mut swaps, mut frames, mut samples) =
-        (0, 0, 0, 0, Vec::new(), Vec::new());
-    while Instant::now() < end {
-        let index = random(3) as usize;
-        let mark = agent.say(&format!("turn {turns}\nuse mcp__{}__echo", NAMES[index]));
-        worked += usize::from(agent.result_from(mark) == "got: echoed");
-        turns += 1;
-        frames.extend(agent.take_frames());
-        sleep(Duration::from_millis(500 + random(2000)));
-        samples.push(vitals(agent.pid()));
-        let (server, is_up) =
-            (&servers[index], servers[index].running().last() == servers[index].starts().last());
-        match random(60) {
-            0..3 if is_up => {
-                faults += 1;
-                server.fail_next(2 * random(3) as usize);
-                server.kill();
+#[derive(Default)]
+struct Tally {
+    turns: usize,
+    worked: usize,
+    faults: usize,
+    forced: usize,
+    swaps: usize,
+    frames: Vec<Value>,
+    /// The memory and the descriptors of all our processes, after each turn.
+    vitals: Vec<(f64, usize)>,
+}
+
+struct Soak {
+    agent: Agent,
+    ours: Server,
+    project: Project,
+    random: u64,
+    tally: Tally,
+}
+
+impl Soak {
+    /// The wrapper gets a tap on both sides of its CLI.
+    fn start(seed: u64, is_shimmed: bool) -> Self {
+        let mut project = Project::new();
+        let [ours, ..] = SERVERS.map(|(name, ..)| project.unlisted_server(name, json!({})));
+        let entries = [
+            ours.stdio(),
+            project.npx(&["@modelcontextprotocol/server-memory"]),
+            project.npx(&["@modelcontextprotocol/server-filesystem", "."]),
+        ];
+        for ((name, ..), entry) in SERVERS.into_iter().zip(entries) {
+            project.list(name, if is_shimmed { shimmed(name, &entry) } else { entry });
+        }
+        let cli = &project.set("MCPMEND_PROBE_SECONDS", 2).env["MCPMEND_CLAUDE"];
+        let tap = format!("/usr/bin/tee \"$HOME/in\" | \"{cli}\" \"$@\" | /usr/bin/tee \"$HOME/out\"");
+        let agent = match is_shimmed {
+            true => project.bare(),
+            false => project.set("MCPMEND_CLAUDE", project.script("tap", &tap)).wrapped(),
+        };
+        Self { agent, ours, project, random: seed, tally: Tally::default() }
+    }
+
+    fn below(&mut self, bound: u64) -> u64 {
+        self.random =
+            self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.random >> 33) % bound
+    }
+
+    /// The youngest process that has this in its command line.
+    fn process(&self, part: &str) -> Option<u32> {
+        let is_server =
+            |line: &String| line.contains(part) && !line.contains(" keep ") && !line.contains(" shim ");
+        self.project
+            .processes()
+            .into_iter()
+            .filter(|(_, line)| is_server(line))
+            .map(|(pid, _)| pid)
+            .next_back()
+    }
+
+    fn call(&mut self, (name, _, tool, expected): (&str, &str, &str, &str)) -> bool {
+        let answer = self.agent.turn(&format!("turn {}\nuse mcp__{name}__{tool}", self.tally.turns));
+        self.tally.turns += 1;
+        self.tally.worked += usize::from(answer.contains(expected));
+        self.tally.frames.extend(self.agent.take_frames());
+        answer.contains(expected)
+    }
+
+    fn heal(&self, more: &[&str]) -> bool {
+        self.project.mcpmend(&[&["doctor", "--heal", "--all"], more].concat()).code == 0
+    }
+
+    fn round(&mut self) {
+        let server @ (name, part, ..) = SERVERS[self.below(3) as usize];
+        self.call(server);
+        sleep(Duration::from_millis(500 + self.below(2000)));
+        self.take_vitals();
+        match (self.below(60), self.process(part)) {
+            (0..3, Some(pid)) => {
+                self.tally.faults += 1;
+                let failures = 2 * self.below(3) as usize;
+                self.ours.fail_next(if name == "ours" { failures } else { 0 });
+                signal(pid, Signal::KILL);
             }
-            3 if is_up && project.pane()["servers"][index]["phase"] == "ok" => {
-                faults += 1;
-                let (probes, starts) = (server.probes(), server.starts().len());
-                wait_until("an answered probe", || server.probes() > probes + 1);
-                server.freeze();
-                wait_until("its replacement", || {
-                    project.mcpmend(&["doctor", "--heal"]).code < 2 && server.starts().len() > starts
-                });
+            (3, Some(pid)) => {
+                self.tally.faults += 1;
+                signal(pid, Signal::STOP);
+                let began = Instant::now();
+                while is_running(pid) && began.elapsed() < FORCE_AFTER {
+                    sleep(Duration::from_millis(200));
+                }
+                if is_running(pid) {
+                    self.tally.forced += 1;
+                    self.heal(&["--force", "--server", name]);
+                    wait_until("the frozen process to end", || !is_running(pid));
+                }
             }
-            4 | 5 => {
-                let file = policies::COUSIN.to_str().unwrap();
-                assert_eq!(
-                    project
-                        .mcpmend(&if swaps % 2 == 0 {
-                            vec!["policy", "swap", file]
-                        } else {
-                            vec!["policy", "rollback"]
-                        })
-                        .code,
-                    0
-                );
-                swaps += 1;
+            (4 | 5, _) => {
+                let swap = ["policy", "swap", policies::COUSIN.to_str().unwrap()];
+                let command =
+                    if self.tally.swaps.is_multiple_of(2) { &swap[..] } else { &["policy", "rollback"] };
+                assert_eq!(self.project.mcpmend(command).code, 0);
+                self.tally.swaps += 1;
             }
-            6 => drop(project.mcpmend(&["doctor", "--heal"])),
+            (6, _) => drop(self.heal(&[])),
             _ => {}
         }
     }
-    wait_until("every server to be well", || project.mcpmend(&["doctor", "--heal"]).code == 0);
-    let counters = project.pane()["counters"].take();
-    agent.close_stdin();
-    assert!(agent.exit().success());
 
-    let lines = |file| {
-        project.read(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>()
-    };
-    let is_ours =
-        |frame: &Value| frame["sdk_host_only"] == true || frame["response"]["request_id"].is_string();
-    frames.extend(agent.take_frames());
-    frames.retain(|frame| frame["subtype"] != "agentmux_mcp_health");
-    assert!(
-        lines("home/out").iter().filter(|frame| !is_ours(frame)).eq(&frames),
-        "the client's lines are not the CLI's"
-    );
-    let prompts: Vec<_> = lines("home/in").into_iter().filter(|frame| frame["type"] == "user").collect();
-    assert!(
-        prompts.len() == turns
-            && prompts
-                .iter()
-                .zip(0..)
-                .all(|(frame, turn)| frame.to_string().contains(&format!("turn {turn}\\n")))
-    );
-    wait_until("the servers to be gone", || servers.iter().all(|server| server.running().is_empty()));
+    /// Of the wrapper, or of the three shims. Code that they share is left out.
+    fn take_vitals(&mut self) {
+        let is_ours = |line: &String| line.contains("mcpmend-claude ") || line.contains("mcpmend shim ");
+        let ours = self.project.processes().into_iter().filter(|(_, line)| is_ours(line));
+        let each = ours.map(|(pid, _)| {
+            (memory(pid, "RssAnon"), fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count())
+        });
+        self.tally.vitals.push(each.fold((0.0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1)));
+    }
 
-    let [early, middle, last] = [3, 2, 1].map(|part| samples[samples.len() / part - 1]);
-    format!(
-        "| {turns} | {worked} | {} | {faults} | {swaps} | {} | {:.1}, {:.1}, {:.1} | {}, {}, {} |",
-        frames.len(),
-        counters["repairs"],
-        early.0,
-        middle.0,
-        last.0,
-        early.1,
-        middle.1,
-        last.1
-    )
+    /// Returns how many it has compared.
+    fn compare_lines(&mut self) -> usize {
+        let lines = |file| {
+            self.project
+                .read(file)
+                .lines()
+                .map(|line| serde_json::from_str(line).unwrap())
+                .collect::<Vec<Value>>()
+        };
+        let is_ours =
+            |frame: &Value| frame["sdk_host_only"] == true || frame["response"]["request_id"].is_string();
+        let frames = &mut self.tally.frames;
+        frames.extend(self.agent.take_frames());
+        frames.retain(|frame| frame["subtype"] != "agentmux_mcp_health");
+        assert!(
+            lines("home/out").iter().filter(|it| !is_ours(it)).eq(&*frames),
+            "the client's lines are not the CLI's"
+        );
+        let prompts: Vec<_> = lines("home/in").into_iter().filter(|frame| frame["type"] == "user").collect();
+        let is_in_order =
+            prompts.iter().zip(0..).all(|(it, turn)| it.to_string().contains(&format!("turn {turn}\\n")));
+        assert!(prompts.len() == self.tally.turns && is_in_order);
+        frames.len()
+    }
+
+    fn end(mut self, is_shimmed: bool) {
+        wait_until("every server to be well", || self.heal(&[]));
+        assert!(SERVERS.into_iter().all(|server| self.call(server)));
+        self.agent.close_stdin();
+        assert!(self.agent.exit().success());
+        sleep(Duration::from_secs(10));
+        let left = self.project.processes();
+        let compared = if is_shimmed { "–".into() } else { self.compare_lines().to_string() };
+        let episodes =
+            self.project.mcpmend(&["history", "--json"]).json()["episodes"].as_array().unwrap().len();
+
+        let Tally { turns, worked, faults, forced, swaps, vitals, .. } = self.tally;
+        let [early, middle, last] = [3, 2, 1].map(|part| vitals[vitals.len() / part - 1]);
+        println!(
+            "| {} | {worked} of {turns} | {compared} | {faults} | {forced} | {swaps} | {episodes} | {:.1}, {:.1}, {:.1} | {}, {}, {} | {} |",
+            if is_shimmed { "Shims" } else { "Wrapper" },
+            early.0,
+            middle.0,
+            last.0,
+            early.1,
+            middle.1,
+            last.1,
+            left.len()
+        );
+        assert!(left.is_empty(), "{left:?}");
+    }
 }
 
 pub fn run(minutes: u64) {
     std::sync::LazyLock::force(&policies::COUSIN);
     let end = Instant::now() + Duration::from_secs(60 * minutes);
     println!(
-        "| Turns | Calls that worked | Lines compared | Kills and freezes | Swaps | Repairs | RSS, MB | Descriptors |\n|---|---|---|---|---|---|---|---|"
+        "| Under | Calls that worked | Lines compared | Kills and freezes | Forced | Swaps | Episodes | Private memory, MB | Descriptors | Processes left |\n|{}",
+        "---|".repeat(10)
     );
-    let agents: Vec<_> =
-        (1..=AGENTS).map(|seed| thread::spawn(move || println!("{}", agent(seed, end)))).collect();
+    let soak = |(seed, is_shimmed)| {
+        thread::spawn(move || {
+            let mut soak = Soak::start(seed, is_shimmed);
+            while Instant::now() < end {
+                soak.round();
+            }
+            soak.end(is_shimmed);
+        })
+    };
+    let agents = [(1, false), (2, false), (3, true), (4, true)].map(soak);
     assert_eq!(agents.into_iter().filter_map(|agent| agent.join().err()).count(), 0);
 }

@@ -1,14 +1,15 @@
 //! Start-up and memory, on the real CLI.
 
+use std::fs;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::Target::AtMost;
-use crate::rig::{Agent, Project, wait_until};
+use crate::Target::{AtMost, Unset};
+use crate::rig::{Agent, Project, policies, wait_until};
 use crate::{compare, in_turns, median, memory};
 
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 41;
 
 fn project(works_from: u32) -> (Project, [crate::rig::Server; 3]) {
     let mut project = Project::new();
@@ -43,15 +44,20 @@ pub fn run() {
     let (mut project, servers) = project(0);
     let call = |agent: &mut Agent| assert!(agent.can_call("db"));
     timed(|| project.wrapped(), call);
-    let warm = project.path("home/.cache");
-    let [ours, cold, bare] = in_turns(ROUNDS, |index| {
-        let _ = std::fs::remove_dir_all(project.path("cold/mcpmend"));
-        project.set("XDG_CACHE_HOME", if index == 1 { project.path("cold") } else { warm.clone() }.display());
-        timed(|| if index < 2 { project.wrapped() } else { project.bare() }, call)
+    let (warm, own) = (project.path("home/.cache"), project.path("own.wasm"));
+    let [ours, cold, compiling, bare] = in_turns(ROUNDS, |index| {
+        let _ = (fs::remove_dir_all(project.path("cold")), fs::remove_file(&own));
+        if index == 2 {
+            fs::copy(&*policies::COUSIN, &own).unwrap();
+        }
+        project.set("XDG_CACHE_HOME", if index == 0 { warm.clone() } else { project.path("cold") }.display());
+        project.set("MCPMEND_POLICY", own.display());
+        timed(|| if index < 3 { project.wrapped() } else { project.bare() }, call)
     })
     .map(|samples| median(&samples));
     compare("Start to first result", "ms", ours, ("the bare CLI", bare), AtMost(1.1));
-    compare("The same, with no compiled policy cached", "ms", cold, ("the bare CLI", bare), AtMost(1.1));
+    compare("The same, with an empty cache", "ms", cold, ("the bare CLI", bare), AtMost(1.1));
+    compare("The same, with a policy to compile", "ms", compiling, ("the bare CLI", bare), Unset);
 
     let [ours, script] = in_turns(ROUNDS, |index| {
         servers[0].fail_next(2);
@@ -69,14 +75,10 @@ pub fn run() {
         AtMost(1.2),
     );
 
-    for (measure, cache) in
-        [("Wrapper memory (RSS)", warm), ("The same, with no compiled policy cached", project.path("colder"))]
-    {
-        let (probes, mut agent) =
-            (servers[0].probes(), project.set("XDG_CACHE_HOME", cache.display()).wrapped());
-        (0..5).for_each(|_| call(&mut agent));
-        wait_until("a probe", || servers[0].probes() > probes);
-        let cli = project.pane()["pid"].as_u64().unwrap() as u32;
-        compare(measure, "MB", memory(agent.pid(), "VmRSS"), ("the CLI", memory(cli, "VmRSS")), AtMost(0.1));
-    }
+    let (probes, mut agent) = (servers[0].probes(), project.wrapped());
+    (0..5).for_each(|_| call(&mut agent));
+    wait_until("a probe", || servers[0].probes() > probes);
+    let cli = project.pane()["pid"].as_u64().unwrap() as u32;
+    let (ours, theirs) = (memory(agent.pid(), "VmRSS"), memory(cli, "VmRSS"));
+    compare("Wrapper memory (RSS), with an empty cache", "MB", ours, ("the CLI", theirs), AtMost(0.1));
 }

@@ -1,8 +1,14 @@
 //! The wrapper under the official Agent SDKs. Both clients in `tests/rig` tell the same story.
 
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+
+use mcpmend::Invocation;
 use serde_json::{Value, json};
 
-use crate::rig::{PREFIX, Project, WRAPPER, installed, run, source};
+use crate::rig::mcp::Mcp;
+use crate::rig::{NEW, OLD, PREFIX, Project, WRAPPER, installed, run, source};
 
 fn story(project: &Project, sdk: &str, cli: &str, story: &str) -> Value {
     let client = match sdk {
@@ -13,10 +19,7 @@ fn story(project: &Project, sdk: &str, cli: &str, story: &str) -> Value {
             // Node looks for packages beside the script.
             let script =
                 project.write("client/main.mjs", std::fs::read(source("tests/rig/sdk_client.mjs")).unwrap());
-            let _ = std::os::unix::fs::symlink(
-                installed("typescript/node_modules"),
-                project.path("client/node_modules"),
-            );
+            let _ = symlink(installed("typescript/node_modules"), project.path("client/node_modules"));
             project.invocation(project.path("bin/node")).args([script])
         }
     };
@@ -80,6 +83,84 @@ fn a_single_query_is_healed_and_keeps_its_typed_error(sdk: &str) {
     );
 }
 
+/// A client in a folder of its own, with a copy of the SDK that has the pinned CLI where the SDK brings one.
+fn with_own_cli(project: &Project, sdk: &str) -> (Invocation, PathBuf) {
+    let copy = |from: PathBuf, to: &str| {
+        std::fs::create_dir_all(project.path(to)).unwrap();
+        assert!(Command::new("cp").arg("-r").args([from, project.path(to)]).status().unwrap().success());
+    };
+    let (client, cli) = if sdk == "python" {
+        let python = std::fs::read_dir(installed("python/lib")).unwrap().next().unwrap().unwrap();
+        let (site, shared) =
+            (format!("app/lib/{}/site-packages", python.file_name().display()), python.path());
+        let venv = project.invocation(installed("python/bin/python3")).args([
+            "-m",
+            "venv",
+            "--without-pip",
+            "../app",
+        ]);
+        assert_eq!(run(&venv, b"").code, 0);
+        copy(shared.join("site-packages/claude_agent_sdk"), &site);
+        project.write(&format!("{site}/others.pth"), shared.join("site-packages").to_str().unwrap());
+        let client =
+            project.invocation(project.path("app/bin/python3")).args([source("tests/rig/sdk_client.py")]);
+        (client, format!("{site}/claude_agent_sdk/_bundled/claude"))
+    } else {
+        copy(installed("typescript/node_modules"), "app");
+        copy(source("tests/rig/sdk_client.mjs"), "app/src");
+        let client = project.invocation(project.path("bin/node")).args(["../app/src/sdk_client.mjs"]);
+        (client, "app/node_modules/@anthropic-ai/claude-agent-sdk-linux-x64/claude".into())
+    };
+    let cli = project.path(&cli);
+    std::fs::create_dir_all(cli.parent().unwrap()).unwrap();
+    symlink(installed(&format!("cli-{NEW}/claude")), &cli).unwrap();
+    (client, cli)
+}
+
+fn its_own_cli_is_found_if_there_is_none_on_the_path_and_one_that_is_too_old_is_named(sdk: &str) {
+    let mut project = Project::new();
+    project.env.remove("MCPMEND_CLAUDE");
+    let _db = project.server("db", json!({ "works_from": 2 }));
+    let (client, own) = with_own_cli(&project, sdk);
+    // The SDKs keep their CLI's stderr to themselves.
+    let wrapper = project.script("wrapper", &format!("exec {WRAPPER} \"$@\" 2>> \"$HOME/stderr\""));
+    let client = client.args([&wrapper, "query"]);
+    assert_eq!(run(&client, b"").json()["result"], "got: echoed");
+
+    for (version, is_too_old) in [(NEW, false), (OLD, true)] {
+        let _ = std::fs::remove_file(project.path("bin/claude"));
+        symlink(installed(&format!("cli-{version}/claude")), project.path("bin/claude")).unwrap();
+        run(&client, b"");
+        let said = project.read("home/stderr");
+        let advice = format!(
+            "{OLD}, too old for this SDK, which was made for {NEW}; update it, or set MCPMEND_CLAUDE="
+        );
+        assert_eq!(said.contains(&format!("{advice}{}", own.display())), is_too_old, "{said}");
+    }
+}
+
+#[test]
+fn an_editor_gets_a_healed_server_through_the_acp_adapter() {
+    let results = [None, Some(WRAPPER)].map(|wrapper| {
+        let mut project = Project::new();
+        let _db = project.server("db", json!({ "works_from": 2 }));
+        let settings = json!({ "enableAllProjectMcpServers": true, "permissions": { "allow": ["mcp__db"] } });
+        project.write("home/.claude/settings.json", settings.to_string());
+        let cli = wrapper.unwrap_or(&project.env["MCPMEND_CLAUDE"]);
+        let adapter = project.invocation(project.path("bin/node")).envs([("CLAUDE_CODE_EXECUTABLE", cli)]);
+        let mut editor = Mcp::start(&adapter.args([installed("acp/node_modules/.bin/claude-agent-acp")]));
+
+        editor.ask("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} }));
+        let session = editor.ask("session/new", json!({ "cwd": project.path("project"), "mcpServers": [] }));
+        let prompt = json!([{ "type": "text", "text": "use mcp__db__echo" }]);
+        let end = editor
+            .ask("session/prompt", json!({ "sessionId": session["result"]["sessionId"], "prompt": prompt }));
+        assert_eq!(end["result"]["stopReason"], "end_turn", "{session} {end} {}", editor.process.stderr());
+        json!(editor.process.frames()).to_string().contains("got: echoed")
+    });
+    assert_eq!(results, [false, true]);
+}
+
 macro_rules! with_both_sdks {
     ($($story:ident),* $(,)?) => {$(
         mod $story {
@@ -100,4 +181,5 @@ with_both_sdks!(
     behaves_as_without_the_wrapper,
     a_rule_that_was_given_on_the_way_keeps_the_cli_from_being_restarted,
     a_single_query_is_healed_and_keeps_its_typed_error,
+    its_own_cli_is_found_if_there_is_none_on_the_path_and_one_that_is_too_old_is_named,
 );

@@ -1,12 +1,13 @@
 //! The agents that a shim serves, pinned, each in one long turn whose calls the test chooses.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpmend::Invocation;
 use serde_json::{Value, json};
 
 use super::puppet::{Puppet, Request};
-use super::{Agent, Project, Terminal, WRAPPER, installed, wait_until};
+use super::{Agent, PATIENCE, Project, Terminal, WRAPPER, installed, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
@@ -60,7 +61,7 @@ impl Turn {
     /// The model's next request.
     #[track_caller]
     pub fn request(&mut self) -> &Request {
-        self.request = self.request.take().or_else(|| self.puppet.next());
+        self.is_asked_within(PATIENCE);
         match (&self.request, &self.screen) {
             (Some(request), _) => request,
             (None, Screen::Terminal(terminal)) => panic!("the model was not asked\n{}", terminal.screen()),
@@ -74,9 +75,10 @@ impl Turn {
         self.request.take().unwrap().answer(Some((tool, input)));
     }
 
-    /// Whether the last order is still without a result.
-    pub fn is_stuck(&self) -> bool {
-        !self.puppet.is_asked()
+    /// Whether the model's next request has come by then.
+    pub fn is_asked_within(&mut self, patience: Duration) -> bool {
+        self.request = self.request.take().or_else(|| self.puppet.next(patience));
+        self.request.is_some()
     }
 
     /// Returns all that the model then hears, as JSON.

@@ -4,10 +4,10 @@ use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::PATIENCE;
 use super::model::{events, fresh_id, read_request, reply, text_block, tool_block};
 
 pub struct Puppet {
@@ -42,12 +42,8 @@ impl Puppet {
         Self { url, requests: requests.into() }
     }
 
-    pub fn next(&self) -> Option<Request> {
-        self.requests.lock().unwrap().recv_timeout(PATIENCE).ok()
-    }
-
-    pub fn is_asked(&self) -> bool {
-        self.requests.lock().unwrap().try_recv().is_ok()
+    pub fn next(&self, patience: Duration) -> Option<Request> {
+        self.requests.lock().unwrap().recv_timeout(patience).ok()
     }
 }
 

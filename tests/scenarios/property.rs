@@ -131,9 +131,9 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
             entry.decision.actions.iter().filter(|action| is_one(action)).count()
         };
         // An agent that is stuck in a call can't be told.
-        let give_ups = count(|action| {
-            matches!(action, Action::Notice(it) if Phase::from(it.state) == Phase::GaveUp && it.step != "call")
-        });
+        let give_ups = count(
+            |action| matches!(action, Action::Notice(it) if Phase::from(it.state) == Phase::GaveUp && it.step != "call"),
+        );
         let notes = count(|action| matches!(action, Action::Tell(note) if note.text.contains("is down")));
         // Withdrawing an unread "it is back" leaves the agent with the last note.
         let unsaid = count(|action| matches!(action, Action::Withdraw(_)));

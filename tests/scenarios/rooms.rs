@@ -12,7 +12,7 @@ const FLOORS: [&[&str]; 8] = [
     &["diagnose", "launch", "observed"],
     &["pane", "shim"],
     &["harness", "supervisor"],
-    &["bin", "lib"],
+    &["bin", "build", "lib"],
 ];
 
 /// Each file's room, path and code, without comments and unit tests.
@@ -71,6 +71,7 @@ fn what_belongs_to_one_room_is_in_no_other() {
     let does_io = [
         "supervisor/",
         "os/",
+        "build.rs",
         "policy/cache.rs",
         "claude/logs.rs",
         "claude/config/",

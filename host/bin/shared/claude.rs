@@ -2,11 +2,17 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcpmend::{Invocation, prefix};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use super::Config;
+use super::log::say_aside;
+use super::sdk::Sdk;
 
 /// Counts the wrappers above this process. Agents may start agents, but not this deep: a `claude`
 /// that is a script or a copy of the wrapper would otherwise start itself for ever.
@@ -36,8 +42,8 @@ impl Config {
         match found.iter().find(|program| !is_wrapper(program)) {
             Some(program) => Ok(program.clone()),
             None if self.claude.is_none() => {
-                bail!(
-                    "there is no `claude` on PATH; install Claude Code, or set `claude` (or MCPMEND_CLAUDE) to its path"
+                Sdk::calling().into_iter().chain(Sdk::beside_us()).find_map(|sdk| sdk.cli).context(
+                    "there is no `claude` on PATH; install Claude Code, or set `claude` (or MCPMEND_CLAUDE) to its path",
                 )
             }
             None if found.is_empty() => {
@@ -49,6 +55,32 @@ impl Config {
             None => bail!("the `claude` setting is this wrapper itself; set it to the real CLI's path"),
         }
     }
+
+    /// Without the wrapper, an SDK would have run its own CLI. One that the user has named is their choice.
+    #[allow(dead_code, reason = "only the wrapper is started by an SDK")]
+    pub async fn warn_if_too_old(&self, cli: Invocation) -> Option<()> {
+        let sdk = self.claude.is_none().then(|| spawn_blocking(Sdk::calling))?.await.ok()??;
+        let found = Some(&cli).filter(|cli| Some(&cli.program) != sdk.cli.as_ref())?;
+        let found = timeout(Duration::from_secs(2), version_of(found)).await.ok()??;
+        let numbers =
+            |version: &str| version.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<u32>>>();
+        if numbers(&found)? < numbers(&sdk.cli_version)? {
+            let own =
+                sdk.cli.map(|own| format!(", or set MCPMEND_CLAUDE={}", own.display())).unwrap_or_default();
+            let (path, wanted) = (cli.program.display(), sdk.cli_version);
+            say_aside(format!(
+                "{path} is Claude Code {found}, too old for this SDK, which was made for {wanted}; update it{own}"
+            ))
+            .await;
+        }
+        Some(())
+    }
+}
+
+async fn version_of(cli: &Invocation) -> Option<String> {
+    let mut command = tokio::process::Command::new(&cli.program);
+    command.arg("--version").env_clear().envs(cli.env()).stdin(Stdio::null()).kill_on_drop(true);
+    String::from_utf8(command.output().await.ok()?.stdout).ok()?.split_whitespace().next().map(Into::into)
 }
 
 /// With a prefix that can't be run, every Bash call would fail.

@@ -7,6 +7,7 @@ mod listener;
 mod log;
 mod operator;
 mod pager;
+mod sdk;
 
 use std::process::ExitCode;
 

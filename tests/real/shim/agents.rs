@@ -98,7 +98,7 @@ fn a_freeze_between_calls_costs_no_call(client: Client) {
     shimmed.freeze();
     assert!(shimmed.turn.can_call() && shimmed.db.running().len() == 1);
     shimmed.ended();
-    assert!(bare.turn.is_stuck());
+    assert!(!bare.turn.is_asked_within(Duration::ZERO));
 }
 
 fn a_call_that_the_server_dies_in_may_have_run_and_the_next_works(client: Client) {
