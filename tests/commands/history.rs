@@ -189,7 +189,7 @@ fn a_full_disk_stops_no_agent_and_no_page() {
 fn a_name_stays_text_no_secret_is_kept_and_a_killed_agent_is_not_down_for_ever() {
     let project = with_server_down("a\"} 1\nevil{b=\"\\\u{1b}[2J");
     let agent = Agent::start(&wrapper(&project));
-    let episode = || project.mcpmend(&["history", "--json"]).json()["episodes"][0].take();
+    let episode = || project.mcpmend(&["history", "--json"]).json()["episodes"][0].clone();
     wait_until("the episode", || episode()["open"] == true);
     let (metrics, text) = (project.metrics(), project.mcpmend(&["history"]).stdout);
     assert!(

@@ -41,7 +41,7 @@ impl Sdk {
         let script = caller.line.iter().skip(1).map(|word| caller.cwd.join(word)).find(|path| path.is_file());
         let of_script = script.and_then(|script| Self::for_node(&script.canonicalize().ok()?));
         let all = of_script.into_iter().chain(sites.filter_map(|site| Self::for_python(&site)));
-        all.chain(Self::beside_us()).find(|sdk| sdk.version == version)
+        all.chain(Self::beside_us()).filter(|sdk| sdk.version == version).min_by_key(|sdk| sdk.cli.is_none())
     }
 
     /// In the same environment as our own package.
