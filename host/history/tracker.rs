@@ -7,6 +7,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::{Episode, Record};
+use crate::claude::{ObservedServer, Status};
 use crate::limits::MAX_SERVERS;
 use crate::status::{Notice, Phase, Problem};
 
@@ -80,7 +81,7 @@ impl<Ids: BuildHasher> Tracker<Ids> {
             self.begun += 1;
             Followed::begin(format!("{:012x}", self.ids.hash_one(self.begun) >> 16), pane, &notice)
         });
-        let displaced = earlier.and_then(|it| it.end(&notice.timestamp)).map(|end| end.record);
+        let displaced = earlier.and_then(|mut it| it.close(EXIT, &notice.timestamp)).map(|end| end.record);
         episode.hear(notice, place, problem);
         let update = episode.latest.clone();
         followed.push(episode);
@@ -93,13 +94,26 @@ impl<Ids: BuildHasher> Tracker<Ids> {
         }
     }
 
+    /// A server that has been given up on gets no further notice if it is removed or disabled. Its outage ends all the same.
+    pub fn observed(&mut self, pane: &str, servers: &[ObservedServer], timestamp: &str) -> Vec<Update> {
+        let farewell = |episode: &mut Followed| {
+            let notice = Some(&episode.latest.notice).filter(|notice| notice.state == Phase::GaveUp)?;
+            let step = match servers.iter().find(|server| server.name == notice.server) {
+                None => "removed",
+                Some(server) => server.is(Status::Disabled).then_some("disabled")?,
+            };
+            episode.close(step, timestamp)
+        };
+        self.panes.get_mut(pane).into_iter().flatten().filter_map(farewell).collect()
+    }
+
     /// Ends the episodes of one pane, or of all.
     pub fn ended(&mut self, pane: Option<&str>, timestamp: &str) -> Vec<Update> {
         let followed = match pane {
             Some(pane) => self.panes.remove(pane).unwrap_or_default(),
             None => self.panes.drain().flat_map(|(_, followed)| followed).collect(),
         };
-        followed.into_iter().filter_map(|episode| episode.end(timestamp)).collect()
+        followed.into_iter().filter_map(|mut episode| episode.close(EXIT, timestamp)).collect()
     }
 }
 
@@ -141,11 +155,15 @@ impl Followed {
     }
 
     /// None unless the server is still down.
-    fn end(mut self, timestamp: &str) -> Option<Update> {
+    fn close(&mut self, step: &str, timestamp: &str) -> Option<Update> {
+        if !self.latest.record.row.open {
+            return None;
+        }
         self.advance(timestamp);
-        self.latest.record.counts = self.count(self.latest.notice.state);
-        (self.latest.notice.step, self.latest.notice.timestamp) = (EXIT.into(), timestamp.into());
-        std::mem::take(&mut self.latest.record.row.open).then_some(self.latest)
+        (self.latest.record.row.open, self.latest.record.counts) =
+            (false, self.count(self.latest.notice.state));
+        (self.latest.notice.step, self.latest.notice.timestamp) = (step.into(), timestamp.into());
+        Some(self.latest.clone())
     }
 
     fn advance(&mut self, timestamp: &str) {

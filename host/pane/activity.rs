@@ -24,6 +24,13 @@ struct OpenRequest {
     changes_servers: bool,
 }
 
+struct OpenCall {
+    id: Box<str>,
+    call: Call,
+    /// A person has allowed the next reconnect to cut it.
+    is_written_off: bool,
+}
+
 #[derive(Default)]
 pub struct Activity {
     working: bool,
@@ -32,7 +39,7 @@ pub struct Activity {
     last_work: Millis,
     /// None until a turn has shown it.
     has_state_frames: Option<bool>,
-    calls: Vec<(Box<str>, Call)>,
+    calls: Vec<OpenCall>,
 }
 
 impl Activity {
@@ -56,8 +63,13 @@ impl Activity {
         self.has_state_frames == Some(false)
     }
 
-    pub fn calls(&self) -> impl ExactSizeIterator<Item = &Call> {
-        self.calls.iter().map(|(_, call)| call)
+    /// Those that keep a reconnect back.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(|open| !open.is_written_off).map(|open| &open.call)
+    }
+
+    pub fn is_in_call(&self, server: &str) -> bool {
+        self.calls.iter().any(|open| open.call.server == server)
     }
 
     pub fn message_sent(&mut self) {
@@ -106,17 +118,23 @@ impl Activity {
 
     /// Ends the calls whose results are in a `user` line, and hands out each with its server.
     pub fn end_calls(&mut self, line: &[u8], mut each: impl FnMut(&str, CallResult)) {
-        self.calls.retain(|(id, call)| {
+        self.calls.retain(|OpenCall { id, call, .. }| {
             CallResult::of(line, id, &call.server).map(|result| each(&call.server, result)).is_none()
         });
     }
 
     pub fn forget_calls(&mut self, server: &str) {
-        self.calls.retain(|(_, call)| call.server != server);
+        self.calls.retain(|open| open.call.server != server);
+    }
+
+    pub fn write_off_calls(&mut self, server: &str, may_be_cut: bool) {
+        let calls = self.calls.iter_mut().filter(|open| open.call.server == server);
+        calls.for_each(|open| open.is_written_off = may_be_cut);
     }
 
     pub fn called(&mut self, id: &str, server: &str, now: Millis) {
-        push_bounded(&mut self.calls, (id.into(), Call { server: server.into(), since: now }));
+        let call = Call { server: server.into(), since: now };
+        push_bounded(&mut self.calls, OpenCall { id: id.into(), call, is_written_off: false });
     }
 }
 

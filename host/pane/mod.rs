@@ -155,8 +155,8 @@ impl Pane {
             Input::Stop => self.signal(None, true),
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
             Input::Replace { server, cuts_calls } => {
-                if let Some(spawn) = self.life.current_mut().filter(|_| cuts_calls) {
-                    spawn.write_off_calls(server);
+                if let Some(spawn) = self.life.current_mut() {
+                    spawn.write_off_calls(server, cuts_calls);
                 }
                 common.decider.queue(Evidence::Replace { server });
             }

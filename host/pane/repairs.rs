@@ -122,7 +122,13 @@ impl Repairs {
         };
         match life.scene().and_then(|cli| self.guard.reconnect(&server, &configs, cli, common)) {
             Ok(permit) => permitted(life).reconnect(permit, token, limit, common),
-            Err(denial) => refuse_on_record(token, Some(&server), &denial, common),
+            Err(denial) => {
+                // A `--force` that has been refused must not let a later reconnect cut the calls.
+                if let Some(spawn) = life.current_mut().filter(|_| denial.kind != RefusalKind::NotNow) {
+                    spawn.write_off_calls(&server, false);
+                }
+                refuse_on_record(token, Some(&server), &denial, common);
+            }
         }
     }
 

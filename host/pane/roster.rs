@@ -112,8 +112,10 @@ impl Roster {
         self.records.iter().filter(|record| record.is_outdated).map(|record| &*record.name)
     }
 
+    /// The project's entry has changed. That is nothing to a server from `--mcp-config` or the local config, which rank higher.
     pub fn outdate(&mut self, name: &str) {
-        if self.server(name).is_some_and(|server| !server.is(Status::Disabled)) {
+        let is_shadowed = |server: &ObservedServer| matches!(&*server.source, "dynamic" | "local");
+        if self.server(name).is_some_and(|server| !server.is(Status::Disabled) && !is_shadowed(server)) {
             self.enrol(name).is_outdated = true;
         }
     }

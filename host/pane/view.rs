@@ -121,7 +121,7 @@ impl<'a> View<'a> {
 
     pub(super) fn outline(self) -> Outline {
         let activity = self.life.current().map(Spawn::activity);
-        let calls = activity.map_or(0, |activity| activity.calls().len());
+        let calls = activity.map_or(0, |activity| activity.calls().count());
         Outline::new(self.input_state(), activity.and_then(|activity| activity.idle_since()), calls)
     }
 

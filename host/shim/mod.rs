@@ -103,9 +103,7 @@ impl Shim {
             }
             Input::Examined(token, doing) => link.examined(token, doing, common),
             Input::Replace { cuts_calls } => {
-                if cuts_calls {
-                    link.write_off_calls();
-                }
+                link.write_off_calls(cuts_calls);
                 common.decider.queue(Evidence::Replace { server: &common.name });
             }
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),

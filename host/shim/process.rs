@@ -146,9 +146,9 @@ impl Process {
         self.sent.iter().filter(|sent| sent.request.kind.is_call() && !sent.is_written_off)
     }
 
-    /// They no longer keep a reconnect back, and fail if one comes.
-    pub fn write_off_calls(&mut self) {
-        self.sent.iter_mut().for_each(|sent| sent.is_written_off = true);
+    /// Whether they no longer keep a reconnect back, and fail if one comes.
+    pub fn write_off_calls(&mut self, may_be_cut: bool) {
+        self.sent.iter_mut().for_each(|sent| sent.is_written_off = may_be_cut);
     }
 
     pub fn settle(&mut self, id: &Value) -> Option<Request> {

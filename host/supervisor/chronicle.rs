@@ -12,6 +12,7 @@ use tokio::sync::broadcast;
 
 use super::Options;
 use super::worker::Worker;
+use crate::claude::ObservedServer;
 use crate::history::{History, Place, Record, Totals, Tracker, Update};
 use crate::status::{Notice, Phase, Problem};
 
@@ -77,14 +78,22 @@ impl Chronicle {
         }
     }
 
+    pub fn observed(&self, pane: &str, servers: &Arc<[ObservedServer]>) {
+        let (pane, servers) = (pane.to_owned(), servers.clone());
+        self.close(move |tracker, now| tracker.observed(&pane, &servers, now));
+    }
+
     /// For one pane, or for all.
     pub fn ended(&self, pane: Option<&str>) {
+        let pane = pane.map(String::from);
+        self.close(move |tracker, now| tracker.ended(pane.as_deref(), now));
+    }
+
+    fn close(&self, episodes: impl FnOnce(&mut Tracker<RandomState>, &str) -> Vec<Update> + Send + 'static) {
         if self.tracker.has_started() {
-            let (pane, desk) = (pane.map(String::from), self.desk.clone());
-            let now = format!("{:.3}", jiff::Timestamp::now());
-            self.tracker.give(move |tracker| {
-                tracker.ended(pane.as_deref(), &now).into_iter().for_each(|last| desk.publish(last));
-            });
+            let (desk, now) = (self.desk.clone(), format!("{:.3}", jiff::Timestamp::now()));
+            self.tracker
+                .give(move |tracker| episodes(tracker, &now).into_iter().for_each(|last| desk.publish(last)));
         }
     }
 

@@ -162,7 +162,7 @@ impl Drop for Socket {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum PeerError {
-    #[error("it has exited")]
+    #[error("the agent has ended meanwhile; `mcpmend history` has its outages")]
     Gone,
     #[error("it does not answer; it may be stopped or overloaded")]
     Frozen,

@@ -30,6 +30,7 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
             let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
             let observation = Observation { servers, at_ms };
             if shared.observed.lock().record(&pane, spawn, observation.clone()) {
+                shared.chronicle.observed(&pane, &observation.servers);
                 supervisor.publish(Event::Observed { pane, observation });
             }
         }

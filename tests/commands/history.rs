@@ -186,6 +186,19 @@ fn a_full_disk_stops_no_agent_and_no_page() {
 }
 
 #[test]
+fn the_exit_waits_for_a_page_that_is_on_its_way_and_a_missing_program_is_named_at_the_start() {
+    let mut project = with_server_down("db");
+    let slow = "grep -q exit && exit; touch ../begun; sleep 1; touch ../sent";
+    let mut agent = Agent::start(&wrapper(project.set("MCPMEND_NOTIFY", project.script("notify", slow))));
+    wait_until("the page to begin", || project.path("begun").exists());
+    agent.close_stdin();
+    assert!(agent.exit().success() && project.path("sent").exists());
+
+    let agent = Agent::start(&wrapper(project.set("MCPMEND_NOTIFY", "/no/such").set("SERVERS", "")));
+    wait_until("the word", || agent.stderr().contains("/no/such is missing"));
+}
+
+#[test]
 fn a_name_stays_text_no_secret_is_kept_and_a_killed_agent_is_not_down_for_ever() {
     let project = with_server_down("a\"} 1\nevil{b=\"\\\u{1b}[2J");
     let agent = Agent::start(&wrapper(&project));
@@ -203,6 +216,8 @@ fn a_name_stays_text_no_secret_is_kept_and_a_killed_agent_is_not_down_for_ever()
     assert!(!all.contains("hunter2") && !all.contains('\u{1b}'));
     assert_eq!(fs::metadata(project.path(FOLDER)).unwrap().mode() & 0o777, 0o700);
 
+    signal(agent.pid(), Signal::STOP);
+    assert_eq!(episode()["open"], true);
     signal(agent.pid(), Signal::KILL);
     wait_until("the episode to end", || episode()["open"] == false);
 }
@@ -232,6 +247,8 @@ fn in_json_each_line_of_the_log_has_plain_fields() {
     wait_until("the word that it gave up", || agent.stderr().contains("gave up"));
     agent.close_stdin();
     agent.exit();
+    let fatal = project.mcpmend(&["history", "--since", "soon"]).stderr;
+    assert_eq!(serde_json::from_str::<Value>(&fatal).unwrap()["level"], "ERROR");
     let lines: Vec<Value> = agent.stderr().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let notice = lines.iter().find(|line| line["message"] == "notice").unwrap();
     let fields = ["level", "pane", "server", "episode", "state"].map(|key| &notice[key]);

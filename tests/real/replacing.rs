@@ -123,6 +123,45 @@ fn reload_applies_a_changed_entry_between_calls(version: &str) {
 }
 
 #[test]
+fn a_force_that_was_refused_lets_no_later_reload_cut_the_call() {
+    let mut project = Project::new();
+    let (db, new) = (project.server("db", json!({})), project.unlisted_server("new", json!({})));
+    let catalog = project.write("catalog.json", json!({ "mcpServers": { "db": new.stdio() } }).to_string());
+    let mut agent = project.wrapped();
+    let mark = agent.say("use mcp__db__echo {\"seconds\":15}");
+    wait_until("the call", || db.heard("tools/call") == 1);
+    project.list("db", json!({ "command": "edited" }));
+    project.mcpmend(&FORCE).assert_fails_saying("was not reconnected: refused");
+    project.mcpmend(&["sync", "--reload", "--catalog", &catalog]);
+    assert_eq!(agent.result_from(mark), "got: echoed");
+}
+
+#[test]
+fn a_server_that_does_not_come_from_the_synced_file_is_not_reloaded() {
+    let mut project = Project::new();
+    let (_listed, given) = (project.server("db", json!({})), project.unlisted_server("given", json!({})));
+    let config = json!({ "mcpServers": { "db": given.stdio() } }).to_string();
+    let catalog = project.write("catalog.json", r#"{"mcpServers":{"db":{"command":"new"}}}"#);
+    let mut agent = project.wrapped_with(&["--mcp-config", &config]);
+    assert!(agent.can_call("db"));
+    let ran = project.mcpmend(&["sync", "--json", "--reload", "--catalog", &catalog]);
+    assert_eq!((ran.code, &ran.json()["panes"][0]["reloaded"], given.starts().len()), (0, &json!([]), 1));
+}
+
+#[test]
+fn an_outage_ends_when_its_server_is_disabled() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({ "works_from": Server::NEVER }));
+    let mut agent = paging(&mut project).set("MCPMEND_AUTO", false).wrapped();
+    agent.notice("db", "gave_up");
+    agent.request(json!({ "subtype": "mcp_toggle", "serverName": "db", "enabled": false }));
+    wait_until("the page", || pages(&project).len() == 2);
+    agent.close_stdin();
+    agent.exit();
+    assert_eq!(brief(&pages(&project)[1..], &["state", "step"]), ["gave_up disabled"]);
+}
+
+#[test]
 fn a_reload_that_breaks_a_server_says_so() {
     let mut project = Project::new();
     let _db = project.server("db", json!({}));

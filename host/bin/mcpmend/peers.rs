@@ -17,6 +17,7 @@ pub const REPAIR_WAIT: Duration = Duration::from_secs(75);
 const AT_ONCE: usize = 512;
 
 /// Every running pane, and a line for each process that would not say.
+#[derive(Default)]
 pub struct Census {
     pub panes: Vec<(Peer, PaneStatus)>,
     pub unreachable: Vec<String>,
@@ -33,7 +34,7 @@ pub fn all() -> Result<Vec<Peer>> {
 }
 
 pub async fn census() -> Result<Census> {
-    let mut census = Census { panes: Vec::new(), unreachable: Vec::new() };
+    let mut census = Census::default();
     for (peer, answer) in Peer::ask_all(all()?, Peer::panes).await {
         match answer {
             Ok(panes) => census.panes.extend(panes.into_iter().map(|pane| (peer.clone(), pane))),
@@ -44,6 +45,13 @@ pub async fn census() -> Result<Census> {
     census.panes.sort_by(|(_, a), (_, b)| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
     census.unreachable.sort();
     Ok(census)
+}
+
+impl Census {
+    /// Whether the wrapper or shim of this pane runs, and has not answered.
+    pub fn has_missed(&self, pane: &str) -> bool {
+        self.unreachable.iter().any(|line| line.starts_with(&format!("process {pane}:")))
+    }
 }
 
 pub fn failure(peer: &Peer, error: &PeerError) -> String {

@@ -27,10 +27,6 @@ impl<T: Clone> Listener<T> {
         }
     }
 
-    pub fn is_closing(&self) -> bool {
-        *self.closing.borrow()
-    }
-
     pub async fn closing(&mut self) {
         let _ = self.closing.wait_for(|closing| *closing).await;
     }

@@ -35,6 +35,11 @@ pub fn say(line: &str) {
     }
 }
 
+/// Why the command fails.
+pub fn say_fatal(line: &str) {
+    if *FORMAT == "json" { tracing::error!("{}", printable(line)) } else { say(line) }
+}
+
 /// A full stderr must not stop the thread that relays lines.
 pub async fn say_aside(line: String) {
     let _ = tokio::task::spawn_blocking(move || say(&line)).await;

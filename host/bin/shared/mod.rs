@@ -14,7 +14,7 @@ use std::process::ExitCode;
 pub use agent::Agent;
 pub use claude::set_prefix;
 pub use config::Config;
-pub use log::say;
+pub use log::{say, say_fatal};
 use mcpmend::supervisor::unix;
 use mcpmend::{Exit, Stop};
 pub use operator::Operator;
@@ -32,7 +32,7 @@ pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(Into::into).and_then(run).unwrap_or_else(|error| {
-        say(&format!("{error:#}"));
+        say_fatal(&format!("{error:#}"));
         ExitCode::from(2)
     })
 }
@@ -42,7 +42,7 @@ pub fn end_as(exit: Exit) -> ExitCode {
     match exit {
         Exit::Cli(status) => unix::exit_like(status),
         Exit::Stopped(why) => {
-            say(&format!("stopped the agent: {why}"));
+            say_fatal(&format!("stopped the agent: {why}"));
             ExitCode::from(if matches!(why, Stop::Strict(_)) { 3 } else { 2 })
         }
     }

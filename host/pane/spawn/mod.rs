@@ -213,6 +213,7 @@ impl Spawn {
         self.set_connect_limit(limit.and(Some(usual)));
         self.reading =
             Reading::BlockedByReconnect { token, server: server.into(), since: common.clock.now() };
+        self.activity.forget_calls(server);
         self.roster.replacing(server, newcomer, common);
         common.ledger.count_reconnect();
     }
@@ -231,9 +232,9 @@ impl Spawn {
         }
     }
 
-    /// They no longer keep a reconnect back.
-    pub fn write_off_calls(&mut self, server: &str) {
-        self.activity.forget_calls(server);
+    /// Whether they no longer keep a reconnect back.
+    pub fn write_off_calls(&mut self, server: &str, may_be_cut: bool) {
+        self.activity.write_off_calls(server, may_be_cut);
     }
 
     pub fn list_rules(&mut self) {
@@ -278,7 +279,7 @@ impl Spawn {
 
     fn keep_vigils(&mut self, common: &mut Common) {
         let now = common.clock.now();
-        self.vigils.keep(|server| self.activity.calls().any(|call| call.server == server));
+        self.vigils.keep(|server| self.activity.is_in_call(server));
         // A call may wait for a permission, and no probe passes a reconnect.
         if self.activity.awaits_client() || self.reconnecting().is_some() {
             self.vigils.excuse(now);

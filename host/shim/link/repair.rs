@@ -50,8 +50,8 @@ impl Link {
         }
     }
 
-    pub fn write_off_calls(&mut self) {
-        self.process.write_off_calls();
+    pub fn write_off_calls(&mut self, may_be_cut: bool) {
+        self.process.write_off_calls(may_be_cut);
     }
 
     pub fn may_reconnect(&self) -> Result<(), Denial> {

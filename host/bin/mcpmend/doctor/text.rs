@@ -73,6 +73,9 @@ pub fn heal(Visit { pane, heal, has_repaired, .. }: &Visit) -> Option<&'static s
         HealOutcome::AlreadyHealing => "Not started: a repair or a start is under way already.",
         HealOutcome::NoStatusYet => "Not started: the CLI has not reported its servers yet.",
         HealOutcome::UnknownServer => "Not started: the agent has no server of that name.",
+        _ if pane.servers.iter().any(ServerStatus::is_down) => {
+            "A server is down; the problems say what is needed."
+        }
         _ => "Not started: no server had been given up on that a reconnect could help.",
     })
 }

@@ -57,7 +57,7 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub fn show(episodes: &[Episode], unreadable: usize, output: &Output) -> Result<ExitCode> {
+pub fn show(is_narrowed: bool, episodes: &[Episode], unreadable: usize, output: &Output) -> Result<ExitCode> {
     let mut by_server = BTreeMap::<_, Vec<_>>::new();
     episodes.iter().for_each(|episode| by_server.entry(&*episode.server).or_default().push(episode));
     let mut servers: Vec<_> = by_server.into_iter().map(Summary::of).collect();
@@ -71,7 +71,7 @@ pub fn show(episodes: &[Episode], unreadable: usize, output: &Output) -> Result<
             }
         };
         if episodes.is_empty() {
-            return format!("No outages.\n{lost}");
+            return format!("No outages{}.\n{lost}", if is_narrowed { " match" } else { "" });
         }
         let summary = ["SERVER", "OUTAGES", "REPAIRED", "MEDIAN REPAIR", "LONGEST", "DOWN IN ALL"];
         format!(

@@ -13,7 +13,7 @@ use jiff::{Span, Timestamp, civil};
 use mcpmend::history::{Episode, History, Recalled};
 
 use crate::output::Output;
-use crate::shared::state_folder;
+use crate::shared::{say, state_folder};
 use crate::{args, peers};
 
 pub fn open() -> Result<History> {
@@ -45,7 +45,12 @@ pub async fn history(args: &args::History, output: &Output) -> Result<ExitCode> 
     }
     match &args.id {
         Some(id) => one::show(id, &episodes, output),
-        None => list::show(&episodes, unreadable, output),
+        None => list::show(
+            since.is_some() || project.is_some() || args.server.is_some(),
+            &episodes,
+            unreadable,
+            output,
+        ),
     }
 }
 
@@ -57,15 +62,17 @@ fn moment(text: &str, now: Timestamp) -> Option<Timestamp> {
 
 /// An agent that was killed has left its episodes open. Those of one that runs have gone on since their last record.
 async fn bring_up_to_date(episodes: &mut [Episode], now: Timestamp) {
-    let panes = peers::census().await.map(|census| census.panes).unwrap_or_default();
+    let census = peers::census().await.unwrap_or_default();
+    census.unreachable.iter().for_each(|line| say(line));
     let mut down = HashSet::new();
-    for (_, pane) in &panes {
+    for (_, pane) in &census.panes {
         let servers = pane.servers.iter().filter(|server| server.is_down());
         down.extend(servers.map(|server| (pane.id.clone(), pane.cwd.clone(), server.name.clone())));
     }
     // Process ids come round again, so only the latest counts.
     for episode in episodes.iter_mut().rev().filter(|episode| episode.open) {
-        episode.open = down.remove(&(episode.pane.clone(), (&episode.cwd).into(), episode.server.clone()));
+        episode.open = down.remove(&(episode.pane.clone(), (&episode.cwd).into(), episode.server.clone()))
+            || census.has_missed(&episode.pane);
         if let (true, Ok(updated)) = (episode.open, episode.updated.parse()) {
             episode.seconds = (episode.seconds + now.duration_since(updated).as_secs_f64().max(0.0)).round();
         }

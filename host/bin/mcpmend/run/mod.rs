@@ -16,7 +16,7 @@ use self::outages::Outages;
 use self::printer::{Format, Printer};
 use crate::args::Run;
 use crate::output::Output;
-use crate::shared::{self, Agent, Config, say};
+use crate::shared::{self, Agent, Config, say_fatal};
 
 /// The longest prompt that is read from stdin.
 const MAX_PROMPT_BYTES: usize = 64 << 20;
@@ -54,7 +54,7 @@ pub async fn run(args: Run, output: &Output) -> Result<ExitCode> {
     let (exit, lost) = (exit?, lost.unwrap_or_default());
     // A signal, or a stop under `strict`, says more.
     if !lost.is_empty() && matches!(exit, Exit::Cli(status) if status.code().is_some_and(|code| code < 128)) {
-        say(&format!("a required server was down during the run: {}", lost.join(", ")));
+        say_fatal(&format!("a required server was missing, or was down during the run: {}", lost.join(", ")));
         return Ok(ExitCode::from(4));
     }
     Ok(shared::end_as(exit))

@@ -40,6 +40,12 @@ struct Kind {
     subtype: String,
 }
 
+impl Kind {
+    fn of(line: &[u8]) -> Self {
+        serde_json::from_slice(line).unwrap_or_default()
+    }
+}
+
 pub struct Printer {
     format: Format,
     /// What is printed at the end.
@@ -56,7 +62,7 @@ impl Printer {
 
     /// Returns whether it is a result.
     pub async fn hear(&mut self, mut line: Vec<u8>) -> bool {
-        let kind = serde_json::from_slice::<Kind>(&line).unwrap_or_default();
+        let kind = Kind::of(&line);
         let is_result = kind.r#type == "result";
         match self.format {
             // Our notices are no part of what the CLI would print.
@@ -74,15 +80,16 @@ impl Printer {
 
     /// `outages` are added to a result in JSON.
     pub async fn finish(mut self, outages: Option<&[String]>) -> Result<()> {
-        match (self.format, self.kept.last_mut()) {
+        if let Some(outages) = outages
+            && let Some(result) = self.kept.iter_mut().rfind(|line| Kind::of(line).r#type == "result")
+            && let Some(end) = result.iter().rposition(|byte| *byte == b'}')
+        {
+            result.splice(end..end, format!(",\"outages\":{}", Value::from(outages)).into_bytes());
+        }
+        match (self.format, self.kept.last()) {
             (_, None) => quiet_if_closed(self.streamed.and(self.stdout.flush().await)),
             (Format::Text, Some(result)) => write_raw(in_words(result).as_bytes()),
-            (Format::Json, Some(result)) => {
-                if let (Some(outages), Some(end)) = (outages, result.iter().rposition(|byte| *byte == b'}')) {
-                    result.splice(end..end, format!(",\"outages\":{}", Value::from(outages)).into_bytes());
-                }
-                write_raw(&[result, &b"\n"[..]].concat())
-            }
+            (Format::Json, Some(result)) => write_raw(&[result, &b"\n"[..]].concat()),
             _ => write_raw(&[b"[", &*self.kept.join(&b','), b"]\n"].concat()),
         }
     }

@@ -7,17 +7,24 @@ use std::time::Duration;
 
 use mcpmend::history::Update;
 pub use program::Program;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use self::triage::Triage;
 use super::listener::Listener;
+use super::say;
 
 /// How long the next page waits for the program, so that they normally run in order.
 const TURN: Duration = Duration::from_secs(1);
 
+/// The same once the agent has ended, when all must go within a few seconds.
+const LAST_TURN: Duration = Duration::from_millis(200);
+
 /// Ends when the pages that the agent's end has brought have been sent.
 pub async fn page(mut listener: Listener<Update>, program: Program, after: Duration) {
-    let (mut triage, mut last) = (Triage::new(after), Vec::new());
+    let checked = program.clone();
+    tokio::task::spawn_blocking(move || checked.problem().inspect(|problem| say(&problem.message)));
+    let (mut triage, mut unfinished) = (Triage::new(after), Vec::new());
     loop {
         let deadline = triage.deadline();
         let page = tokio::select! {
@@ -32,17 +39,21 @@ pub async fn page(mut listener: Listener<Update>, program: Program, after: Durat
         };
         let Some(page) = page else { continue };
         let mut sending = program.send(&page).await;
-        if page.is_last() || listener.is_closing() {
-            last.push(sending);
-        } else {
+        if !page.is_last() {
+            let hurry = async {
+                listener.closing().await;
+                sleep(LAST_TURN).await;
+            };
             tokio::select! {
                 _ = timeout(TURN, &mut sending) => {}
-                () = listener.closing() => {}
+                () = hurry => {}
             }
         }
+        unfinished.push(sending);
+        unfinished.retain(|sending: &JoinHandle<()>| !sending.is_finished());
     }
     // In a container, our exit would kill them.
-    for sending in last {
+    for sending in unfinished {
         let _ = sending.await;
     }
 }
