@@ -53,6 +53,15 @@ async fn request(pane: &mut PaneHandle, subtype: &str) -> Value {
     }
 }
 
+async fn with_failed_server(supervisor: &Supervisor) -> PaneHandle {
+    let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
+    let spawn = begin(&mut pane).await;
+    let id = request(&mut pane, "mcp_status").await["request_id"].take();
+    let _ =
+        pane.cli_sent(spawn, &answer(id, json!({ "mcpServers": [{ "name": "db", "status": "failed" }] })));
+    pane
+}
+
 #[cfg(unix)]
 async fn policy_change(events: &mut tokio::sync::broadcast::Receiver<Event>) -> mcpmend::PolicyChange {
     loop {
@@ -100,11 +109,7 @@ async fn a_listener_that_does_not_listen_holds_nothing_back() {
 #[tokio::test]
 async fn auto_can_be_switched_while_a_pane_runs() {
     let supervisor = start(|options| options.settings.auto = false).await;
-    let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
-    let spawn = begin(&mut pane).await;
-    let id = request(&mut pane, "mcp_status").await["request_id"].take();
-    let _ =
-        pane.cli_sent(spawn, &answer(id, json!({ "mcpServers": [{ "name": "db", "status": "failed" }] })));
+    let _pane = with_failed_server(&supervisor).await;
 
     let next = || supervisor.snapshot("p").unwrap().servers[0].awaiting.map(|wait| wait.what);
     assert_eq!(next(), None);
@@ -115,11 +120,7 @@ async fn auto_can_be_switched_while_a_pane_runs() {
 #[tokio::test]
 async fn metrics_have_a_server_that_is_down_and_keep_its_episode_when_the_pane_is_gone() {
     let supervisor = start(|options| options.settings.auto = false).await;
-    let mut pane = supervisor.open(PaneOptions::new("p")).unwrap();
-    let spawn = begin(&mut pane).await;
-    let id = request(&mut pane, "mcp_status").await["request_id"].take();
-    let _ =
-        pane.cli_sent(spawn, &answer(id, json!({ "mcpServers": [{ "name": "db", "status": "failed" }] })));
+    let pane = with_failed_server(&supervisor).await;
 
     let counted = || {
         let lines = [r#"_down{server="db"} 1"#, r#"_total{outcome="gave_up",server="db"} 1"#, "_panes 1"];
