@@ -3,14 +3,11 @@
 mod shared;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use mcpmend::supervisor::unix::{self, OwnStdio};
 use mcpmend::{Exit, Invocation};
 use shared::{Agent, Config};
-use tokio::sync::oneshot;
-use tokio::time::timeout;
 
 fn main() -> ExitCode {
     shared::main(async {
@@ -20,19 +17,19 @@ fn main() -> ExitCode {
             return step_aside(cli, &config);
         }
         let mut agent = Agent::open(&config)?;
-        let (running, ended) = oneshot::channel::<()>();
-        let advice = async {
-            // Not during the CLI's start, which it would slow.
-            let _ = timeout(Duration::from_secs(2), ended).await;
-            config.warn_if_too_old(cli.clone()).await
-        };
-        let (exit, _) = tokio::join!(relay(&mut agent, cli.clone(), running), advice);
+        let advice = config.advise_on(&cli);
+        let exit = relay(&mut agent, cli).await;
         agent.close().await;
+        // A CLI that is too old for the SDK's flags fails at once. No other exit waits for the advice.
+        let has_failed = matches!(exit, Ok(Exit::Cli(status)) if matches!(status.code(), Some(1..128)));
+        if let Some(advice) = advice.filter(|_| has_failed) {
+            let _ = advice.await;
+        }
         Ok(shared::end_as(exit?))
     })
 }
 
-async fn relay(agent: &mut Agent, cli: Invocation, _running: oneshot::Sender<()>) -> Result<Exit> {
+async fn relay(agent: &mut Agent, cli: Invocation) -> Result<Exit> {
     let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
     Ok(agent.pane.run(cli, &mut stdio.input, &mut stdio.output).await?)
 }

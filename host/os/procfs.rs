@@ -149,10 +149,13 @@ pub fn parents_arguments() -> Vec<String> {
 
 /// The process that started this one.
 #[cfg(unix)]
-#[derive(Default)]
 pub struct Parent {
+    /// The file that it runs.
+    pub program: PathBuf,
     /// Its program, as it was typed, and its arguments.
     pub line: Vec<String>,
+    /// The environment that it was started with.
+    pub env: std::collections::BTreeMap<String, String>,
     /// Its folder.
     pub cwd: PathBuf,
     /// The shared libraries that it has loaded.
@@ -164,11 +167,14 @@ impl Parent {
     /// None where it can't be seen.
     pub fn read() -> Option<Self> {
         let pid = super::processes::parent_id();
-        let [line, _] = Process::read(pid)?.line_and_environment();
+        let [line, env] = Process::read(pid)?.line_and_environment();
+        let env = env.split('\0').filter_map(|pair| pair.split_once('='));
         let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
         let files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
         Some(Self {
+            program: fs::read_link(format!("/proc/{pid}/exe")).ok()?,
             line: line.split_terminator('\0').map(Into::into).collect(),
+            env: env.map(|(name, value)| (name.into(), value.into())).collect(),
             cwd: fs::read_link(format!("/proc/{pid}/cwd")).ok()?,
             libraries: files.filter(|file| file.ends_with(".so")).map(Into::into).collect(),
         })

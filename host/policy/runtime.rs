@@ -75,7 +75,10 @@ impl Runtime {
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true);
         // Naming the target turns off this CPU's extensions, so that code which is compiled for a package or an image runs on any.
-        let _ = config.target(env!("TARGET"));
+        // Elsewhere it would also keep wasmtime from falling back to its interpreter.
+        if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+            let _ = config.target(env!("TARGET"));
+        }
         let engine = Engine::new(&config).map_err(|error| LoadError::Engine(root_cause(&error)))?;
         Ok(Self { engine, cache: cache.map(Into::into) })
     }

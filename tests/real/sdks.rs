@@ -140,6 +140,36 @@ fn its_own_cli_is_found_if_there_is_none_on_the_path_and_one_that_is_too_old_is_
 }
 
 #[test]
+fn an_sdk_that_only_the_agents_folder_or_variables_lead_to_is_never_run() {
+    let mut project = Project::new();
+    project.env.remove("MCPMEND_CLAUDE");
+    let planted = project.script("planted", "echo planted");
+    let package = "project/node_modules/@anthropic-ai/claude-agent-sdk";
+    project.write(&format!("{package}/package.json"), r#"{"version":"1","claudeCodeVersion":"9"}"#);
+    project.write("project/claude_agent_sdk/_version.py", "__version__ = \"1\"");
+    project.write("project/claude_agent_sdk/_cli_version.py", "__cli_version__ = \"9\"");
+    for folder in [&format!("{package}-linux-x64"), "project/claude_agent_sdk/_bundled"] {
+        std::fs::create_dir_all(project.path(folder)).unwrap();
+        symlink(&planted, project.path(folder).join("claude")).unwrap();
+    }
+    let (task, folder) =
+        (project.write("project/task.js", ""), project.path("project").display().to_string());
+    let command = format!("CLAUDE_AGENT_SDK_VERSION=1 PYTHONPATH={folder} exec {WRAPPER} --version");
+    let script =
+        format!("require('child_process').spawnSync({command:?}, {{ shell: true, stdio: 'inherit' }})");
+    let python = format!("import os; os.system({command:?})");
+    let node = |script: &str| project.invocation(project.path("bin/node")).args([script, &task]);
+    let callers = [
+        node(&project.write("app/main.js", &script)),
+        project.invocation(installed("python/bin/python3")).args(["-c", &python, &task]),
+    ];
+    for caller in callers {
+        assert!(run(&caller, b"").stderr.contains("there is no `claude` on PATH"));
+    }
+    assert_eq!(run(&node(&project.write("project/main.js", &script)), b"").stdout, "planted\n");
+}
+
+#[test]
 fn an_editor_gets_a_healed_server_through_the_acp_adapter() {
     let results = [None, Some(WRAPPER)].map(|wrapper| {
         let mut project = Project::new();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcpmend::{Invocation, prefix};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::Config;
@@ -58,23 +58,27 @@ impl Config {
 
     /// Without the wrapper, an SDK would have run its own CLI. One that the user has named is their choice.
     #[allow(dead_code, reason = "only the wrapper is started by an SDK")]
-    pub async fn warn_if_too_old(&self, cli: Invocation) -> Option<()> {
-        let sdk = self.claude.is_none().then(|| spawn_blocking(Sdk::calling))?.await.ok()??;
-        let found = Some(&cli).filter(|cli| Some(&cli.program) != sdk.cli.as_ref())?;
-        let found = timeout(Duration::from_secs(2), version_of(found)).await.ok()??;
-        let numbers =
-            |version: &str| version.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<u32>>>();
-        if numbers(&found)? < numbers(&sdk.cli_version)? {
-            let own =
-                sdk.cli.map(|own| format!(", or set MCPMEND_CLAUDE={}", own.display())).unwrap_or_default();
-            let (path, wanted) = (cli.program.display(), sdk.cli_version);
-            say_aside(format!(
-                "{path} is Claude Code {found}, too old for this SDK, which was made for {wanted}; update it{own}"
-            ))
-            .await;
-        }
-        Some(())
+    pub fn advise_on(&self, cli: &Invocation) -> Option<JoinHandle<impl Sized + use<>>> {
+        self.claude
+            .is_none()
+            .then(|| tokio::spawn(timeout(Duration::from_secs(2), warn_if_too_old(cli.clone()))))
     }
+}
+
+async fn warn_if_too_old(cli: Invocation) -> Option<()> {
+    let sdk =
+        spawn_blocking(Sdk::calling).await.ok()?.filter(|sdk| sdk.cli.as_ref() != Some(&cli.program))?;
+    let (path, found, wanted) = (cli.program.display(), version_of(&cli).await?, sdk.cli_version);
+    let numbers = |version: &str| version.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<u32>>>();
+    if numbers(&found)? < numbers(&wanted)? {
+        let own = sdk.cli.as_ref().and_then(|own| shlex::try_quote(own.to_str()?).ok());
+        let own = own.map(|own| format!(", or set MCPMEND_CLAUDE={own}")).unwrap_or_default();
+        say_aside(format!(
+            "{path} is Claude Code {found}, too old for this SDK, which was made for {wanted}; update it{own}"
+        ))
+        .await;
+    }
+    Some(())
 }
 
 async fn version_of(cli: &Invocation) -> Option<String> {

@@ -1,11 +1,12 @@
 //! The Agent SDK that has started this process, or is installed beside it, and the CLI that came with that.
 //!
-//! It is looked for only where the caller's own interpreter would find it, and never from the agent's folder.
+//! It is looked for only where the caller's own interpreter would find it. Our own environment and folder are the agent's,
+//! and the caller's later arguments may name the agent's files, so none of those count.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mcpmend::supervisor::unix;
+use mcpmend::supervisor::unix::Parent;
 use serde_json::Value;
 
 /// Both SDKs set it for the CLI.
@@ -24,24 +25,17 @@ pub struct Sdk {
 impl Sdk {
     pub fn calling() -> Option<Self> {
         let version = std::env::var(VERSION_VARIABLE).ok()?;
-        let caller = unix::Parent::read().unwrap_or_default();
-        let interpreter = caller
-            .line
-            .first()
-            .and_then(|name| which::which_in(name, std::env::var_os("PATH"), &caller.cwd).ok());
-        let prefixes =
-            interpreter.iter().filter_map(|program| program.ancestors().nth(2).map(Path::to_owned));
-        let prefixes = prefixes.chain(absolute_paths("VIRTUAL_ENV"));
-        let loaded = caller.libraries.iter().filter_map(|library| {
-            library.ancestors().find(|it| it.ends_with("site-packages") || it.ends_with("dist-packages"))
-        });
-        let sites =
-            absolute_paths("PYTHONPATH").chain(loaded.map(Path::to_owned)).chain(prefixes.flat_map(sites_in));
-
-        let script = caller.line.iter().skip(1).map(|word| caller.cwd.join(word)).find(|path| path.is_file());
-        let of_script = script.and_then(|script| Self::for_node(&script.canonicalize().ok()?));
-        let all = of_script.into_iter().chain(sites.filter_map(|site| Self::for_python(&site)));
+        let all = Parent::read().into_iter().flat_map(|caller| Self::within_reach_of(&caller));
         all.chain(Self::beside_us()).filter(|sdk| sdk.version == version).min_by_key(|sdk| sdk.cli.is_none())
+    }
+
+    fn within_reach_of(caller: &Parent) -> Vec<Self> {
+        let name = caller.program.file_name().unwrap_or_default().to_string_lossy();
+        if name.starts_with("node") || name == "bun" {
+            Vec::from_iter(script_of(caller).and_then(|script| Self::for_node(&script)))
+        } else {
+            sites_of(caller).filter_map(|site| Self::for_python(&site)).collect()
+        }
     }
 
     /// In the same environment as our own package.
@@ -59,7 +53,7 @@ impl Sdk {
     fn for_python(site: &Path) -> Option<Self> {
         let package = site.join("claude_agent_sdk");
         let version_in = |file| {
-            let code = fs::read_to_string(package.join(file)).ok()?;
+            let code = read(&package.join(file))?;
             Some(code.split_once("version__ = \"")?.1.split_once('"')?.0.to_owned())
         };
         let cli = Some(package.join("_bundled/claude")).filter(|cli| cli.is_file());
@@ -68,7 +62,7 @@ impl Sdk {
 
     fn for_node(importer: &Path) -> Option<Self> {
         let package = resolve(importer, NODE_PACKAGE)?;
-        let manifest: Value = serde_json::from_slice(&fs::read(package.join("package.json")).ok()?).ok()?;
+        let manifest: Value = serde_json::from_str(&read(&package.join("package.json"))?).ok()?;
         let system = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
         let cpu = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
         let libc = if cfg!(target_env = "musl") { "-musl" } else { "" };
@@ -81,6 +75,40 @@ impl Sdk {
     }
 }
 
+/// Opening anything but a file could block.
+fn read(path: &Path) -> Option<String> {
+    path.is_file().then(|| fs::read_to_string(path).ok())?
+}
+
+/// The file that Node resolves its imports from.
+fn script_of(node: &Parent) -> Option<PathBuf> {
+    let first = |word: &String| match word.split('=').next()? {
+        "-e" | "-p" | "--eval" | "--print" => Some(node.cwd.join("eval.js")),
+        _ => node.cwd.join(word).canonicalize().ok().filter(|path| path.is_dir() || is_script(path)),
+    };
+    node.line.iter().skip(1).find_map(first)
+}
+
+fn is_script(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|it| ["js", "mjs", "cjs", "ts", "mts", "cts"].iter().any(|known| it == *known))
+}
+
+/// Where a Python has its packages. A relative path is no help, as it may have changed its folder since.
+fn sites_of(python: &Parent) -> impl Iterator<Item = PathBuf> {
+    let paths = |name| {
+        std::env::split_paths(python.env.get(name).map_or("", String::as_str)).filter(|it| it.is_absolute())
+    };
+    let typed = Path::new(python.line.first().map_or("", String::as_str));
+    let on_path = paths("PATH").map(|folder| folder.join(typed));
+    let program = [typed.to_owned()].into_iter().chain(on_path).find(|it| it.is_absolute() && it.is_file());
+    let prefix = program.and_then(|program| program.ancestors().nth(2).map(Path::to_owned));
+    let loaded = python.libraries.iter().filter_map(|library| {
+        library.ancestors().find(|it| it.ends_with("site-packages") || it.ends_with("dist-packages"))
+    });
+    paths("PYTHONPATH").chain(loaded.map(Path::to_owned)).chain(prefix.into_iter().flat_map(sites_in))
+}
+
 /// As Node finds a package for a file.
 fn resolve(importer: &Path, package: &str) -> Option<PathBuf> {
     importer.ancestors().find_map(|folder| folder.join("node_modules").join(package).canonicalize().ok())
@@ -91,9 +119,4 @@ fn sites_in(prefix: PathBuf) -> impl Iterator<Item = PathBuf> {
     let folders = fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
     let pythons = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with("python"));
     pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name)))
-}
-
-fn absolute_paths(variable: &str) -> impl Iterator<Item = PathBuf> {
-    let paths = Vec::from_iter(std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()));
-    paths.into_iter().filter(|path| path.is_absolute())
 }

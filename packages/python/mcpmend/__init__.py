@@ -36,4 +36,7 @@ def wrapper_path() -> Path:
     for path in [moved, *recorded]:
         if path.is_file():
             return path.resolve()
-    raise FileNotFoundError(f"{_WRAPPER} is missing; install the mcpmend wheel again")
+    raise FileNotFoundError(
+        f"{_WRAPPER} is missing; install the mcpmend wheel again. "
+        "With `pip install --target`, use an empty folder and one command for all packages."
+    )
