@@ -11,7 +11,7 @@ pub enum Piece<'a> {
     /// A whole line, with its newline.
     Line(Cow<'a, [u8]>),
     /// The start of a line that is too long to wait for.
-    Head(Vec<u8>),
+    Head(Cow<'a, [u8]>),
     /// More of that line. The last piece ends in a newline.
     Rest(&'a [u8]),
 }
@@ -36,9 +36,13 @@ impl Splitter {
             if self.streaming {
                 return (!unfinished.is_empty()).then_some(Piece::Rest(unfinished));
             }
-            self.partial.extend_from_slice(unfinished);
-            self.streaming = !self.partial.is_empty() && is_long(&self.partial);
-            return self.streaming.then(|| Piece::Head(self.take()));
+            let head = if self.partial.is_empty() { unfinished.into() } else { self.joined(unfinished) };
+            self.streaming = !head.is_empty() && is_long(&head);
+            if self.streaming {
+                return Some(Piece::Head(head));
+            }
+            self.partial = head.into_owned();
+            return None;
         };
         let line;
         (line, *chunk) = chunk.split_at(newline + 1);
@@ -47,9 +51,29 @@ impl Splitter {
         } else if self.partial.is_empty() {
             Piece::Line(line.into())
         } else {
-            self.partial.extend_from_slice(line);
-            Piece::Line(self.take().into())
+            Piece::Line(self.joined(line))
         })
+    }
+
+    /// Takes all the whole lines off the front of `chunk` whose start is `wanted`, in one piece.
+    #[inline]
+    pub fn run<'a>(&self, chunk: &mut &'a [u8], wanted: impl Fn(&[u8]) -> bool) -> &'a [u8] {
+        let (mut end, mut newlines) = (0, memchr::memchr_iter(b'\n', chunk));
+        while !self.streaming
+            && self.partial.is_empty()
+            && wanted(&chunk[end..])
+            && let Some(newline) = newlines.next()
+        {
+            end = newline + 1;
+        }
+        let run;
+        (run, *chunk) = chunk.split_at(end);
+        run
+    }
+
+    fn joined(&mut self, more: &[u8]) -> Cow<'static, [u8]> {
+        self.partial.extend_from_slice(more);
+        self.take().into()
     }
 
     /// The unfinished line, for when the stream has ended.

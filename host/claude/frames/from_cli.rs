@@ -175,10 +175,12 @@ impl CallResult {
     /// None unless this `user` line holds the result of the call `id` to `server`.
     pub fn of(line: &[u8], id: &str, server: &str) -> Option<Self> {
         memmem::find(line, format!("\"{id}\"").as_bytes())?;
-        Some(match memmem::find(line, b"\"is_error\":true") {
-            _ if !line.ends_with(b"\n") => Self::Unclear,
-            Some(_) => failed_call(line, id, server).map_or(Self::Unclear, Self::Failed),
-            None => Self::Worked,
+        Some(if !line.ends_with(b"\n") {
+            Self::Unclear
+        } else if memmem::find(line, b"\"is_error\":true").is_some() {
+            failed_call(line, id, server).map_or(Self::Unclear, Self::Failed)
+        } else {
+            Self::Worked
         })
     }
 }

@@ -64,11 +64,11 @@ impl Outbound {
     pub fn next_line<'a>(&mut self, bytes: &mut &'a [u8], out: &mut Outbox) -> Option<Cow<'a, [u8]>> {
         let is_long = |head: &[u8]| head.len() > if may_stream(head) { LONG_PLAIN_LINE } else { LONG_LINE };
         loop {
+            let deltas = self.current.as_ref()?.lines.run(bytes, is_delta);
+            self.write(deltas, bytes.len(), out);
             let source = self.current.as_mut()?;
             match source.lines.next(bytes, is_long)? {
-                Piece::Line(line) if is_delta(&line) => self.write(&line, bytes.len(), out),
-                Piece::Line(line) => return Some(line),
-                Piece::Head(head) => return Some(head.into()),
+                Piece::Line(line) | Piece::Head(line) => return Some(line),
                 Piece::Rest(_) if source.is_swallowing => {}
                 Piece::Rest(rest) => {
                     self.write(rest, bytes.len(), out);

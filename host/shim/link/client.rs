@@ -41,8 +41,7 @@ impl Link {
                     Ok(None) => continue,
                     Err(line) => line,
                 },
-                Piece::Line(line) => line,
-                Piece::Head(head) => head.into(),
+                Piece::Line(line) | Piece::Head(line) => line,
                 Piece::Rest(rest) => rest.into(),
             };
             // It may hold calls, which could be neither followed nor spared.

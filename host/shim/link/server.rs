@@ -1,7 +1,5 @@
 //! What the server writes: it is passed on, unless it answers a request of ours.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
 use super::{LONGEST_LINE, Link};
@@ -46,7 +44,7 @@ impl Link {
                 },
                 Piece::Head(head) => {
                     self.step_aside();
-                    Cow::Owned(head)
+                    head
                 }
                 Piece::Rest(rest) => rest.into(),
             };
