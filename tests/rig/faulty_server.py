@@ -130,6 +130,8 @@ def serve_http(port: int) -> None:
     class Handler(http.server.BaseHTTPRequestHandler):
         # Under 1.0 each reply closes the connection, which the older CLI may be using again by then.
         protocol_version = "HTTP/1.1"
+        # As real servers do. Otherwise each answer can wait 40 ms for an ACK.
+        disable_nagle_algorithm = True
 
         def reply(self, status: int, body: str = "") -> None:
             self.send_response_only(status)

@@ -11,7 +11,6 @@ use indicatif::ProgressBar;
 use mcpmend::supervisor::unix;
 use mcpmend::text::{is_unprintable, printable};
 use serde::Serialize;
-use textwrap::core::display_width;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BUSY: Style = AnsiColor::Yellow.on_default();
@@ -96,11 +95,15 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     let margin: usize = widths.iter().sum();
     let is_beside = margin + LEAST_ROOM.min(widest(N - 1)) <= room;
     let row = |(number, row): (usize, &[String; N])| {
-        let cell = |(text, width): (&String, &usize)| match width.checked_sub(display_width(text)) {
-            Some(room @ 2..) => format!("{text}{:room$}", ""),
-            _ => format!("{text}\n{:width$}", ""),
-        };
-        let start: String = row.iter().zip(&widths).map(cell).collect();
+        let mut start = String::with_capacity(room);
+        for (text, &width) in row.iter().zip(&widths) {
+            let (gap, spaces) = match width.checked_sub(display_width(text)) {
+                Some(room @ 2..) => ("", room),
+                _ => ("\n", width),
+            };
+            start.extend([text, gap]);
+            start.extend(std::iter::repeat_n(' ', spaces));
+        }
         let last = match is_beside {
             true if margin + row[N - 1].len() <= room => row[N - 1].clone(),
             true => fill(&row[N - 1], margin, room).trim_start().into(),
@@ -111,10 +114,15 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
             .lines()
             .map(str::trim_end)
             .filter(|it| !it.is_empty())
-            .map(|it| format!("{it}\n"))
+            .flat_map(|it| [it, "\n"])
             .collect::<String>()
     };
     rows.iter().enumerate().map(row).collect()
+}
+
+/// A history has a million cells, and nearly all are plain.
+fn display_width(text: &str) -> usize {
+    if text.is_ascii() && !text.contains('\u{1b}') { text.len() } else { textwrap::core::display_width(text) }
 }
 
 /// Names, paths and URLs stay whole, so that they can be copied.
