@@ -89,7 +89,7 @@ pub fn run() {
     })
     .map(|samples| median(&samples));
     added("Shim: start to handshake", warm, ("the bare server", bare), 15.0);
-    added("The same, with no compiled policy cached", cold, ("the bare server", bare), 15.0);
+    added("The same, with an empty cache", cold, ("the bare server", bare), 15.0);
 
     let own = std::env::current_exe().unwrap();
     let between_cats =

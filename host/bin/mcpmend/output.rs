@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
@@ -37,7 +38,10 @@ impl Output {
         if self.json {
             write_raw(json_line(json)?.as_bytes())?;
         } else {
-            quiet_if_closed(anstream::stdout().write_all(text().as_bytes()))?;
+            // Straight to stdout, each line would be a write of its own.
+            let mut styled = AutoStream::new(Vec::new(), AutoStream::choice(&io::stdout()));
+            styled.write_all(text().as_bytes())?;
+            write_raw(&styled.into_inner())?;
         }
         Ok(ExitCode::from(u8::from(!well)))
     }
