@@ -7,7 +7,6 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::{Episode, Record};
-use crate::claude::{ObservedServer, Status};
 use crate::limits::MAX_SERVERS;
 use crate::status::{Notice, Phase, Problem};
 
@@ -95,14 +94,16 @@ impl<Ids: BuildHasher> Tracker<Ids> {
     }
 
     /// A server that has been given up on gets no further notice if it is removed or disabled. Its outage ends all the same.
-    pub fn observed(&mut self, pane: &str, servers: &[ObservedServer], timestamp: &str) -> Vec<Update> {
+    /// `left_by` has the step for each of those.
+    pub fn servers_left(
+        &mut self,
+        pane: &str,
+        left_by: impl Fn(&str) -> Option<&'static str>,
+        timestamp: &str,
+    ) -> Vec<Update> {
         let farewell = |episode: &mut Followed| {
             let notice = Some(&episode.latest.notice).filter(|notice| notice.state == Phase::GaveUp)?;
-            let step = match servers.iter().find(|server| server.name == notice.server) {
-                None => "removed",
-                Some(server) => server.is(Status::Disabled).then_some("disabled")?,
-            };
-            episode.close(step, timestamp)
+            episode.close(left_by(&notice.server)?, timestamp)
         };
         self.panes.get_mut(pane).into_iter().flatten().filter_map(farewell).collect()
     }

@@ -12,7 +12,7 @@ use tokio::sync::broadcast;
 
 use super::Options;
 use super::worker::Worker;
-use crate::claude::ObservedServer;
+use crate::claude::{ObservedServer, Status};
 use crate::history::{History, Place, Record, Totals, Tracker, Update};
 use crate::status::{Notice, Phase, Problem};
 
@@ -80,7 +80,11 @@ impl Chronicle {
 
     pub fn observed(&self, pane: &str, servers: &Arc<[ObservedServer]>) {
         let (pane, servers) = (pane.to_owned(), servers.clone());
-        self.close(move |tracker, now| tracker.observed(&pane, &servers, now));
+        let left_by = move |name: &str| match servers.iter().find(|server| server.name == name) {
+            None => Some("removed"),
+            Some(server) => server.is(Status::Disabled).then_some("disabled"),
+        };
+        self.close(move |tracker, now| tracker.servers_left(&pane, left_by, now));
     }
 
     /// For one pane, or for all.

@@ -20,8 +20,8 @@ const VERSION: u32 = 1;
 /// The most files that are kept. The oldest go first.
 const KEPT: usize = 256;
 
-/// How long the start and the exit wait for the disk.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// How long the start and the exit wait for the disk. On a busy machine a thread can take a good part of that to run.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The starts of, and words in, the names of variables that tell of a session, a terminal or a desktop, and not of a server.
 const PASSING_STARTS: &str = "_ ALACRITTY_ ATUIN_ CLAUDE_CODE_ CODEX_ COLUMNS DBUS_ DIRENV_ FNM_ GEMINI_CLI GNOME_ GPG_TTY \
