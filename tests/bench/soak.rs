@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::memory;
 use crate::rig::mcp::shimmed;
 use crate::rig::{Agent, Project, Server, Signal, is_running, policies, signal, wait_until};
+use crate::{median, memory};
 
 /// Each server's name, a part of its innermost process's command line, a call, and a part of the answer.
 const SERVERS: [(&str, &str, &str, &str); 3] = [
@@ -30,7 +30,7 @@ struct Tally {
     swaps: usize,
     frames: Vec<Value>,
     /// The memory and the descriptors of all our processes, after each turn.
-    vitals: Vec<(f64, usize)>,
+    vitals: Vec<(f64, f64)>,
 }
 
 struct Soak {
@@ -135,9 +135,9 @@ impl Soak {
         let is_ours = |line: &String| line.contains("mcpmend-claude ") || line.contains("mcpmend shim ");
         let ours = self.project.processes().into_iter().filter(|(_, line)| is_ours(line));
         let each = ours.map(|(pid, _)| {
-            (memory(pid, "RssAnon"), fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count())
+            (memory(pid, "RssAnon"), fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as f64)
         });
-        self.tally.vitals.push(each.fold((0.0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1)));
+        self.tally.vitals.push(each.fold((0.0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1)));
     }
 
     /// Returns how many it has compared.
@@ -177,7 +177,12 @@ impl Soak {
             self.project.mcpmend(&["history", "--json"]).json()["episodes"].as_array().unwrap().len();
 
         let Tally { turns, worked, faults, forced, swaps, vitals, .. } = self.tally;
-        let [early, middle, last] = [3, 2, 1].map(|part| vitals[vitals.len() / part - 1]);
+        // One sample may fall in the middle of a repair.
+        let [early, middle, last] = [0, 1, 2].map(|third| {
+            let (memory, descriptors): (Vec<_>, Vec<_>) =
+                vitals[vitals.len() * third / 3..vitals.len() * (third + 1) / 3].iter().copied().unzip();
+            (median(&memory), median(&descriptors))
+        });
         println!(
             "| {} | {worked} of {turns} | {compared} | {faults} | {forced} | {swaps} | {episodes} | {:.1}, {:.1}, {:.1} | {}, {}, {} | {} |",
             if is_shimmed { "Shims" } else { "Wrapper" },
