@@ -23,7 +23,12 @@ pub fn printable(text: &str) -> String {
         _ if is_unprintable(c) => char::REPLACEMENT_CHARACTER,
         _ => c,
     };
-    text.trim_end().chars().map(shown).collect()
+    let text = text.trim_end();
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        text.into()
+    } else {
+        text.chars().map(shown).collect()
+    }
 }
 
 /// Somebody else's words in double quotes, for a model. They can't end the quote, or form a marker or a tag.

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -135,9 +136,11 @@ impl History {
     fn read(&self, number: u64, mut each: impl FnMut(Record)) -> io::Result<usize> {
         let path = self.segment(number);
         let bytes = read_bounded(&path, MOST_BYTES).map_err(|error| about(&path, &error))?;
-        let lines =
-            without_mark(&bytes).split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
-        Ok(lines.filter(|line| serde_json::from_slice(line).map(&mut each).is_err()).count())
+        let (bytes, mut start) = (without_mark(&bytes), 0);
+        let ends = memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]);
+        let lines = ends.map(|end| &bytes[mem::replace(&mut start, end + 1)..end]);
+        let parse = |line| serde_json::from_str(str::from_utf8(line).ok()?).ok();
+        Ok(lines.filter(|line| !line.trim_ascii().is_empty() && parse(line).map(&mut each).is_none()).count())
     }
 
     fn folded(&self) -> io::Result<Folded> {

@@ -1,5 +1,6 @@
 //! Printing: JSON or text, colour where it is welcome, and other people's words made harmless.
 
+use std::array;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -91,40 +92,47 @@ pub fn width() -> usize {
 /// The cells must be harmless already.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     const LEAST_ROOM: usize = 28;
-    let rows: Vec<_> = [header.map(|title| paint(FAINT, title))].into_iter().chain(rows).collect();
-    let widest = |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
+    // A history has a million cells, so they share one text.
+    let (mut cells, mut widest) = (String::new(), [0; N]);
+    let mut keep = |column: usize, cell: &str| {
+        widest[column] = widest[column].max(display_width(cell));
+        cells += cell;
+        cells.len() - cell.len()..cells.len()
+    };
+    let rows = [header.map(|title| paint(FAINT, title))].into_iter().chain(rows);
+    let rows: Vec<[_; N]> = rows.map(|row| array::from_fn(|column| keep(column, &row[column]))).collect();
     let room = width();
-    let mut widths: Vec<_> = (0..N - 1).map(|column| widest(column) + 2).collect();
+    let mut widths: Vec<_> = widest[..N - 1].iter().map(|width| width + 2).collect();
     widths[0] = widths[0].min(room.saturating_sub(widths[1..].iter().sum()));
     let margin: usize = widths.iter().sum();
-    let is_beside = margin + LEAST_ROOM.min(widest(N - 1)) <= room;
-    let row = |(number, row): (usize, &[String; N])| {
-        let mut start = String::with_capacity(room);
-        for (text, &width) in row.iter().zip(&widths) {
+    let is_beside = margin + LEAST_ROOM.min(widest[N - 1]) <= room;
+    let (mut table, mut lines) = (String::new(), String::new());
+    for (number, row) in rows.into_iter().enumerate() {
+        let row = row.map(|cell| &cells[cell]);
+        lines.clear();
+        for (text, &width) in row.into_iter().zip(&widths) {
             let (gap, spaces) = match width.checked_sub(display_width(text)) {
                 Some(room @ 2..) => ("", room),
                 _ => ("\n", width),
             };
-            start.extend([text, gap]);
-            start.extend(std::iter::repeat_n(' ', spaces));
+            lines.extend([text, gap]);
+            lines.extend(std::iter::repeat_n(" ", spaces));
         }
-        let last = match is_beside {
-            true if margin + row[N - 1].len() <= room => row[N - 1].clone(),
-            true => fill(&row[N - 1], margin, room).trim_start().into(),
-            false if number == 0 => String::new(),
-            false => format!("\n{}", fill(&row[N - 1], 2, room)),
-        };
-        (start + &last)
-            .lines()
-            .map(str::trim_end)
-            .filter(|it| !it.is_empty())
-            .flat_map(|it| [it, "\n"])
-            .collect::<String>()
-    };
-    rows.iter().enumerate().map(row).collect()
+        let last = row[N - 1];
+        match is_beside {
+            true if margin + last.len() <= room => lines += last,
+            true => lines += fill(last, margin, room).trim_start(),
+            false if number == 0 => {}
+            false => lines.extend(["\n", &fill(last, 2, room)]),
+        }
+        for line in lines.lines().map(str::trim_end).filter(|line| !line.is_empty()) {
+            table.extend([line, "\n"]);
+        }
+    }
+    table
 }
 
-/// A history has a million cells, and nearly all are plain.
+/// Nearly all cells are plain.
 fn display_width(text: &str) -> usize {
     if text.is_ascii() && !text.contains('\u{1b}') { text.len() } else { textwrap::core::display_width(text) }
 }

@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use mcpmend::Phase;
 use mcpmend::history::Episode;
+use mcpmend::text::printable;
 use serde::Serialize;
 
-use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, paint, plain, span, table, tail};
+use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, paint, span, table, tail};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -47,7 +48,7 @@ impl<'a> Summary<'a> {
     fn row(&self) -> [String; 6] {
         let time = |seconds: Option<f64>| seconds.map_or_else(|| "-".into(), length);
         [
-            plain(self.server),
+            printable(self.server),
             self.episodes.to_string(),
             self.repaired.to_string(),
             time(self.median_repair_seconds),
@@ -89,15 +90,15 @@ pub fn show(is_narrowed: bool, episodes: &[Episode], unreadable: usize, output: 
 fn row(episode: &Episode) -> [String; 7] {
     let Episode { id, started, cwd, server, seconds, code, .. } = episode;
     let started = started.get(5..19).unwrap_or(started).replace('T', " ");
-    let id = plain(id.get(..8).unwrap_or(id));
+    let id = printable(id.get(..8).unwrap_or(id));
     [
         id,
-        plain(started),
-        tail(&plain(cwd), 18),
-        plain(server),
+        printable(&started),
+        tail(&printable(cwd), 18),
+        printable(server),
         length(*seconds),
         outcome(episode),
-        plain(code),
+        printable(code),
     ]
 }
 

@@ -43,11 +43,13 @@ pub async fn history(args: &args::History, output: &Output) -> Result<ExitCode> 
         bring_up_to_date(&mut episodes, now).await;
         episodes.retain(|it| it.open || since.is_none() || it.updated.parse().ok() >= since);
     }
+    // Freeing them one by one would only hold up the exit.
+    let episodes = episodes.leak();
     match &args.id {
-        Some(id) => one::show(id, &episodes, output),
+        Some(id) => one::show(id, episodes, output),
         None => list::show(
             since.is_some() || project.is_some() || args.server.is_some(),
-            &episodes,
+            episodes,
             unreadable,
             output,
         ),
