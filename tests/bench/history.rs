@@ -33,7 +33,7 @@ fn with_episodes(count: u32) -> Project {
 pub fn run() {
     let stores = [10_000, 100_000, 1_000_000].map(with_episodes);
     for command in ["history", "history --json", "metrics"] {
-        let [few, many, most] = in_turns(5, |store| {
+        let [few, many, most] = in_turns(21, |store| {
             let began = Instant::now();
             let command = stores[store].invocation(MCPMEND).args(command.split(' '));
             assert!(command.command().stdout(Stdio::null()).status().unwrap().success());
