@@ -65,6 +65,18 @@ pub fn return_freed_memory() {
     }
 }
 
+/// glibc gives threads heaps of their own, and never shrinks those: each that loads a policy would keep a megabyte.
+/// This is for a program that works on one thread, before it starts others.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+pub fn use_one_heap() {
+    // SAFETY: it has no preconditions.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 #[cfg(unix)]
 pub use std::os::unix::process::parent_id;
 

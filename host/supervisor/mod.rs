@@ -65,7 +65,7 @@ pub mod files {
 #[cfg(unix)]
 pub mod unix {
     pub use crate::os::keeper::keep;
-    pub use crate::os::processes::exec;
+    pub use crate::os::processes::{exec, use_one_heap};
     pub use crate::os::procfs::{Parent, parents_arguments};
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
     pub use crate::os::sockets::host_name;

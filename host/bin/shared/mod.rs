@@ -23,6 +23,7 @@ pub use {config::Overlay, config::state_folder, pager::Program};
 
 /// Runs a command on one thread. An error is one line on stderr, and exit code 2.
 pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
+    unix::use_one_heap();
     log::begin();
     let run = |runtime: tokio::runtime::Runtime| {
         let outcome = runtime.block_on(command);
