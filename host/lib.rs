@@ -37,6 +37,7 @@ pub mod history;
 pub mod journal;
 mod json;
 pub mod launch;
+mod launcher;
 mod limits;
 mod lines;
 mod mcp;
@@ -75,7 +76,9 @@ pub mod text;
 
 #[doc(hidden)]
 pub mod config {
-    pub use crate::claude::config::{Fingerprint, Flaw, FlawKind, Lookup, McpJson};
+    pub use crate::claude::config::{
+        Fingerprint, Flaw, FlawKind, Lookup, McpJson, has_command_rules, unapproved,
+    };
     pub use crate::limits::MAX_FILE_BYTES;
 }
 
@@ -91,6 +94,7 @@ pub mod evidence {
 pub mod prefix {
     pub use crate::claude::PREFIX_VARIABLE;
     pub use crate::claude::config::prefix::{Hindrance, PROGRAM, is_own, offer, server_started_by, withdraw};
+    pub use crate::launcher::{CodexLink, servers_command};
     pub use crate::mcp::opens_session;
 }
 

@@ -10,7 +10,7 @@ pub const RESERVED_NAME: &str = "agentmux";
 
 /// A pane's settings. Its policy gets them as JSON, with keys in kebab case.
 ///
-/// Start from [`Self::standalone`], and change fields:
+/// Start from [`Self::standalone`], which is also the default, and change fields:
 ///
 /// ```
 /// let mut settings = mcpmend::Settings::standalone();
@@ -22,14 +22,24 @@ pub const RESERVED_NAME: &str = "agentmux";
 pub struct Settings {
     /// Whether to repair. Noticing and telling go on without. Default: yes.
     pub auto: bool,
-    /// The servers that are worth waiting for, and a restart. Standalone: none.
+    /// The servers that are worth waiting for, and a restart. Default: none.
     pub required: Vec<String>,
-    /// Whether that restart may go to the safe profile. Standalone: no.
+    /// Whether that restart may drop any shell prefix, whoever has set it. Default: no.
     pub drop_prefix: bool,
+    /// The shell prefix that the embedding program sets itself. That restart drops the prefix if it is exactly this one.
+    ///
+    /// The host compares them, so this is not among a policy's settings.
+    #[serde(skip)]
+    pub own_prefix: Option<String>,
     /// Whether to stop the agent before turn 1 unless every required server is connected. Default: no.
     pub strict: bool,
     /// The servers to leave alone.
     pub ignore: Vec<String>,
+    /// The servers that lose nothing when a shim replaces their process, or `*` for all.
+    ///
+    /// The host tells the model of lost state, so this is not among a policy's settings.
+    #[serde(skip)]
+    pub stateless: Vec<String>,
     /// The longest wait of a spawn's first message; 0 is off. Default: 15.
     pub hold_seconds: u32,
     /// The time between probes; 0 is off. Default: 60.
@@ -39,32 +49,18 @@ pub struct Settings {
     /// The host keeps this time, so it is not among a policy's settings.
     #[serde(skip)]
     pub stuck_seconds: u32,
-    /// Opens each note to the agent, in brackets. Standalone: `mcpmend`.
+    /// Opens each note to the agent, in brackets. Default: `mcpmend`.
     pub host_name: String,
-    /// What a note tells the agent to run. Standalone: `mcpmend doctor --heal`.
+    /// What a note tells the agent to run. Default: `mcpmend doctor --heal`.
     pub doctor_command: String,
     /// The policy's own settings: the `[policy-settings]` of the commands.
     #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
 
-/// For AgentMux: `agentmux` is required, and **the shell prefix is dropped** once a server of that name keeps failing,
-/// whoever wrote its entry. Notes open with `[AgentMux]`, and name `agentmux-mcp doctor --heal`.
 impl Default for Settings {
     fn default() -> Self {
-        Self {
-            auto: true,
-            required: vec![RESERVED_NAME.into()],
-            drop_prefix: true,
-            strict: false,
-            ignore: Vec::new(),
-            hold_seconds: 15,
-            probe_seconds: 60,
-            stuck_seconds: 120,
-            host_name: "AgentMux".into(),
-            doctor_command: "agentmux-mcp doctor --heal".into(),
-            extra: Map::new(),
-        }
+        Self::standalone()
     }
 }
 
@@ -72,12 +68,35 @@ impl Settings {
     /// Those of the `mcpmend` commands: nothing is required, and the prefix is never dropped.
     pub fn standalone() -> Self {
         Self {
+            auto: true,
             required: Vec::new(),
             drop_prefix: false,
+            own_prefix: None,
+            strict: false,
+            ignore: Vec::new(),
+            stateless: Vec::new(),
+            hold_seconds: 15,
+            probe_seconds: 60,
+            stuck_seconds: 120,
             host_name: "mcpmend".into(),
             doctor_command: "mcpmend doctor --heal".into(),
-            ..Self::default()
+            extra: Map::new(),
         }
+    }
+
+    /// For AgentMux: `agentmux` is required, and notes open with `[AgentMux]` and name `agentmux-mcp doctor --heal`.
+    /// No prefix is dropped until you name yours in [`Self::own_prefix`].
+    pub fn agentmux() -> Self {
+        Self {
+            required: vec![RESERVED_NAME.into()],
+            host_name: "AgentMux".into(),
+            doctor_command: "agentmux-mcp doctor --heal".into(),
+            ..Self::standalone()
+        }
+    }
+
+    pub(crate) fn is_stateless(&self, server: &str) -> bool {
+        self.stateless.iter().any(|name| name == server || name == "*")
     }
 
     /// As a policy gets them.

@@ -1,4 +1,4 @@
-//! Whatever both sides write, a shim does not panic, its policy does not fail, it never has two processes, and it
+//! Whatever both sides write, a shim does not panic, its policy does not fail, it never serves by two processes, and it
 //! sends no call twice.
 
 #![no_main]
@@ -8,7 +8,7 @@ mod script;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use mcpmend::policy::{Doing, PolicySlot};
+use mcpmend::policy::PolicySlot;
 use mcpmend::shim::{Effect, Exit, Input, Memory, Now, Shim};
 use mcpmend::{Secrets, Settings};
 use script::{POLICY, answering, moves, span};
@@ -37,10 +37,15 @@ impl Stage {
             match effect {
                 Effect::ToServer(bytes) => self.to_server.extend(bytes),
                 Effect::Start => assert!(!std::mem::replace(&mut self.is_running, true), "two processes"),
-                Effect::End | Effect::CloseServer => self.end_process(),
-                Effect::Examine(token) => self.feed(Input::Examined(token, Doing::Stopped)),
+                Effect::End | Effect::SetAside => self.is_running = false,
+                Effect::CloseServer => self.end_process(),
+                Effect::Examine { .. } => self.feed(Input::Examined(0)),
                 Effect::Exit => self.has_exited = true,
-                Effect::ToClient(_) | Effect::Remember(_) => {}
+                Effect::ToClient(_)
+                | Effect::Remember(_)
+                | Effect::Log(_)
+                | Effect::MarkServer
+                | Effect::KillEarlier => {}
             }
         }
     }
@@ -71,7 +76,15 @@ fn calls_in(stream: &[u8]) -> Vec<Value> {
 libfuzzer_sys::fuzz_target!(|script: &[u8]| {
     let slot = Arc::<PolicySlot>::default();
     slot.install(Some(POLICY.clone()));
-    let shim = Shim::new("db", slot, Settings::standalone().into(), Secrets::default(), Memory::default(), 7);
+    let shim = Shim::new(
+        "db",
+        slot,
+        Settings::standalone().into(),
+        Secrets::default(),
+        Memory::default(),
+        Default::default(),
+        7,
+    );
     let mut stage = Stage { shim, ms: 0, is_running: true, has_exited: false, to_server: Vec::new() };
     let mut from_client = Vec::new();
     for (kind, rest) in moves(script) {

@@ -1,15 +1,19 @@
-//! A shell prefix for Claude Code. It becomes a shim for an MCP server, and the shell for all else.
+//! The small program that an agent's environment or config names. It becomes a shim, or the plain server if mcpmend is gone.
 //!
-//! Every Bash call and hook comes through here, so it touches no file until it is sure that it has a server.
+//! Under its own name it is a shell prefix for Claude Code, and becomes the shell for all that is no MCP server. Every Bash
+//! call and hook comes through here, so it touches no file until it is sure that it has a server. `shared/launcher.rs` lists its other names.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use mcpmend::Invocation;
-use mcpmend::prefix::{PREFIX_VARIABLE, is_own, opens_session, server_started_by};
+use mcpmend::prefix::{
+    CodexLink, PREFIX_VARIABLE, is_own, opens_session, server_started_by, servers_command,
+};
 use mcpmend::supervisor::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
 
 /// The CLI writes to a server or a hook as soon as it has started it, but may be busy with many.
@@ -19,9 +23,12 @@ const FIRST_BYTES: Duration = Duration::from_secs(2);
 const BASH_CALL: &str = " && pwd -P >| ";
 
 fn main() -> ExitCode {
-    let args: Vec<_> = env::args_os().skip(1).collect();
-    let (error, code) = match &args[..] {
-        [line] if !line.as_encoded_bytes().starts_with(b"-") => (run(line), 126),
+    let mut args = env::args_os();
+    let (name, args): (PathBuf, Vec<_>) = (args.next().unwrap_or_default().into(), args.collect());
+    let (error, code) = match (CodexLink::parse(&name), &args[..]) {
+        (Some(link), _) => (run_installed(&codex_shim(&link, args)), 127),
+        _ if name.ends_with("mcpmend") => (run_installed(&args), 127),
+        (_, [line]) if !line.as_encoded_bytes().starts_with(b"-") => (run_line(line), 126),
         _ => (
             format!(
                 "it takes one line of shell, as Claude Code's {PREFIX_VARIABLE}; `mcpmend-claude` sets that up"
@@ -29,12 +36,46 @@ fn main() -> ExitCode {
             2,
         ),
     };
-    let _ = writeln!(std::io::stderr(), "mcpmend-prefix: {error}");
+    say(&error);
     ExitCode::from(code)
 }
 
+fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "mcpmend-prefix: {line}");
+}
+
+fn installed() -> Command {
+    Command::new(
+        env::current_exe().and_then(|own| own.canonicalize()).unwrap_or_default().with_file_name("mcpmend"),
+    )
+}
+
+fn codex_shim(link: &CodexLink, args: Vec<OsString>) -> Vec<OsString> {
+    let own = [
+        "shim".into(),
+        format!("--name={}", link.name).into(),
+        "--codex-config".into(),
+        link.config().into(),
+    ];
+    own.into_iter().chain(["--".into(), link.command.clone().into()]).chain(args).collect()
+}
+
+/// Returns only if neither mcpmend nor the server in these `args` can be run.
+fn run_installed(args: &[OsString]) -> String {
+    let mut mcpmend = installed();
+    mcpmend.args(args);
+    let gone = format!("mcpmend is no longer where it was installed ({})", exec(mcpmend));
+    let Some((program, args)) = servers_command(args).and_then(|index| args[index..].split_first()) else {
+        return gone;
+    };
+    say(&format!("this server is unsupervised, as {gone}; run `mcpmend wrap` again"));
+    let mut server = Command::new(program);
+    server.args(args);
+    format!("can't start the server: {}", exec(server))
+}
+
 /// Servers and hooks have sockets, and Bash calls normally don't. For those the CLI names its shell in `SHELL`.
-fn run(line: &OsStr) -> String {
+fn run_line(line: &OsStr) -> String {
     let has_sockets = stdio_is_sockets() && !line.to_string_lossy().contains(BASH_CALL);
     if has_sockets && opens_session(&peek_stdin(FIRST_BYTES)) {
         // If this fails, the server runs as it would without us.
@@ -64,7 +105,7 @@ fn shim(line: &OsStr) -> Option<Command> {
     let cli =
         Invocation::new("claude", env::current_dir().ok()?).args(parents_arguments()).envs(env::vars_os());
     let name = server_started_by(cli, &words).map(|name| format!("--name={name}"));
-    let mut shim = Command::new(env::current_exe().ok()?.with_file_name("mcpmend"));
+    let mut shim = installed();
     shim.arg("shim").args(name).arg("--").args(words);
     Some(shim)
 }

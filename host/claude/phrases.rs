@@ -94,6 +94,25 @@ const PHRASES: &[&str] = &[
     "enoexec",
 ];
 
+/// In lower case. On the stderr of a start that has failed, these suggest a refused login or a wish for a sign-in.
+/// They are only looked for, and never spared from masking.
+const LOGIN_PHRASES: [&str; 14] = [
+    "auth failed",
+    "authentication",
+    "authoriz",
+    "credential",
+    "incorrect password",
+    "invalid password",
+    "invalid_grant",
+    "log in",
+    "login",
+    "logon",
+    "sign in",
+    "sign-in",
+    "wrong password",
+    "wrongpass",
+];
+
 /// How many of the operator's phrases are looked for.
 const MOST_OWN: usize = 1024;
 
@@ -122,6 +141,6 @@ pub fn spared(text: &str, others: &[&str], secrets: &[Range<usize>]) -> Vec<Rang
 pub fn among<'a>(text: &str, own: &'a BTreeSet<String>) -> Vec<&'a str> {
     let ours = SEARCH.find_overlapping_iter(text).map(|found| PHRASES[found.pattern()]);
     let lower = text.to_ascii_lowercase();
-    let theirs = own.iter().take(MOST_OWN).filter(|phrase| lower.contains(*phrase)).map(String::as_str);
-    ours.chain(theirs).collect::<BTreeSet<_>>().into_iter().collect()
+    let others = own.iter().take(MOST_OWN).map(String::as_str).chain(LOGIN_PHRASES);
+    ours.chain(others.filter(|phrase| lower.contains(phrase))).collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -56,7 +56,7 @@ impl Secrets {
             }
             let is_package = std::mem::take(&mut package_next) && is_name(&argument);
             let flag = std::mem::take(&mut flag);
-            if is_password(&flag) || (!is_package && !is_path(&argument)) {
+            if is_secrets_name(&flag) || (!is_package && !is_path(&argument)) {
                 self.add_named(&flag, &argument);
                 self.add_words(&argument);
                 self.add_parts(&argument);
@@ -67,8 +67,7 @@ impl Secrets {
     /// Learns a variable's value if its name says that it is secret. A server inherits the CLI's
     /// environment, and may print it.
     pub fn learn_variable(&mut self, name: &str, value: &str) {
-        let upper = name.to_ascii_uppercase();
-        if ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| upper.contains(word)) {
+        if is_secrets_name(name) {
             self.add_named(name, value);
             self.add_parts(value);
         }
@@ -106,7 +105,7 @@ impl Secrets {
         let mut more = self.clone();
         for line in text.lines() {
             parts::in_output(line, &mut |name, part| {
-                if !is_path(part) {
+                if is_secrets_name(name) || !is_path(part) {
                     more.add_named(name, part);
                 }
             });
@@ -147,7 +146,7 @@ impl Secrets {
 
     fn add_parts(&mut self, text: &str) {
         parts::each(text, &mut |name, part| {
-            if is_password(name) || !(is_path(part) || is_flag(part)) {
+            if is_secrets_name(name) || !(is_path(part) || is_flag(part)) {
                 self.add_named(name, part);
             }
         });
@@ -169,9 +168,17 @@ impl Secrets {
     }
 }
 
+/// A value with such a name is secret whatever it looks like. A key may well begin with `/`, and a password with `@`.
+fn is_secrets_name(name: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    is_password(name) || ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| upper.contains(word))
+}
+
+/// A shell's `PWD` and `OLDPWD` are folders.
 fn is_password(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["password", "passwd", "pass", "pwd"].iter().any(|end| name.ends_with(end))
+    let lower = name.to_ascii_lowercase();
+    !["PWD", "OLDPWD"].contains(&name)
+        && ["password", "passwd", "pass", "pwd"].iter().any(|end| lower.ends_with(end))
 }
 
 fn is_flag(argument: &str) -> bool {
@@ -186,7 +193,9 @@ fn is_name(argument: &str) -> bool {
 }
 
 fn is_path(argument: &str) -> bool {
-    let begins = ["/", "./", "../", "~/", "@"].iter().any(|start| argument.starts_with(start));
+    let is_scoped_package = argument.starts_with('@') && argument.contains('/');
+    let begins =
+        is_scoped_package || ["/", "./", "../", "~/"].iter().any(|start| argument.starts_with(start));
     let ends = [".js", ".mjs", ".cjs", ".ts", ".py", ".sh", ".jar", ".json"]
         .iter()
         .any(|end| argument.ends_with(end));

@@ -89,6 +89,11 @@ impl Setup {
         prefix.is_some_and(|prefix| is_foreign(&prefix))
     }
 
+    pub fn has_prefix_only_in_environment(&self, prefix: &str) -> bool {
+        self.invocation.var(PREFIX_VARIABLE).as_deref() == Some(prefix)
+            && self.setting(PREFIX_VARIABLE).is_none()
+    }
+
     pub fn settings_may_set_prefix(&self) -> bool {
         self.settings.is_none() || self.setting(PREFIX_VARIABLE).is_some()
     }

@@ -122,6 +122,12 @@ impl Decider {
         }
     }
 
+    /// The event goes ahead of those that wait, in place of any that it makes `outdated`.
+    pub fn queue_first(&mut self, event: Event, outdated: impl Fn(&Event) -> bool) {
+        self.inbox.events.retain(|waiting| !outdated(waiting));
+        self.inbox.events.push_front(event);
+    }
+
     /// A policy that has failed gets another chance if its `own` settings are among those that have changed.
     pub fn settings_changed(&mut self, own: bool) {
         if own {

@@ -12,7 +12,9 @@ pub use super::receipt::{Audience, Retired};
 use super::{Catalog, Row, overlay_mcp_servers};
 use crate::claude::config::{Flaw, FlawKind, MCP_JSON, McpJson, flaw_of};
 use crate::limits::MAX_FILE_BYTES;
-use crate::os::files::{create_private_folder, lock_folder, read_bounded, write_atomically};
+use crate::os::files::{
+    create_private_folder, lock_folder, read_bounded, replace_if_unchanged, write_atomically,
+};
 
 /// Why `.mcp.json` was left as it was.
 #[derive(Debug, thiserror::Error)]
@@ -161,7 +163,10 @@ impl Edit {
         if self.after.as_bytes() == self.before {
             return Ok(());
         }
-        write_atomically(&self.path, self.after.as_bytes())
-            .map_err(|cause| SyncError::Io { path: self.path.clone(), cause })
+        match self.path.exists() {
+            true => replace_if_unchanged(&self.path, &self.before, self.after.as_bytes()),
+            false => write_atomically(&self.path, self.after.as_bytes()),
+        }
+        .map_err(|cause| SyncError::Io { path: self.path.clone(), cause })
     }
 }

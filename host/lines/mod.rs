@@ -6,6 +6,8 @@ use std::borrow::Cow;
 
 pub use tail::Tail;
 
+const GROWS_SLOWLY_FROM: usize = 16 << 20;
+
 #[derive(Debug)]
 pub enum Piece<'a> {
     /// A whole line, with its newline.
@@ -72,6 +74,10 @@ impl Splitter {
     }
 
     fn joined(&mut self, more: &[u8]) -> Cow<'static, [u8]> {
+        // Doubling a very long line could break a limit on memory that the line itself fits in.
+        if self.partial.len() > GROWS_SLOWLY_FROM && self.partial.spare_capacity_mut().len() < more.len() {
+            self.partial.reserve_exact(more.len().max(self.partial.len() / 16));
+        }
         self.partial.extend_from_slice(more);
         self.take().into()
     }

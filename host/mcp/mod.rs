@@ -5,15 +5,19 @@
 mod request;
 #[cfg_attr(not(unix), allow(dead_code, reason = "only a shim makes a sighting"))]
 pub mod sighting;
+mod skim;
 pub mod write;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::ops::Range;
 
 pub use request::{Kind, List, Request};
-use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
+pub use skim::Skimmer;
 
 use crate::json::members;
 use crate::text::offset_in;
@@ -21,27 +25,64 @@ use crate::text::offset_in;
 pub const INITIALIZED: &str = "notifications/initialized";
 pub const CANCELLED: &str = "notifications/cancelled";
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+pub const ROOTS: &str = "roots/list";
 
 const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
-/// A request has an `id` and a `method`, a notification only the second, and a response only the first.
-#[derive(Deserialize)]
+/// A request has an `id` and a `method`, and a notification only a `method`. An answer has an `id`, and a `result` or an `error`.
+#[derive(Default)]
 pub struct Message<'a> {
     pub id: Option<Value>,
-    #[serde(borrow)]
     pub method: Option<Cow<'a, str>>,
+    /// Whether it has the member `jsonrpc`, which a line of a log lacks.
+    pub has_version: bool,
+    pub has_result: bool,
+    has_error: bool,
+    /// These three are also none where the line could only be skimmed.
+    params: Option<&'a RawValue>,
+    pub result: Option<&'a RawValue>,
+    pub error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Members<'a> {
+    id: Option<Value>,
+    #[serde(borrow)]
+    method: Option<Cow<'a, str>>,
+    jsonrpc: Option<IgnoredAny>,
     #[serde(borrow)]
     params: Option<&'a RawValue>,
-    #[serde(borrow)]
-    pub result: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "even_null")]
+    result: Option<&'a RawValue>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
 }
 
+fn even_null<'a, D: Deserializer<'a>>(value: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(value).map(Some)
+}
+
 impl<'a> Message<'a> {
-    /// None for a batch, and for whatever is no JSON-RPC.
+    /// None unless the line is a JSON object.
     pub fn parse(line: &'a str) -> Option<Self> {
-        serde_json::from_str(line).ok().filter(|_| line.trim_start().starts_with('{'))
+        let Members { id, method, jsonrpc, params, result, error } =
+            serde_json::from_str(line).ok().filter(|_| line.trim_start().starts_with('{'))?;
+        let (has_version, has_error) = (jsonrpc.is_some(), error.is_some());
+        let result = result.filter(|result| !has_error || result.get() != "null");
+        Some(Self { id, method, has_version, has_result: result.is_some(), has_error, params, result, error })
+    }
+
+    /// The same, but a line that is only nearly JSON is skimmed.
+    pub fn read(line: &'a str) -> Option<Self> {
+        Self::parse(line).or_else(|| {
+            let mut skimmer = Skimmer::default();
+            skimmer.push(line.as_bytes());
+            skimmer.finish()
+        })
+    }
+
+    pub fn is_answer(&self) -> bool {
+        self.id.is_some() && (self.has_result || self.has_error)
     }
 
     /// The request that a cancellation is about.
@@ -58,26 +99,6 @@ impl<'a> Message<'a> {
         serde_json::from_str(members(self.error?.get()).get("message")?.get()).ok()
     }
 
-    pub fn is_structured(&self) -> bool {
-        self.result.is_some_and(|result| members(result.get()).contains_key("structuredContent"))
-    }
-
-    /// `line` is the one that this was read from. None unless it is a tool's result, or an error.
-    pub fn with_text(&self, line: &str, text: &str) -> Option<String> {
-        if let Some(error) = self.error {
-            let words = Value::from(format!("{}\n{text}", self.error_message()?));
-            return Some(spliced(
-                line,
-                place(line, members(error.get()).get("message")?),
-                &words.to_string(),
-            ));
-        }
-        let content = *members(self.result?.get()).get("content")?;
-        let blocks = content.get().strip_prefix('[')?.strip_suffix(']')?;
-        let (end, comma) = (place(line, content).end - 1, if blocks.trim().is_empty() { "" } else { "," });
-        Some(spliced(line, end..end, &format!("{comma}{}", write::text_block(text))))
-    }
-
     fn params(&self) -> Value {
         let params = self.params.and_then(|params| serde_json::from_str(params.get()).ok());
         params
@@ -91,6 +112,13 @@ pub fn opens_session(start: &[u8]) -> bool {
     let start = String::from_utf8_lossy(start);
     let first = start.lines().next().and_then(Message::parse).filter(|first| first.id.is_some());
     first.and_then(|first| first.method).is_some_and(|method| Kind::of(&method).is_handshake())
+}
+
+/// Whether a client's line holds requests that can't be followed one by one: it is a batch, or a header of another framing.
+pub fn is_opaque(line: &str) -> bool {
+    let is_batch =
+        serde_json::from_str::<Vec<HashMap<String, IgnoredAny>>>(line).is_ok_and(|all| !all.is_empty());
+    is_batch || line.starts_with("Content-Length:")
 }
 
 /// The line with another value at this path of members, and every other byte as it was.

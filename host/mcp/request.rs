@@ -1,13 +1,16 @@
 //! A client's requests, by what they do to a server.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use crate::json::texts;
+
 const PROTOCOL: &str = "io.modelcontextprotocol/protocolVersion";
+const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
 
 /// What every request of the new era says of its client.
-const ENVELOPE: [&str; 3] =
-    [PROTOCOL, "io.modelcontextprotocol/clientInfo", "io.modelcontextprotocol/clientCapabilities"];
+const ENVELOPE: [&str; 3] = [PROTOCOL, CLIENT, "io.modelcontextprotocol/clientCapabilities"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -85,6 +88,8 @@ pub struct Request {
     pub kind: Kind,
     /// As the client wrote it. It is emptied for a call that has been sent.
     pub line: Vec<u8>,
+    /// The client wants a task back, in place of a result.
+    pub wants_task: bool,
 }
 
 /// All but a call's arguments, which may be large.
@@ -94,6 +99,10 @@ pub struct Params {
     #[serde(rename = "_meta")]
     meta: Value,
     protocol_version: Option<String>,
+    client_info: Value,
+    /// The tool's, in a call.
+    pub name: Option<String>,
+    task: Option<IgnoredAny>,
     pub cursor: Option<String>,
     pub uri: Option<String>,
     /// What a `subscriptions/listen` asks for.
@@ -101,6 +110,15 @@ pub struct Params {
 }
 
 impl Request {
+    pub fn new(id: Value, kind: Kind, line: Vec<u8>) -> Self {
+        let mut request = Self { id, kind, line, wants_task: false };
+        // The search spares most calls a second parse.
+        request.wants_task = kind == Kind::ToolCall
+            && memchr::memmem::find(&request.line, b"\"task\"").is_some()
+            && request.params().task.is_some();
+        request
+    }
+
     pub fn params(&self) -> Params {
         #[derive(Deserialize)]
         struct Line {
@@ -114,6 +132,16 @@ impl Params {
     /// Only `initialize` and the requests of the new era name one.
     pub fn protocol(&self) -> Option<&str> {
         self.meta[PROTOCOL].as_str().or(self.protocol_version.as_deref())
+    }
+
+    /// Only `initialize` and the requests of the new era have one.
+    pub fn client_name(&self) -> Option<&str> {
+        self.meta[CLIENT]["name"].as_str().or(self.client_info["name"].as_str())
+    }
+
+    /// The resources that a `subscriptions/listen` is for.
+    pub fn resources(&self) -> impl Iterator<Item = &str> {
+        texts(&self.notifications["resourceSubscriptions"])
     }
 
     pub fn progress_token(&self) -> Option<&Value> {

@@ -26,6 +26,14 @@ pub fn probe(id: &Value, envelope: Option<&Map<String, Value>>) -> String {
     })
 }
 
+/// Asks for the page of tools that begins at `cursor`, or for the first.
+pub fn list_tools(id: &Value, cursor: Option<&str>, envelope: Option<&Map<String, Value>>) -> String {
+    let mut params = Map::new();
+    params.extend(cursor.map(|cursor| ("cursor".into(), cursor.into())));
+    params.extend(envelope.map(|envelope| ("_meta".into(), json!(envelope))));
+    line(json!({ "id": id, "method": "tools/list", "params": params }))
+}
+
 pub fn initialized() -> String {
     line(json!({ "method": INITIALIZED }))
 }
@@ -39,17 +47,18 @@ pub fn error(id: &Value, code: i32, message: &str) -> String {
     line(json!({ "id": id, "error": { "code": code, "message": message } }))
 }
 
+/// `error` is JSON already.
+pub fn servers_error(id: &Value, error: &str) -> String {
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n")
+}
+
 /// A result and no error, as that is what every client shows its model.
 pub fn failed_tool_call(id: &Value, text: &str, is_new_era: bool) -> String {
-    let mut result = json!({ "content": [text_block(text)], "isError": true });
+    let mut result = json!({ "content": [{ "type": "text", "text": text }], "isError": true });
     if is_new_era {
         result["resultType"] = "complete".into();
     }
     line(json!({ "id": id, "result": result }))
-}
-
-pub(super) fn text_block(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
 }
 
 pub fn progress(token: &Value, progress: f64, message: &str) -> String {
@@ -72,6 +81,15 @@ pub fn acknowledged(subscription: &Value, notifications: &Value) -> String {
 
 /// In the new era it goes out on a `subscription`.
 pub fn list_changed(list: List, subscription: Option<&Value>) -> String {
-    let params = subscription.map_or_else(|| json!({}), |id| json!({ "_meta": { SUBSCRIPTION: id } }));
-    notification(&format!("notifications/{}/list_changed", list.topic()), params)
+    pushed(&format!("notifications/{}/list_changed", list.topic()), json!({}), subscription)
+}
+
+/// In the new era it goes out on a `subscription`.
+pub fn resource_updated(uri: &str, subscription: Option<&Value>) -> String {
+    pushed("notifications/resources/updated", json!({ "uri": uri }), subscription)
+}
+
+fn pushed(method: &str, mut params: Value, subscription: Option<&Value>) -> String {
+    subscription.into_iter().for_each(|id| params["_meta"] = json!({ SUBSCRIPTION: id }));
+    notification(method, params)
 }

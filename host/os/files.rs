@@ -46,16 +46,68 @@ pub fn publish_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 fn replace(path: &Path, bytes: &[u8], make_in: fn(&Path) -> io::Result<NamedTempFile>) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let mut file = make_in(path.parent().unwrap_or(&path))?;
+    draft(&path, bytes, make_in)?.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Fails if replacing this file would undo what its owner has done to it.
+pub fn check_replaceable(path: &Path) -> io::Result<()> {
+    let file = fs::metadata(path)?;
+    #[cfg(unix)]
+    if file.nlink() > 1 {
+        return Err(io::Error::other(
+            "it has other hard links, which would keep the old text; edit it by hand",
+        ));
+    }
+    // The first also holds for root, and the second for a file of another user's.
+    if file.permissions().readonly() || OpenOptions::new().write(true).open(path).is_err() {
+        return Err(io::Error::other("it is read-only; make it writable first"));
+    }
+    Ok(())
+}
+
+/// As [`write_atomically`], for a file that others may write at any moment. It fails unless the file still has the bytes from `before`.
+pub fn replace_if_unchanged(path: &Path, before: &[u8], after: &[u8]) -> io::Result<()> {
+    let path = fs::canonicalize(path)?;
+    let file = draft(&path, after, |folder| NamedTempFile::new_in(folder))?;
+    let check = |path: &Path| match read_bounded(path, before.len())? == before {
+        true => Ok(()),
+        false => Err(io::Error::other("it has changed meanwhile; run this again")),
+    };
+    check(&path)?;
+    // An exchange keeps the old file, so that even an edit in the last instant is seen and put back.
+    match exchange(file.path(), &path) {
+        Ok(()) => check(file.path()).or_else(|error| exchange(file.path(), &path).and(Err(error))),
+        Err(_) => file.persist(path).map(drop).map_err(|failure| failure.error),
+    }
+}
+
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+fn exchange(a: &Path, b: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+fn exchange(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The new file beside the one at `path`, with that one's owner and mode.
+fn draft(
+    path: &Path,
+    bytes: &[u8],
+    make_in: fn(&Path) -> io::Result<NamedTempFile>,
+) -> io::Result<NamedTempFile> {
+    let mut file = make_in(path.parent().unwrap_or(path))?;
     file.write_all(bytes)?;
-    if let Ok(old) = fs::metadata(&path) {
+    if let Ok(old) = fs::metadata(path) {
         // Not everybody may give a file away.
         #[cfg(unix)]
         let _ = std::os::unix::fs::fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
         file.as_file().set_permissions(old.permissions())?;
     }
     file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
+    Ok(file)
 }
 
 /// Opens a file to add to it. On Unix, a new one is private to its owner.

@@ -1,49 +1,109 @@
-//! A process between a shim and its server, which sees to it that nothing of the server outlives either.
-//!
-//! The shim can't do that itself, as it may get SIGKILL. The keeper leads a process group of its own, and on Linux
-//! it inherits the server's orphans. It knows that the shim is gone when nobody reads its stderr.
+//! The system calls that a shim and its keeper need. `supervisor/shim/keeper.rs` says what a keeper is for.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
 
-use libc::{SIGALRM, SIGCHLD, SIGCONT};
+pub use libc::{SIGCHLD, SIGCONT};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_current_process_group, kill_process, wait};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, ChildStdin};
 
-use super::processes::die_with_parent;
-use super::procfs::Process;
-use super::signals::{SIGKILL, SIGTERM, Signals, ended_by, ends_process};
+/// Has the numbers of the two descriptors that a keeper inherits.
+const DESCRIPTORS_VARIABLE: &str = "MCPMEND_KEEPER";
 
-/// The signals that have a keeper end it all, even if its group has been stopped.
-pub const END: [i32; 2] = [SIGALRM, SIGCONT];
-
-/// Between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_millis(500);
-
-/// A process that is stuck in the kernel is waited for no longer.
-const PATIENCE: Duration = Duration::from_secs(2);
-
-/// For the shim. `keeper` must call [`keep`].
-pub fn start(mut keeper: Command) -> io::Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
-    keeper
-        .arg0("mcpmend")
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let mut child = tokio::process::Command::from(keeper).spawn()?;
-    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-    let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
-    Ok((child, stdin, stdout, stderr))
+/// One end of the socket between a shim and its keeper. Their messages are small, so a write never has to wait.
+pub struct Channel {
+    pub reader: tokio::net::UnixStream,
+    pub writer: UnixStream,
 }
 
-/// The name that the pipe has among a process's [inputs](Process::inputs).
+impl Channel {
+    fn new(socket: UnixStream) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self { writer: socket.try_clone()?, reader: tokio::net::UnixStream::from_std(socket)? })
+    }
+}
+
+/// What a shim has of a keeper that it has started, and of the server under that.
+pub struct Started {
+    pub keeper: Child,
+    pub channel: Channel,
+    pub stdin: ChildStdin,
+    pub stdout: pipe::Receiver,
+}
+
+/// For the shim. The keeper stays in its process group, so that the server has the terminal and the group's signals as it would bare.
+#[allow(unsafe_code)]
+pub fn start(mut keeper: Command) -> io::Result<Started> {
+    let ((ours, theirs), (stdout, server_stdout)) = (UnixStream::pair()?, io::pipe()?);
+    let inherited = [theirs.as_raw_fd(), stdout.as_raw_fd()];
+    keeper.arg0("mcpmend").stdin(Stdio::piped()).stdout(server_stdout);
+    keeper.env(DESCRIPTORS_VARIABLE, format!("{} {}", inherited[0], inherited[1]));
+    let pass_on = move || {
+        // SAFETY: both are open until the keeper has been started.
+        let mut descriptors = inherited.into_iter().map(|number| unsafe { BorrowedFd::borrow_raw(number) });
+        Ok(descriptors.try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::empty()))?)
+    };
+    // SAFETY: `pass_on` makes two system calls, and neither allocates nor locks.
+    unsafe { keeper.pre_exec(pass_on) };
+    let mut keeper = tokio::process::Command::from(keeper).spawn()?;
+    let (stdin, stdout) =
+        (keeper.stdin.take().expect("it is piped"), pipe::Receiver::from_owned_fd(stdout.into())?);
+    Ok(Started { keeper, channel: Channel::new(ours)?, stdin, stdout })
+}
+
+/// For the keeper: its end of the channel, and a reader of the server's stdout. The `server` is kept from both.
+#[allow(unsafe_code)]
+pub fn take_over(server: &mut Command) -> io::Result<(Channel, pipe::Receiver)> {
+    let numbers = std::env::var(DESCRIPTORS_VARIABLE).unwrap_or_default();
+    let numbers: Vec<RawFd> = numbers.split(' ').filter_map(|number| number.parse().ok()).collect();
+    let [channel @ (3..), stdout @ (3..)] = numbers[..] else {
+        return Err(io::Error::other("only a shim starts a keeper"));
+    };
+    // SAFETY: the shim has opened these two for this process, and nothing else here owns them.
+    let [channel, stdout] = [channel, stdout].map(|number| unsafe { OwnedFd::from_raw_fd(number) });
+    fcntl_setfd(&channel, FdFlags::CLOEXEC).and(fcntl_setfd(&stdout, FdFlags::CLOEXEC))?;
+    server.env_remove(DESCRIPTORS_VARIABLE);
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    Ok((Channel::new(channel.into())?, pipe::Receiver::from_owned_fd(stdout)?))
+}
+
+/// While the keeper holds the server's stdin and stdout, the shim can't see the server close them.
+pub fn close_stdio() -> io::Result<()> {
+    let nothing = File::options().read(true).write(true).open("/dev/null")?;
+    Ok(rustix::stdio::dup2_stdin(&nothing).and(rustix::stdio::dup2_stdout(&nothing))?)
+}
+
+/// A child that has ended, if there is one.
+pub fn reap() -> Option<(u32, ExitStatus)> {
+    let (pid, status) = wait(WaitOptions::NOHANG).ok()??;
+    Some((pid.as_raw_pid().unsigned_abs(), ExitStatus::from_raw(status.as_raw())))
+}
+
+/// Until a child has been reaped, its id is still its own.
+pub fn signal_child(pid: u32, signal: i32) {
+    if let Some((pid, signal)) = as_pid(pid).zip(Signal::from_named_raw(signal)) {
+        let _ = kill_process(pid, signal);
+    }
+}
+
+pub fn stderr_is_closed() -> bool {
+    poll(&mut [PollFd::new(&io::stderr().as_fd(), PollFlags::empty())], Some(&Default::default())) == Ok(1)
+}
+
+/// Whether bytes that were written to this pipe are still in it.
+pub fn has_unread(pipe: impl AsFd) -> bool {
+    rustix::io::ioctl_fionread(pipe).is_ok_and(|bytes| bytes > 0)
+}
+
+/// The name that the pipe has among a process's [descriptors](super::procfs::Process::holds).
 pub fn name_of(pipe: impl AsFd) -> String {
     format!("pipe:[{}]", rustix::fs::fstat(pipe).map_or(0, |pipe| pipe.st_ino))
 }
@@ -53,90 +113,11 @@ pub fn ending(status: ExitStatus) -> (Option<i32>, Option<i32>) {
     (status.code(), status.signal())
 }
 
-/// Runs the server on this process's stdio, and passes signals on to it. Returns its status once nothing of it is left.
-pub async fn keep(mut server: Command) -> io::Result<ExitStatus> {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_child_subreaper(Some(getpid()));
-    let mut signals = Signals::listen(&[SIGCHLD, SIGALRM])?;
-    die_with_parent(&mut server);
-    let mut family = Family { root: Pid::from_child(&server.spawn()?), status: None };
-
-    let stdin = name_of(io::stdin());
-    // Or the shim would not see the server close them.
-    let nothing = File::options().read(true).write(true).open("/dev/null")?;
-    rustix::stdio::dup2_stdin(&nothing).and(rustix::stdio::dup2_stdout(&nothing))?;
-    std::thread::Builder::new().spawn(|| {
-        while poll(&mut [PollFd::new(&io::stderr().as_fd(), PollFlags::empty())], None) == Err(Errno::INTR) {}
-        kill_process(getpid(), Signal::ALARM)
-    })?;
-
-    // A launcher may leave the server to a child, and exit.
-    while family.status.is_none_or(|status| status.success() && has_reader(&stdin)) {
-        match signals.next().await {
-            SIGCHLD => drop(family.reap()),
-            SIGALRM => break,
-            other if family.status.is_some() && ends_process(other) => break,
-            other => family.signal_root(other),
-        }
-    }
-    family.end().await;
-    Ok(family.status.unwrap_or(ended_by(SIGKILL)))
+/// The status with this code, or else this signal.
+pub fn status_of((code, signal): (Option<i32>, Option<i32>)) -> ExitStatus {
+    ExitStatus::from_raw(code.map_or(signal.unwrap_or(libc::SIGKILL), |code| code << 8))
 }
 
-fn descendants() -> Vec<Process> {
-    Process::descendants_of(std::process::id())
-}
-
-fn has_reader(stdin: &str) -> bool {
-    descendants().iter().any(|member| member.reads(stdin))
-}
-
-struct Family {
-    root: Pid,
-    status: Option<ExitStatus>,
-}
-
-impl Family {
-    /// Says whether any child is left.
-    fn reap(&mut self) -> bool {
-        loop {
-            match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if pid == self.root => {
-                    self.status = Some(ExitStatus::from_raw(status.as_raw()))
-                }
-                Ok(Some(_)) => {}
-                left => return left.is_ok(),
-            }
-        }
-    }
-
-    /// Until it has been reaped, its id is still its own.
-    fn signal_root(&self, signal: i32) {
-        if let (None, Some(signal)) = (self.status, Signal::from_named_raw(signal)) {
-            let _ = kill_process(self.root, signal);
-        }
-    }
-
-    /// A stopped process is not woken to hear SIGTERM, as it would then run the requests that wait for it.
-    async fn end(&mut self) {
-        let (began, mut is_first) = (Instant::now(), true);
-        if Process::read(std::process::id()).is_none() {
-            let _ = kill_current_process_group(Signal::TERM);
-        }
-        while self.reap() && began.elapsed() < PATIENCE {
-            let is_late = began.elapsed() >= GRACE;
-            for member in descendants() {
-                if is_late || member.is_stopped() {
-                    member.signal(SIGKILL);
-                } else if is_first {
-                    member.signal(SIGTERM);
-                }
-            }
-            if is_late {
-                self.signal_root(SIGKILL);
-            }
-            is_first = false;
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    }
+fn as_pid(id: u32) -> Option<Pid> {
+    Pid::from_raw(id.try_into().ok()?)
 }

@@ -35,7 +35,7 @@ impl Launcher {
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub(super) fn die_with_parent(command: &mut Command) {
+fn die_with_parent(command: &mut Command) {
     use std::os::unix::process::CommandExt;
 
     let parent = rustix::process::getpid();
@@ -53,7 +53,7 @@ pub(super) fn die_with_parent(command: &mut Command) {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn die_with_parent(_: &mut Command) {}
+fn die_with_parent(_: &mut Command) {}
 
 /// Compiling leaves megabytes free, which glibc would keep for the life of each wrapper.
 #[allow(unsafe_code)]

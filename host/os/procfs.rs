@@ -3,16 +3,19 @@
 use std::fs;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 /// The most processes that are followed from one start.
 const MOST: usize = 4096;
 
 /// One process at one moment. Its id may be reused; together with its start, it may not.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
     /// In clock ticks since the boot.
     pub start: u64,
     pub group: u32,
+    pub session: u32,
     /// In clock ticks, with those of the children that it has waited for.
     pub cpu: u64,
     state: u8,
@@ -32,6 +35,7 @@ impl Process {
             state: fields.first()?.bytes().next().filter(|state| !b"ZX".contains(state))?,
             parent: number(1)?.try_into().ok()?,
             group: number(2)?.try_into().ok()?,
+            session: number(3)?.try_into().ok()?,
             cpu: (11..15).map(number).sum::<Option<_>>()?,
             start: number(19)?,
         })
@@ -73,6 +77,12 @@ impl Process {
         self.inputs().any(|input| input == name)
     }
 
+    /// Whether its stdout or one of its [inputs](Self::inputs) has one of these names.
+    #[cfg(unix)]
+    pub fn holds(&self, names: &[String]) -> bool {
+        self.inputs().chain(self.descriptor(1)).any(|name| names.contains(&name))
+    }
+
     /// All that are below the process with this id.
     #[cfg(unix)]
     pub fn descendants_of(pid: u32) -> Vec<Self> {
@@ -102,10 +112,11 @@ impl Process {
     /// What its stdin and its first descriptors past stderr are, by names that are the same in every process.
     /// Some SDKs move stdin to one of those, to keep it from the tools' code.
     pub fn inputs(&self) -> impl Iterator<Item = String> {
-        let name = |number| {
-            fs::read_link(self.path(&format!("fd/{number}"))).ok()?.into_os_string().into_string().ok()
-        };
-        [0].into_iter().chain(3..16).filter_map(name)
+        [0].into_iter().chain(3..16).filter_map(|number| self.descriptor(number))
+    }
+
+    fn descriptor(&self, number: u8) -> Option<String> {
+        fs::read_link(self.path(&format!("fd/{number}"))).ok()?.into_os_string().into_string().ok()
     }
 
     pub fn cwd(&self) -> Option<PathBuf> {

@@ -183,6 +183,8 @@ pub enum Report {
 pub enum Watch {
     /// These are the stdio servers.
     Servers(Vec<Launch>),
+    /// These have just been reported as connected, each with whether the agent has called it already.
+    Connected(Vec<(String, bool)>),
     /// Note what belongs to each, and answer with [`Found::Running`].
     Look,
     /// Answer with [`Found::Examined`], after [`EXAMINATION`].

@@ -115,7 +115,7 @@ impl Pane {
         let inherited = inherited?;
 
         Restart::remove_ticket(&mut cli);
-        let (profile, variable) = (self.repairs.profile(&self.life), state_frames_variable(&cli));
+        let (profile, variable) = (self.repairs.profile(&self.life).clone(), state_frames_variable(&cli));
         let mut invocation = cli.clone();
         let prefix_stays = profile.apply(&mut invocation, &configs).err();
         let marks = Marks::new(self.seed, number, variable.is_some());

@@ -51,8 +51,8 @@ impl Repairs {
     }
 
     /// That of a restart counts from when it is ordered, and stays only if it is carried out.
-    pub fn profile(&self, life: &Life) -> Profile {
-        life.restart().map_or(self.profile, Restart::profile)
+    pub fn profile<'a>(&'a self, life: &'a Life) -> &'a Profile {
+        life.restart().map_or(&self.profile, Restart::profile)
     }
 
     pub fn grant_restart(&mut self) {
@@ -152,7 +152,7 @@ impl Repairs {
         let ordered = life.scene().and_then(|cli| {
             let permit = self.guard.restart(&configs, rules, cli, common)?;
             Ok(permit
-                .map(|permit| Restart::order(permit, token, self.profile, &configs, cli, common))
+                .map(|permit| Restart::order(permit, token, &self.profile, &configs, cli, common))
                 .transpose()?)
         });
         match ordered {

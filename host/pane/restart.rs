@@ -62,15 +62,13 @@ impl Restart {
     pub fn order(
         permit: RestartPermit,
         token: Token,
-        mut profile: Profile,
+        profile: &Profile,
         configs: &Configs,
         cli: Scene<'_>,
         common: &mut Common,
     ) -> Result<Self, Obstacle> {
         let (next, mut agreement) = (permit.successor(), cli.setup.agreement().clone());
-        if common.settings.drop_prefix {
-            profile = profile.made_safe(cli.setup, &next, configs, &mut agreement)?;
-        }
+        let profile = profile.after_restart(&common.settings, cli.setup, &next, configs, &mut agreement)?;
         let replaces = cli.requests.marks().spawn();
         let args = (next.args != cli.setup.invocation().args).then(|| next.args.clone());
         common.out.watch(Watch::Restarting);
@@ -109,8 +107,8 @@ impl Restart {
         &self.signs
     }
 
-    pub fn profile(&self) -> Profile {
-        self.profile
+    pub fn profile(&self) -> &Profile {
+        &self.profile
     }
 
     /// When it is called off, should the old CLI still be there.

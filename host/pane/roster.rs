@@ -128,13 +128,14 @@ impl Roster {
 
     /// Notes which servers of a status are programs, and how they are started.
     pub fn reported(&mut self, servers: &[Reported], out: &mut Outbox) {
-        let mut has_newcomer = false;
+        let mut newcomers = Vec::new();
         let launch = |server: &Reported| {
             let record = self.enrol(&server.observed.name);
             if !server.observed.is(Status::Connected) {
                 record.process = Presence::Starting;
             } else if record.process == Presence::Starting {
-                (record.process, has_newcomer) = (Presence::Connected, true);
+                record.process = Presence::Connected;
+                newcomers.push((record.name.to_string(), record.called.is_some()));
             }
             let launch = Launch::new(&record.name, &server.config, record.env.clone());
             record.is_program = launch.is_some();
@@ -143,10 +144,14 @@ impl Roster {
         let programs: Vec<_> = servers.iter().filter_map(launch).collect();
         if !programs.is_empty() {
             // A process must be seen before the first call can end it.
-            self.looked
-                .take_if(|_| has_newcomer && !servers.iter().any(|it| it.observed.is(Status::Pending)));
+            self.looked.take_if(|_| {
+                !newcomers.is_empty() && !servers.iter().any(|it| it.observed.is(Status::Pending))
+            });
             self.wants_look = true;
             out.watch(Watch::Servers(programs));
+            if !newcomers.is_empty() {
+                out.watch(Watch::Connected(newcomers));
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub use component::{Policy, PolicyInfo};
 pub(crate) use component::{Reply, Stepped};
 #[doc(hidden)]
 pub use evidence::Doing;
-pub(crate) use evidence::Evidence;
+pub(crate) use evidence::{Evidence, ExitFacts, ShimFacts, WaitFacts};
 pub use log::{LogLevel, LogLine};
 pub use meter::{Cost, PolicyFault};
 pub use runtime::{LoadError, Runtime};

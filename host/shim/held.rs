@@ -1,13 +1,10 @@
-//! The requests that no process has been sent.
+//! The requests that wait for a process.
 
 use std::collections::VecDeque;
 
 use serde_json::Value;
 
 use crate::mcp::{Request, write};
-
-/// How long one waits at most. Clients give a server 28 s or more to connect.
-pub const HOLD: u64 = 25_000;
 
 const MOST: usize = 1024;
 const MOST_BYTES: usize = 64 << 20;
@@ -16,32 +13,36 @@ const MOST_BYTES: usize = 64 << 20;
 const PROGRESS_AFTER: u64 = 1000;
 const PROGRESS_EVERY: u64 = 4000;
 
-/// Progress must grow, and the server's own will follow ours.
-const PROGRESS_STEP: f64 = 1e-6;
+/// Progress must increase, and the server's own will follow ours, perhaps from zero. So ours creeps up from just below that.
+const FIRST_PROGRESS: f64 = -1e-6;
 
-/// Its times are real, as the client's limits are.
-pub struct Waiting {
+/// A request of the client's that has no answer yet. Its times are real, as the client's limits are.
+pub struct Pending {
     pub request: Request,
     pub arrived: u64,
+    /// Since when it has waited for a start. That is later than its arrival if it has first waited for a silent process.
+    pub since: u64,
+    /// How many processes had been started by then, less one that was still starting.
+    pub starts_before: u32,
+}
+
+struct Entry {
+    pending: Pending,
     /// The token, and how many reports it has had.
     progress: Option<(Value, u32)>,
 }
 
-impl Waiting {
-    pub fn deadline(&self) -> u64 {
-        self.arrived + HOLD
-    }
-
+impl Entry {
     fn report_due(&self) -> Option<u64> {
         let (_, reports) = self.progress.as_ref()?;
-        Some(self.arrived + PROGRESS_AFTER + PROGRESS_EVERY * u64::from(*reports))
+        Some(self.pending.arrived + PROGRESS_AFTER + PROGRESS_EVERY * u64::from(*reports))
     }
 }
 
 /// The oldest first.
 #[derive(Default)]
 pub struct Held {
-    queue: VecDeque<Waiting>,
+    queue: VecDeque<Entry>,
     bytes: usize,
 }
 
@@ -55,42 +56,54 @@ impl Held {
     }
 
     pub fn has_call(&self) -> bool {
-        self.queue.iter().any(|waiting| waiting.request.kind.is_call())
+        self.queue.iter().any(|entry| entry.pending.request.kind.is_call())
     }
 
-    pub fn first(&self) -> Option<&Waiting> {
-        self.queue.front()
+    pub fn first(&self) -> Option<&Pending> {
+        self.queue.front().map(|entry| &entry.pending)
     }
 
-    pub fn push(&mut self, request: Request, arrived: u64) {
-        let progress = request.params().progress_token().map(|token| (token.clone(), 0));
-        self.bytes += request.line.len();
-        let place = self.queue.partition_point(|waiting| waiting.arrived <= arrived);
-        self.queue.insert(place, Waiting { request, arrived, progress });
+    pub fn last(&self) -> Option<&Pending> {
+        self.queue.back().map(|entry| &entry.pending)
     }
 
-    pub fn pop(&mut self) -> Option<Waiting> {
-        self.queue.pop_front().inspect(|waiting| self.bytes -= waiting.request.line.len())
+    pub fn push(&mut self, pending: Pending) {
+        // Only a call is never held twice, and so never has its progress begun again.
+        let token =
+            pending.request.params().progress_token().filter(|_| pending.request.kind.is_call()).cloned();
+        self.bytes += pending.request.line.len();
+        let place = self.queue.partition_point(|entry| entry.pending.arrived <= pending.arrived);
+        self.queue.insert(place, Entry { pending, progress: token.map(|token| (token, 0)) });
     }
 
-    pub fn remove(&mut self, is_it: impl Fn(&Request) -> bool) -> Option<Request> {
-        let Waiting { request, .. } =
-            self.queue.remove(self.queue.iter().position(|it| is_it(&it.request))?)?;
-        self.bytes -= request.line.len();
-        Some(request)
+    pub fn pop(&mut self) -> Option<Pending> {
+        self.remove(|_| true)
+    }
+
+    pub fn remove(&mut self, is_it: impl Fn(&Request) -> bool) -> Option<Pending> {
+        let place = self.queue.iter().position(|entry| is_it(&entry.pending.request))?;
+        let pending = self.queue.remove(place)?.pending;
+        self.bytes -= pending.request.line.len();
+        Some(pending)
+    }
+
+    /// The process that some have waited for is gone, so their wait for a start begins now.
+    pub fn restart_waits(&mut self, has_waited: impl Fn(&Pending) -> bool, now: u64) {
+        let all = self.queue.iter_mut().map(|entry| &mut entry.pending);
+        all.filter(|pending| has_waited(pending)).for_each(|pending| pending.since = now);
     }
 
     pub fn next_report(&self) -> Option<u64> {
-        self.queue.iter().filter_map(Waiting::report_due).min()
+        self.queue.iter().filter_map(Entry::report_due).min()
     }
 
-    /// The notifications that are due.
+    /// The progress notifications that are due.
     pub fn report(&mut self, now: u64, message: &str) -> String {
-        let due = self.queue.iter_mut().filter(|waiting| waiting.report_due().is_some_and(|due| due <= now));
-        let report = |waiting: &mut Waiting| {
-            let (token, reports) = waiting.progress.as_mut()?;
-            *reports = 1 + ((now - waiting.arrived - PROGRESS_AFTER) / PROGRESS_EVERY) as u32;
-            Some(write::progress(token, f64::from(*reports) * PROGRESS_STEP, message))
+        let due = self.queue.iter_mut().filter(|entry| entry.report_due().is_some_and(|due| due <= now));
+        let report = |entry: &mut Entry| {
+            let (token, reports) = entry.progress.as_mut()?;
+            *reports = 1 + ((now - entry.pending.arrived - PROGRESS_AFTER) / PROGRESS_EVERY) as u32;
+            Some(write::progress(token, FIRST_PROGRESS / f64::from(*reports), message))
         };
         due.filter_map(report).collect()
     }

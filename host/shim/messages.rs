@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::Memory;
-use crate::policy::Doing;
-use crate::policy::types::{Note, Token};
+use crate::policy::types::Note;
 use crate::settings::Settings;
 use crate::status::Notice;
 
@@ -15,15 +14,17 @@ const BATCH_BYTES: usize = 64 << 10;
 pub enum Input<'a> {
     Client(&'a [u8]),
     ClientClosed,
-    /// A signal that ends a process has gone to the server, so it is not replaced.
-    Dismissed,
+    /// A signal that normally ends a process has gone to the server.
+    Signalled,
     Server(&'a [u8]),
+    /// The server has written to its stderr.
+    Stderr,
     /// One of the server's pipes has closed.
     HungUp,
-    /// Nothing of the server is left, and all that it wrote has been fed.
+    /// The server has exited, and all that it wrote has been fed.
     Exited(Exit),
-    /// The answer to [`Effect::Examine`].
-    Examined(Token, Doing),
+    /// The answer to [`Effect::Examine`]: the CPU time of the server's whole tree, in any unit.
+    Examined(u64),
     /// A write to the client has started or stopped waiting for its reader.
     Blocked(bool),
     /// Somebody wants the server reconnected: between calls, unless that `cuts_calls`.
@@ -43,6 +44,8 @@ pub struct Exit {
     pub signal: Option<i32>,
     /// The end of it. It may hold secrets.
     pub stderr: String,
+    /// It has not read all that was written to it.
+    pub has_unread_input: bool,
 }
 
 /// What a shim needs done, in the order given.
@@ -50,16 +53,26 @@ pub struct Exit {
 pub enum Effect {
     ToServer(Vec<u8>),
     ToClient(Vec<u8>),
-    /// Start the server. No other process of it runs.
+    /// Start a process of the server. The last one has had `End` or `SetAside`.
     Start,
+    /// The handshake is over. The processes that there are now are the server, and any later one is the user's.
+    MarkServer,
     /// Close its stdin, once all that is for it has been written.
     CloseServer,
-    /// End it, with all that it has started, and report the exit.
+    /// Close its stdin, send SIGTERM to what is left of it, and feed nothing more of it.
     End,
-    /// Watch what its processes do, for a moment.
-    Examine(Token),
+    /// Close its stdin, leave it to finish, and feed nothing more of it.
+    SetAside,
+    /// Send SIGKILL to what is left of the earlier processes, as they may hold a lock or a port.
+    KillEarlier,
+    /// Read its CPU time. If it is stopped and this `wakes` it, send it SIGCONT.
+    Examine {
+        wakes: bool,
+    },
     /// Keep this for the next run.
     Remember(Box<Memory>),
+    /// Keep this text, which has no known secret, in the server's private log.
+    Log(String),
     /// Exit as the server last did, once the client has had all that is for it.
     Exit,
 }
@@ -76,6 +89,8 @@ pub enum Report {
 pub struct Outbox {
     pub effects: Vec<Effect>,
     pub reports: Vec<Report>,
+    /// While a long line of the server's streams to the client, the shim's own lines wait here.
+    behind_stream: Option<Vec<u8>>,
 }
 
 impl Outbox {
@@ -86,10 +101,31 @@ impl Outbox {
         }
     }
 
+    /// For whole lines.
     pub fn write_to_client(&mut self, bytes: impl AsRef<[u8]> + Into<Vec<u8>>) {
-        match self.effects.last_mut() {
-            Some(Effect::ToClient(last)) if bytes.as_ref().len() < BATCH_BYTES => last.extend(bytes.as_ref()),
+        match (&mut self.behind_stream, self.effects.last_mut()) {
+            (Some(waiting), _) => waiting.extend(bytes.as_ref()),
+            (_, Some(Effect::ToClient(last))) if bytes.as_ref().len() < BATCH_BYTES => {
+                last.extend(bytes.as_ref())
+            }
             _ => self.effects.push(Effect::ToClient(bytes.into())),
+        }
+    }
+
+    /// For a piece of a line. The last one ends in a newline.
+    pub fn stream_to_client(&mut self, piece: Vec<u8>) {
+        let (mut waiting, is_last) = (self.behind_stream.take().unwrap_or_default(), piece.ends_with(b"\n"));
+        self.write_to_client(piece);
+        if is_last {
+            self.write_to_client(std::mem::take(&mut waiting));
+        }
+        self.behind_stream = (!is_last).then_some(waiting);
+    }
+
+    /// Ends a line whose rest will never come, so that it does not spoil the next.
+    pub fn abandon_stream(&mut self) {
+        if self.behind_stream.is_some() {
+            self.stream_to_client(b"\n".into());
         }
     }
 }

@@ -4,19 +4,25 @@
 
 #![allow(missing_docs, reason = "it is public only for the tests")]
 
+mod changes;
+mod clients;
 mod common;
 mod held;
 mod link;
 mod memory;
 mod messages;
+mod probes;
 mod process;
 mod questions;
 mod session;
+mod silence;
+mod tools;
 mod view;
 mod words;
 
 use std::sync::Arc;
 
+pub use clients::{AgentConfig, AgentConfigs};
 pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory};
 pub use messages::{Effect, Exit, Input, Report};
 pub use view::{KIND_SETTING, View};
@@ -27,7 +33,7 @@ use crate::claude::Secrets;
 pub use crate::decider::Now;
 use crate::decider::{Decider, Rates, Surroundings};
 use crate::policy::types::{self, Action, Answer, Event, Heal, HealAnswer, Refusal, RefusalKind, Token};
-use crate::policy::{Evidence, PolicySlot};
+use crate::policy::{Evidence, Policy, PolicySlot, ShimFacts};
 use crate::settings::Settings;
 use crate::status::HealOutcome;
 
@@ -43,6 +49,8 @@ pub struct Shim {
     link: Link,
     rates: Rates,
     common: Common,
+    /// The facts that were last reported, and the policy that heard them.
+    reported: Option<(ShimFacts, Arc<Policy>)>,
     /// Only during [`Self::heal`].
     heal: Option<HealAnswer>,
 }
@@ -55,13 +63,21 @@ impl Shim {
         settings: Arc<Settings>,
         secrets: Secrets,
         memory: Memory,
+        configs: AgentConfigs,
         seed: u64,
     ) -> Self {
         let mut decider = Decider::new(slot);
         decider.queue(Event::SpawnStarted(SPAWN));
         let (clock, ledger, notes, out) = Default::default();
         let common = Common { name: name.into(), settings, clock, decider, ledger, notes, secrets, out };
-        Self { seed, link: Link::new(seed, memory), rates: Rates::default(), common, heal: None }
+        Self {
+            seed,
+            link: Link::new(seed, memory, configs),
+            rates: Rates::default(),
+            common,
+            reported: None,
+            heal: None,
+        }
     }
 
     /// Has every step reported, for a journal.
@@ -90,20 +106,16 @@ impl Shim {
         self.common.clock.advance(now);
         let Self { link, common, .. } = self;
         match input {
-            Input::Client(bytes) => self.client_sent(bytes),
+            Input::Client(bytes) => link.client_sent(bytes, common),
             Input::ClientClosed => link.client_closed(),
-            Input::Dismissed => link.step_aside(),
+            Input::Signalled => link.signalled(common),
             Input::Server(bytes) => link.server_sent(bytes, common),
-            Input::HungUp => link.hung_up(common.clock.now()),
-            Input::Exited(exit) => {
-                link.exited(exit, common);
-                if let Some(frame) = self.view().failure_for_policy() {
-                    self.common.decider.queue(Event::Frame(frame));
-                }
-            }
-            Input::Examined(token, doing) => link.examined(token, doing, common),
+            Input::Stderr => link.heard_stderr(),
+            Input::HungUp => link.hung_up(),
+            Input::Exited(exit) => link.exited(exit, common),
+            Input::Examined(cpu) => link.examined(cpu, common.clock.now()),
             Input::Replace { cuts_calls } => {
-                link.write_off_calls(cuts_calls);
+                link.allow_cutting_calls(cuts_calls);
                 common.decider.queue(Evidence::Replace { server: &common.name });
             }
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
@@ -118,6 +130,8 @@ impl Shim {
             Input::Tick => {}
         }
         self.settle();
+        // A forced reconnect that the policy has not made at once must not cut a later call.
+        self.link.allow_cutting_calls(false);
     }
 
     /// Asks the policy to start the ladder over.
@@ -134,25 +148,8 @@ impl Shim {
         self.heal.take().map_or(HealOutcome::NoStatusYet, |answer| answer.outcome.into())
     }
 
-    fn client_sent(&mut self, mut bytes: &[u8]) {
-        while let Some(arrival) = self.link.next_request(&mut bytes, &mut self.common) {
-            if arrival.is_demand {
-                self.common.decider.expect_demand();
-                self.consult_policy();
-                self.step(Evidence::Message.into());
-            }
-            self.link.admit(arrival, &mut self.common);
-        }
-    }
-
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
-        // The policy hears of a failure before anything is failed for it.
-        self.consult_policy();
-        if self.common.decider.policy().is_some() {
-            self.link.tell_aftermath(&mut self.common);
-            self.consult_policy();
-        }
         self.link.tend(&mut self.common);
         while self.consult_policy() {
             self.link.tend(&mut self.common);
@@ -169,21 +166,30 @@ impl Shim {
     /// Runs the policy until it has heard all that is due, and says whether anything was.
     fn consult_policy(&mut self) -> bool {
         let mut has_stepped = false;
-        while let (now, outline) = (self.common.clock.now(), self.view().outline())
-            && let Some(event) = self.common.decider.next_event(now, outline)
-        {
+        while let Some(event) = self.next_event() {
             self.step(event);
             has_stepped = true;
         }
         has_stepped
     }
 
+    /// Facts that have changed come before all else, so that the policy never acts on old ones.
+    fn next_event(&mut self) -> Option<Event> {
+        if let Some(policy) = self.common.decider.policy() {
+            let facts = self.link.facts(&self.common);
+            if self.reported.as_ref().is_none_or(|(last, by)| *last != facts || !Arc::ptr_eq(by, policy)) {
+                let event = Event::from(Evidence::ShimFacts(&facts));
+                self.reported = Some((facts, policy.clone()));
+                self.common.decider.queue_first(event, Event::is_shim_facts);
+            }
+        }
+        let (now, outline) = (self.common.clock.now(), self.view().outline());
+        self.common.decider.next_event(now, outline)
+    }
+
     fn step(&mut self, event: Event) {
         let context = self.view().context();
         let wishes = self.decide(|decider, around| decider.step(&context, event, around));
-        if wishes.holds {
-            self.link.set_policy_holds(true);
-        }
         wishes.actions.into_iter().for_each(|action| self.perform(action));
     }
 
@@ -203,14 +209,14 @@ impl Shim {
             }
             Action::Probe(types::Probe { token, server }) => {
                 if self.permits(token, Some(&server), self.link.may_probe(), |rates| rates.probe(now)) {
-                    self.link.probe(token, &mut self.common);
+                    self.link.probe(Some(token), &mut self.common);
                 }
             }
-            Action::Reconnect(types::Reconnect { token, server, limit }) => {
-                if self.permits(token, Some(&server), self.link.may_reconnect(), |rates| {
+            Action::Reconnect(types::Reconnect { token, server, .. }) => {
+                if self.permits(token, Some(&server), self.link.may_reconnect(&self.common), |rates| {
                     rates.reconnect(None, now)
                 }) {
-                    self.link.reconnect(token, limit, &mut self.common);
+                    self.link.reconnect(token, &mut self.common);
                 }
             }
             Action::Restart(token) => {
@@ -223,7 +229,7 @@ impl Shim {
                 self.common.decider.complain("tells too much, and some of it is dropped")
             }
             Action::Withdraw(server) => self.common.notes.withdraw(&server),
-            Action::ReleaseInput => self.link.set_policy_holds(false),
+            Action::ReleaseInput => self.link.release(),
             Action::AnswerHeal(answer) if self.heal.is_some_and(|asked| asked.token == answer.token) => {
                 self.heal = Some(answer)
             }
@@ -240,7 +246,7 @@ impl Shim {
         in_rate: impl FnOnce(&mut Rates) -> bool,
     ) -> bool {
         let denial = match rails {
-            _ if !self.link.is_supervised() => (RefusalKind::Never, "the shim has stepped aside"),
+            _ if !self.link.is_supervised() => (RefusalKind::Never, "the shim only relays"),
             _ if server.is_some_and(|server| server != self.common.name) => {
                 (RefusalKind::Never, "a shim has one server")
             }

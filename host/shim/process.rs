@@ -10,98 +10,105 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
+use super::held::Pending;
+use super::silence::Silence;
+use super::tools::Tools;
 use crate::lines::Splitter;
-use crate::mcp::{Kind, Request, is_same_id};
+use crate::mcp::{Kind, Request, Skimmer, is_same_id};
 use crate::policy::types::{Millis, Token};
-
-/// A probe with no answer after this long has the process examined.
-const SLOW_PROBE: Millis = 500;
 
 /// Past this many unanswered probes, the oldest are forgotten.
 const MOST_PROBES: usize = 64;
 
-/// A process that exits this soon after a probe may have died of it.
-const PROBE_WOUND: Millis = 2000;
-
-/// For how long a silent process may still be at work on a request that has been cancelled.
-const LONGEST_JOB: Millis = 600_000;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Stage {
     /// The client's own handshake passes.
     Opening,
     /// The client has had its handshake, and this process is given a copy.
     Replaying,
     Up,
-    /// It takes no more requests. Once it `is_doomed`, it is being ended and no longer heard.
-    Ending {
-        is_doomed: bool,
-    },
+    /// One of its pipes has closed, so it takes no more requests.
+    Ending,
+    #[default]
     Down,
 }
 
-/// A request of the client's.
+/// A request of the client's that the process has been sent.
 pub struct Sent {
-    pub request: Request,
-    /// In real time.
-    pub arrived: u64,
+    pub pending: Pending,
     pub since: Millis,
-    pub is_behind_probe: bool,
-    /// Somebody has said that it may be cut.
-    is_written_off: bool,
 }
 
-/// One of ours, or a copy of one that the client has had its answer to.
+/// A request that the shim makes to set up a new process. Its answer is not for the client.
 pub enum Errand {
-    Greeting(Option<Request>),
+    /// With the client's own `initialize`, in the old era.
+    Handshake(Option<Request>),
+    /// A copy of a request that the client has had its answer to.
     Setup(Request),
+    /// A later page of the tools.
+    MoreTools,
 }
 
-struct Probe {
+pub struct Probe {
     id: Value,
-    token: Token,
-    examine_at: Option<Millis>,
+    /// If the policy has asked for it.
+    pub token: Option<Token>,
+    pub sent: Millis,
+    /// The process has written something else since, so the lack of an answer says nothing.
+    is_overtaken: bool,
+    /// The tools have been asked for as well.
+    pub is_seconded: bool,
 }
 
+#[derive(Default)]
 pub struct Process {
     pub stage: Stage,
+    pub started: Millis,
     pub lines: Splitter,
+    /// For the long line that is streaming through.
+    pub skimmer: Skimmer,
+    /// It has written `jsonrpc` in a message, so a line without that is no message.
+    pub writes_version: bool,
     /// It has answered a handshake.
     pub is_greeted: bool,
     pub was_up: bool,
     pub was_called: bool,
+    /// It has had a tool call, and not all of its tools only read.
+    pub may_have_state: bool,
+    /// When it last wrote a line, or came up.
     pub heard_at: Millis,
-    /// When it is to be ended, unless it has exited.
-    pub end_at: Option<Millis>,
+    pub silence: Silence,
+    /// When it was first and last probed.
+    pub probed: Option<(Millis, Millis)>,
+    /// Calls wait while it is being set up, up to this time.
+    pub setup_ends: Option<Millis>,
+    pub awaits_roots: bool,
+    /// It has had the client's roots, and may need until this time to apply them.
+    pub roots_apply_until: Option<Millis>,
+    /// The pages that it has listed so far in its setup.
+    pub tools: Tools,
     sent: VecDeque<Sent>,
     errands: VecDeque<(Value, Errand)>,
     probes: VecDeque<Probe>,
-    probed_at: Option<Millis>,
-    /// Unless it has answered a probe since.
-    cancelled_at: Option<Millis>,
 }
 
 impl Process {
-    pub fn new(stage: Stage) -> Self {
-        Self {
-            stage,
-            lines: Splitter::default(),
-            is_greeted: false,
-            was_up: false,
-            was_called: false,
-            heard_at: 0,
-            end_at: None,
-            sent: VecDeque::new(),
-            errands: VecDeque::new(),
-            probes: VecDeque::new(),
-            probed_at: None,
-            cancelled_at: None,
-        }
+    pub fn new(stage: Stage, started: Millis) -> Self {
+        Self { stage, started, ..Self::default() }
     }
 
     /// Whether the client's lines can go to it.
     pub fn is_listening(&self) -> bool {
         matches!(self.stage, Stage::Opening | Stage::Up)
+    }
+
+    pub fn is_starting(&self) -> bool {
+        matches!(self.stage, Stage::Opening | Stage::Replaying)
+    }
+
+    /// Whether the client itself waits for its answer to a handshake.
+    pub fn owes_handshake(&self) -> bool {
+        self.sent.iter().any(|sent| sent.pending.request.kind.is_handshake())
     }
 
     /// A call waits for the answer to `initialize`, so that a start which fails does not take it along.
@@ -113,62 +120,51 @@ impl Process {
             && self.errands.iter().all(|(id, _)| *id != request.id)
     }
 
-    pub fn owe(&mut self, request: Request, arrived: u64, now: Millis) {
-        self.was_called |= request.kind.is_call();
-        self.sent.push_back(Sent {
-            request,
-            arrived,
-            since: now,
-            is_behind_probe: self.probed_at.is_some(),
-            is_written_off: false,
-        });
+    pub fn owe(&mut self, pending: Pending, now: Millis) {
+        self.was_called |= pending.request.kind.is_call();
+        self.sent.push_back(Sent { pending, since: now });
     }
 
-    pub fn cancelled(&mut self, now: Millis) {
-        self.cancelled_at = Some(now);
+    pub fn owes(&self, kind: Kind) -> Option<&Pending> {
+        self.sent.iter().map(|sent| &sent.pending).find(|pending| pending.request.kind == kind)
     }
 
-    /// One that does a thing at a time is silent meanwhile, and may wait for others without using any CPU.
-    pub fn may_be_at_work(&self, now: Millis) -> bool {
-        !self.sent.is_empty() || self.cancelled_at.is_some_and(|at| now < at + LONGEST_JOB)
+    /// Whether it has answered all that it was sent, probes aside.
+    pub fn owes_nothing(&self) -> bool {
+        self.sent.is_empty() && self.errands.is_empty()
     }
 
-    /// Whether it has answered all that came before its first probe, and so can't have died of that.
-    pub fn has_reached_probe(&self) -> bool {
-        self.errands.is_empty() && self.sent.iter().all(|sent| sent.is_behind_probe)
-    }
-
-    pub fn owes(&self, kind: Kind) -> Option<&Sent> {
-        self.sent.iter().find(|sent| sent.request.kind == kind)
-    }
-
+    /// Those that it has been sent, and that are neither answered nor cancelled.
     pub fn calls(&self) -> impl Iterator<Item = &Sent> {
-        self.sent.iter().filter(|sent| sent.request.kind.is_call() && !sent.is_written_off)
+        self.sent.iter().filter(|sent| sent.pending.request.kind.is_call())
     }
 
-    /// Whether they no longer keep a reconnect back, and fail if one comes.
-    pub fn write_off_calls(&mut self, may_be_cut: bool) {
-        self.sent.iter_mut().for_each(|sent| sent.is_written_off = may_be_cut);
+    pub fn is_in_call(&self) -> bool {
+        self.calls().next().is_some()
     }
 
-    pub fn settle(&mut self, id: &Value) -> Option<Request> {
-        let exact = self.sent.iter().position(|sent| sent.request.id == *id);
-        let index = exact.or_else(|| self.sent.iter().position(|sent| is_same_id(&sent.request.id, id)))?;
-        self.sent.remove(index).map(|sent| sent.request)
+    pub fn settle(&mut self, id: &Value) -> Option<Pending> {
+        let ids = || self.sent.iter().map(|sent| &sent.pending.request.id);
+        let index = ids().position(|own| own == id).or_else(|| ids().position(|own| is_same_id(own, id)))?;
+        self.sent.remove(index).map(|sent| sent.pending)
     }
 
-    pub fn write_off(&mut self, kind: Kind) -> Option<Request> {
-        self.sent
-            .remove(self.sent.iter().position(|sent| sent.request.kind == kind)?)
-            .map(|sent| sent.request)
+    /// The client no longer waits for this process to answer that.
+    pub fn write_off(&mut self, kind: Kind) -> Option<Pending> {
+        let index = self.sent.iter().position(|sent| sent.pending.request.kind == kind)?;
+        self.sent.remove(index).map(|sent| sent.pending)
     }
 
-    pub fn take_debts(&mut self) -> VecDeque<Sent> {
-        std::mem::take(&mut self.sent)
+    pub fn take_debts(&mut self) -> impl Iterator<Item = Pending> + use<> {
+        std::mem::take(&mut self.sent).into_iter().map(|sent| sent.pending)
     }
 
     pub fn add_errand(&mut self, id: Value, errand: Errand) {
         self.errands.push_back((id, errand));
+    }
+
+    pub fn has_errands(&self) -> bool {
+        !self.errands.is_empty()
     }
 
     pub fn take_errand(&mut self, id: &Value) -> Option<Errand> {
@@ -176,33 +172,32 @@ impl Process {
         self.errands.remove(index).map(|(_, errand)| errand)
     }
 
-    pub fn probed(&mut self, id: Value, token: Token, now: Millis) {
+    pub fn add_probe(&mut self, id: Value, token: Option<Token>, now: Millis) {
         self.probes.drain(..self.probes.len().saturating_sub(MOST_PROBES - 1));
-        self.probes.push_back(Probe { id, token, examine_at: Some(now + SLOW_PROBE) });
-        self.probed_at = Some(now);
+        self.probes.push_back(Probe { id, token, sent: now, is_overtaken: false, is_seconded: false });
+        self.probed = Some((self.probed.map_or(now, |(first, _)| first), now));
     }
 
-    pub fn probe_answered(&mut self, id: &Value) -> Option<Token> {
-        self.cancelled_at = None;
-        self.probes.remove(self.probes.iter().position(|probe| probe.id == *id)?).map(|probe| probe.token)
+    pub fn take_probe(&mut self, id: &Value) -> Option<Probe> {
+        self.probes.remove(self.probes.iter().position(|probe| probe.id == *id)?)
     }
 
-    pub fn open_probes(&self) -> impl Iterator<Item = Token> {
-        self.probes.iter().map(|probe| probe.token)
+    pub fn has_probes(&self) -> bool {
+        !self.probes.is_empty()
     }
 
-    pub fn was_just_probed(&self, now: Millis) -> bool {
-        self.probed_at.is_some_and(|at| now < at + PROBE_WOUND)
+    /// The latest, if the process has written nothing since.
+    pub fn open_probe(&self) -> Option<&Probe> {
+        self.probes.back().filter(|probe| !probe.is_overtaken)
     }
 
-    /// A probe that has become slow.
-    pub fn next_examination(&mut self, now: Millis) -> Option<Token> {
-        self.probes
-            .iter_mut()
-            .find_map(|probe| probe.examine_at.take_if(|at| *at <= now).and(Some(probe.token)))
+    pub fn second_probe(&mut self) {
+        self.probes.iter_mut().for_each(|probe| probe.is_seconded = true);
     }
 
-    pub fn deadline(&self) -> Option<Millis> {
-        self.probes.iter().filter_map(|probe| probe.examine_at).chain(self.end_at).min()
+    pub fn heard(&mut self, now: Millis) {
+        self.heard_at = now;
+        self.silence.heard_line();
+        self.probes.iter_mut().for_each(|probe| probe.is_overtaken = true);
     }
 }

@@ -13,8 +13,14 @@ pub struct Questions {
     /// How many earlier processes have asked anything. While none has, ids pass as they are.
     askers: u32,
     has_asked: bool,
-    /// By the ids that the client knows.
-    open: VecDeque<Value>,
+    open: VecDeque<Question>,
+}
+
+pub struct Question {
+    /// The id that the server knows, and the one that the client knows.
+    pub own: Value,
+    pub outward: Value,
+    pub is_for_roots: bool,
 }
 
 impl Questions {
@@ -26,30 +32,38 @@ impl Questions {
         !self.open.is_empty()
     }
 
-    /// The id that the client knows for this one of the server's.
-    pub fn outward(&self, id: &Value) -> Value {
-        if self.askers == 0 { id.clone() } else { format!("{}{id}", self.prefix()).into() }
-    }
-
-    pub fn asked(&mut self, id: &Value) -> Value {
-        let id = self.outward(id);
+    /// Returns the id that the client is to know. A line that has gone out already can't be renamed.
+    pub fn asked(&mut self, own: &Value, is_for_roots: bool, can_be_renamed: bool) -> Value {
+        let is_renamed = self.are_renamed() && can_be_renamed;
+        let outward = if is_renamed { format!("{}{own}", self.prefix()).into() } else { own.clone() };
         self.open.drain(..self.open.len().saturating_sub(MOST_OPEN - 1));
-        self.open.push_back(id.clone());
+        self.open.push_back(Question { own: own.clone(), outward: outward.clone(), is_for_roots });
         self.has_asked = true;
-        id
+        outward
     }
 
-    /// The server's id for this one of the client's; none if the process that asked is gone.
-    pub fn answered(&mut self, id: &Value) -> Option<Value> {
-        self.open.retain(|open| open != id);
-        match self.askers {
-            0 => Some(id.clone()),
-            _ => serde_json::from_str(id.as_str()?.strip_prefix(&self.prefix())?).ok(),
+    /// The server no longer wants an answer. None if it has no such request open.
+    pub fn cancelled(&mut self, own: &Value) -> Option<Question> {
+        self.open.remove(self.open.iter().position(|open| open.own == *own)?)
+    }
+
+    /// None if the process that asked is gone.
+    pub fn answered(&mut self, outward: &Value) -> Option<Question> {
+        let forgotten = || {
+            let own = match self.askers {
+                0 => outward.clone(),
+                _ => serde_json::from_str(outward.as_str()?.strip_prefix(&self.prefix())?).ok()?,
+            };
+            Some(Question { own, outward: outward.clone(), is_for_roots: false })
+        };
+        match self.open.iter().position(|open| open.outward == *outward) {
+            Some(index) => self.open.remove(index),
+            None => forgotten(),
         }
     }
 
     /// Returns those that nobody waits for any more.
-    pub fn process_ended(&mut self) -> VecDeque<Value> {
+    pub fn process_ended(&mut self) -> VecDeque<Question> {
         self.askers += u32::from(std::mem::take(&mut self.has_asked));
         std::mem::take(&mut self.open)
     }

@@ -1,12 +1,13 @@
 //! What a client has set up with its server, so that a new process can be set up alike.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use super::changes::Change;
 use super::memory::Memory;
+use super::tools::{self, Tools};
 use crate::json::members;
 use crate::mcp::{Kind, List, Request, is_same_id, write};
 
@@ -23,12 +24,36 @@ pub struct Session {
     subscriptions: BTreeMap<String, Request>,
     listeners: Vec<Listener>,
     lists: Vec<Listing>,
-    tools: usize,
+    /// As the client was last given them, or as a new process has listed them since.
+    tools: Tools,
 }
 
 struct Greeting {
+    /// The version that the client has asked for.
     protocol: String,
     era: Era,
+    /// None for a client of the new era that has not asked.
+    server: Option<Introduction>,
+}
+
+/// What a server says of itself in its handshake.
+struct Introduction {
+    identity: [Value; 2],
+    protocol: Value,
+    /// It pushes messages to Claude Code's model.
+    has_channel: bool,
+}
+
+impl Introduction {
+    fn read(result: &str) -> Self {
+        let result: Value = serde_json::from_str(result).unwrap_or_default();
+        let info = result.get("serverInfo").unwrap_or(&result["_meta"]["io.modelcontextprotocol/serverInfo"]);
+        Self {
+            identity: ["name", "version"].map(|key| info[key].clone()),
+            protocol: result["protocolVersion"].clone(),
+            has_channel: !result["capabilities"]["experimental"]["claude/channel"].is_null(),
+        }
+    }
 }
 
 enum Era {
@@ -38,6 +63,7 @@ enum Era {
 
 struct Listener {
     request: Request,
+    is_for_resources: bool,
     is_acknowledged: bool,
 }
 
@@ -67,8 +93,23 @@ impl Session {
         if let Era::Old { initialize } = &self.greeting.as_ref()?.era { Some(initialize) } else { None }
     }
 
-    pub fn tools(&self) -> usize {
-        self.tools
+    pub fn tools(&self) -> &Tools {
+        &self.tools
+    }
+
+    pub fn set_tools(&mut self, tools: Tools) {
+        self.tools = tools;
+    }
+
+    pub fn has_listed_tools(&self) -> bool {
+        self.listing(List::Tools).is_some()
+    }
+
+    /// Whether the client waits for what the server pushes. Listening for changes of its lists does not count.
+    pub fn relies_on_pushes(&self) -> bool {
+        !self.subscriptions.is_empty()
+            || self.listeners.iter().any(|listener| listener.is_for_resources)
+            || self.greeting.iter().flat_map(|greeting| &greeting.server).any(|server| server.has_channel)
     }
 
     pub fn went_on(&mut self) {
@@ -81,7 +122,12 @@ impl Session {
             Kind::Initialize => *self = Self::default(),
             Kind::Unsubscribe => drop(request.params().uri.map(|uri| self.subscriptions.remove(&uri))),
             Kind::Listen if self.listeners.len() < MOST_SUBSCRIPTIONS => {
-                self.listeners.push(Listener { request: request.clone(), is_acknowledged: false });
+                let is_for_resources = request.params().resources().next().is_some();
+                self.listeners.push(Listener {
+                    request: request.clone(),
+                    is_for_resources,
+                    is_acknowledged: false,
+                });
             }
             _ => {}
         }
@@ -90,7 +136,9 @@ impl Session {
     /// The client has had this `result` for it.
     pub fn answered(&mut self, request: Request, result: &str, memory: &mut Memory) {
         let params = request.params();
-        let greeting = |era| Greeting { protocol: params.protocol().unwrap_or_default().into(), era };
+        let server = || request.kind.is_handshake().then(|| Introduction::read(result));
+        let greeting =
+            |era| Greeting { protocol: params.protocol().unwrap_or_default().into(), era, server: server() };
         if request.kind == Kind::Initialize {
             self.greeting = Some(greeting(Era::Old { initialize: request.clone() }));
         } else if self.greeting.is_none() {
@@ -104,7 +152,10 @@ impl Session {
             }
             Kind::List(list) => {
                 if list == List::Tools {
-                    self.tools = count(list, result) + params.cursor.as_ref().map_or(0, |_| self.tools);
+                    if params.cursor.is_none() {
+                        self.tools = Tools::default();
+                    }
+                    self.tools.add_page(result);
                 }
                 if params.cursor.is_none() {
                     self.lists.retain(|listing| listing.request.kind != request.kind);
@@ -115,16 +166,20 @@ impl Session {
         }
     }
 
-    /// An empty list of tools would hide an outage, so none is kept.
     pub fn remember(&self, request: &Request, result: &str, memory: &mut Memory) {
-        let is_toolless = request.kind == Kind::List(List::Tools) && count(List::Tools, result) == 0;
-        if let Some(key) = self.key(request).filter(|_| !is_toolless) {
-            memory.note(key, result);
-        }
+        self.key(request).into_iter().for_each(|key| memory.note(key, result));
     }
 
+    /// An empty list of tools would hide an outage, so none is given.
     pub fn recall(&self, request: &Request, memory: &Memory) -> Option<String> {
-        memory.answer(&self.key(request)?).map(Into::into)
+        let is_fit = |result: &&str| request.kind != Kind::List(List::Tools) || has_tools(result);
+        memory.answer(&self.key(request)?).filter(is_fit).map(Into::into)
+    }
+
+    /// Whether the server's good starts have all been with `initialize`.
+    pub fn is_known_to_be_old(memory: &Memory) -> bool {
+        let has = |what| memory.keys().any(|key| key.split(' ').nth(1) == Some(what));
+        has("initialize") && !has("discover")
     }
 
     fn key(&self, request: &Request) -> Option<String> {
@@ -159,30 +214,57 @@ impl Session {
         self.listeners.retain(|listener| !is_same_id(&listener.request.id, id));
     }
 
-    /// What to tell the client, now that a new process has given this `result` for a list.
-    pub fn compare(&self, list: List, result: &str) -> String {
-        let known = self.lists.iter().find(|listing| listing.request.kind == Kind::List(list));
-        if known.is_none_or(|known| known.digest.is_some() && known.digest == digest(list, result)) {
-            return String::new();
-        } else if self.envelope().is_none() {
+    /// Takes in a new process's answer to the handshake, and says how that differs from the one before.
+    pub fn reintroduce(&mut self, result: &str) -> impl Iterator<Item = Change> + use<> {
+        let new = Introduction::read(result);
+        let known = self.greeting.as_mut().and_then(|greeting| greeting.server.as_mut());
+        let changes = known.map(|known| {
+            let identity = (known.identity != new.identity).then_some(Change::Identity);
+            let protocol = (known.protocol != new.protocol).then_some(Change::Protocol);
+            *known = new;
+            [identity, protocol]
+        });
+        changes.into_iter().flatten().flatten()
+    }
+
+    /// Whether a new process's `result` for a list is, or may be, other than the one that the client has.
+    pub fn differs(&self, list: List, result: &str) -> bool {
+        self.listing(list).is_some_and(|known| known.digest.is_none() || known.digest != digest(list, result))
+    }
+
+    /// The notifications which tell the client that a list has changed.
+    pub fn list_changed(&self, list: List) -> String {
+        if self.envelope().is_none() {
             return write::list_changed(list, None);
         }
         let wish = format!("{}ListChanged", list.topic());
         let listeners = self.listeners().filter(|request| request.params().notifications[&wish] == true);
         listeners.map(|request| write::list_changed(list, Some(&request.id))).collect()
     }
+
+    /// The notifications which tell the client that all that it subscribes to may have changed.
+    pub fn resources_updated(&self) -> String {
+        let updates = |request: &Request| -> String {
+            request.params().resources().map(|uri| write::resource_updated(uri, Some(&request.id))).collect()
+        };
+        let old = self.subscriptions.keys().map(|uri| write::resource_updated(uri, None));
+        old.chain(self.listeners().map(updates)).collect()
+    }
+
+    fn listing(&self, list: List) -> Option<&Listing> {
+        self.lists.iter().find(|listing| listing.request.kind == Kind::List(list))
+    }
 }
 
-fn count(list: List, result: &str) -> usize {
-    let items = members(result).remove(list.member());
-    items
-        .and_then(|items| serde_json::from_str::<Vec<IgnoredAny>>(items.get()).ok())
-        .map_or(0, |items| items.len())
+fn has_tools(result: &str) -> bool {
+    let tools = members(result).remove(List::Tools.member());
+    tools.is_some_and(|tools| {
+        serde_json::from_str::<Vec<IgnoredAny>>(tools.get()).is_ok_and(|all| !all.is_empty())
+    })
 }
 
 fn digest(list: List, result: &str) -> Option<u64> {
     let members = members(result);
-    let items = members.get(list.member()).map(|items| items.get());
     let is_whole = members.get("nextCursor").is_none_or(|cursor| cursor.get() == "null");
-    is_whole.then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(items))
+    is_whole.then(|| tools::digest(members.get(list.member()).map_or("", |items| items.get())))
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::SPAWN;
-use super::common::Common;
+use super::common::{Common, SOURCE};
 use super::link::Link;
 use crate::claude::config::{Configs, Entry};
-use crate::claude::frames::{Answer, Init};
+use crate::claude::frames::Answer;
 use crate::claude::logs::Log;
 use crate::claude::{Invocation, ObservedServer, Status};
 use crate::decider::{Now, Outline, Trial};
@@ -76,7 +76,7 @@ impl<'a> View<'a> {
             safe_profile: false,
             restarts: 0,
             prefix_set: false,
-            connect_limit: self.link.start_limit(),
+            connect_limit: self.link.connect_limit(),
             reconnecting: self.link.is_reconnecting().then(|| self.common.name.clone()),
             calls: self.link.calls(&self.common.name),
             settings: settings.to_json(),
@@ -91,29 +91,28 @@ impl<'a> View<'a> {
     fn observed(self) -> ObservedServer {
         let (name, status) = (self.common.name.clone(), self.link.status());
         let tools = if status == Status::Connected { self.link.tools() } else { 0 };
-        ObservedServer { name, status: status.word().into(), source: "shim".into(), tools }
+        ObservedServer { name, status: status.word().into(), source: SOURCE.into(), tools }
     }
 
     /// A policy takes a connected server with no tools for one whose list has failed. Here the client may not have asked yet.
     pub(super) fn status_for_policy(self) -> String {
         let mut server = self.observed();
         server.tools = server.tools.max(server.is(Status::Connected).into());
-        let outage = self.link.outage().filter(|_| server.is(Status::Failed));
-        Answer::status_of_program(server, outage.map(|outage| &*outage.error), self.link.first_probe())
-    }
-
-    /// A policy may look for failed servers only in the frame that begins a turn.
-    pub(super) fn failure_for_policy(self) -> Option<String> {
-        Some(self.observed())
-            .filter(|server| server.is(Status::Failed))
-            .map(|server| Init::for_policy(&[server]))
+        let error = self.link.error().filter(|_| server.is(Status::Failed));
+        Answer::status_of_program(server, error, self.link.first_probe())
     }
 
     /// The shim's owner fills in `id`, `pid`, `cwd` and `journal`.
     pub fn status(self, now: Now) -> PaneStatus {
         let Common { name, settings, clock, decider, ledger, .. } = self.common;
         let (now, snapshot) = (clock.peek(now), decider.snapshot());
-        let servers = vec![self.observed().joined(&snapshot, settings, now)];
+        let mut server = self.observed();
+        if self.link.is_plain() || decider.stranded().is_some() {
+            server.status = "unsupervised".into();
+        } else if self.link.is_resting() {
+            server.status = "exited".into();
+        }
+        let servers = vec![server.joined(&snapshot, settings, now)];
         PaneStatus {
             is_shim: true,
             reported: true,
@@ -134,7 +133,7 @@ impl<'a> View<'a> {
     }
 
     fn log(self) -> Log {
-        Log { stderr: self.link.outage().map(|it| it.raw_stderr.clone()), ..Log::default() }
+        Log { stderr: self.link.stderr().map(Into::into), ..Log::default() }
     }
 
     fn facts(self, server: Invocation) -> Facts {

@@ -1,49 +1,19 @@
-//! What a shim says for a server that can't answer. A policy's notes follow these words.
+//! What a shim says in its server's place. None of it comes from the server's stderr, which may hold anything.
 
 use super::Exit;
-use crate::claude::Secrets;
-use crate::text::quoted;
+use super::changes::{Change, ChangeSet};
+use crate::text::{quoted, shorten};
 
-/// How many of the last lines of its stderr the client is given.
-const STDERR_LINES: usize = 4;
-const STDERR_CHARACTERS: usize = 400;
+const REPEAT: &str = "You can repeat it if it still makes sense.";
 
-/// Why the server is down.
-#[derive(Clone)]
-pub struct Outage {
-    /// For the policy, in the words that Claude Code would begin with.
-    pub error: String,
-    stderr: String,
-    /// Only this has secrets.
-    pub raw_stderr: String,
-}
-
-impl Outage {
-    pub fn of(Exit { code, signal, stderr }: &Exit, secrets: &Secrets) -> Self {
-        let error = match (code, signal) {
-            (Some(127), _) => "Executable not found (exit code 127)".into(),
-            (Some(126), _) => "EACCES: its command can't be run (exit code 126)".into(),
-            (Some(code), _) => format!("Connection closed (exit code {code})"),
-            (None, Some(signal)) => format!("Connection closed (signal {signal})"),
-            (None, None) => "Connection closed".into(),
-        };
-        Self { error, stderr: secrets.remove_from_output(stderr, &[]), raw_stderr: stderr.clone() }
-    }
-
-    fn cause(&self) -> String {
-        let mut lines: Vec<_> =
-            self.stderr.lines().filter(|line| !line.trim().is_empty()).rev().take(STDERR_LINES).collect();
-        lines.reverse();
-        let tail = lines.join(" | ");
-        let start = tail.char_indices().rev().nth(STDERR_CHARACTERS - 1).map_or(0, |(start, _)| start);
-        match &tail[start..] {
-            "" => format!("The error, quoted as data: {}.", quoted(&self.error)),
-            tail => format!(
-                "The error and the end of its stderr, quoted as data: {}, {}.",
-                quoted(&self.error),
-                quoted(tail)
-            ),
-        }
+/// How a process has ended, in the words that Claude Code would begin with.
+pub fn ending(Exit { code, signal, .. }: &Exit) -> String {
+    match (code, signal) {
+        (Some(127), _) => "Executable not found (exit code 127)".into(),
+        (Some(126), _) => "EACCES: its command can't be run (exit code 126)".into(),
+        (Some(code), _) => format!("Connection closed (exit code {code})"),
+        (None, Some(signal)) => format!("Connection closed (signal {signal})"),
+        (None, None) => "Connection closed".into(),
     }
 }
 
@@ -53,28 +23,74 @@ pub struct Words<'a> {
 }
 
 impl Words<'_> {
+    pub fn waiting(&self, is_starting: bool) -> String {
+        let why = if is_starting { "is being started" } else { "is busy" };
+        self.about_server(&format!("{why}. This call waits for it."))
+    }
+
+    /// `error` is why the server is down. Any other request than a call may have been sent, and may be what the server dies of.
+    pub fn unserved(&self, error: Option<&str>, is_call: bool, changes: &ChangeSet) -> String {
+        let effect = if is_call { "this request was not sent to it" } else { "this request has no answer" };
+        let news = match error {
+            Some(error) => format!("is down, so {effect}. {}", self.cause(error)),
+            None => format!("is not ready, so {effect}."),
+        };
+        self.about_server(&news) + &foretell(changes)
+    }
+
+    pub fn may_have_run(&self, error: &str, changes: &ChangeSet) -> String {
+        let news = format!(
+            "ended during this call. The call may have run, in whole or in part, and was not sent again. Check that before \
+             you repeat it. {}",
+            self.cause(error)
+        );
+        self.about_server(&news) + &foretell(changes)
+    }
+
+    /// With no `changes`, the call has waited for so long that its user may have interrupted it.
+    pub fn not_run(&self, changes: &ChangeSet, was_started: bool, is_up: bool) -> String {
+        let why = match (was_started, is_up) {
+            (true, true) => "was started anew",
+            (_, false) => "will be started anew",
+            (false, true) => "was busy and is ready now",
+        };
+        self.about_server(&format!("{why}, so this call was not run.{} {REPEAT}", describe(changes)))
+    }
+
     fn about_server(&self, news: &str) -> String {
         format!("[{}] The MCP server {} {news}", self.host, quoted(self.server))
     }
 
-    pub fn waiting(&self) -> String {
-        self.about_server("is being started again. This call waits for it.")
+    fn cause(&self, error: &str) -> String {
+        let is_plain =
+            self.server.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
+        let name = if is_plain && !self.server.starts_with('-') { self.server } else { "NAME" };
+        format!(
+            "The error, quoted as data: {}. The user can see its log with `mcpmend logs {name}`, in their own terminal.",
+            quoted(error)
+        )
     }
+}
 
-    /// Any other request than a call may have been sent, and may be what the server dies of.
-    pub fn unserved(&self, outage: Option<&Outage>, is_call: bool) -> String {
-        let effect = if is_call { "this request was not sent to it" } else { "this request has no answer" };
-        self.about_server(&match outage {
-            Some(outage) => format!("is down, so {effect}. {}", outage.cause()),
-            None => format!("has not finished starting, so {effect}."),
-        })
-    }
+/// For a server that has no new process yet.
+fn foretell(changes: &ChangeSet) -> String {
+    if changes.is_empty() { String::new() } else { format!(" It will be started anew.{}", describe(changes)) }
+}
 
-    pub fn may_have_run(&self, outage: &Outage) -> String {
-        self.about_server(&format!(
-            "ended during this call. The call may have run, in whole or in part, and was not sent again. Check that before \
-             you repeat it. {}",
-            outage.cause()
-        ))
+fn describe(changes: &ChangeSet) -> String {
+    let sentence = |change: &Change| {
+        match change {
+        Change::StateLost => {
+            " The state that it held in memory from your earlier calls is gone, such as an open transaction or a login.".into()
+        }
+        Change::Identity => " It now gives another name or version than the one that you were told of.".into(),
+        Change::Protocol => " It now speaks another version of the protocol, so some of its features may not work.".into(),
+        Change::RefusedSetup => " It has refused to restore a subscription or the log level.".into(),
+        Change::Tool(name) => format!(
+            " Its tool {} is gone, or takes other arguments than you were told.",
+            quoted(&shorten(name, 128))
+        ),
     }
+    };
+    changes.iter().map(sentence).collect()
 }

@@ -47,6 +47,11 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Ends<R, W> {
         self.writer.as_ref().map(|_| self.sent)
     }
 
+    #[cfg(unix)]
+    pub fn writer(&self) -> Option<&W> {
+        self.writer.as_ref()
+    }
+
     pub fn is_reading(&self) -> bool {
         self.reader.is_some()
     }

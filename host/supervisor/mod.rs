@@ -58,13 +58,14 @@ use crate::status::{HealOutcome, PaneStatus, Problem};
 pub mod files {
     pub use crate::launch::sync::{Audience, Retired, Syncing};
     pub use crate::launch::{SyncError, Synced, sync};
-    pub use crate::os::files::{publish_atomically, read_bounded, write_atomically};
+    pub use crate::os::files::{
+        check_replaceable, files_in, publish_atomically, read_bounded, replace_if_unchanged, write_atomically,
+    };
 }
 
 /// For the commands.
 #[cfg(unix)]
 pub mod unix {
-    pub use crate::os::keeper::keep;
     pub use crate::os::processes::{exec, use_one_heap};
     pub use crate::os::procfs::{Parent, parents_arguments};
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};

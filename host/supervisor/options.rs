@@ -10,7 +10,7 @@ use crate::settings::Settings;
 /// What the safe profile means for a command, where that is not dropping the shell prefix.
 pub type SafeProfile = Arc<dyn Fn(&mut Invocation) + Send + Sync>;
 
-/// How a [`Supervisor`](super::Supervisor) is set up. Start from [`Self::standalone`], and change fields.
+/// How a [`Supervisor`](super::Supervisor) is set up. Start from [`Self::standalone`], which is also the default, and change fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -43,13 +43,21 @@ impl Options {
             settings_file: None,
         }
     }
+
+    /// With [`Settings::agentmux`]. Its restart drops only the shell prefix that you name as your own:
+    ///
+    /// ```
+    /// let mut options = mcpmend::Options::agentmux();
+    /// options.settings.own_prefix = Some("/opt/agentmux/bin/shell-prefix".into());
+    /// ```
+    pub fn agentmux() -> Self {
+        Self { settings: Settings::agentmux(), ..Self::standalone() }
+    }
 }
 
-/// With [`Settings::default`], which **drops the shell prefix** once a server named `agentmux` keeps failing, whoever
-/// wrote that entry. It is only for a host that writes the entry itself, and whose prefix is no sandbox.
 impl Default for Options {
     fn default() -> Self {
-        Self { settings: Settings::default(), ..Self::standalone() }
+        Self::standalone()
     }
 }
 
@@ -75,8 +83,8 @@ impl PaneOptions {
 
     /// What the safe profile means for your command, in place of dropping `CLAUDE_CODE_SHELL_PREFIX`.
     ///
-    /// A restart goes there only if [`Settings::drop_prefix`] is set. Then `change` is called as that spawn and each
-    /// later one begins. It may call the supervisor.
+    /// A restart goes there only if [`Settings::drop_prefix`] is set, or the CLI has your [`Settings::own_prefix`].
+    /// Then `change` is called as that spawn and each later one begins. It may call the supervisor.
     #[must_use]
     pub fn safe_profile(self, change: impl Fn(&mut Invocation) + Send + Sync + 'static) -> Self {
         Self { safe_profile: Some(Arc::new(change)), ..self }

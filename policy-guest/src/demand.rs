@@ -20,7 +20,7 @@ impl Planner<'_> {
             return;
         }
         for server in servers.iter_mut().filter(|server| self.settings.of(&server.name).on_demand) {
-            if server.liveness.away || server.seems_stopped() || self.may_be_frozen(server) {
+            if server.liveness.away || server.seems_stopped() || self.may_have_dead_connection(server) {
                 server.examine();
             } else {
                 server.wanted |= self.worth_a_try(server);

@@ -107,7 +107,6 @@ impl Planner<'_> {
             episode.repaired = Some(self.cx.now);
             episode.tries.asked = false;
             (episode.tries.timed_out, episode.tries.turned_away) = (false, false);
-            episode.tries.waited_in_vain = false;
             let step = episode.last_step();
             self.announce(server, Phase::Ok, step);
         }
@@ -207,6 +206,7 @@ impl Planner<'_> {
             return HealOutcome::Connected;
         } else if server.seems_frozen() {
             server.examine();
+            server.liveness.is_asked_for = true;
             return HealOutcome::Started;
         }
         match server.phase() {

@@ -1,7 +1,7 @@
 //! The default mcpmend policy.
 //!
-//! Each event is handled by a fresh `Planner`: it takes the event in, then does whatever has
-//! become due. The other modules each give it one subject. This file is only the edge to the host.
+//! On Claude Code's pipes, each event is handled by a fresh `Planner`: it takes the event in, then does whatever has
+//! become due. Most other modules each give it one subject. In a shim, `shim` and `starts` decide instead. This file is only the edge to the host.
 
 mod cli;
 mod demand;
@@ -20,6 +20,7 @@ mod settings;
 mod shim;
 mod silence;
 mod snapshot;
+mod starts;
 mod state;
 mod status;
 mod stuck;
@@ -67,14 +68,17 @@ impl wit::Guest for Policy {
 
     fn step(state: Vec<u8>, cx: wit::Context, event: wit::Event) -> Result<wit::Outcome, String> {
         report_panics();
-        let State { pane, mut servers } = State::decode(&state)?;
-        let mut planner = planner::Planner::new(&cx, pane)?;
-        planner.step(event, &mut servers);
-        Ok(wit::Outcome {
-            tick_at: planner.next_tick(&servers),
-            state: State { pane: planner.pane, servers }.encode()?,
-            actions: planner.actions,
-        })
+        let (mut state, settings) = (State::decode(&state)?, Settings::parse(&cx.settings)?);
+        let (actions, tick_at) = if settings.is_shim() {
+            shim::step(state.shim.get_or_insert_default(), &cx, &settings, event)
+        } else {
+            let mut planner = planner::Planner::new(&cx, settings, state.pane);
+            planner.step(event, &mut state.servers);
+            let tick_at = planner.next_tick(&state.servers);
+            state.pane = planner.pane;
+            (planner.actions, tick_at)
+        };
+        Ok(wit::Outcome { state: state.encode()?, actions, tick_at })
     }
 
     fn snapshot(state: Vec<u8>) -> Result<wit::PaneSnapshot, String> {
@@ -85,7 +89,11 @@ impl wit::Guest for Policy {
     fn adopt(state: Vec<u8>, last: wit::PaneSnapshot, cx: wit::Context) -> Result<Vec<u8>, String> {
         report_panics();
         let own = State::decode(&state).ok().filter(|_| !state.is_empty());
-        let mut state = own.unwrap_or_else(|| snapshot::restore(last, &cx));
+        let is_shim = Settings::parse(&cx.settings).is_ok_and(|settings| settings.is_shim());
+        let mut state = own.unwrap_or_else(|| match is_shim {
+            true => snapshot::restore_shim(last, &cx),
+            false => snapshot::restore(last, &cx),
+        });
         // The policy before may have failed on the very answer that it was waiting for.
         if let Asking::Never | Asking::Out(_) = state.pane.status {
             state.pane.status = Asking::Due(cx.now);

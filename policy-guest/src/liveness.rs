@@ -134,7 +134,7 @@ impl Planner<'_> {
         };
         let liveness = &mut server.liveness;
         let Liveness { suspect, refused, usual, .. } = *liveness;
-        (liveness.suspect, liveness.refused, liveness.needed) = (false, false, false);
+        (liveness.suspect, liveness.refused, liveness.needed, liveness.is_asked_for) = Default::default();
         liveness.silence.take_if(|_| verdict != Verdict::Silent);
         if !self.looks_connected(server) || server.is_harmed_by(verdict) {
             return;

@@ -19,14 +19,13 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(cx: &'a Context, pane: Pane) -> Result<Self, String> {
-        Ok(Self { cx, settings: Settings::parse(&cx.settings)?, pane, actions: Vec::new() })
+    pub fn new(cx: &'a Context, settings: Settings, pane: Pane) -> Self {
+        Self { cx, settings, pane, actions: Vec::new() }
     }
 
     pub fn step(&mut self, event: Event, servers: &mut Vec<Server>) {
         self.follow_spawn(servers);
         self.pane.had_turn |= self.cx.input == Input::Flowing;
-        self.expire_call(servers);
         let reachable = self.is_reachable();
         match event {
             Event::HealNow(heal) => self.heal(heal, servers, reachable),
@@ -40,7 +39,6 @@ impl<'a> Planner<'a> {
             Event::Answer(answer) => self.answered(answer.token, Answer::parse(&answer.json), servers),
             Event::Refusal(refusal) => self.refused(&refusal, servers),
             Event::Frame(json) => self.frame(Frame::parse(&json), servers),
-            Event::Demand if self.settings.is_shim() => self.call_came(servers),
             Event::Demand => self.demanded(servers),
             Event::Tick => self.notice_lost_reconnect(servers),
             // The context says all of this, also to a policy that has only just taken over.
@@ -65,11 +63,7 @@ impl<'a> Planner<'a> {
             self.time_silence(server);
             self.probe(server);
         }
-        if self.settings.is_shim() {
-            self.serve_held(servers);
-        } else {
-            self.release_input(servers);
-        }
+        self.release_input(servers);
         // With many servers a status costs the CLI more than a reconnect, so a run of these gets one at its end.
         if !self.blocked() && servers.iter().any(|server| server.wanted) {
             self.repair(servers);

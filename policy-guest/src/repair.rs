@@ -100,9 +100,7 @@ impl Planner<'_> {
             && self.settings.requires(&server.name)
             && self.hold_left().is_some()
             && !self.pane.had_turn;
-        !insisted
-            && !self.settings.is_shim()
-            && server.episode.as_ref().is_some_and(|episode| episode.tries.timed_out)
+        !insisted && server.episode.as_ref().is_some_and(|episode| episode.tries.timed_out)
     }
 
     pub fn undisturbing(&self) -> bool {
@@ -138,7 +136,7 @@ impl Planner<'_> {
     /// Says whether it has a shorter limit than the CLI's own.
     pub fn reconnect(&mut self, name: &str, wanted: Millis) -> bool {
         let longest = self.hold_left().unwrap_or(Millis::MAX);
-        let limit = if self.settings.is_shim() { self.cx.connect_limit } else { wanted.min(longest) };
+        let limit = wanted.min(longest);
         let request = self.request();
         self.pane.reconnect = Some((name.into(), request));
         self.actions.push(Action::Reconnect(Reconnect {

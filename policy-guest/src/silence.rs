@@ -1,7 +1,7 @@
 //! A server that does not answer may be frozen, or at work on something that the agent asked for earlier.
 //!
-//! So silence alone is only shown. The server is replaced if its process is stopped, or if it is needed and uses
-//! no CPU. Either is judged by a fresh probe, of which the host says what the process did meanwhile.
+//! So silence alone is only shown. A reconnect ends a program's process, so a program is replaced only if that is stopped,
+//! or if a person asks and it uses no CPU. Either is judged by a fresh probe, of which the host says what the process did meanwhile.
 
 use crate::planner::{Planner, SECOND};
 use crate::state::{Process, Rung, Server, Silence, Transport};
@@ -46,29 +46,29 @@ impl Planner<'_> {
             .for_each(|silence| *silence = Silence { since: self.cx.now, ..Silence::default() });
     }
 
-    /// While the agent works, silence may be a call that can't be seen.
-    pub fn may_be_frozen(&self, server: &Server) -> bool {
-        let has_lasted = |silence: Silence| {
-            server.transport == Transport::Stdio
-                || self.cx.now >= silence.since + self.settings.of(&server.name).remote_silence
-        };
-        self.cx.idle_since.is_some()
+    /// A reconnect ends no process of a remote server. While the agent works, silence may be a call that can't be seen.
+    pub fn may_have_dead_connection(&self, server: &Server) -> bool {
+        let has_lasted =
+            |silence: Silence| self.cx.now >= silence.since + self.settings.of(&server.name).remote_silence;
+        server.transport == Transport::Remote
+            && self.cx.idle_since.is_some()
             && server.silence().is_some_and(|silence| silence.long && has_lasted(silence))
     }
 
     pub fn probe_unanswered(&mut self, server: &mut Server, process: Process) {
         let needed = std::mem::take(&mut server.liveness.needed);
+        let is_asked_for = std::mem::take(&mut server.liveness.is_asked_for);
         let Some(silence) = &mut server.liveness.silence else { return };
         silence.process = process;
         let error = match process {
             Process::Stopped if needed || silence.long => {
                 "it has not answered, and its process is stopped".into()
             }
-            Process::Quiet if needed && silence.long => {
+            Process::Quiet
+                if needed && silence.long && (is_asked_for || server.transport == Transport::Remote) =>
+            {
                 format!("it has not answered for over {} s", self.settings.of(&server.name).silence / SECOND)
             }
-            // The call that a shim holds would be stuck with it, so that waits for the verdict.
-            Process::Quiet if needed && self.pane.waiting_call.is_some() => return server.examine(),
             _ => return,
         };
         if (needed || self.cx.idle_since.is_some()) && self.looks_connected(server) && !server.liveness.dead {
@@ -78,7 +78,7 @@ impl Planner<'_> {
 }
 
 impl Server {
-    /// Whether it would be replaced now, if it were needed and a fresh probe showed the same.
+    /// Whether it would be replaced now, if a person asked and a fresh probe showed the same.
     pub fn seems_frozen(&self) -> bool {
         self.seems_stopped()
             || self.silence().is_some_and(|silence| silence.long && silence.process != Process::Busy)

@@ -1,10 +1,15 @@
 //! The state in the terms that all policies share, and back.
 
 use crate::ladder::LASTING;
-use crate::state::{Episode, Liveness, Note, Pane, Rung, Server, State, Status, Tries};
+use crate::state::{
+    Episode, Liveness, Note, Outage, Pane, ProcessState, Rung, Server, Shim, State, Status, Tries,
+};
 use crate::wit::{Awaited, Cause, Context, Input, PaneSnapshot, Phase, ServerSnapshot, Wait};
 
-pub fn take(State { pane, servers }: State) -> PaneSnapshot {
+pub fn take(State { pane, servers, shim }: State) -> PaneSnapshot {
+    if let Some(shim) = shim {
+        return take_shim(&shim);
+    }
     let show = |server: Server| {
         let episode = server.episode.as_ref();
         ServerSnapshot {
@@ -63,7 +68,8 @@ pub fn restore(last: PaneSnapshot, cx: &Context) -> State {
         had_turn: cx.input == Input::Flowing || cx.idle_since.is_none(),
         ..Pane::default()
     };
-    State { pane, servers: last.servers.into_iter().map(|server| restore_server(server, cx)).collect() }
+    let servers = last.servers.into_iter().map(|server| restore_server(server, cx)).collect();
+    State { pane, servers, shim: None }
 }
 
 fn restore_server(last: ServerSnapshot, cx: &Context) -> Server {
@@ -114,4 +120,50 @@ fn restore_server(last: ServerSnapshot, cx: &Context) -> Server {
         note,
         ..Server::default()
     }
+}
+
+fn take_shim(shim: &Shim) -> PaneSnapshot {
+    let outage = shim.outage.as_ref();
+    let is_only_silent = shim.is_silent && shim.phase() == Phase::Checking;
+    let server = shim.facts.iter().map(|facts| ServerSnapshot {
+        name: facts.server.clone(),
+        status: match facts.state {
+            ProcessState::Starting => Status::Pending.word(),
+            ProcessState::Up => Status::Connected.word(),
+            ProcessState::Down => Status::Failed.word(),
+        }
+        .into(),
+        phase: shim.phase(),
+        episode: outage.map(|outage| outage.number),
+        reconnects: outage.map_or(0, |outage| outage.reconnects),
+        retries: 0,
+        last_error: is_only_silent
+            .then(|| "it gives no sign of life".into())
+            .or(outage.map(|it| it.error.clone())),
+        cause: is_only_silent.then_some(Cause::Frozen).or(outage.map(|outage| outage.cause)),
+        awaiting: (facts.state == ProcessState::Starting)
+            .then_some(Wait { what: Awaited::Start, until: None }),
+        agent_told: false,
+        note_waiting: false,
+    });
+    let (servers, reported) = (server.collect(), shim.facts.is_some());
+    PaneSnapshot { servers, reported, lacks_probe: false, episodes: shim.episodes }
+}
+
+/// The host reports its facts afresh to a policy that takes over, so only the episode has to be carried on.
+pub fn restore_shim(last: PaneSnapshot, cx: &Context) -> State {
+    let outage = last.servers.into_iter().next().and_then(|server| {
+        let is_well = matches!(server.phase, Phase::Ok | Phase::Checking);
+        Some(Outage {
+            phase: if is_well { Phase::Ok } else { server.phase },
+            cause: server.cause.unwrap_or(Cause::Other),
+            error: server.last_error.unwrap_or_default(),
+            step: "reconnect".into(),
+            reconnects: server.reconnects,
+            repaired: is_well.then_some(cx.now),
+            number: server.episode?,
+        })
+    });
+    let episodes = last.episodes.max(outage.as_ref().map_or(0, |outage| outage.number));
+    State { shim: Some(Shim { episodes, outage, ..Shim::default() }.into()), ..State::default() }
 }

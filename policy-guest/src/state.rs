@@ -19,6 +19,8 @@ const FORMAT: [u8; 4] = {
 pub struct State {
     pub pane: Pane,
     pub servers: Vec<Server>,
+    /// A shim uses only this.
+    pub shim: Option<Box<Shim>>,
 }
 
 impl State {
@@ -50,8 +52,6 @@ pub struct Pane {
     /// Whether a message has reached this spawn.
     pub had_turn: bool,
     pub demand: Option<Demand>,
-    /// In a shim: when the latest of the calls that wait came.
-    pub waiting_call: Option<Millis>,
     pub status: Asking,
     pub reconnect: Option<(String, Unanswered)>,
     /// No repair is asked for before this, because the host said "not now".
@@ -206,8 +206,6 @@ pub struct Tries {
     pub slow: bool,
     /// Its stderr has told of rejected credentials, which says more than any error of the CLI's.
     pub turned_away: bool,
-    /// A shim has held a call for as long as it can, and the server has not come.
-    pub waited_in_vain: bool,
     /// Somebody asked for this run of the ladder.
     pub asked: bool,
 }
@@ -239,6 +237,8 @@ pub struct Liveness {
     pub silence: Option<Silence>,
     /// Somebody needs it, and waits for what the probe shows.
     pub needed: bool,
+    /// That is a person, who has asked for a repair.
+    pub is_asked_for: bool,
     /// It was found dead, so a status of `connected` proves nothing.
     pub dead: bool,
     /// It is dead only in that the network does not reach it, which no reconnect would mend.
@@ -281,6 +281,84 @@ pub enum Note {
     Down,
     Back,
     StateLost,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Shim {
+    /// The latest that the host has reported.
+    pub facts: Option<Facts>,
+    /// The number of the last process whose exit has been dealt with.
+    pub last_exit: u32,
+    pub episodes: u32,
+    pub outage: Option<Outage>,
+    /// Since when the server has been wanted back with no request waiting, as it is required or relied on.
+    pub wanted_since: Option<Millis>,
+    /// It has exited again soon after such a start, and no process has lasted since.
+    pub has_relapsed: bool,
+    /// A person wants a new process.
+    pub is_asked_for: bool,
+    /// It has given no sign of life for `silence-seconds`.
+    pub is_silent: bool,
+    /// No reconnect is asked for before this, because the host has refused one.
+    pub not_before: Millis,
+}
+
+/// A shim's episode.
+#[derive(Serialize, Deserialize)]
+pub struct Outage {
+    pub number: u32,
+    /// What the operator was last told.
+    #[serde(with = "Phase")]
+    pub phase: wit::Phase,
+    #[serde(with = "Cause")]
+    pub cause: wit::Cause,
+    pub error: String,
+    pub step: String,
+    pub reconnects: u32,
+    /// When it was last seen to come back, unless it has failed since.
+    pub repaired: Option<Millis>,
+}
+
+/// The event `shim-facts`. The interface describes each field.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Facts {
+    pub server: String,
+    pub process: u32,
+    pub state: ProcessState,
+    pub exit: Option<Exit>,
+    pub failed_starts: u32,
+    pub failed_ms: Millis,
+    pub has_failed_a_call: bool,
+    pub waiting: Option<Waiting>,
+    pub is_relied_on: bool,
+    pub silent_since: Option<Millis>,
+    pub is_stuck: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProcessState {
+    Starting,
+    Up,
+    Down,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Exit {
+    pub error: String,
+    pub at: Millis,
+    pub ran_ms: Millis,
+    pub lost_a_call: bool,
+    pub phrases: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Waiting {
+    pub is_handshake: bool,
+    pub since: Millis,
+    pub until: Millis,
+    pub starts: u32,
+    pub fewest_starts: u32,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -57,8 +57,6 @@ impl Planner<'_> {
         match server.rung {
             Rung::Starting { since, until } => {
                 let pause = match self.cx.input {
-                    // A shim says when a start has ended.
-                    _ if self.settings.is_shim() => ROUND,
                     // Overshoot the server's start by about a tenth.
                     Input::Awaited | Input::Held(_) => (last.saturating_sub(since) / 10).clamp(5, SECOND),
                     Input::Flowing | Input::Closed => ROUND,

@@ -29,8 +29,6 @@ pub enum Timer<'a> {
     /// Its silence has become long.
     Silence(&'a Server),
     Reconnect(&'a Server),
-    /// A shim is to start it again for a call that waits.
-    StartForCall(&'a Server),
     /// No status has shown whether its reconnect worked.
     Unverified(&'a Server),
     /// No probe has found it back.
@@ -55,7 +53,6 @@ impl Planner<'_> {
             Timer::Trial(server) => self.trial_ends(server),
             Timer::Silence(server) => self.silence_grows_long(server),
             Timer::Reconnect(server) => server.reconnect_due().filter(|_| !self.blocked()),
-            Timer::StartForCall(server) => self.next_start_for_call(server),
             Timer::Unverified(server) => server.verdict_overdue_at(),
             Timer::StayedAway(server) => server.away_for_good_at(),
         }
@@ -82,15 +79,7 @@ impl Planner<'_> {
             timers.iter().filter_map(|&timer| self.deadline(timer)).filter(|&at| at > self.cx.now).min()
         };
         let of_server = |it| {
-            earliest(&[
-                Probe(it),
-                Trial(it),
-                Silence(it),
-                Reconnect(it),
-                StartForCall(it),
-                Unverified(it),
-                StayedAway(it),
-            ])
+            earliest(&[Probe(it), Trial(it), Silence(it), Reconnect(it), Unverified(it), StayedAway(it)])
         };
         servers.iter().filter_map(of_server).chain(earliest(&of_pane)).min().filter(|_| self.is_reachable())
     }

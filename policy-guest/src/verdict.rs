@@ -177,6 +177,11 @@ pub fn is_plain_rejection(phrase: &str, own: &Phrases) -> bool {
         || phrase == "dynamic client registration rejected"
 }
 
+/// Whether these words could mean rejected credentials.
+pub fn is_any_rejection(phrase: &str, own: &Phrases) -> bool {
+    is_plain_rejection(phrase, own) || REJECTED.contains(&phrase)
+}
+
 /// Whether an error that does not say so may be a 401 all the same.
 pub fn may_be_rejection(error: &str) -> bool {
     let text = error.to_ascii_lowercase();

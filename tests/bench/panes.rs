@@ -101,7 +101,7 @@ async fn fleet(
 }
 
 async fn supervisor(auto: bool) -> Supervisor {
-    let mut options = Options::default();
+    let mut options = Options::agentmux();
     options.settings.auto = auto;
     let supervisor = Supervisor::new(options);
     supervisor.ready().await.unwrap();

@@ -54,24 +54,32 @@ fn the_wrapper_sets_it_only_where_it_cannot_supervise_and_is_not_told_otherwise(
         assert_eq!(ran.stderr, "");
         ran.stdout.trim().to_string()
     };
-    assert_eq!([seen(&project, &[]), seen(&project, &["-p", "hello"])], [PREFIX_PROGRAM; 2]);
+    let copy = seen(&project, &[]);
+    assert!(copy.starts_with(project.path("home/.local/share/mcpmend").to_str().unwrap()), "{copy}");
+    assert!(std::fs::read(&copy).unwrap() == std::fs::read(PREFIX_PROGRAM).unwrap());
+    assert_eq!(seen(&project, &["-p", "hello"]), copy);
     assert_eq!(seen(&project, &["mcp", "list"]), "");
     // As under an agent of another installation.
     project.set(PREFIX, "/opt/bin/mcpmend-prefix");
-    assert_eq!([seen(&project, &[]), seen(&project, &mcpmend::STREAM_JSON_ARGS)], [PREFIX_PROGRAM, ""]);
+    assert_eq!([seen(&project, &[]), seen(&project, &mcpmend::STREAM_JSON_ARGS)], [&*copy, ""]);
     assert_eq!(seen(project.set("MCPMEND_SHIM", false), &[]), "");
 }
 
 #[test]
-fn a_prefix_that_is_missing_or_has_a_space_in_its_path_is_not_set() {
+fn a_prefix_that_is_missing_or_has_no_good_place_is_not_set() {
     let project = with_cli(&format!("echo \"[${PREFIX}]\""));
     let all = ["mcpmend-claude", "mcpmend", "mcpmend-prefix"];
-    for (folder, parts, words) in [("alone", &all[..2], "is missing"), ("my tools", &all[..], "no space")] {
+    for (folder, parts, words) in [
+        ("alone", &all[..2], "is missing"),
+        ("my data", &all[..], "no space"),
+        ("file", &all[..], "can't be used"),
+    ] {
         let folder = project.path(folder);
         std::fs::create_dir(&folder).unwrap();
         let files = parts.iter().map(|part| std::path::Path::new(WRAPPER).with_file_name(part));
         assert!(std::process::Command::new("cp").args(files).arg(&folder).status().unwrap().success());
-        let ran = run(&project.invocation(folder.join(all[0])), b"");
+        let data = if folder.ends_with("file") { folder.join(all[0]) } else { folder.clone() };
+        let ran = run(&project.invocation(folder.join(all[0])).envs([("XDG_DATA_HOME", data)]), b"");
         assert!(
             ran.stdout == "[]\n" && ran.stderr.lines().count() == 1 && ran.stderr.contains(words),
             "{ran:?}"
@@ -82,17 +90,20 @@ fn a_prefix_that_is_missing_or_has_a_space_in_its_path_is_not_set() {
 #[test]
 fn a_rule_that_could_hide_it_from_the_sandbox_keeps_it_unset() {
     let project = with_cli(&format!("echo ${PREFIX}"));
-    let folder = std::path::Path::new(PREFIX_PROGRAM).parent().unwrap().display();
     for (rule, is_set) in [
-        (format!("Read(/{folder}/**)"), false),
-        ("Read(./.env)".into(), true),
-        ("Read(//**/.env.*)".into(), true),
-        ("Read(//**/mcp*)".into(), false),
-        ("Read(//**/*.pem)".into(), true),
+        ("Read(~/.local/**)", false),
+        ("Read(./.env)", true),
+        ("Read(//**/.env.*)", true),
+        ("Read(//**/mcp*)", false),
+        ("Read(//**/*.pem)", true),
     ] {
         project
             .write("project/.claude/settings.json", json!({ "permissions": { "deny": [rule] } }).to_string());
         let ran = run(&project.invocation(WRAPPER), b"");
-        assert_eq!((ran.stdout.trim() == PREFIX_PROGRAM, ran.stderr.is_empty()), (is_set, is_set), "{rule}");
+        assert_eq!(
+            (ran.stdout.trim().ends_with("mcpmend-prefix"), ran.stderr.is_empty()),
+            (is_set, is_set),
+            "{rule}"
+        );
     }
 }

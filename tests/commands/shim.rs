@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use serde_json::json;
 
 use crate::rig::mcp::{Mcp, shimmed};
-use crate::rig::{MCPMEND, Project, Server, Signal, run, signal, source, wait_until};
+use crate::rig::{MCPMEND, Project, Server, Signal, on_path, run, signal, source, wait_until};
 
 fn with_db(faults: serde_json::Value) -> (Project, Server) {
     let mut project = Project::new();
@@ -27,26 +27,47 @@ fn the_server_has_the_shims_environment_and_its_stderr_and_exit_code_pass() {
 }
 
 #[test]
-fn nothing_outlives_it_not_even_a_child_in_a_session_of_its_own() {
-    let (project, db) = with_db(json!({ "browser": true }));
-    for ending in [Some(Signal::KILL), Some(Signal::TERM), Some(Signal::INT), None] {
-        let mut shim = project.shim(&db.stdio());
+fn nothing_of_the_server_outlives_it_however_it_ends() {
+    let (project, db) = with_db(json!({ "helper": "exec sleep 600" }));
+    for ending in [Some(Signal::KILL), Some(Signal::TERM), Some(Signal::QUIT), None] {
+        let mut shim = project.shim(&db.with_habits());
         assert!(shim.can_call());
         match ending {
             Some(ending) => signal(shim.process.pid(), ending),
             None => shim.process.close_stdin(),
         }
         assert_eq!(shim.process.exit().signal(), ending.map(Signal::as_raw));
-        wait_until("every process to end", || project.processes().is_empty());
     }
+    wait_until("every process to end", || project.processes().is_empty());
     assert_eq!(db.starts().len(), 4);
 }
 
 #[test]
-fn a_dead_servers_children_are_ended_before_the_next_needs_their_lock() {
-    let (project, db) = with_db(json!({ "browser": true }));
-    let mut shim = project.shim(&db.stdio());
-    assert!(shim.can_call());
+fn a_job_that_writes_to_the_servers_stderr_outlives_it() {
+    let (project, db) = with_db(json!({}));
+    let mut shim = project.shim(&db.with_habits());
+    shim.call(
+        "echo",
+        json!({ "run": "until [ -e go ]; do sleep 0.05; done; echo still here >&2; touch done" }),
+    );
+    shim.process.close_stdin();
+    shim.process.exit();
+    project.write("project/go", "");
+    wait_until("the job", || {
+        shim.process.stderr().contains("still here") && project.path("project/done").exists()
+    });
+    wait_until("every process to end", || project.processes().is_empty());
+}
+
+#[test]
+fn what_is_left_of_a_server_is_killed_once_it_keeps_the_next_from_starting() {
+    let (project, db) = with_db(json!({}));
+    let flock = on_path("flock");
+    let script = format!(
+        r#"exec 9> lock; {} -n 9 || exit 1; (trap "" TERM; exec sleep 600) > /dev/null & exec "$@""#,
+        flock.display()
+    );
+    let mut shim = project.shim(&db.behind_shell(&script));
     db.kill();
     assert!(shim.can_call());
 }
@@ -71,6 +92,8 @@ fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
 
     db.set(json!({ "works_from": Server::NEVER, "gossips": true }));
     db.kill();
+    wait_until("the exit", || project.mcpmend(&["status"]).stdout.contains("- db (exited)"));
+    let waiting = shim.send("prompts/list", json!({}));
     wait_until("the page", || project.read("notices").contains("gave_up"));
     assert_eq!((short().code, &*short().stdout, project.mcpmend(&["status"]).code), (0, "MCP ✗ db\n", 1));
     let bystander = Mcp::start(&project.invocation(MCPMEND).args(["shim", "cat"]));
@@ -82,7 +105,7 @@ fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
         "{doctor}"
     );
 
-    let prompts = shim.ask("prompts/list", json!({})).to_string();
+    let prompts = shim.answer(waiting).to_string();
     db.set(json!({}));
     assert_eq!(project.mcpmend(&["doctor", "--heal"]).code, 0);
     assert!(shim.can_call());
@@ -90,14 +113,14 @@ fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
     shim.process.exit();
     let journal = std::fs::read_to_string(&project.journals()[0]).unwrap();
     assert!(project.mcpmend(&["policy", "replay"]).stdout.ends_with("No difference.\n"));
-    assert!(prompts.contains("TEST_TOKEN") && doctor.contains("TEST_TOKEN"), "{prompts}");
+    assert!(!prompts.contains("TEST_TOKEN") && doctor.contains("TEST_TOKEN"), "{prompts}");
     assert!(![doctor, prompts, journal, project.read("notices")].concat().contains("hunter2"));
 }
 
 #[test]
 fn a_swap_to_the_first_released_policy_and_back_loses_no_call() {
-    let (project, db) = with_db(json!({}));
-    let mut shim = project.shim(&db.stdio());
+    let (mut project, db) = with_db(json!({}));
+    let mut shim = project.set("MCPMEND_STATELESS", "db").shim(&db.stdio());
     let frozen = source("tests/fixtures/policy-1.0.0.wasm");
     for command in [&["policy", "swap", frozen.to_str().unwrap()][..], &["policy", "rollback"]] {
         let before = project.pane()["policy"].take();
@@ -117,7 +140,6 @@ fn a_swap_to_the_first_released_policy_and_back_loses_no_call() {
 #[test]
 fn its_memory_is_private_and_only_for_the_same_command_folder_and_environment() {
     let (mut project, db) = with_db(json!({}));
-    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nreconnects = 0");
     project.set("XDG_CACHE_HOME", project.path("cache").display()).set("SSH_TTY", "/dev/pts/1");
     let mut shim = project.shim(&db.stdio());
     shim.process.close_stdin();
@@ -135,21 +157,44 @@ fn its_memory_is_private_and_only_for_the_same_command_folder_and_environment() 
     assert_eq!((is_remembered(same.clone()), others.map(is_remembered)), (true, [false; 3]));
 
     let kept = std::fs::read_to_string(&file).unwrap();
-    for damaged in [kept.replace("\"version\":1", "\"version\":2"), kept[..40].into()] {
+    for damaged in [
+        kept.replace("\"version\":1", "\"version\":2"),
+        kept[..40].into(),
+        kept.replace("\\\"serverInfo", "serverInfo"),
+    ] {
         std::fs::write(&file, damaged).unwrap();
         assert!(!is_remembered(same.clone()));
     }
 }
 
 #[test]
-fn a_command_that_is_not_there_fails_the_handshake_with_its_name() {
+fn a_silent_server_shows_in_status_with_the_command_that_restarts_it() {
+    let (project, db) = with_db(json!({}));
+    project.write(
+        "home/.config/mcpmend/config.toml",
+        "probe-seconds = 1\n[policy-settings]\nsilence-seconds = 2",
+    );
+    let mut shim = project.shim(&db.with_habits());
+    shim.call("echo", json!({ "then_lock": true }));
+    let pane = shim.process.pid().to_string();
+    let advice = format!("db gives no sign of life; `mcpmend doctor {pane} --heal` restarts it");
+    wait_until("the status", || project.mcpmend(&["status"]).stdout.contains(&advice));
+    assert_eq!(project.mcpmend(&["doctor", &pane, "--heal"]).code, 0);
+    assert!(shim.can_call_once_told());
+}
+
+#[test]
+fn a_command_that_is_not_there_fails_the_handshake_and_is_named_in_the_log() {
     let project = Project::new();
-    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nreconnects = 0");
     let mut shim =
         Mcp::start(&project.invocation(MCPMEND).args(["shim", "--", "mcp-servr-db", "--key=a-secret-key"]));
     let error = shim.greet()["error"].to_string();
-    assert!(error.contains("can't start 'mcp-servr-db'") && !error.contains("a-secret-key"), "{error}");
+    assert!(error.contains("Executable not found") && !error.contains("a-secret-key"), "{error}");
     assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["command_not_found:mcp-servr-db"]);
+    wait_until("the log", || {
+        project.mcpmend(&["logs", "mcp-servr-db"]).stdout.contains("can't start `mcp-servr-db`")
+    });
+    project.mcpmend(&["logs", "other"]).assert_fails_saying("no exit of a shimmed server `other` is logged");
 }
 
 #[test]

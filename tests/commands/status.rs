@@ -27,7 +27,7 @@ async fn pane(supervisor: &Supervisor, id: &str, servers: Value) -> PaneHandle {
 
 async fn serving(project: &Project) -> Supervisor {
     let mut options = Options::default();
-    (options.settings.auto, options.settings.required) = (false, vec![]);
+    options.settings.auto = false;
     let supervisor = Supervisor::new(options);
     supervisor.ready().await.unwrap();
     supervisor.serve(&project.path("run")).unwrap();

@@ -1,6 +1,8 @@
 //! `mcpmend wrap` and `unwrap`.
 
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -64,7 +66,6 @@ fn command_in(text: &str, name: &str) -> Vec<String> {
 #[test]
 fn wrap_then_unwrap_gives_back_the_same_bytes_however_the_file_was_saved() {
     let project = Project::new();
-    let ours = project.path("bin/mcpmend").display().to_string();
     for (agent, path, clean) in FILES {
         let crlf = clean.replace('\n', "\r\n");
         for text in [
@@ -81,8 +82,16 @@ fn wrap_then_unwrap_gives_back_the_same_bytes_however_the_file_was_saved() {
                 (&json!("my notes"), &json!("web"))
             );
             for name in report["changed"].as_array().unwrap().iter().map(|name| name.as_str().unwrap()) {
-                let shim = [&*ours, "shim", &format!("--name={name}"), "--"].map(String::from);
-                assert_eq!(command_in(&wrapped, name), [&shim[..], &command_in(&text, name)].concat());
+                let (before, after) = (command_in(&text, name), command_in(&wrapped, name));
+                assert!(
+                    Path::new(&after[0]).starts_with(project.path("home/.local/share"))
+                        && Path::new(&after[0]).exists()
+                );
+                let shim = ["shim", &format!("--name={name}"), "--", &before[0]].map(String::from);
+                assert_eq!(
+                    after[1..],
+                    [if agent == "codex" { &[][..] } else { &shim }, &before[1..]].concat()
+                );
             }
             assert!(project.mcpmend(&["wrap", agent]).stdout.contains("Nothing to change"));
             assert_eq!(project.read(path), wrapped);
@@ -154,5 +163,78 @@ fn a_file_that_it_cannot_read_is_left_as_it_is_and_the_cause_is_named() {
         [("codx", "did you mean `codex`?"), ("gemini", "name the file"), ("claude", "mcpmend-claude")]
     {
         project.mcpmend(&["wrap", target]).assert_fails_saying(words);
+    }
+}
+
+#[test]
+fn an_entry_that_a_shim_would_break_is_skipped_and_one_that_an_earlier_wrap_broke_is_mended() {
+    let project = Project::new();
+    let entry = |entry: Value| json!({ "mcpServers": { "db": entry } }).to_string();
+    let toml = |rest: &str| format!("[mcp_servers.db]\ncommand = \"db\"\n{rest}");
+    let rules = json!({ "deniedMcpServers": [{ "serverCommand": ["db"] }] });
+    project.write("project/.claude/settings.json", rules.to_string());
+    for (file, text, words) in [
+        ("a.json", entry(json!({ "command": "npx -y db" })), "a whole command line"),
+        ("a.json", entry(json!({ "command": "~/db" })), "begins with `~`"),
+        ("a.json", entry(json!({ "command": ["opencode", "x", "db"] })), "a way of its own"),
+        (
+            "a.json",
+            json!({ "tools": { "sandbox": "docker" }, "mcpServers": { "db": { "command": "db" } } })
+                .to_string(),
+            "container",
+        ),
+        ("a.toml", toml("environment_id = \"worker\""), "another machine"),
+        ("a.toml", toml("").replace("\"db\"", "\"\\u0064b\""), "escapes"),
+        ("project/.mcp.json", entry(json!({ "command": "db" })), "`serverCommand` rule"),
+    ] {
+        let ran = project.mcpmend(&["wrap", &project.write(file, &text)]);
+        assert!(ran.stdout.contains(words) && project.read(file) == text, "{ran:?}");
+    }
+    let old = "command = \"/old/mcpmend\"\nargs = [\"shim\", \"--name=db\", \"--\", \"db\", \"-v\"]";
+    for (place, is_wrapped) in [("worker", false), ("local", true)] {
+        project.mcpmend(&[
+            "wrap",
+            &project.write("a.toml", format!("[mcp_servers.db]\nenvironment_id = '{place}'\n{old}")),
+        ]);
+        let [command, arg] = &command_in(&project.read("a.toml"), "db")[..] else { panic!() };
+        assert_eq!(
+            (command.ends_with("/servers/db/db"), command == "db", &**arg),
+            (is_wrapped, !is_wrapped, "-v")
+        );
+    }
+}
+
+#[test]
+fn a_read_only_or_hard_linked_file_is_left_as_it_is() {
+    let project = Project::new();
+    let [locked, linked] = ["locked.json", "linked.json"].map(|file| project.write(file, GEMINI));
+    std::fs::set_permissions(&locked, std::fs::Permissions::from_mode(0o444)).unwrap();
+    std::fs::hard_link(&linked, project.path("twin.json")).unwrap();
+    for (file, words) in [(locked, "it is read-only"), (linked, "other hard links")] {
+        project.mcpmend(&["wrap", &file]).assert_fails_saying(words);
+        assert_eq!(std::fs::read_to_string(file).unwrap(), GEMINI);
+    }
+}
+
+#[test]
+fn an_edit_that_is_made_while_it_runs_is_not_lost() {
+    let project = Project::new();
+    for _ in 0..10 {
+        let path = project.write("a.json", GEMINI);
+        let edits = std::thread::scope(|scope| {
+            let (wrap, mut edits) = (scope.spawn(|| project.mcpmend(&["wrap", &path])), 0);
+            while !wrap.is_finished() {
+                std::fs::File::options()
+                    .append(true)
+                    .open(&path)
+                    .unwrap()
+                    .write_all(b"// An edit.\n")
+                    .unwrap();
+                edits += 1;
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            edits
+        });
+        assert_eq!(project.read("a.json").matches("An edit").count(), edits);
     }
 }

@@ -192,7 +192,9 @@ fn an_embedder_can_keep_its_own_processes_and_say_what_the_safe_profile_is() {
 
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let _inside = runtime.enter();
-    let supervisor = Supervisor::new(Options::default());
+    let mut options = Options::agentmux();
+    options.settings.drop_prefix = true;
+    let supervisor = Supervisor::new(options);
     supervisor.set_auto(false);
     let mut events = supervisor.events();
     let pane = supervisor

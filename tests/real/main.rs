@@ -17,6 +17,21 @@ macro_rules! on_both_versions {
     )*};
 }
 
+/// Makes a test for each agent that a shim serves, or for those named, of a `fn story(client: Client)`.
+macro_rules! for_each_client {
+    ($($story:ident),*) => {$(
+        for_each_client!($story: terminal ClaudeTerminal, print ClaudePrint, codex Codex, gemini Gemini, opencode Opencode);
+    )*};
+    ($story:ident: $($name:ident $client:ident),*) => {
+        mod $story {$(
+            #[test]
+            fn $name() {
+                super::$story(crate::rig::client::Client::$client);
+            }
+        )*}
+    };
+}
+
 mod author;
 mod check;
 mod contract;

@@ -8,7 +8,7 @@ use mcpmend::{Options, Settings};
 use serde_json::json;
 
 #[test]
-fn the_defaults_of_0_1_0_stay() {
+fn the_settings_of_0_1_0_stay_but_that_none_drops_a_prefix() {
     let mut settings = json!({
         "auto": true, "required": ["agentmux"], "drop-prefix": true, "strict": false, "ignore": [], "hold-seconds": 15,
         "probe-seconds": 60, "host-name": "AgentMux", "doctor-command": "agentmux-mcp doctor --heal",
@@ -20,11 +20,12 @@ fn the_defaults_of_0_1_0_stay() {
             .iter()
             .for_each(|(key, value)| assert_eq!(json!(actual)[key], *value, "{key}"));
     };
-    has_all(Options::default().settings, &settings);
+    settings["drop-prefix"] = false.into();
+    has_all(Options::agentmux().settings, &settings);
 
     settings["required"] = json!([]);
-    settings["drop-prefix"] = false.into();
     settings["host-name"] = "mcpmend".into();
     settings["doctor-command"] = "mcpmend doctor --heal".into();
     has_all(Options::standalone().settings, &settings);
+    has_all(Options::default().settings, &settings);
 }

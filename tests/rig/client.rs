@@ -7,7 +7,7 @@ use mcpmend::Invocation;
 use serde_json::{Value, json};
 
 use super::puppet::{Puppet, Request};
-use super::{Agent, PATIENCE, Project, Terminal, WRAPPER, installed, wait_until};
+use super::{Agent, PATIENCE, Project, Terminal, installed, once_told, run, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
@@ -16,9 +16,12 @@ pub enum Client {
     Codex,
     Gemini,
     Opencode,
+    /// Only its user can interrupt a call.
+    GeminiTerminal,
 }
 
 pub struct Turn {
+    client: Client,
     puppet: Arc<Puppet>,
     request: Option<Request>,
     pub screen: Screen,
@@ -32,28 +35,44 @@ pub enum Screen {
 impl Client {
     /// With one server, `db`, which gets its shim in the way that users of this agent would give it one.
     pub fn start(self, project: &mut Project, db: &Value, is_shimmed: bool) -> Turn {
-        let puppet = project.puppet.get_or_init(|| Puppet::start().into()).clone();
-        let command = match self {
-            Self::ClaudeTerminal | Self::ClaudePrint => claude(project, &puppet.url, db, is_shimmed),
-            Self::Codex => codex(project, &puppet.url, db),
-            Self::Gemini => gemini(project, &puppet.url, db),
-            Self::Opencode => opencode(project, &puppet.url, db),
+        let command = self.set_up(project, db, is_shimmed);
+        self.run(project, command)
+    }
+
+    /// Writes the agent's config, and returns its command with no prompt.
+    pub fn set_up(self, project: &mut Project, db: &Value, is_shimmed: bool) -> Invocation {
+        let url = project.puppet.get_or_init(|| Puppet::start().into()).url.clone();
+        let (command, name) = match self {
+            Self::ClaudeTerminal => return claude(project, &url, db, is_shimmed),
+            Self::ClaudePrint => return claude(project, &url, db, is_shimmed).args(["-p"]),
+            Self::Codex => (codex(project, &url, db), "codex"),
+            Self::Gemini => (gemini(project, &url, db).args(["-p"]), "gemini"),
+            Self::GeminiTerminal => (gemini(project, &url, db).args(["-i"]), "gemini"),
+            Self::Opencode => (opencode(project, &url, db), "opencode"),
         };
-        if is_shimmed && !matches!(self, Self::ClaudeTerminal | Self::ClaudePrint) {
-            let ran = project.mcpmend(&["wrap", &format!("{self:?}")]);
+        if is_shimmed {
+            let ran =
+                run(&project.invocation(project.installed_in.join("mcpmend")).args(["wrap", name]), b"");
             assert!(ran.stdout.contains("db: wrapped"), "{ran:?}");
         }
-        let screen = if self == Self::ClaudeTerminal {
-            let terminal = Terminal::open(project, &command);
-            terminal.say("go");
-            Screen::Terminal(terminal)
-        } else {
-            let mut agent =
-                Agent::start(&command.args((self == Self::ClaudePrint).then_some("-p")).args(["go"]));
-            agent.close_stdin();
-            Screen::Pipes(agent)
+        command
+    }
+
+    pub fn run(self, project: &Project, command: Invocation) -> Turn {
+        let screen = match self {
+            Self::ClaudeTerminal => {
+                let terminal = Terminal::open(project, &command);
+                terminal.say("go");
+                Screen::Terminal(terminal)
+            }
+            Self::GeminiTerminal => Screen::Terminal(Terminal::open(project, &command.args(["go"]))),
+            _ => {
+                let mut agent = Agent::start(&command.args(["go"]));
+                agent.close_stdin();
+                Screen::Pipes(agent)
+            }
         };
-        Turn { puppet, request: None, screen }
+        Turn { client: self, puppet: project.puppet.get().unwrap().clone(), request: None, screen }
     }
 }
 
@@ -100,6 +119,40 @@ impl Turn {
         self.call(json!({})).contains("echoed")
     }
 
+    #[track_caller]
+    pub fn can_call_once_told(&mut self) -> bool {
+        once_told(|| self.call(json!({}))).contains("echoed")
+    }
+
+    /// With the agent's own tool for that.
+    #[track_caller]
+    pub fn run_shell(&mut self, line: &str) -> String {
+        match self.client {
+            Client::ClaudeTerminal | Client::ClaudePrint => self.use_tool("Bash", json!({ "command": line })),
+            Client::Codex => self.use_tool("exec_command", json!({ "cmd": line, "login": false })),
+            Client::Gemini | Client::GeminiTerminal => {
+                self.use_tool("run_shell_command", json!({ "command": line }))
+            }
+            Client::Opencode => self.use_tool("bash", json!({ "command": line, "description": "Runs it" })),
+        }
+    }
+
+    /// Codex does not wait long for a handshake, and offers a server's tools from the request after it. Nor does Claude Code.
+    pub fn await_tools(&mut self) {
+        wait_until("the tools", || {
+            let is_early =
+                matches!(self.client, Client::Codex | Client::ClaudeTerminal | Client::ClaudePrint);
+            let body = &self.request().body;
+            let is_late = is_early
+                && !body["tools"].to_string().contains("mcp__db")
+                && !body["messages"].to_string().contains("mcp__db");
+            if is_late {
+                self.order("mcp__other__tool", json!({}));
+            }
+            !is_late
+        });
+    }
+
     /// Only the terminal has more than one. It takes a dead server's tools away between two.
     #[track_caller]
     pub fn begin_another(&mut self) {
@@ -128,12 +181,16 @@ impl Turn {
 fn claude(project: &mut Project, url: &str, db: &Value, is_shimmed: bool) -> Invocation {
     project.list("db", db.clone());
     if project.read("home/.claude/settings.json").is_empty() {
-        let permissions = json!({ "defaultMode": "default", "allow": ["mcp__db"] });
+        let permissions = json!({ "defaultMode": "default", "allow": ["mcp__db", "Bash(mcpmend:*)"] });
         let settings = json!({ "enableAllProjectMcpServers": true, "permissions": permissions });
         project.write("home/.claude/settings.json", settings.to_string());
     }
     project.set("ANTHROPIC_BASE_URL", url);
-    project.invocation(if is_shimmed { WRAPPER } else { &project.env["MCPMEND_CLAUDE"] })
+    project.invocation(if is_shimmed {
+        project.installed_in.join("mcpmend-claude")
+    } else {
+        project.env["MCPMEND_CLAUDE"].clone().into()
+    })
 }
 
 fn codex(project: &Project, url: &str, db: &Value) -> Invocation {
@@ -179,7 +236,7 @@ fn gemini(project: &Project, url: &str, db: &Value) -> Invocation {
     project.invocation(project.path("bin/node")).envs(env).args([script]).args([
         "-m",
         "gemini-2.5-flash",
-        "-p",
+        "--allowed-tools=run_shell_command",
     ])
 }
 

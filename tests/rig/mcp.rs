@@ -38,7 +38,11 @@ impl Project {
 
 impl Mcp {
     pub fn start(command: &Invocation) -> Self {
-        Self { process: Agent::start(command), ids: 0 }
+        Self::from_command(command.command())
+    }
+
+    pub fn from_command(command: std::process::Command) -> Self {
+        Self { process: Agent::from_command(command), ids: 0 }
     }
 
     #[track_caller]
@@ -87,5 +91,10 @@ impl Mcp {
     #[track_caller]
     pub fn can_call(&mut self) -> bool {
         self.call("echo", json!({})).contains("echoed")
+    }
+
+    #[track_caller]
+    pub fn can_call_once_told(&mut self) -> bool {
+        super::once_told(|| self.call("echo", json!({}))).contains("echoed")
     }
 }

@@ -79,6 +79,20 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
+/// As a model does, this repeats a call for as long as it is told that the call was not run, and can be repeated.
+#[track_caller]
+pub fn once_told(mut call: impl FnMut() -> String) -> String {
+    wait_for("a call that is run", || {
+        let answer = call();
+        // The calls of the next second would get the same answer.
+        answer
+            .contains("was not run")
+            .then(|| std::thread::sleep(Duration::from_millis(1100)))
+            .is_none()
+            .then_some(answer)
+    })
+}
+
 /// `pid` must be one that this test has started.
 pub fn signal(pid: u32, signal: Signal) {
     let _ = rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
@@ -98,6 +112,8 @@ pub struct Project {
     pub model: Model,
     puppet: OnceLock<Arc<puppet::Puppet>>,
     pub env: BTreeMap<String, String>,
+    /// The folder of the programs that an agent is set up with.
+    pub installed_in: PathBuf,
     /// Every server is allowed, so that no test waits for a permission.
     allowed: Vec<String>,
 }
@@ -146,6 +162,7 @@ impl Project {
             model: Model::start(),
             puppet: OnceLock::new(),
             env: BTreeMap::new(),
+            installed_in: Path::new(MCPMEND).parent().unwrap().into(),
             allowed: Vec::new(),
         };
         for folder in ["home/.cache", "project", "bin", "tmp"] {

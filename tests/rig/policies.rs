@@ -28,7 +28,7 @@ pub static COUSIN: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// The default policy, except that it panics on an event whose `Debug` form has the setting `fails-on`, up to `fails-until`.
 pub static FRAGILE: LazyLock<PathBuf> = LazyLock::new(|| {
-    const STEP: &str = "let State { pane, mut servers } = ";
+    const STEP: &str = "let (mut state, settings) = ";
     const PANIC: &str = r#"
         let own: serde_json::Value = serde_json::from_str(&cx.settings).unwrap();
         if let Some(sign) = own["fails-on"].as_str().filter(|sign| format!("{event:?}").contains(sign)) {

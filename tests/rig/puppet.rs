@@ -95,9 +95,12 @@ impl Request {
                 ))
             }
             Api::Responses => {
-                let item = match call
-                    .map(|(tool, input)| (tool.rsplit_once("__").unwrap(), input.to_string()))
-                {
+                let item = match call.map(|(tool, input)| {
+                    (
+                        tool.rsplit_once("__").map_or((None, tool), |(server, tool)| (Some(server), tool)),
+                        input.to_string(),
+                    )
+                }) {
                     Some(((server, tool), input)) => {
                         json!({ "type": "function_call", "call_id": id, "namespace": server, "name": tool, "arguments": input })
                     }
@@ -112,7 +115,7 @@ impl Request {
             }
             Api::Chat => {
                 let (delta, reason) = call.map_or((json!({ "content": "done" }), "stop"), |(tool, input)| {
-                    let function = json!({ "name": tool["mcp__".len()..].replace("__", "_"), "arguments": input.to_string() });
+                    let function = json!({ "name": tool.trim_start_matches("mcp__").replace("__", "_"), "arguments": input.to_string() });
                     (json!({ "tool_calls": [{ "index": 0, "id": id, "type": "function", "function": function }] }), "tool_calls")
                 });
                 stream(&[

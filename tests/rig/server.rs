@@ -41,6 +41,13 @@ impl Server {
         json!({ "command": installed("python/bin/python3"), "args": ["-IS", source("tests/rig/faulty_server.py"), self.folder] })
     }
 
+    /// `habit_server.py` in its place.
+    pub fn with_habits(&self) -> Value {
+        let mut entry = self.stdio();
+        entry["args"][1] = json!(source("tests/rig/habit_server.py"));
+        entry
+    }
+
     pub fn http(&self) -> Value {
         json!({ "type": "http", "url": self.url(), "headers": { "Authorization": "Bearer a-test-token" } })
     }
@@ -100,7 +107,13 @@ impl Server {
     pub fn kill(&self) {
         let pid = *self.starts().last().unwrap();
         signal(pid, Signal::KILL);
-        wait_until("the CLI to reap the server", || !PathBuf::from(format!("/proc/{pid}")).exists());
+        let is_gone = || !PathBuf::from(format!("/proc/{pid}")).exists();
+        // A test that has started it itself has yet to reap it.
+        let is_ours = || {
+            fs::read_to_string(format!("/proc/{pid}/stat"))
+                .is_ok_and(|it| it.contains(&format!(") Z {} ", std::process::id())))
+        };
+        wait_until("the CLI to reap the server", || is_gone() || is_ours());
     }
 
     pub fn freeze(&self) {

@@ -1,4 +1,4 @@
-//! Claude Code's terminal UI, in a tmux of its own.
+//! Claude Code's terminal UI or another program, in a tmux of its own.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -21,7 +21,11 @@ impl Terminal {
         });
         project.write("home/.claude.json", state.to_string());
         let socket = project.path(&format!("tmux-{}", super::model::fresh_id()));
-        let tmux = project.invocation(on_path("tmux")).args(["-u", "-f", "/dev/null", "-S"]).args([&socket]);
+        let tmux = project
+            .invocation(on_path("tmux"))
+            .envs(cli.env())
+            .args(["-u", "-f", "/dev/null", "-S"])
+            .args([&socket]);
         let tmux = tmux.args(["new-session", "-d", "-x", "200", "-y", "60", "env"]).args([&cli.program]);
         let ran = run(&tmux.args(&cli.args), b"");
         assert_eq!(ran.code, 0, "{ran:?}");

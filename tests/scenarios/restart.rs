@@ -1,4 +1,5 @@
 use mcpmend::Phase::{self, GaveUp, Healing, Restarting};
+use mcpmend::Settings;
 use mcpmend::harness::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
 use serde_json::json;
 
@@ -27,6 +28,36 @@ fn the_restart_drops_the_prefix_once_and_the_pane_stays_in_that_profile() {
         [true, false, false]
     );
     assert_eq!((&agent.states("db")[3..], agent.reconnects("db").len()), (&[Healing, GaveUp][..], 4));
+}
+
+#[test]
+fn no_ready_made_settings_drop_a_prefix_but_the_one_that_the_embedder_names_as_its_own() {
+    let with = |settings: Settings, own: Option<&str>| {
+        let refused = Server::stdio("agentmux").and(|server| server.refused_by_prefix = true);
+        let mut agent = agent([refused])
+            .invocation(|cli| cli.envs([(PREFIX, "sandbox")]))
+            .settings(|it| (*it, it.own_prefix) = (settings, own.map(Into::into)))
+            .start();
+        agent.run_for(MINUTE);
+        agent
+    };
+    for (settings, own, is_dropped) in [
+        (Settings::default(), None, false),
+        (Settings::agentmux(), None, false),
+        (Settings::agentmux(), Some("srv"), false),
+        (Settings::agentmux(), Some("sandbox"), true),
+    ] {
+        let agent = with(settings, own);
+        let last = agent.spawns().last().unwrap().var(PREFIX);
+        assert_eq!((last.is_none(), agent.status().safe_profile), (is_dropped, is_dropped), "{own:?}");
+    }
+
+    // The pane stays in its profile, and a later CLI with the agent's own prefix keeps that.
+    let mut agent =
+        with(Settings::agentmux(), Some("sandbox")).invocation(|cli| cli.envs([(PREFIX, "the agent's")]));
+    agent.respawn();
+    agent.run_for(MINUTE);
+    assert!(agent.spawns().last().unwrap().var(PREFIX).is_some() && !agent.status().safe_profile);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// From the bottom up. A room may import only from the floors below its own, so there can be no cycle.
 const FLOORS: [&[&str]; 8] = [
-    &["json", "limits", "lines", "os", "secrets", "settings", "text"],
+    &["json", "launcher", "limits", "lines", "os", "secrets", "settings", "text"],
     &["mcp", "policy"],
     &["journal", "status"],
     &["claude", "decider", "history"],

@@ -41,20 +41,20 @@ fn a_server_that_uses_cpu_is_shown_as_checking_and_never_replaced() {
 }
 
 #[test]
-fn a_server_that_only_waits_is_replaced_when_a_turn_or_a_person_needs_it() {
-    let needs: [fn(&mut Harness); 2] = [|_| (), |agent| assert_eq!(agent.heal(None), HealOutcome::Started)];
-    for (need, delay) in needs.into_iter().zip([EXAMINED + 200, 0]) {
-        let mut agent = running(db());
-        agent.server("db").hang();
-        agent.run_for(HOUR);
-        assert_eq!((agent.snapshot("db").phase, agent.notices().len()), (Checking, 0));
+fn a_program_that_only_waits_may_be_at_work_so_only_a_person_has_it_replaced() {
+    let mut agent = running(db());
+    agent.server("db").hang();
+    agent.run_for(HOUR);
+    turn(&mut agent, "hello");
+    assert_eq!(
+        (agent.snapshot("db").phase, agent.notices().len(), agent.reconnects("db").len()),
+        (Checking, 0, 0)
+    );
 
-        need(&mut agent);
-        agent.run_for(3 * SECOND);
-        let said = agent.now();
-        turn(&mut agent, "call db");
-        assert_eq!(((agent.prompts()[0].at - said) / 10, agent.calls()), (delay / 10, vec![true]));
-    }
+    assert_eq!(agent.heal(None), HealOutcome::Started);
+    agent.run_for(3 * SECOND);
+    turn(&mut agent, "call db");
+    assert_eq!(agent.calls(), [true]);
 }
 
 #[test]

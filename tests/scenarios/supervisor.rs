@@ -14,7 +14,7 @@ use crate::SIGTERM;
 use crate::policies::{HOSTILE, PLAIN};
 
 pub async fn start(change: impl FnOnce(&mut Options)) -> Supervisor {
-    let mut options = Options::default();
+    let mut options = Options::agentmux();
     options.cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
     change(&mut options);
     let supervisor = Supervisor::new(options);
@@ -140,7 +140,7 @@ async fn a_swap_takes_all_panes_or_none_and_a_rollback_is_never_refused() {
     assert_eq!(supervisor.swap_policy(fs::read(&*HOSTILE).unwrap()).await.unwrap().panes, 1);
     supervisor.swap_policy(fs::read(&*PLAIN).unwrap()).await.unwrap();
 
-    let mut settings = Settings::default();
+    let mut settings = Settings::agentmux();
     settings.extra.insert("vice".into(), "unadoptable".into());
     let mut second = supervisor.open(PaneOptions::new("b").settings(settings)).unwrap();
     begin(&mut second).await;

@@ -71,6 +71,12 @@ Examples:
     /// List past outages, also of agents that are gone, or show the timeline of one
     #[command(after_help = "Examples:\n  mcpmend history --since 12h --server db\n  mcpmend history 3fa9c1")]
     History(History),
+    /// Show how a shimmed server's processes have ended, with the end of their stderr
+    Logs {
+        /// As `status` lists it
+        #[arg(value_name = "NAME")]
+        server: String,
+    },
     /// Print counters of outages, and the servers that are down now, for Prometheus
     #[command(after_help = "Example:\n  mcpmend metrics --output /var/lib/node_exporter/mcpmend.prom")]
     Metrics {
@@ -91,6 +97,9 @@ Examples:
         /// What `status`, notices and settings call it [default: from its command]
         #[arg(long)]
         name: Option<String>,
+        /// A link to the config of Codex's that has the server's entry
+        #[arg(long, hide = true)]
+        codex_config: Option<PathBuf>,
         /// The server's command and arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<OsString>,
@@ -100,7 +109,7 @@ Examples:
     Wrap(Wrap),
     /// Take the shims out of an agent's config again
     Unwrap(Wrap),
-    /// Run a shim's server, and end all of it when the shim ends
+    /// Run a shim's server, and end it when the shim ends
     #[command(hide = true)]
     Keep {
         #[arg(required = true, last = true)]
@@ -146,6 +155,9 @@ pub struct Check {
     /// Repair nothing, so that a server that needs it fails the check
     #[arg(long)]
     pub no_repairs: bool,
+    /// Start the project's servers that nobody has approved, without asking
+    #[arg(long, short)]
+    pub yes: bool,
     /// Passed to the CLI
     #[arg(last = true)]
     pub claude_args: Vec<OsString>,

@@ -2,8 +2,10 @@
 
 mod args;
 mod check;
+mod codex;
 mod doctor;
 mod history;
+mod logs;
 mod metrics;
 mod output;
 mod peers;
@@ -31,12 +33,13 @@ fn main() -> ExitCode {
             Command::Check(args) => check::check(args, &output).await,
             Command::Status { short: true, .. } => status::short().await,
             Command::Status { watch, .. } => status::status(watch, &output).await,
-            Command::Shim { name, command } => shim::shim(name, command).await,
-            Command::Keep { command } => Ok(shim::keep(&command).await),
+            Command::Shim { name, codex_config, command } => shim::shim(name, codex_config, command).await,
+            Command::Keep { command } => shim::keep(&command).await,
             Command::Wrap(args) => wrap::change(args, wrap::Direction::Wrap, &output),
             Command::Unwrap(args) => wrap::change(args, wrap::Direction::Unwrap, &output),
             Command::Doctor(args) => doctor::doctor(args, &output).await,
             Command::History(args) => history::history(&args, &output).await,
+            Command::Logs { server } => logs::logs(&server, &output),
             Command::Metrics { output: file } => metrics::metrics(file.as_deref(), &output).await,
             Command::Sync(args) => sync::sync(args, &output).await,
             Command::Policy(command) => policy::policy(command, &output).await,

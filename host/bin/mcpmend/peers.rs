@@ -28,6 +28,13 @@ pub fn own_pane() -> Option<String> {
     std::env::var(mcpmend::supervisor::PANE_VARIABLE).ok().filter(|id| !id.is_empty())
 }
 
+/// Whether a model will read what this command prints. Each agent sets one of these for the commands that it runs.
+pub fn is_inside_agent() -> bool {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    own_pane().is_some()
+        || ["CLAUDECODE", "CODEX_THREAD_ID", "GEMINI_CLI", "OPENCODE"].into_iter().any(is_set)
+}
+
 pub fn all() -> Result<Vec<Peer>> {
     let folder = default_folder();
     Peer::all(&folder).with_context(|| format!("can't look for agents in {}", folder.display()))

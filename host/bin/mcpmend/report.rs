@@ -15,7 +15,7 @@ pub fn state(server: &ServerStatus) -> (Style, char, &str) {
         Phase::Restarting => (BUSY, '↻', "restarting"),
         Phase::GaveUp => (BAD, '✗', "gave up"),
         _ if server.is_down() => (BAD, '✗', &server.status),
-        Phase::Checking => (BUSY, '…', "checking"),
+        Phase::Checking if server.status != "unsupervised" => (BUSY, '…', "checking"),
         _ if matches!(&*server.status, "connected" | "pending") => (GOOD, '✓', &server.status),
         _ => (FAINT, '-', &server.status),
     }

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::supervisor::shim::{Shimmed, WATCH_VARIABLE, has_pane_above};
+use mcpmend::shim::{AgentConfig, AgentConfigs};
+use mcpmend::supervisor::shim::{self, Shimmed, WATCH_VARIABLE, has_pane_above};
 use mcpmend::supervisor::unix::{self, OwnStdio};
+use mcpmend::text::printable;
 use mcpmend::{Invocation, MAX_NAME_BYTES, Secrets};
 
 use crate::shared::{Config, Operator, say};
+use crate::{codex, logs};
 
 /// Words of a command that say nothing about the server.
 const LAUNCHERS: [&str; 22] = [
@@ -19,18 +22,29 @@ const LAUNCHERS: [&str; 22] = [
 ];
 
 /// Whatever is wrong with us, the server runs.
-pub async fn shim(name: Option<String>, command: Vec<OsString>) -> Result<ExitCode> {
-    match stand_in(name, &command).await {
+pub async fn shim(
+    name: Option<String>,
+    codex_config: Option<PathBuf>,
+    command: Vec<OsString>,
+) -> Result<ExitCode> {
+    match stand_in(name, codex_config.as_deref(), &command).await {
         Ok(Some(status)) => unix::exit_like(status),
         Ok(None) => {}
         Err(error) => say(&format!("this server is unsupervised: {error:#}")),
     }
-    Ok(could_not_start(&command, &unix::exec(bare(&command))))
+    let (why, code) = why_not_started(&command, &unix::exec(bare(&command)));
+    say(&why);
+    Ok(ExitCode::from(code))
 }
 
 /// None for a server that is to be left alone, or that has a ladder already. Then, as after an error, it has not been started.
-async fn stand_in(name: Option<String>, command: &[OsString]) -> Result<Option<ExitStatus>> {
-    let (mut config, shimmed) = (Config::load()?, describe(name, command)?);
+async fn stand_in(
+    name: Option<String>,
+    codex_config: Option<&Path>,
+    command: &[OsString],
+) -> Result<Option<ExitStatus>> {
+    let mut config = Config::load()?;
+    let shimmed = describe(name, command, &config)?;
     let watch = std::env::var_os(WATCH_VARIABLE).filter(|folder| Path::new(folder).is_dir());
     let settings = &mut config.options.settings;
     if settings.ignore.contains(&shimmed.name) || (has_pane_above() && watch.is_none()) {
@@ -40,20 +54,35 @@ async fn stand_in(name: Option<String>, command: &[OsString]) -> Result<Option<E
     if let Some(folder) = watch {
         return Ok(Some(shimmed.watch(folder.as_ref(), &mut stdio.input, &mut stdio.output).await?));
     }
-    // These are about an agent's other servers and its restart, which are out of a shim's reach.
-    (settings.required, settings.strict) = (Vec::new(), false);
+    // The agent's other servers and its start are out of a shim's reach.
+    settings.required.retain(|name| *name == shimmed.name);
+    settings.strict = false;
     settings.doctor_command = format!("mcpmend doctor {} --heal", Operator::pane_id());
 
+    let name = shimmed.name.clone();
     let begun = shimmed.begin().context("can't start a process")?;
+    let configs = AgentConfigs { claude: claudes_config(), codex: codex::config_of(&name, codex_config) };
     let operator = Operator::attend(&config);
-    let status =
-        begun.run(&operator.supervisor, &Operator::pane_id(), &mut stdio.input, &mut stdio.output).await;
+    let status = begun
+        .run(&operator.supervisor, &Operator::pane_id(), configs, &mut stdio.input, &mut stdio.output)
+        .await;
     drop(stdio);
     operator.close().await;
     Ok(Some(status))
 }
 
-fn describe(name: Option<String>, command: &[OsString]) -> Result<Shimmed> {
+/// Claude Code's servers inherit the variables that set its limits, in milliseconds.
+fn claudes_config() -> AgentConfig {
+    let limit =
+        |name| std::env::var(name).ok()?.trim().parse::<u32>().ok().filter(|ms| *ms > 0).map(u64::from);
+    AgentConfig {
+        connect_limit: limit("MCP_TIMEOUT"),
+        call_limit: limit("MCP_TOOL_TIMEOUT"),
+        is_required: false,
+    }
+}
+
+fn describe(name: Option<String>, command: &[OsString], config: &Config) -> Result<Shimmed> {
     let cwd = std::env::current_dir().context("can't tell the current folder")?;
     let mut server = Invocation::new(&command[0], cwd).args(&command[1..]).envs(std::env::vars_os());
     server.env_mut().remove(OsStr::new(WATCH_VARIABLE));
@@ -65,7 +94,14 @@ fn describe(name: Option<String>, command: &[OsString]) -> Result<Shimmed> {
     let mut keeper = server.clone();
     keeper.program = own_program()?;
     keeper.args = ["keep", "--"].map(OsString::from).into_iter().chain(command.iter().cloned()).collect();
-    Ok(Shimmed { name, server, keeper, secrets })
+    Ok(Shimmed {
+        name,
+        server,
+        keeper,
+        secrets,
+        passing_variables: config.passing_variables.clone(),
+        logs: logs::folder(),
+    })
 }
 
 /// On Linux it can still be run after an upgrade has replaced its file.
@@ -87,11 +123,13 @@ fn name_from(command: &[OsString], secrets: &Secrets) -> String {
     stems.find(|stem| !LAUNCHERS.contains(&&**stem)).unwrap_or_else(|| "server".into())
 }
 
-pub async fn keep(command: &[OsString]) -> ExitCode {
-    match unix::keep(bare(command)).await {
-        Ok(status) => unix::exit_like(status),
-        Err(error) => could_not_start(command, &error),
-    }
+pub async fn keep(command: &[OsString]) -> Result<ExitCode> {
+    let explain = |error: &_| {
+        let (why, code) = why_not_started(command, error);
+        (format!("mcpmend: {}\n", printable(&why)), code)
+    };
+    shim::keep(bare(command), explain).await.context("can't keep a server")?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn bare(command: &[OsString]) -> Command {
@@ -101,12 +139,10 @@ fn bare(command: &[OsString]) -> Command {
 }
 
 /// With a shell's exit codes. A command may hold its arguments by mistake, and those may be secret.
-fn could_not_start(command: &[OsString], error: &std::io::Error) -> ExitCode {
+fn why_not_started(command: &[OsString], error: &std::io::Error) -> (String, u8) {
     let is_script = error.kind() == ErrorKind::NotFound && which::which(&command[0]).is_ok();
     let why = if is_script { "; its `#!` line names a missing program, or ends in CRLF" } else { "" };
-    say(&format!(
-        "can't start `{}`: {error}{why}",
-        command[0].to_string_lossy().split(' ').next().unwrap_or_default()
-    ));
-    ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+    let program = command[0].to_string_lossy();
+    let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+    (format!("can't start `{}`: {error}{why}", program.split(' ').next().unwrap_or_default()), code)
 }

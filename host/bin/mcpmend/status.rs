@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use mcpmend::status::{Counters, ServerStatus};
+use mcpmend::status::{Cause, Counters, ServerStatus};
 use mcpmend::supervisor::unix;
 use mcpmend::{PaneStatus, Phase};
 use serde_json::json;
@@ -73,6 +73,14 @@ fn troubles(pane: &PaneStatus) -> impl Iterator<Item = &String> {
     pane.policy_trouble.iter().chain(&pane.settings_trouble)
 }
 
+fn silent_servers(pane: &PaneStatus) -> impl Iterator<Item = String> {
+    let is_silent =
+        |server: &&ServerStatus| server.phase == Phase::Checking && server.cause == Some(Cause::Frozen);
+    pane.servers.iter().filter(is_silent).map(|server| {
+        format!("{} gives no sign of life; `mcpmend doctor {} --heal` restarts it", server.name, pane.id)
+    })
+}
+
 fn severity(pane: &PaneStatus) -> (usize, usize, bool) {
     let gave_up = pane.servers.iter().filter(|server| server.phase == Phase::GaveUp).count();
     let down = pane.servers.iter().filter(|server| server.is_down()).count();
@@ -86,7 +94,8 @@ fn severity(pane: &PaneStatus) -> (usize, usize, bool) {
 /// With a limit on `rows`, the healthiest panes are left out.
 fn text(panes: &[PaneStatus], unreachable: &[String], rows: Option<usize>) -> String {
     let troubles: BTreeSet<_> = panes.iter().flat_map(troubles).chain(unreachable).collect();
-    let troubles = warnings(troubles.into_iter().take(5));
+    let silent: Vec<_> = panes.iter().flat_map(silent_servers).collect();
+    let troubles = warnings(troubles.into_iter().chain(&silent).take(5));
     if panes.is_empty() {
         return "No agent is running under mcpmend.\n".to_owned() + &troubles;
     }
@@ -130,7 +139,11 @@ fn rows_of(pane: &PaneStatus, start: String) -> Vec<String> {
     let (down, up): (Vec<_>, Vec<_>) = pane.servers.iter().partition(|server| server.is_down());
     let mark = |server: &ServerStatus| {
         let (style, mark, word) = report::state(server);
-        let detail = if server.is_down() { format!(" ({word})") } else { String::new() };
+        let detail = if server.is_down() || matches!(word, "exited" | "unsupervised") {
+            format!(" ({word})")
+        } else {
+            String::new()
+        };
         paint(style, format!("{mark} {}{detail}", server.name))
     };
     let stuck = pane

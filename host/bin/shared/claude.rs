@@ -11,6 +11,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::Config;
+use super::launcher::Launcher;
 use super::log::say_aside;
 use super::sdk::Sdk;
 
@@ -87,15 +88,14 @@ async fn version_of(cli: &Invocation) -> Option<String> {
     String::from_utf8(command.output().await.ok()?.stdout).ok()?.split_whitespace().next().map(Into::into)
 }
 
-/// With a prefix that can't be run, every Bash call would fail.
+/// With a prefix that can't be run, every Bash call would fail and no hook could block. So the CLI gets the launcher's copy.
+#[allow(dead_code, reason = "only the wrapper runs an agent under the prefix")]
 pub fn set_prefix(cli: &mut Invocation) -> Result<()> {
-    let program = std::env::current_exe()?.canonicalize()?.with_file_name(prefix::PROGRAM);
-    for part in [&program, &program.with_file_name("mcpmend")] {
-        which::which(part)
-            .ok()
-            .with_context(|| format!("{} is missing; install mcpmend again", part.display()))?;
-    }
-    Ok(prefix::offer(cli, &program)?)
+    let (launcher, mut prefixed) = (Launcher::of_this_installation()?, cli.clone());
+    prefix::offer(&mut prefixed, &launcher.prefix())?;
+    launcher.install()?;
+    *cli = prefixed;
+    Ok(())
 }
 
 fn is_wrapper(program: &Path) -> bool {

@@ -14,7 +14,7 @@ use toml::{Spanned, Value};
 
 use super::suggestion;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "claude",
     "auto",
     "required",
@@ -28,6 +28,8 @@ const KEYS: [&str; 13] = [
     "shim",
     "stuck-seconds",
     "notify-after-seconds",
+    "stateless",
+    "passing-variables",
 ];
 
 /// Only these first ones are refused under `[policy-settings]`. A policy may have taken a later one's name before we did.
@@ -42,6 +44,8 @@ pub struct Config {
     pub options: Options,
     /// Whether the wrapper gives the servers shims where it can't supervise the CLI.
     pub shim: bool,
+    /// Further variables that a shim's memory of its server is the same for.
+    pub passing_variables: Vec<String>,
     pub(super) claude: Option<PathBuf>,
     pub notify: Option<PathBuf>,
     pub(super) notify_after: Duration,
@@ -51,8 +55,7 @@ impl Config {
     pub fn load() -> Result<Self> {
         let mut config = Self::blank();
         let options = &mut config.options;
-        options.policy_file =
-            own_folder("XDG_DATA_HOME", ".local/share").map(|data| data.join("policy.wasm"));
+        options.policy_file = data_folder().map(|data| data.join("policy.wasm"));
         options.cache_dir = own_folder("XDG_CACHE_HOME", ".cache");
         options.journal_dir = state_folder("journals");
         options.history_dir = state_folder("history");
@@ -100,6 +103,7 @@ impl Config {
         Self {
             options: Options::standalone(),
             shim: true,
+            passing_variables: Vec::new(),
             claude: None,
             notify: None,
             notify_after: Duration::ZERO,
@@ -149,7 +153,10 @@ impl Config {
             let Some(name) = variable.strip_prefix("MCPMEND_").map(plain) else { continue };
             // Others are ours but not settings, or not ours. A slip of the finger is neither.
             let is_meant = KEYS.iter().any(|key| strsim::damerau_levenshtein(key, &name) <= key.len() / 4);
-            if is_meant && (!value.is_empty() || matches!(&*name, "required" | "ignore")) {
+            if is_meant
+                && (!value.is_empty()
+                    || matches!(&*name, "required" | "ignore" | "stateless" | "passing-variables"))
+            {
                 self.set(&name, &Value::from(&*value.to_string_lossy()), None)
                     .context(variable.into_owned())?;
             }
@@ -175,6 +182,11 @@ impl Config {
             "strict" => settings.strict = flag()?,
             "required" => settings.required = names()?,
             "ignore" => settings.ignore = names()?,
+            "stateless" => settings.stateless = names()?,
+            "passing-variables" => {
+                self.passing_variables =
+                    as_names(value).with_context(|| must_be("a list of variables' names"))?
+            }
             "hold-seconds" => settings.hold_seconds = seconds()?,
             "probe-seconds" => settings.probe_seconds = seconds()?,
             "stuck-seconds" => settings.stuck_seconds = seconds()?,
@@ -236,6 +248,10 @@ impl Overlay {
 /// No setting moves these, so they can be found even if the settings are broken.
 pub fn state_folder(name: &str) -> Option<PathBuf> {
     own_folder("XDG_STATE_HOME", ".local/state").map(|state| state.join(name))
+}
+
+pub fn data_folder() -> Option<PathBuf> {
+    own_folder("XDG_DATA_HOME", ".local/share")
 }
 
 /// `mcpmend` in one of the user's XDG folders; none without a home.

@@ -3,6 +3,7 @@
 mod agent;
 mod claude;
 mod config;
+mod launcher;
 mod listener;
 mod log;
 mod operator;
@@ -12,14 +13,16 @@ mod sdk;
 use std::process::ExitCode;
 
 pub use agent::Agent;
-pub use claude::set_prefix;
 pub use config::Config;
 pub use log::{say, say_fatal};
 use mcpmend::supervisor::unix;
 use mcpmend::{Exit, Stop};
 pub use operator::Operator;
 #[allow(unused_imports, reason = "only one of the commands needs them")]
-pub use {config::Overlay, config::state_folder, pager::Program};
+pub use {
+    claude::set_prefix, config::Overlay, config::state_folder, launcher::Launcher, launcher::installed,
+    pager::Program,
+};
 
 /// Runs a command on one thread. An error is one line on stderr, and exit code 2.
 pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {

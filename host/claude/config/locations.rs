@@ -71,6 +71,8 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
             let other = (!is_same_path(path, &repository)).then(|| format!("being local to {path}"));
             let listed = configs.list(Scope::Local, user_file.display(), &local["mcpServers"]);
             listed.iter_mut().for_each(|listed| listed.kept_out_by.clone_from(&other));
+            let approvals = ["hasTrustDialogAccepted", "enableAllProjectMcpServers", "enabledMcpjsonServers"];
+            configs.about_project.push(Value::from_iter(approvals.map(|key| (key, local[key].clone()))));
             about_project.push((user_file.as_path(), local));
         }
     }

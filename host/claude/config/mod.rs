@@ -1,5 +1,6 @@
 //! Server configs as the CLI reads them.
 
+mod approval;
 mod entry;
 mod extensions;
 mod launch;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub use approval::unapproved;
 pub use entry::{command_line, flaw_of};
 pub use launch::Launch;
 pub use listing::{Listed, Scope};
@@ -26,6 +28,7 @@ pub use locations::{Query, read};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
 pub use misplaced::misplaced;
 pub use plugins::{is_given_to_plugins, takes_user_config};
+pub use settings::has_command_rules;
 pub use variables::{Lookup, expand, variables};
 
 /// The name of a project's server list.
@@ -42,6 +45,8 @@ pub struct Configs {
     pub unloaded: Vec<Unloaded>,
     /// Where the CLI looks for servers, whether or not there is a file.
     pub looked_in: Vec<PathBuf>,
+    /// What the user's config says of this project and the folders above it: only their trust and approvals.
+    pub about_project: Vec<Value>,
     /// The rules that keep servers' tools from the model.
     pub denied_tools: Vec<String>,
     /// Whether plugins and agents were looked at.

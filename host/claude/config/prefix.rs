@@ -24,11 +24,11 @@ pub enum Hindrance {
     )]
     Taken(String),
     #[error(
-        "{0} may keep the sandbox from reading {1}, and then every Bash call would fail; install mcpmend elsewhere"
+        "{0} may keep the sandbox from reading {1}, and then every Bash call would fail; set XDG_DATA_HOME to a folder that it may read"
     )]
     Unreadable(String, PathBuf),
     #[error(
-        "the CLI can't take {0} for a shell prefix; install mcpmend in a folder with no space or quote in its path"
+        "the CLI can't take {0} for a shell prefix; set XDG_DATA_HOME to a folder with no space or quote in its path"
     )]
     OddPath(PathBuf),
 }
@@ -60,7 +60,7 @@ pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
     {
         return Err(Hindrance::OddPath(program.into()));
     }
-    for SettingsFile { name: source, folder, json: settings } in settings::all(cli) {
+    for SettingsFile { name: source, folder, json: settings, .. } in settings::all(cli) {
         if settings["env"][PREFIX_VARIABLE].as_str().is_some_and(is_foreign) {
             return Err(Hindrance::Taken(source));
         } else if unreadable(&settings).any(|pattern| may_cover(pattern, program, &folder, cli)) {

@@ -19,6 +19,7 @@ pub struct SettingsFile {
     pub name: String,
     pub folder: PathBuf,
     pub json: Value,
+    pub is_in_project: bool,
 }
 
 /// The user's and the project's.
@@ -39,17 +40,37 @@ fn by_scope(cli: &Invocation) -> [(Scope, PathBuf); 3] {
 
 /// Those that the CLI reads, in rising order of precedence. A pipe that `--settings` names is left for the CLI to read.
 pub fn all(cli: &Invocation) -> Vec<SettingsFile> {
-    let file = |path: PathBuf| {
+    let file = |path: PathBuf, is_in_project| {
         let json = path.is_file().then(|| json_in(&path))??;
-        Some(SettingsFile { name: path.display().to_string(), folder: path.parent()?.into(), json })
+        Some(SettingsFile {
+            name: path.display().to_string(),
+            folder: path.parent()?.into(),
+            json,
+            is_in_project,
+        })
     };
     let given = cli.values("--settings").into_iter().filter_map(|value| match parse_json(value.as_bytes()) {
-        Ok(json) => Some(SettingsFile { name: "`--settings`".into(), folder: cli.cwd.clone(), json }),
-        Err(_) => file(cli.cwd.join(value)),
+        Ok(json) => Some(SettingsFile {
+            name: "`--settings`".into(),
+            folder: cli.cwd.clone(),
+            json,
+            is_in_project: false,
+        }),
+        Err(_) => file(cli.cwd.join(value), false),
     });
     let managed = MANAGED.iter().map(Path::new).flat_map(|folder| {
         [folder.join("managed-settings.json")].into_iter().chain(files_in(&folder.join("managed-settings.d")))
     });
     let usual = by_scope(cli).into_iter().filter(|(scope, _)| !cli.leaves_out(*scope));
-    usual.filter_map(|(_, path)| file(path)).chain(given).chain(managed.filter_map(file)).collect()
+    let usual = usual.filter_map(|(scope, path)| file(path, scope != Scope::User));
+    usual.chain(given).chain(managed.filter_map(|path| file(path, false))).collect()
+}
+
+/// Whether any of them allows or denies a server by its command.
+pub fn has_command_rules(cli: &Invocation) -> bool {
+    all(cli).iter().any(|file| {
+        let lists =
+            ["allowedMcpServers", "deniedMcpServers"].into_iter().filter_map(|key| file.json[key].as_array());
+        lists.flatten().any(|rule| rule.get("serverCommand").is_some())
+    })
 }

@@ -11,9 +11,9 @@ use crate::policy::Doing;
 const MEMORY: Duration = Duration::from_secs(45);
 const SOME_CPU: u64 = 3;
 
-/// What the `members` of a server with this `stdin` have done since they were as `before`. A stopped server is stopped
-/// even if its browser ticks on.
-pub fn doing(members: &[Process], before: &[Process], stdin: &str) -> Doing {
+/// What the `members` of a server's tree have done since they were as `before`. A stopped server is stopped even if its
+/// browser ticks on, and a stopped helper says nothing about its server.
+pub fn doing(members: &[Process], before: &[Process], is_server: impl Fn(&Process) -> bool) -> Doing {
     let earlier = |member: &Process| before.iter().find(|earlier| earlier.is(member));
     let works = |member: &Process| {
         member.is_running()
@@ -21,10 +21,10 @@ pub fn doing(members: &[Process], before: &[Process], stdin: &str) -> Doing {
     };
     let stayed_stopped =
         |member: &Process| member.is_stopped() && earlier(member).is_some_and(Process::is_stopped);
-    let (readers, helpers): (Vec<_>, Vec<_>) = members.iter().partition(|member| member.reads(stdin));
-    if readers.iter().any(works) {
+    let (servers, helpers): (Vec<_>, Vec<_>) = members.iter().partition(|member| is_server(member));
+    if servers.iter().any(works) {
         Doing::Busy
-    } else if readers.iter().any(stayed_stopped) {
+    } else if servers.iter().any(stayed_stopped) {
         Doing::Stopped
     } else if helpers.iter().any(works) {
         Doing::Busy

@@ -13,8 +13,8 @@ use crate::os::signals::{SIGKILL, SIGTERM};
 use crate::pane::Running;
 use crate::policy::Doing;
 
-/// Between SIGTERM and SIGKILL. The CLI gives a server as long.
-const GRACE: Duration = Duration::from_millis(500);
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(30);
 
 /// The CLI may take some seconds to end a process that it has given up on.
 const LINGER: Duration = Duration::from_secs(6);
@@ -29,6 +29,8 @@ struct Family {
     is_named: bool,
     /// With the root, while that lives.
     members: Vec<Process>,
+    /// Those of them that are the server. None until its handshake has ended: any later process is the user's.
+    own: Option<Vec<Process>>,
     /// Until when it is ended, should the CLI end its root.
     doomed: Option<Instant>,
     /// When it was asked to end.
@@ -41,6 +43,8 @@ pub struct Families {
     launched: Option<Process>,
     servers: Vec<Launch>,
     families: Vec<Family>,
+    /// The servers that the CLI has reported as connected since we last replaced them.
+    connected: Vec<String>,
     /// The server whose reconnect is out, and the families from before that.
     replacing: Option<(String, Vec<Process>)>,
 }
@@ -75,7 +79,32 @@ impl Families {
             }
         }
         self.families.retain_mut(Family::refresh);
+        // The CLI has started these by itself, perhaps for a call.
+        for server in self.connected.clone() {
+            self.mark(&server, true);
+        }
         folders
+    }
+
+    /// Call it after a [look](Self::look), when a status first shows the server as connected.
+    pub fn connected(&mut self, server: String, was_called: bool) {
+        self.mark(&server, was_called);
+        self.connected
+            .retain(|known| *known != server && self.servers.iter().any(|launch| launch.name == *known));
+        self.connected.push(server);
+    }
+
+    /// Settles which processes are the server. Where a call may have started some, only those on its stdin count.
+    fn mark(&mut self, server: &str, may_have_been_called: bool) {
+        if self.families.iter().all(|family| family.own.is_some()) {
+            return;
+        }
+        let is_candidate = self.candidates(server);
+        for family in self.families.iter_mut().filter(|family| family.own.is_none() && is_candidate(family)) {
+            let own =
+                family.members.iter().filter(|member| !may_have_been_called || member.reads(&family.stdin));
+            family.own = Some(own.copied().collect());
+        }
     }
 
     fn meet(&mut self, root: Process, stdin: String) {
@@ -86,6 +115,7 @@ impl Families {
                 names: Vec::new(),
                 is_named: false,
                 members: vec![root],
+                own: None,
                 doomed: None,
                 warned: None,
             };
@@ -146,8 +176,15 @@ impl Families {
 
     /// What a server has done since its [members](Self::members) were `before`.
     pub fn doing(&self, server: &str, before: &[Process]) -> Doing {
-        let doings: Vec<_> =
-            self.living(server).iter().map(|family| doing(&family.members, before, &family.stdin)).collect();
+        let doings: Vec<_> = self
+            .living(server)
+            .iter()
+            .map(|family| {
+                doing(&family.members, before, |member| {
+                    family.is_server(member) && family.reads_stdin(member)
+                })
+            })
+            .collect();
         match doings[..] {
             [] => Doing::Unknown,
             _ if doings.contains(&Doing::Busy) => Doing::Busy,
@@ -160,6 +197,7 @@ impl Families {
     pub fn replacing(&mut self, server: String, newcomer: Option<Launch>) {
         self.replaced(false);
         self.servers.extend(newcomer);
+        self.connected.retain(|known| *known != server);
         let is_candidate = self.candidates(&server);
         if self.servers.iter().any(|launch| launch.name == server) {
             self.doom(|family| is_candidate(family) && (family.has_root() || family.names.len() == 1));
@@ -205,7 +243,10 @@ impl Families {
                 family.end(now);
             }
             // What SIGKILL has not ended by now is stuck in the kernel, or not ours to end.
-            family.doomed.take_if(|until| family.warned.map_or(*until, |at| at + 2 * GRACE) <= now);
+            let is_gone = !family.members.iter().any(|member| family.is_server(member));
+            family
+                .doomed
+                .take_if(|until| is_gone || family.warned.map_or(*until, |at| at + GRACE + LINGER) <= now);
         }
     }
 }
@@ -213,6 +254,12 @@ impl Families {
 impl Family {
     fn has_root(&self) -> bool {
         self.members.iter().any(|member| member.is(&self.root))
+    }
+
+    /// What has made a session of its own is a daemon, and may serve others.
+    fn is_server(&self, member: &Process) -> bool {
+        let is_own = self.own.as_ref().is_none_or(|own| own.iter().any(|own| own.is(member)));
+        member.is(&self.root) || (is_own && member.session == self.root.session)
     }
 
     fn reads_stdin(&self, member: &Process) -> bool {
@@ -234,7 +281,7 @@ impl Family {
 
     /// A stopped process is not woken to hear SIGTERM, as it would then run the requests that wait for it.
     fn end(&mut self, now: Instant) {
-        for member in &self.members {
+        for member in self.members.iter().filter(|member| self.is_server(member)) {
             match self.warned {
                 _ if member.is_stopped() => member.signal(SIGKILL),
                 None => member.signal(SIGTERM),

@@ -1,6 +1,6 @@
 //! A task for each CLI whose process id is known, which carries out its pane's [`Watch`] wishes in order.
 
-pub(super) mod activity;
+mod activity;
 mod families;
 
 use std::collections::VecDeque;
@@ -125,6 +125,15 @@ impl Worker {
             Job::Locate(reply) => drop(reply.send(self.aside(Families::look).await)),
             Job::Wish(Watch::Servers(servers)) => self.families.set_servers(servers),
             Job::Wish(Watch::Replacing { server, newcomer }) => self.families.replacing(server, newcomer),
+            Job::Wish(Watch::Connected(servers)) => {
+                self.aside(|families| {
+                    families.look();
+                    servers
+                        .into_iter()
+                        .for_each(|(server, was_called)| families.connected(server, was_called));
+                })
+                .await;
+            }
             Job::Wish(Watch::Restarting) => self.families.restarting(),
             Job::Wish(Watch::Replaced { connected }) => {
                 self.aside(Families::look).await;

@@ -16,7 +16,7 @@ use crate::os::processes::parent_id;
 use crate::policy::Policy;
 use crate::policy::types::Note;
 use crate::settings::Settings;
-use crate::shim::{Effect, Input, Memory, Report, Shim};
+use crate::shim::{AgentConfigs, Effect, Input, Memory, Report, Shim};
 use crate::status::{HealOutcome, PaneStatus, Problem};
 use crate::supervisor::any_pane::{AnyPane, SettingsChange};
 use crate::supervisor::{Event, Shared, Supervisor};
@@ -38,11 +38,19 @@ impl ShimCell {
         server: Invocation,
         secrets: Secrets,
         memory: Memory,
+        configs: AgentConfigs,
         shared: &Shared,
     ) -> Self {
         let seed = RandomState::new().hash_one(id);
-        let mut shim =
-            Shim::new(name, shared.slot.clone(), shared.settings.read().clone(), secrets, memory, seed);
+        let mut shim = Shim::new(
+            name,
+            shared.slot.clone(),
+            shared.settings.read().clone(),
+            secrets,
+            memory,
+            configs,
+            seed,
+        );
         let journal = shared.journals.as_ref().map(|journals| journals.path_for(id, seed));
         if journal.is_some() {
             shim.record_steps();

@@ -1,34 +1,31 @@
-//! The file that keeps a server's [`Memory`] between runs. A disk that is slow, full or gone costs only that.
+//! The file that keeps a server's [`Memory`] between runs.
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
-use tokio::time::timeout;
 
 use crate::claude::Invocation;
 use crate::os::files::{create_private_folder, prune, read_bounded, write_atomically};
 use crate::shim::{MEMORY_BYTES, Memory};
-use crate::supervisor::blocking;
 
 const VERSION: u32 = 1;
 
 /// The most files that are kept. The oldest go first.
 const KEPT: usize = 256;
 
-/// How long the start and the exit wait for the disk. On a busy machine a thread can take a good part of that to run.
-const PATIENCE: Duration = Duration::from_secs(1);
-
-/// The starts of, and words in, the names of variables that tell of a session, a terminal or a desktop, and not of a server.
-const PASSING_STARTS: &str = "_ ALACRITTY_ ATUIN_ CLAUDE_CODE_ CODEX_ COLUMNS DBUS_ DIRENV_ FNM_ GEMINI_CLI GNOME_ GPG_TTY \
-    INVOCATION_ID JOURNAL_STREAM KITTY_ KONSOLE_ LINES MCPMEND_ OLDPWD OPENCODE_ P9K_ SHLVL SSH_ TMUX VSCODE_ WEZTERM_ WSL_ ZELLIJ";
+/// The variables that differ from one terminal, shell or conversation to the next, and name no account.
+///
+/// Each is an exact name. A pattern such as `*_SESSION_*` would also match a token, and give one account another's tools.
 /// Codex, like some version managers, puts a folder with a random name on `PATH`.
-const PASSING_NAMES: [&str; 3] = ["PATH", "STY", "WINDOW"];
-const PASSING_PARTS: [&str; 6] = ["DISPLAY", "PID", "SESSION", "SESSIONID", "WINDOWID", "XAUTHORITY"];
+const PASSING: &str = "_ OLDPWD PATH SHLVL \
+    COLORTERM COLUMNS GPG_TTY LINES TERM TERM_PROGRAM TERM_PROGRAM_VERSION TERM_SESSION_ID WINDOWID \
+    ALACRITTY_LOG ALACRITTY_SOCKET ALACRITTY_WINDOW_ID GNOME_TERMINAL_SCREEN GNOME_TERMINAL_SERVICE ITERM_SESSION_ID \
+    KITTY_PID KITTY_WINDOW_ID VSCODE_GIT_IPC_HANDLE VSCODE_IPC_HOOK_CLI WEZTERM_PANE \
+    STY TMUX TMUX_PANE WINDOW ZELLIJ_PANE_ID ZELLIJ_SESSION_NAME \
+    INVOCATION_ID JOURNAL_STREAM SSH_CLIENT SSH_CONNECTION SSH_TTY SYSTEMD_EXEC_PID XDG_SESSION_ID \
+    CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_SESSION_ID CLAUDE_CODE_SSE_PORT CLAUDE_PID OPENCODE_PID";
 
 #[derive(Serialize, Deserialize)]
 struct File {
@@ -37,61 +34,50 @@ struct File {
     memory: Memory,
 }
 
-pub(super) struct Memories {
-    latest: watch::Sender<Memory>,
-    writer: JoinHandle<()>,
-}
-
-impl Memories {
-    /// A file of another version, or a damaged one, counts as none.
-    pub async fn open(cache: Option<&Path>, server: &Invocation) -> (Self, Memory) {
-        let path = cache.map(|cache| cache.join("servers").join(file_name(server)));
-        let source = path.clone();
-        let memory =
-            timeout(PATIENCE, blocking(move || read(&source?))).await.ok().flatten().unwrap_or_default();
-        let (latest, mut changes) = watch::channel(Memory::default());
-        let writer = tokio::spawn(async move {
-            while let (Ok(()), Some(path)) = (changes.changed().await, path.clone()) {
-                let memory = changes.borrow_and_update().clone();
-                if let Err(error) = blocking(move || write(&path, memory)).await {
-                    tracing::debug!(%error, "the server's answers are not kept");
-                }
-            }
-        });
-        (Self { latest, writer }, memory)
-    }
-
-    pub fn keep(&self, memory: Memory) {
-        self.latest.send_replace(memory);
-    }
-
-    pub async fn close(self) {
-        drop(self.latest);
-        let _ = timeout(PATIENCE, self.writer).await;
-    }
-}
-
-/// A hash of the command, the folder and the environment.
-fn file_name(server: &Invocation) -> PathBuf {
+/// Its name is a hash of the command, the folder and the environment, less our own variables and those that the user calls `passing`.
+pub fn path_for(cache: &Path, server: &Invocation, passing: &[String]) -> PathBuf {
     let is_passing = |name: &str| {
-        PASSING_STARTS.split(' ').any(|start| name.starts_with(start))
-            || PASSING_NAMES.contains(&name)
-            || name.split('_').any(|part| PASSING_PARTS.contains(&part))
+        name.starts_with("MCPMEND_")
+            || PASSING.split(' ').any(|it| it == name)
+            || passing.iter().any(|it| it == name)
     };
     let env: Vec<_> = server.env().iter().filter(|(name, _)| !is_passing(&name.to_string_lossy())).collect();
-    format!("{:x}.json", Sha256::digest(format!("{:?}", (&server.program, &server.args, &server.cwd, env))))
-        .into()
+    let hash = Sha256::digest(format!("{:?}", (&server.program, &server.args, &server.cwd, env)));
+    cache.join("servers").join(format!("{hash:x}.json"))
 }
 
-fn read(path: &Path) -> Option<Memory> {
+/// A file of another version, or a damaged one, counts as none.
+pub fn read(path: &Path) -> Option<Memory> {
     // Answers are JSON within JSON, where escapes can double them.
     let file: File = serde_json::from_slice(&read_bounded(path, 2 * MEMORY_BYTES + 4096).ok()?).ok()?;
-    (file.version == VERSION).then_some(file.memory)
+    (file.version == VERSION && file.memory.is_sound()).then_some(file.memory)
 }
 
-fn write(path: &Path, memory: Memory) -> io::Result<()> {
+pub fn write(path: &Path, memory: Memory) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     create_private_folder(folder)?;
     write_atomically(path, &serde_json::to_vec(&File { version: VERSION, memory })?)?;
     prune(folder, "", KEPT)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_of_version_1_is_found_under_its_name_and_read_whole() {
+        let server =
+            Invocation::new("/bin/sh", "/").args(["server.sh"]).envs([("DB_URL", "x"), ("PATH", "/bin")]);
+        assert!(
+            path_for("cache".as_ref(), &server, &[])
+                .ends_with("5588f7c9e0f0b1a8be4d16445ef671c6d136f60db81454ab5bfbf9cad3eddcc6.json")
+        );
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/shim-memory-1.json");
+        let kept: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        let read = serde_json::json!(read(&path).unwrap());
+        assert!(
+            kept["answers"].as_object().unwrap().len() == 2
+                && ["answers", "probes"].iter().all(|key| read[key] == kept[key])
+        );
+    }
 }

@@ -1,6 +1,10 @@
 //! A shim on tokio, as the one pane of its process. It is for the commands.
 
 mod cell;
+mod channel;
+mod disk;
+mod keeper;
+mod logs;
 mod memories;
 mod relay;
 mod server;
@@ -11,10 +15,12 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 pub(super) use cell::ShimCell;
+pub use keeper::keep;
+pub use logs::Logs;
 use tokio::io::{AsyncRead, AsyncWrite};
 pub use watch::{WATCH_VARIABLE, sightings_in};
 
-use self::memories::Memories;
+use self::disk::Disk;
 use self::relay::Relay;
 use self::server::Server;
 use super::Supervisor;
@@ -22,6 +28,7 @@ use super::handle::PROCESS_VARIABLE;
 use crate::claude::{Invocation, Secrets};
 use crate::os::procfs::Process;
 use crate::os::signals::Signals;
+use crate::shim::AgentConfigs;
 
 /// What a shim stands in front of.
 pub struct Shimmed {
@@ -29,10 +36,14 @@ pub struct Shimmed {
     pub name: String,
     /// Its command.
     pub server: Invocation,
-    /// What runs that command with [`keep`](super::unix::keep).
+    /// What runs that command with [`keep`].
     pub keeper: Invocation,
     /// Those of its command and environment.
     pub secrets: Secrets,
+    /// Further variables that don't tell one of its accounts from another.
+    pub passing_variables: Vec<String>,
+    /// Where its exits are logged.
+    pub logs: Option<Logs>,
 }
 
 /// A shim whose server is starting. That comes first, so that the server never waits for us.
@@ -56,14 +67,21 @@ impl Begun {
         self,
         supervisor: &Supervisor,
         id: &str,
+        configs: AgentConfigs,
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) -> ExitStatus {
-        let Self { shimmed: Shimmed { name, server, keeper, secrets }, first, signals } = self;
-        let (memories, memory) = Memories::open(supervisor.0.options.cache_dir.as_deref(), &server).await;
-        let cell = Arc::new(ShimCell::new(id, &name, server, secrets, memory, &supervisor.0));
+        let Self {
+            shimmed: Shimmed { name, server, keeper, secrets, passing_variables, logs },
+            first,
+            signals,
+        } = self;
+        let cache = supervisor.0.options.cache_dir.as_deref();
+        let memory_file = cache.map(|cache| memories::path_for(cache, &server, &passing_variables));
+        let (disk, memory) = Disk::open(&name, memory_file, logs).await;
+        let cell = Arc::new(ShimCell::new(id, &name, server, secrets, memory, configs, &supervisor.0));
         let _ = supervisor.0.shim.set(cell.clone());
-        Relay::new(supervisor.clone(), cell, keeper, first, memories, input, output).run(signals).await
+        Relay::new(supervisor.clone(), cell, keeper, first, disk, input, output).run(signals).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Moving a shim's bytes, with back-pressure, and carrying out its other effects.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem::MaybeUninit;
 use std::pin::Pin;
@@ -13,18 +14,20 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::cell::ShimCell;
-use super::memories::Memories;
-use super::server::{LINGER, Server};
+use super::channel::Order;
+use super::disk::Disk;
+use super::server::{Keeper, News, Server};
 use crate::claude::Invocation;
-use crate::os::keeper::ending;
-use crate::os::signals::{SIGKILL, Signals, ended_by, ends_process};
-use crate::policy::Doing;
-use crate::policy::types::Token;
+use crate::os::keeper::status_of;
+use crate::os::signals::{SIGTERM, Signals, ended_by, ends_process};
 use crate::shim::{Effect, Exit, Input};
 use crate::supervisor::Supervisor;
 use crate::supervisor::ends::Ends;
 
 const CHUNK: usize = 64 << 10;
+
+/// Past this many earlier processes, the oldest is ended as if its shim were gone.
+const MOST_EARLIER: usize = 16;
 
 pub(super) struct Relay<R, W> {
     supervisor: Supervisor,
@@ -33,11 +36,13 @@ pub(super) struct Relay<R, W> {
     client: Ends<R, W>,
     is_blocked: bool,
     server: Option<Server>,
-    /// The server has exited, and its stdout is read until it ends or has been silent for a while.
-    leaving: Option<(Exit, Pin<Box<Sleep>>)>,
+    /// The keepers of earlier processes, of which something may be left.
+    earlier: VecDeque<Keeper>,
+    /// Why the last process could not even be started.
+    unstarted: Option<Exit>,
     status: ExitStatus,
-    examinations: JoinSet<(Token, Doing)>,
-    memories: Memories,
+    examinations: JoinSet<u64>,
+    disk: Disk,
     timer: Pin<Box<Sleep>>,
     is_done: bool,
 }
@@ -48,7 +53,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         cell: Arc<ShimCell>,
         keeper: Invocation,
         first: Server,
-        memories: Memories,
+        disk: Disk,
         input: R,
         output: W,
     ) -> Self {
@@ -59,10 +64,11 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             client: Ends::new(input, output),
             is_blocked: false,
             server: Some(first),
-            leaving: None,
-            status: ended_by(SIGKILL),
+            earlier: VecDeque::new(),
+            unstarted: None,
+            status: ended_by(SIGTERM),
             examinations: JoinSet::new(),
-            memories,
+            disk,
             timer: Box::pin(sleep(Duration::MAX)),
             is_done: false,
         }
@@ -78,16 +84,15 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
                 () = cell.changed() => continue,
                 () = poll_fn(|cx| self.poll(cx)) => break,
             };
-            match &self.server {
-                Some(server) => server.signal(signal),
-                None if ends_process(signal) => return ended_by(signal),
-                None => {}
-            }
-            if ends_process(signal) {
-                self.feed(Input::Dismissed);
+            let is_passed_on = self.server.as_mut().is_some_and(|server| server.signal(signal));
+            if ends_process(signal) && is_passed_on {
+                self.feed(Input::Signalled);
+            } else if ends_process(signal) {
+                self.status = ended_by(signal);
+                break;
             }
         }
-        self.memories.close().await;
+        self.disk.close().await;
         self.status
     }
 
@@ -106,8 +111,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
                 return if self.is_blocked { Poll::Pending } else { Poll::Ready(()) };
             }
             // The server comes first: a call must not go to one whose end could have been known.
-            let has_read = (self.read_server(cx, &mut buffer) | self.read_client(cx, &mut buffer))
-                || self.follow_exit(cx);
+            let has_read = self.read_server(cx, &mut buffer);
+            let has_read = has_read | (self.follow_server(cx) || self.read_client(cx, &mut buffer));
             if !(has_written || has_read || self.follow_examinations(cx) || self.follow_timer(cx, deadline)) {
                 return Poll::Pending;
             }
@@ -117,25 +122,37 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     fn carry_out(&mut self, effect: Effect) {
         match (effect, &mut self.server) {
             (Effect::ToClient(bytes), _) => self.client.push(bytes),
-            (Effect::Remember(memory), _) => self.memories.keep(*memory),
+            (Effect::Remember(memory), _) => self.disk.remember(*memory),
+            (Effect::Log(text), _) => self.disk.log(text),
             (Effect::Exit, _) => self.is_done = true,
             (Effect::Start, _) => match Server::start(&self.keeper) {
                 Ok(server) => self.server = Some(server),
                 Err(error) => {
-                    let exit =
-                        Exit { stderr: format!("mcpmend can't start a process: {error}"), ..Exit::default() };
-                    self.leaving = Some((exit, Box::pin(sleep(Duration::ZERO))));
+                    let stderr = format!("mcpmend can't start a process: {error}");
+                    self.unstarted = Some(Exit { stderr, has_unread_input: true, ..Exit::default() });
                 }
             },
-            (Effect::ToServer(bytes), Some(server)) => server.ends.push(bytes),
-            (Effect::CloseServer, Some(server)) => server.ends.close_when_idle(),
-            (Effect::End, Some(server)) => server.end(),
-            (Effect::Examine(token), Some(server)) => {
-                let doing = server.examine();
-                self.examinations.spawn(async move { (token, doing.await) });
+            (Effect::End, _) => self.release(&Order::End),
+            (Effect::SetAside, _) => self.release(&Order::SetAside),
+            (Effect::KillEarlier, _) => {
+                self.earlier.drain(..).for_each(|mut keeper| keeper.send(&Order::Kill))
             }
-            (Effect::ToServer(_) | Effect::CloseServer | Effect::End | Effect::Examine(_), None) => {}
+            (Effect::ToServer(bytes), Some(server)) => server.ends.push(bytes),
+            (Effect::MarkServer, Some(server)) => server.mark(),
+            (Effect::CloseServer, Some(server)) => server.close_stdin(),
+            (Effect::Examine { wakes }, Some(server)) => drop(self.examinations.spawn(server.examine(wakes))),
+            (
+                Effect::ToServer(_) | Effect::MarkServer | Effect::CloseServer | Effect::Examine { .. },
+                None,
+            ) => {}
         }
+    }
+
+    fn release(&mut self, order: &Order) {
+        self.examinations = JoinSet::new();
+        self.earlier.retain_mut(Keeper::is_open);
+        self.earlier.extend(self.server.take().map(|server| server.release(order)));
+        self.earlier.drain(..self.earlier.len().saturating_sub(MOST_EARLIER));
     }
 
     // Each of the rest says whether it has fed the shim.
@@ -162,8 +179,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         let Some(Poll::Ready(read)) = server.map(|server| server.ends.poll_read(cx, buffer)) else {
             return false;
         };
+        self.server.iter_mut().for_each(Server::heard);
         self.feed(if read.filled().is_empty() { Input::HungUp } else { Input::Server(read.filled()) });
-        self.leaving.iter_mut().for_each(|(_, silence)| silence.as_mut().reset(Instant::now() + LINGER));
         true
     }
 
@@ -177,32 +194,27 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         true
     }
 
-    fn follow_exit(&mut self, cx: &mut Context<'_>) -> bool {
-        if let (None, Some(server)) = (&self.leaving, &mut self.server)
-            && let Poll::Ready(exit) = Pin::new(&mut server.exit).poll(cx)
-        {
-            let stderr;
-            (self.status, stderr) = exit.unwrap_or((ended_by(SIGKILL), String::new()));
-            let (code, signal) = ending(self.status);
-            self.leaving = Some((Exit { code, signal, stderr }, Box::pin(sleep(LINGER))));
-            self.feed(Input::HungUp);
-            return true;
-        }
-        let is_reading = self.server.as_ref().is_some_and(|server| server.ends.is_reading());
-        let is_over = |(_, silence): &mut (_, Pin<Box<Sleep>>)| {
-            !is_reading || (!self.is_blocked && silence.as_mut().poll(cx).is_ready())
+    fn follow_server(&mut self, cx: &mut Context<'_>) -> bool {
+        let news = match &mut self.server {
+            Some(server) => server.poll_news(cx, self.is_blocked),
+            None => self.unstarted.take().map_or(Poll::Pending, |exit| Poll::Ready(News::Exited(exit))),
         };
-        let Some((exit, _)) = self.leaving.take_if(is_over) else { return false };
-        self.server = None;
-        self.feed(Input::Exited(exit));
+        let Poll::Ready(news) = news else { return false };
+        let input = match news {
+            News::Stderr => Input::Stderr,
+            News::Ending => Input::HungUp,
+            News::Exited(exit) => {
+                self.status = status_of((exit.code, exit.signal));
+                Input::Exited(exit)
+            }
+        };
+        self.feed(input);
         true
     }
 
     fn follow_examinations(&mut self, cx: &mut Context<'_>) -> bool {
-        let Poll::Ready(Some(Ok((token, doing)))) = self.examinations.poll_join_next(cx) else {
-            return false;
-        };
-        self.feed(Input::Examined(token, doing));
+        let Poll::Ready(Some(Ok(cpu))) = self.examinations.poll_join_next(cx) else { return false };
+        self.feed(Input::Examined(cpu));
         true
     }
 

@@ -1,112 +1,142 @@
-//! One process of a shim's server, under its keeper.
+//! One process of a shim's server, under its keeper: its pipes, and the question whether it has exited.
 
 use std::io;
-use std::process::ExitStatus;
-use std::sync::Arc;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::net::unix::pipe;
+use tokio::process::ChildStdin;
+use tokio::time::{Instant, Sleep, sleep};
 
+use super::channel::{Endpoint, Exited, Order, Report};
+use super::keeper::LINGER;
 use crate::claude::Invocation;
-use crate::lines::Tail;
-use crate::os::keeper;
+use crate::os::keeper::{self, SIGCONT, Started};
 use crate::os::procfs::Process;
-use crate::os::signals::{SIGKILL, ended_by, send_signal};
-use crate::pane::EXAMINATION;
-use crate::policy::Doing;
+use crate::os::signals::ends_process;
+use crate::shim::Exit;
 use crate::supervisor::blocking;
 use crate::supervisor::ends::Ends;
-use crate::supervisor::processes::activity::{Samples, doing};
 
-/// How long a pipe is still listened to after the exit. A process that is not the server's may have been given it.
-pub const LINGER: Duration = Duration::from_millis(100);
+/// How long a server that has closed its stdout gets to exit, so that its own status is the one to be seen.
+const AFTER_HANG_UP: Duration = Duration::from_millis(500);
+
+pub(super) type Keeper = Endpoint<Order, Report>;
+
+pub(super) enum News {
+    Stderr,
+    /// It takes no more requests, and the rest of its stdout is being read.
+    Ending,
+    Exited(Exit),
+}
 
 pub(super) struct Server {
-    pub ends: Ends<ChildStdout, ChildStdin>,
-    /// With the end of its stderr.
-    pub exit: JoinHandle<(ExitStatus, String)>,
-    signals: mpsc::UnboundedSender<i32>,
-    keeper: Option<u32>,
-    stdin: String,
-    samples: Arc<Mutex<Samples>>,
+    pub ends: Ends<pipe::Receiver, ChildStdin>,
+    keeper: Keeper,
+    keeper_id: Option<u32>,
+    /// The names of its stdin and stdout.
+    pipes: [String; 2],
+    /// None until the handshake has ended.
+    members: Option<Vec<Process>>,
+    /// The client has closed its stdin or sent a signal, and now waits for the process that it started.
+    is_dismissed: bool,
+    /// The keeper's latest report of an exit, and whether that is the server's end.
+    exited: Option<Exited>,
+    has_ended: bool,
+    /// The wait for the rest of its stdout, or for its status.
+    last_wait: Option<Pin<Box<Sleep>>>,
 }
 
 impl Server {
-    pub fn start(keeper: &Invocation) -> io::Result<Self> {
-        let (child, stdin, stdout, stderr) = keeper::start(keeper.command())?;
-        let (signals, queue) = mpsc::unbounded_channel();
+    pub fn start(command: &Invocation) -> io::Result<Self> {
+        let Started { keeper, channel, stdin, stdout } = keeper::start(command.command())?;
         Ok(Self {
-            keeper: child.id(),
-            stdin: keeper::name_of(&stdin),
+            keeper: Endpoint::new(channel),
+            keeper_id: keeper.id(),
+            pipes: [keeper::name_of(&stdin), keeper::name_of(&stdout)],
             ends: Ends::new(stdout, stdin),
-            exit: tokio::spawn(attend(child, stderr, queue)),
-            signals,
-            samples: Arc::default(),
+            members: None,
+            is_dismissed: false,
+            exited: None,
+            has_ended: false,
+            last_wait: None,
         })
     }
 
-    pub fn signal(&self, signal: i32) {
-        let _ = self.signals.send(signal);
+    /// False if the process that was started is gone, so that nothing gets the signal.
+    pub fn signal(&mut self, signal: i32) -> bool {
+        self.is_dismissed |= ends_process(signal);
+        self.keeper.send(&Order::Signal(signal));
+        self.exited.is_none() || self.has_ended
     }
 
-    pub fn end(&self) {
-        keeper::END.into_iter().for_each(|signal| self.signal(signal));
+    pub fn close_stdin(&mut self) {
+        self.is_dismissed = true;
+        self.ends.close_when_idle();
     }
 
-    pub fn examine(&self) -> impl Future<Output = Doing> + use<> {
-        let (keeper, stdin, samples) = (self.keeper, self.stdin.clone(), self.samples.clone());
-        let members = move || keeper.map(Process::descendants_of).unwrap_or_default();
-        async move {
-            let before = blocking(members).await;
-            sleep(Duration::from_millis(EXAMINATION)).await;
-            blocking(move || match &members()[..] {
-                [] => Doing::Unknown,
-                now => samples.lock().weigh(
-                    "",
-                    doing(now, &before, &stdin),
-                    now.iter().map(|member| member.cpu).sum(),
-                ),
-            })
-            .await
+    /// This reads `/proc` on the relay's own thread, as it must be done before the first call is written.
+    pub fn mark(&mut self) {
+        let members = self.keeper_id.map(Process::descendants_of).unwrap_or_default();
+        self.keeper.send(&Order::Members(members.clone()));
+        self.members = Some(members);
+    }
+
+    /// Closes its pipes. The keeper can still be told to kill it.
+    pub fn release(mut self, order: &Order) -> Keeper {
+        self.keeper.send(order);
+        self.keeper
+    }
+
+    /// Gives the CPU time of its whole tree. Of its stopped processes, only those on its own pipes are woken.
+    pub fn examine(&self, wakes: bool) -> impl Future<Output = u64> + use<> {
+        let (keeper, pipes, members) = (self.keeper_id, self.pipes.clone(), self.members.clone());
+        blocking(move || {
+            let tree = keeper.map(Process::descendants_of).unwrap_or_default();
+            let is_member =
+                |it: &&Process| members.as_ref().is_none_or(|members| members.iter().any(|own| own.is(it)));
+            let stopped = tree.iter().filter(|process| wakes && process.is_stopped()).filter(is_member);
+            for process in stopped.filter(|process| process.holds(&pipes)) {
+                tracing::info!(pid = process.pid, "waking a stopped server");
+                process.signal(SIGCONT);
+            }
+            tree.iter().map(|process| process.cpu).sum()
+        })
+    }
+
+    /// Call it when something has been read from its stdout.
+    pub fn heard(&mut self) {
+        self.last_wait.iter_mut().for_each(|wait| wait.as_mut().reset(Instant::now() + LINGER));
+    }
+
+    /// While the client `is_blocked`, the server's stdout is not read, and so can't be known to be silent.
+    pub fn poll_news(&mut self, cx: &mut Context<'_>, is_blocked: bool) -> Poll<News> {
+        while !self.has_ended
+            && let Poll::Ready(report) = self.keeper.poll_next(cx)
+        {
+            let exited = match report {
+                Some(Report::Stderr) => return Poll::Ready(News::Stderr),
+                Some(Report::Exited(exited)) => exited,
+                // Somebody has killed the keeper.
+                None => Exited::default(),
+            };
+            self.has_ended = exited.is_the_servers_end() || self.is_dismissed;
+            self.exited = Some(exited);
+            if self.has_ended {
+                self.last_wait = Some(Box::pin(sleep(LINGER)));
+                return Poll::Ready(News::Ending);
+            }
         }
-    }
-}
-
-async fn attend(
-    mut keeper: Child,
-    stderr: ChildStderr,
-    mut signals: mpsc::UnboundedReceiver<i32>,
-) -> (ExitStatus, String) {
-    let tail = Arc::<Mutex<Tail>>::default();
-    let kept = tail.clone();
-    let passing = tokio::spawn(pass(stderr, tokio::io::stderr(), move |bytes| kept.lock().push(bytes)));
-    let status = loop {
-        tokio::select! {
-            Some(signal) = signals.recv() => send_signal(&mut keeper, signal),
-            status = keeper.wait() => break status.unwrap_or(ended_by(SIGKILL)),
+        let is_reading = self.ends.is_reading();
+        let is_awaited = self.is_dismissed && self.exited.is_none();
+        if !self.has_ended && (is_reading || is_awaited) || (is_reading && is_blocked) {
+            return Poll::Pending;
+        } else if is_reading || !self.has_ended {
+            ready!(self.last_wait.get_or_insert_with(|| Box::pin(sleep(AFTER_HANG_UP))).as_mut().poll(cx));
         }
-    };
-    let _ = timeout(LINGER, passing).await;
-    let mut tail = tail.lock();
-    tail.end();
-    (status, tail.text().into())
-}
-
-/// Reads on if a write fails, as the keeper takes a closed stderr for our death. Says whether none has.
-pub async fn pass(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    see: impl Fn(&[u8]),
-) -> bool {
-    let (mut buffer, mut is_whole) = (vec![0; 64 << 10], true);
-    while let Ok(count @ 1..) = from.read(&mut buffer).await {
-        see(&buffer[..count]);
-        is_whole &= to.write_all(&buffer[..count]).await.and(to.flush().await).is_ok();
+        let Exited { code, signal, stderr, .. } = self.exited.clone().unwrap_or_default();
+        let has_unread_input = self.ends.writer().is_none_or(keeper::has_unread);
+        Poll::Ready(News::Exited(Exit { code, signal, stderr, has_unread_input }))
     }
-    is_whole
 }

@@ -4,19 +4,20 @@ use std::cell::RefCell;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 use std::time::{Instant, SystemTime};
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::Shimmed;
-use super::server::{LINGER, pass};
+use super::channel::{Endpoint, Exited, Order, Report};
+use super::keeper::LINGER;
 use crate::limits::MAX_FILE_BYTES;
 use crate::mcp::sighting::{Exit, Sighting, Watcher};
 use crate::os::files::{files_in, read_bounded};
-use crate::os::keeper;
-use crate::os::signals::{Signals, ends_process, send_signal};
+use crate::os::keeper::{self, Started};
+use crate::os::signals::{Signals, ends_process};
 
 /// Names the folder.
 pub const WATCH_VARIABLE: &str = "MCPMEND_WATCH";
@@ -74,7 +75,10 @@ impl Shimmed {
         let update = |change: &dyn Fn(&mut Watcher, u64)| record.borrow_mut().update(change);
         update(&|watcher, _| watcher.sighting.server.clone_from(&self.name));
 
-        let (mut child, stdin, stdout, stderr) = keeper::start(self.keeper.command())?;
+        let mut command = self.keeper.command();
+        command.stderr(Stdio::piped());
+        let Started { keeper: mut child, channel, stdin, stdout } = keeper::start(command)?;
+        let (mut keeper, stderr) = (Endpoint::new(channel), child.stderr.take().expect("it is piped"));
         let inward = async {
             if pass(input, stdin, |bytes| update(&|watcher, _| watcher.client_sent(bytes))).await {
                 record.borrow_mut().dismiss();
@@ -90,7 +94,7 @@ impl Shimmed {
             )
         };
         let (mut inward, mut outward, mut is_drained) = (pin!(inward), pin!(outward), false);
-        let status = loop {
+        let Exited { code, signal, .. } = loop {
             tokio::select! {
                 () = &mut inward => {}
                 _ = &mut outward, if !is_drained => is_drained = true,
@@ -98,19 +102,37 @@ impl Shimmed {
                     if ends_process(signal) {
                         record.borrow_mut().dismiss();
                     }
-                    send_signal(&mut child, signal);
+                    keeper.send(&Order::Signal(signal));
                 }
-                status = child.wait() => break status?,
+                report = keeper.next() => match report {
+                    Some(Report::Exited(exited)) if exited.is_the_servers_end() || record.borrow().is_dismissed => break exited,
+                    Some(_) => {}
+                    None => break Exited::default(),
+                },
             }
         };
+        drop(keeper);
         if !is_drained {
             let _ = timeout(LINGER, outward).await;
         }
         if !record.borrow().is_dismissed {
-            let (code, signal) = keeper::ending(status);
             update(&|watcher, _| watcher.server_ended());
             update(&|watcher, ms| watcher.sighting.exit = Some(Exit { ms, code, signal }));
         }
-        Ok(status)
+        Ok(keeper::status_of((code, signal)))
     }
+}
+
+/// Reads on if a write fails, so that the writer is not held up. Says whether none has.
+async fn pass(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    see: impl Fn(&[u8]),
+) -> bool {
+    let (mut buffer, mut is_whole) = (vec![0; 64 << 10], true);
+    while let Ok(count @ 1..) = from.read(&mut buffer).await {
+        see(&buffer[..count]);
+        is_whole &= to.write_all(&buffer[..count]).await.and(to.flush().await).is_ok();
+    }
+    is_whole
 }

@@ -1,6 +1,7 @@
 //! Each story runs on the bare CLI, under the wrapper, and with shims. Neither of those may come out worse than the first.
 
 mod faults;
+mod harm;
 mod official;
 
 use std::fs;

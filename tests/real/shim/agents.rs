@@ -1,6 +1,6 @@
 //! Each agent, bare and shimmed.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -45,58 +45,40 @@ impl Side {
 
     fn well(client: Client) -> [Self; 2] {
         Self::both(client, &json!({})).map(|mut side| {
-            side.await_tools();
+            side.turn.await_tools();
             assert!(side.turn.can_call());
             side
         })
-    }
-
-    /// Codex does not wait long for a handshake, and offers a server's tools from the request after it.
-    fn await_tools(&mut self) {
-        wait_until("the tools", || {
-            let body = &self.turn.request().body;
-            let is_late = body.get("input").is_some() && !body["tools"].to_string().contains("mcp__db");
-            if is_late {
-                self.turn.order("mcp__other__tool", json!({}));
-            }
-            !is_late
-        });
-    }
-
-    /// A call goes behind a probe only once the server has answered two, and has then been quiet for a second.
-    fn freeze(&self) {
-        wait_until("the first probes", || !self.is_shimmed || self.db.heard("ping") >= 2);
-        self.db.freeze();
-        std::thread::sleep(Duration::from_millis(1100));
     }
 }
 
 fn a_failed_first_start_costs_no_call(client: Client) {
     // Two, as some agents start a server again that exits on `server/discover`.
     let [mut bare, mut shimmed] = Side::both(client, &json!({ "works_from": 2 }));
-    shimmed.await_tools();
+    shimmed.turn.await_tools();
     assert_eq!([bare.turn.can_call(), shimmed.turn.can_call()], [false, true]);
     shimmed.ended();
 }
 
-fn a_kill_between_calls_costs_no_call(client: Client) {
+fn a_kill_between_calls_is_told_and_the_repeated_call_works(client: Client) {
     let answers = Side::well(client).map(|mut side| {
         side.db.kill();
         side.turn.begin_another();
         let answer = side.turn.call(json!({}));
+        assert!(!side.is_shimmed || side.turn.can_call_once_told());
         side.ended();
         answer
     });
     assert!(client == Client::ClaudePrint || !answers[0].contains("echoed"), "{answers:?}");
-    assert!(answers[1].contains("echoed") && answers[1].contains("earlier calls is gone"), "{answers:?}");
+    assert!(!answers[1].contains("echoed") && answers[1].contains("earlier calls is gone"), "{answers:?}");
 }
 
 fn a_freeze_between_calls_costs_no_call(client: Client) {
     let [mut bare, mut shimmed] = Side::well(client);
-    bare.freeze();
+    bare.db.freeze();
     bare.turn.order("mcp__db__echo", json!({}));
-    shimmed.freeze();
-    assert!(shimmed.turn.can_call() && shimmed.db.running().len() == 1);
+    shimmed.db.freeze();
+    assert!(shimmed.turn.can_call() && shimmed.db.starts().len() == bare.db.starts().len());
     shimmed.ended();
     assert!(!bare.turn.is_asked_within(Duration::ZERO));
 }
@@ -105,24 +87,24 @@ fn a_call_that_the_server_dies_in_may_have_run_and_the_next_works(client: Client
     let [bare, shimmed] = Side::well(client).map(|mut side| {
         let answer = side.turn.call(json!({ "die": true }));
         side.turn.begin_another();
-        (answer, side.turn.can_call(), side.ended().1.heard("tools/call"))
+        (answer, side.turn.can_call_once_told(), side.ended().1.heard("tools/call"))
     });
     assert!(!bare.0.contains("may have run") && (client == Client::ClaudePrint || !bare.1), "{bare:?}");
-    assert!(shimmed.0.contains("may have run") && shimmed.0.contains("out of memory"), "{shimmed:?}");
+    assert!(shimmed.0.contains("may have run") && shimmed.0.contains("exit code 1"), "{shimmed:?}");
     assert_eq!((shimmed.1, shimmed.2), (true, 3));
 }
 
-fn a_server_that_comes_up_a_minute_late_works_in_the_same_run(client: Client) {
-    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+fn a_server_that_comes_up_late_works_in_the_same_run(client: Client) {
     let earlier = Side::well(client);
-    let late = json!({ "works_at": now() + 60 });
+    let late = json!({ "works_from": Server::NEVER });
     let [mut bare, mut shimmed] = earlier.map(|side| side.again(client, late.clone()));
 
-    shimmed.await_tools();
+    bare.turn.request();
+    shimmed.turn.await_tools();
     let early = shimmed.turn.call(json!({}));
-    assert!(early.contains("was not sent") && early.contains("can't open the database"), "{early}");
-    wait_until("the minute", || now() > late["works_at"].as_u64().unwrap());
-    assert_eq!([bare.turn.can_call(), shimmed.turn.can_call()], [false, true]);
+    assert!(early.contains("was not sent") && early.contains("exit code 1"), "{early}");
+    [&bare, &shimmed].into_iter().for_each(|side| side.db.set(json!({})));
+    assert_eq!([bare.turn.can_call(), shimmed.turn.can_call_once_told()], [false, true]);
     shimmed.ended();
 }
 
@@ -131,30 +113,16 @@ fn the_cause_is_told_if_a_server_has_never_started(client: Client) {
     let [bare, shimmed] = Side::both(client, &json!({ "works_from": Server::NEVER })).map(|mut side| {
         side.turn.call(json!({}));
         wait_until("the page", || !side.is_shimmed || side.project.read("notices").contains("gave_up"));
-        side.turn.request().body.to_string().contains("can't open the database")
+        side.turn.request().body.to_string().contains("`mcpmend logs db`")
     });
     assert_eq!([bare, shimmed], [false, matches!(client, Client::ClaudeTerminal | Client::ClaudePrint)]);
 }
 
-macro_rules! for_each_client {
-    ($($story:ident),*) => {$(
-        mod $story {
-            for_each_client!($story: terminal ClaudeTerminal, print ClaudePrint, codex Codex, gemini Gemini, opencode Opencode);
-        }
-    )*};
-    ($story:ident: $($name:ident $client:ident),*) => {$(
-        #[test]
-        fn $name() {
-            super::$story(super::Client::$client);
-        }
-    )*};
-}
-
 for_each_client!(
     a_failed_first_start_costs_no_call,
-    a_kill_between_calls_costs_no_call,
+    a_kill_between_calls_is_told_and_the_repeated_call_works,
     a_freeze_between_calls_costs_no_call,
     a_call_that_the_server_dies_in_may_have_run_and_the_next_works,
-    a_server_that_comes_up_a_minute_late_works_in_the_same_run,
+    a_server_that_comes_up_late_works_in_the_same_run,
     the_cause_is_told_if_a_server_has_never_started
 );

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use serde_json::{Value, json};
 
 use crate::rig::client::{Client, Screen, Turn};
-use crate::rig::{PREFIX, PREFIX_PROGRAM, Project, Terminal, WRAPPER, on_path, run, wait_until};
+use crate::rig::{PREFIX, Project, Terminal, WRAPPER, on_path, run, wait_until};
 
 /// What `story` returns must be the same, but for the scratch folder's name. Returns it in its `Debug` form.
 #[track_caller]
@@ -161,7 +161,7 @@ fn a_users_own_prefix_is_never_replaced_and_ours_is_not_set_where_the_sandbox_wo
     {
         let mut project = Project::new();
         let own = project.script("own-prefix", "touch used; exec sh -c \"$*\"");
-        let hidden = json!({ "sandbox": { "filesystem": { "denyRead": [PREFIX_PROGRAM] } } });
+        let hidden = json!({ "sandbox": { "filesystem": { "denyRead": ["~/.local"] } } });
         match place {
             "the environment" => drop(project.set(PREFIX, own)),
             "sandbox" => drop(project.write("home/.claude/settings.json", hidden.to_string())),

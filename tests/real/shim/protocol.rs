@@ -7,7 +7,8 @@ use crate::rig::mcp::shimmed;
 use crate::rig::{MCPMEND, Project, Signal, installed, run, signal, source, wait_until};
 
 fn each_part_passes_and_still_does_with_a_new_process(mode: &str, protocol: &str) {
-    let project = Project::new();
+    let mut project = Project::new();
+    project.set("MCPMEND_STATELESS", "*");
     let (python, peers) = (installed("mcp-2/bin/python3"), source("tests/rig/protocol_peers.py"));
     let play = |rounds, shim: &[&str]| {
         let client = project.invocation(&python).args([&peers]).args([mode, rounds]).args(shim);
@@ -49,7 +50,7 @@ fn nothing_behind_npx_or_uvx_outlives_a_shim_however_that_ends() {
         (project.uvx_time(), "bin/mcp-server-time"),
     ];
     for (entry, program) in servers {
-        for (ending, is_frozen) in [(Some(Signal::KILL), false), (Some(Signal::KILL), true), (None, true)] {
+        for (ending, is_frozen) in [(Some(Signal::KILL), false), (Some(Signal::KILL), true), (None, false)] {
             let mut shim = project.shim(&entry);
             let server = project.processes().into_iter().find(|(_, line)| line.contains(program)).unwrap().0;
             if is_frozen {
@@ -65,19 +66,15 @@ fn nothing_behind_npx_or_uvx_outlives_a_shim_however_that_ends() {
 }
 
 #[test]
-fn a_server_that_freezes_behind_npx_is_replaced_with_its_launcher() {
+fn a_server_that_freezes_behind_npx_is_woken() {
     let project = Project::new();
     let mut shim = project.shim(&project.npx(&["@modelcontextprotocol/server-memory"]));
     let entity = json!({ "name": "Ada", "entityType": "person", "observations": [] });
     shim.call("create_entities", json!({ "entities": [entity] }));
     let before = project.processes();
     signal(before.iter().find(|(_, line)| line.contains("bin/mcp-server-memory")).unwrap().0, Signal::STOP);
-    wait_until("a heal", || {
-        project.mcpmend(&["doctor", "--heal", "--json"]).json()["pane"]["counters"]["repairs"] == 1
-    });
     assert!(shim.call("read_graph", json!({})).contains("Ada"));
-    let kept: Vec<_> = project.processes().into_iter().filter(|process| before.contains(process)).collect();
-    assert!(matches!(kept[..], [(pid, _)] if pid == shim.process.pid()), "{kept:?}");
+    assert_eq!(project.processes(), before);
 }
 
 #[test]

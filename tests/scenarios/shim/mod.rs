@@ -1,18 +1,22 @@
 //! A shim between a scripted client and a simulated server, on a fake clock.
 
 mod healthy;
+mod lost_state;
 mod outages;
 mod policies;
 mod property;
+mod protocol;
 mod replacement;
+mod silence;
+mod starts;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use mcpmend::harness::SECOND;
-use mcpmend::policy::{Doing, Policy, PolicySlot};
-use mcpmend::shim::{Effect, Exit, Input, Memory, Now, Report, Shim};
+use mcpmend::policy::{Policy, PolicySlot};
+use mcpmend::shim::{AgentConfigs, Effect, Exit, Input, Memory, Now, Report, Shim};
 use mcpmend::{Phase, Secrets, Settings};
 use serde_json::{Value, json};
 
@@ -28,7 +32,7 @@ enum Era {
 
 const ERAS: [Era; 2] = [Era::Old, Era::New];
 
-/// A call's arguments say what it does: it takes `ms`, it `asks` the client for its roots, its result is `structured`, or the server `dies` in it.
+/// A call's arguments say what it does: it takes `ms`, it `asks` the client for its roots, or the server `dies` in it.
 #[derive(Clone)]
 struct Habits {
     /// A start before this time fails.
@@ -36,21 +40,40 @@ struct Habits {
     start_takes: u64,
     dies_of: Option<&'static str>,
     ignores: Option<&'static str>,
-    tools: Vec<&'static str>,
+    /// This method gets an error.
+    refuses: Option<&'static str>,
+    ping_takes: u64,
+    /// It asks for the client's roots this long after its handshake.
+    asks_for_roots: Option<u64>,
+    /// Whether a start that fails has read its stdin by then.
+    reads_first: bool,
+    tools: Vec<Value>,
+    greeting: Value,
     stderr: String,
+    /// What the client calls itself, and what its config says.
+    client: &'static str,
+    configs: AgentConfigs,
+}
+
+/// Why a process does not read its stdin.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Frozen {
+    Stopped,
+    Waiting,
+    Computing,
 }
 
 #[derive(Default)]
 struct Process {
     ready_at: u64,
     unread: Vec<u8>,
-    frozen: Option<Doing>,
+    frozen: Option<Frozen>,
 }
 
 enum Happening {
     Says(Value),
     Exits(Exit),
-    IsExamined(u64),
+    IsExamined,
 }
 
 struct Stage {
@@ -69,6 +92,9 @@ struct Stage {
     /// Each line that the client has got, with the time.
     got: Vec<(u64, String)>,
     states: Vec<Phase>,
+    /// Each `End`, `SetAside` and `KillEarlier`, by name.
+    endings: Vec<String>,
+    logged: String,
     memory: Memory,
     has_exited: bool,
 }
@@ -103,16 +129,31 @@ impl Stage {
             start_takes: 100,
             dies_of: None,
             ignores: None,
-            tools: vec!["echo"],
+            refuses: None,
+            ping_takes: 0,
+            asks_for_roots: None,
+            reads_first: false,
+            tools: vec![json!({ "name": "echo" })],
+            greeting: json!({ "capabilities": { "tools": {} } }),
             stderr,
+            client: "test",
+            configs: AgentConfigs::default(),
         };
         change(&mut habits);
         let (slot, mut secrets) = (Arc::<PolicySlot>::default(), Secrets::default());
         slot.install(policy);
         secrets.learn_value(SECRET);
-        let shim = Shim::new("db", slot.clone(), Settings::standalone().into(), secrets, memory.clone(), 7);
+        let shim = Shim::new(
+            "db",
+            slot.clone(),
+            Settings::standalone().into(),
+            secrets,
+            memory.clone(),
+            habits.configs,
+            7,
+        );
         let (process, agenda, starts, heard, got, states) = Default::default();
-        let (now, serial, has_exited) = Default::default();
+        let (now, serial, has_exited, endings, logged) = Default::default();
         let mut stage = Self {
             shim,
             slot,
@@ -126,6 +167,8 @@ impl Stage {
             heard,
             got,
             states,
+            endings,
+            logged,
             memory,
             has_exited,
         };
@@ -149,9 +192,22 @@ impl Stage {
         if self.era == Era::New {
             return self.ask("server/discover", json!({}));
         }
-        let answer = self.ask("initialize", json!({ "protocolVersion": "2025-11-25" }));
+        let answer = self.ask(
+            "initialize",
+            json!({ "protocolVersion": "2025-11-25", "clientInfo": { "name": self.habits.client } }),
+        );
         self.write(json!({ "method": "notifications/initialized" }));
         answer
+    }
+
+    fn set(&mut self, change: impl FnOnce(&mut Settings)) {
+        let mut settings = Settings::clone(self.shim.view().settings());
+        change(&mut settings);
+        self.feed(Input::Settings(settings.into()));
+    }
+
+    fn cancel(&mut self, id: usize) {
+        self.write(json!({ "method": "notifications/cancelled", "params": { "requestId": id } }));
     }
 
     fn write(&mut self, message: Value) {
@@ -211,6 +267,14 @@ impl Stage {
         self.call(json!({})).0.starts_with("echoed")
     }
 
+    /// As a model does: it reads that the call was not run, and repeats it.
+    #[track_caller]
+    fn can_call_once_told(&mut self) -> bool {
+        let (text, _) = self.call(json!({}));
+        self.run_for(2 * SECOND);
+        text.starts_with("echoed") || (text.contains("not run") && self.can_call())
+    }
+
     fn told(&self, method: &str) -> Vec<Value> {
         self.got.iter().map(|(_, line)| parsed(line)).filter(|it| it["method"] == method).collect()
     }
@@ -232,8 +296,19 @@ impl Stage {
         self.run_for(0);
     }
 
-    fn freeze(&mut self, doing: Doing) {
-        self.process.iter_mut().for_each(|process| process.frozen = Some(doing));
+    fn freeze(&mut self, how: Frozen) {
+        self.process.iter_mut().for_each(|process| process.frozen = Some(how));
+    }
+
+    fn thaw(&mut self) {
+        self.process.iter_mut().for_each(|process| process.frozen = None);
+        self.serve(b"");
+    }
+
+    /// It exits, and each start fails for this long.
+    fn break_for(&mut self, span: u64) {
+        self.habits.works_at = self.now.saturating_add(span);
+        self.kill();
     }
 
     fn plan(&mut self, delay: u64, happening: Happening) {
@@ -248,8 +323,11 @@ impl Stage {
         }
     }
 
-    fn crash_in(&mut self, delay: u64) {
-        self.exit_in(delay, Exit { code: Some(1), signal: None, stderr: self.habits.stderr.clone() });
+    fn crash_in(&mut self, delay: u64, has_unread_input: bool) {
+        self.exit_in(
+            delay,
+            Exit { code: Some(1), signal: None, stderr: self.habits.stderr.clone(), has_unread_input },
+        );
     }
 
     fn start(&mut self) {
@@ -258,7 +336,7 @@ impl Stage {
         self.starts.push(self.now);
         self.process = Some(Process { ready_at: self.now + self.habits.start_takes, ..Process::default() });
         if self.now < self.habits.works_at {
-            self.crash_in(50);
+            self.crash_in(50, !self.habits.reads_first);
         }
     }
 
@@ -275,31 +353,46 @@ impl Stage {
     }
 
     fn respond(&mut self, request: &Value, delay: u64) {
+        if let Some(after) =
+            self.habits.asks_for_roots.filter(|_| request["method"] == "notifications/initialized")
+        {
+            self.plan(delay + after, Happening::Says(json!({ "id": 0, "method": "roots/list" })));
+        }
         let (Some(id), Some(method)) = (request.get("id"), request["method"].as_str()) else { return };
         let arguments = &request["params"]["arguments"];
         if self.habits.dies_of == Some(method) || arguments["dies"] == true {
-            return self.crash_in(delay);
+            return self.crash_in(delay, false);
         } else if arguments["asks"] == true {
             self.plan(delay, Happening::Says(json!({ "id": 0, "method": "roots/list" })));
         }
-        let tools: Vec<_> = self.habits.tools.iter().map(|name| json!({ "name": name })).collect();
         let result = match method {
             _ if self.habits.ignores == Some(method) => return,
+            _ if self.habits.refuses == Some(method) => {
+                let error = json!({ "code": -32602, "message": "not now", "data": { "why": 1 } });
+                return self.plan(delay, Happening::Says(json!({ "id": id, "error": error })));
+            }
             "subscriptions/listen" => {
                 let params = json!({ "_meta": { "io.modelcontextprotocol/subscriptionId": id } });
                 let acknowledged =
                     json!({ "method": "notifications/subscriptions/acknowledged", "params": params });
                 return self.plan(delay, Happening::Says(acknowledged));
             }
-            "tools/list" => json!({ "tools": tools }),
-            "tools/call" if arguments["structured"] == true => {
-                json!({ "content": [], "structuredContent": {} })
+            // A page for each tool.
+            "tools/list" => {
+                let page = request["params"]["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
+                let next = (page + 1 < self.habits.tools.len()).then(|| (page + 1).to_string());
+                json!({ "tools": Vec::from_iter(self.habits.tools.get(page)), "nextCursor": next })
             }
             "tools/call" => json!({ "content": [{ "type": "text", "text": "echoed" }] }),
-            _ => json!({ "capabilities": { "tools": {} } }),
+            _ => self.habits.greeting.clone(),
         };
-        let takes = arguments["ms"].as_u64().unwrap_or(0);
+        let takes =
+            arguments["ms"].as_u64().unwrap_or(if method == "ping" { self.habits.ping_takes } else { 0 });
         self.plan(delay + takes, Happening::Says(json!({ "id": id, "result": result })));
+    }
+
+    fn say(&mut self, bytes: &str) {
+        self.feed(Input::Server(bytes.as_bytes()));
     }
 
     // Time.
@@ -317,14 +410,15 @@ impl Stage {
         let Some(at) = next.filter(|at| *at <= end && !self.has_exited) else { return false };
         self.now = self.now.max(at);
         match (planned == next).then(|| self.agenda.pop_first().unwrap().1) {
-            Some(Happening::Says(message)) => self.feed(Input::Server(format!("{message}\n").as_bytes())),
+            Some(Happening::Says(message)) => self.say(&format!("{message}\n")),
             Some(Happening::Exits(exit)) => {
                 self.feed(Input::HungUp);
                 self.feed(Input::Exited(exit));
             }
-            Some(Happening::IsExamined(token)) => {
-                let frozen = self.process.as_ref().and_then(|process| process.frozen);
-                self.feed(Input::Examined(token, frozen.unwrap_or(Doing::Waiting)));
+            Some(Happening::IsExamined) => {
+                let computes =
+                    self.process.as_ref().is_some_and(|process| process.frozen == Some(Frozen::Computing));
+                self.feed(Input::Examined(if computes { self.now } else { 0 }));
             }
             None => self.feed(Input::Tick),
         }
@@ -352,8 +446,19 @@ impl Stage {
                 Effect::Start => self.start(),
                 Effect::CloseServer if self.habits.ignores == Some("EOF") => {}
                 Effect::CloseServer => self.exit_in(200, Exit { code: Some(0), ..Exit::default() }),
-                Effect::End => self.exit_in(5, Exit { signal: Some(15), ..Exit::default() }),
-                Effect::Examine(token) => self.plan(250, Happening::IsExamined(token)),
+                Effect::End | Effect::SetAside => {
+                    self.endings.push(format!("{effect:?}"));
+                    (self.process, self.agenda) = Default::default();
+                }
+                Effect::KillEarlier => self.endings.push(format!("{effect:?}")),
+                Effect::Examine { wakes } => {
+                    if wakes && self.process.as_ref().is_some_and(|it| it.frozen == Some(Frozen::Stopped)) {
+                        self.thaw();
+                    }
+                    self.plan(1, Happening::IsExamined);
+                }
+                Effect::MarkServer => {}
+                Effect::Log(text) => self.logged += &text,
                 Effect::Remember(memory) => self.memory = *memory,
                 Effect::Exit => self.has_exited = true,
             }

@@ -24,7 +24,7 @@ fn policies_that_know_nothing_of_shims_run_one() {
         assert!(stage.can_call(), "{name}");
         stage.run_for(3 * MINUTE);
         stage.kill();
-        assert!(stage.can_call(), "{name}");
+        assert!(stage.can_call_once_told(), "{name}");
         assert_eq!((stage.starts.len(), stage.shim.view().status(stage.time()).policy_trouble), (3, None));
     }
 }
@@ -33,10 +33,11 @@ fn policies_that_know_nothing_of_shims_run_one() {
 fn a_swap_loses_neither_a_call_in_flight_nor_one_that_is_held() {
     for next in [frozen("1.0.0"), load(&COUSIN)] {
         let mut stage = Stage::running(Era::Old);
+        stage.set(|settings| settings.stateless = vec!["*".into()]);
         for (policy, is_down) in [(&next, false), (&*BUILTIN, true), (&next, true)] {
             stage.run_for(3 * MINUTE);
             if is_down {
-                stage.habits.works_at = stage.now + 2 * SECOND;
+                stage.habits.works_at = stage.now + 900;
                 stage.kill();
             }
             let id = stage.send_call(json!({ "ms": 3 * SECOND }));
@@ -50,45 +51,27 @@ fn a_swap_loses_neither_a_call_in_flight_nor_one_that_is_held() {
 }
 
 #[test]
-fn a_first_call_gives_the_compiler_a_moment_so_that_the_server_can_be_probed() {
+fn only_a_repair_waits_for_the_compiler() {
     let mut stage = Stage::with(Era::Old, None, Memory::default(), |_| {});
     stage.greet();
-    let id = stage.send_call(json!({}));
-    stage.run_for(300);
-    stage.slot.install([BUILTIN.clone()]);
-    stage.feed(Input::Tick);
-    assert!(text_of(&stage.answer(id)) == "echoed" && stage.now < 500);
-    for _ in 0..2 {
-        stage.run_for(SECOND);
-        stage.freeze(mcpmend::policy::Doing::Stopped);
-        assert!(stage.can_call());
-    }
-}
-
-#[test]
-fn else_only_a_repair_waits_for_the_compiler() {
-    let mut stage = Stage::with(Era::Old, None, Memory::default(), |_| {});
-    stage.greet();
-    assert!(stage.now < 200);
-    assert_eq!([(); 2].map(|()| stage.call(json!({})).1), [3001, 1]);
+    assert!(stage.can_call() && stage.now < 200);
     stage.kill();
     let id = stage.send_call(json!({}));
     stage.run_for(SECOND);
     stage.slot.install([BUILTIN.clone()]);
     stage.feed(Input::Tick);
-    assert!(text_of(&stage.answer(id)).starts_with("echoed"));
+    assert!(text_of(&stage.answer(id)).contains("was started anew"));
 }
 
 #[test]
 fn a_policy_that_fails_leaves_a_plain_relay() {
     let mut stage = Stage::with(Era::Old, Some(load(&FRAGILE)), Memory::default(), |_| {}).connected();
-    let mut settings = mcpmend::Settings::standalone();
-    settings.extra.insert("fails-on".into(), "".into());
-    stage.feed(Input::Settings(settings.into()));
+    stage.set(|settings| drop(settings.extra.insert("fails-on".into(), "".into())));
     for _ in 0..3 {
         stage.run_for(MINUTE);
         assert_eq!(stage.call(json!({})), ("echoed".into(), 1));
     }
+    assert_eq!(stage.shim.view().status(stage.time()).servers[0].status, "unsupervised");
     stage.kill();
     assert!(stage.has_exited);
 }

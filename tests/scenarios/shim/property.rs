@@ -1,13 +1,12 @@
 //! What holds whatever the client, the server and the operator do.
 
 use mcpmend::harness::{MINUTE, SECOND};
-use mcpmend::policy::Doing;
 use mcpmend::shim::Input;
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::policies::frozen;
-use super::{ERAS, Stage, parsed, text_of};
+use super::{ERAS, Frozen, Stage, parsed, text_of};
 use crate::policies::BUILTIN;
 
 #[derive(Clone, Debug)]
@@ -16,7 +15,7 @@ enum Move {
     List,
     Wait(u64),
     Kill,
-    Stop,
+    Freeze(Frozen),
     Break(u64),
     SlowStart(u64),
     Swap(bool),
@@ -29,7 +28,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         1 => Just(Move::List),
         5 => span().prop_map(Move::Wait),
         2 => Just(Move::Kill),
-        1 => Just(Move::Stop),
+        1 => prop_oneof![Just(Frozen::Stopped), Just(Frozen::Waiting)].prop_map(Move::Freeze),
         1 => span().prop_map(Move::Break),
         1 => span().prop_map(Move::SlowStart),
         1 => any::<bool>().prop_map(Move::Swap),
@@ -50,7 +49,7 @@ proptest! {
                 Move::List => ids.push(stage.send("tools/list", json!({}))),
                 Move::Wait(span) => stage.run_for(span),
                 Move::Kill => stage.kill(),
-                Move::Stop => stage.freeze(Doing::Stopped),
+                Move::Freeze(how) => stage.freeze(how),
                 Move::Break(span) => stage.habits.works_at = stage.now + span,
                 Move::SlowStart(span) => stage.habits.start_takes = span,
                 Move::Swap(is_old) => {
@@ -73,12 +72,17 @@ proptest! {
         for &id in &ids {
             let (answers, sent) = (stage.answers(id), calls.iter().filter(|call| call["id"] == id).count());
             prop_assert_eq!(answers.len(), 1, "{}", id);
-            prop_assert!(sent <= usize::from(!text_of(&answers[0]).contains("request was not sent")));
+            let text = text_of(&answers[0]);
+            prop_assert!(sent <= usize::from(!text.contains("request was not sent") && !text.contains("not run")));
         }
+        // A process runs no call until the client has been told that the last one which ran any is gone.
+        let callees = stage.heard.iter().filter(|(_, line)| line.contains("tools/call")).map(|(process, _)| *process);
+        let news = stage.got.iter().filter(|(_, line)| line.contains("earlier calls is gone"));
+        prop_assert!(callees.collect::<std::collections::BTreeSet<_>>().len() <= 1 + news.count());
         let answers = stage.got.iter().filter(|(_, line)| parsed(line)["method"].is_null());
         prop_assert_eq!(answers.count(), ids.len());
         stage.habits.start_takes = 100;
         stage.run_for(MINUTE);
-        prop_assert!(stage.can_call());
+        prop_assert!(stage.can_call_once_told());
     }
 }

@@ -1,6 +1,7 @@
 //! `mcpmend check`: a CLI that is never given a prompt.
 
 mod client;
+mod consent;
 mod findings;
 
 use std::path::Path;
@@ -13,7 +14,7 @@ use indicatif::ProgressBar;
 use mcpmend::evidence::{LOG_DELAY, Watched};
 use mcpmend::status::ServerStatus;
 use mcpmend::supervisor::shim::{WATCH_VARIABLE, sightings_in};
-use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor};
+use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor, prefix};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -22,7 +23,7 @@ use self::findings::Findings;
 use crate::args::Check;
 use crate::output::{Output, spinner};
 use crate::report;
-use crate::shared::{Config, Program, set_prefix};
+use crate::shared::{Config, Program, installed};
 
 const PANE: &str = "check";
 
@@ -36,7 +37,11 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
     let folder = folder.context("can't make a temporary folder; set TMPDIR to one that can be written")?;
     let mut cli =
         config.claude(STREAM_JSON_ARGS)?.args(args.claude_args).envs([(WATCH_VARIABLE, folder.path())]);
-    let unwatched = set_prefix(&mut cli).err();
+    if !args.yes {
+        consent::ask(&cli)?;
+    }
+    let unwatched =
+        installed(prefix::PROGRAM).and_then(|program| Ok(prefix::offer(&mut cli, &program)?)).err();
 
     let paging = config.notify.take().map(|program| (Program::new(program), cli.cwd.clone()));
     let paging = tokio::spawn(async move {

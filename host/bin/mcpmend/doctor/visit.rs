@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use crate::args::Doctor;
-use crate::peers::{REPAIR_WAIT, wait};
+use crate::peers::{REPAIR_WAIT, is_inside_agent, wait};
 use crate::report;
 use crate::shared::suggestion;
 
@@ -36,6 +36,9 @@ impl Visit {
         }
         if args.heal {
             visit.heal(&peer, &args, &spinner).await?;
+        }
+        if is_inside_agent() {
+            visit.problems.iter_mut().for_each(withhold_output);
         }
         if let Some(name) = &args.server {
             let is_about = |server: &Option<String>| server.as_ref().is_none_or(|server| server == name);
@@ -110,5 +113,13 @@ impl Visit {
             Some(refusal) => bail!("`{server}` was not reconnected: {refusal}"),
             None => Ok(HealOutcome::Started),
         }
+    }
+}
+
+/// A note tells the model to run the doctor, and what a server prints may hold anything. A problem quotes that behind `| `.
+fn withhold_output(problem: &mut Problem) {
+    if let Some((before, _)) = problem.message.split_once("\n| ") {
+        problem.message =
+            format!("{before} (shown only to a person, who runs `mcpmend doctor` outside the agent)");
     }
 }

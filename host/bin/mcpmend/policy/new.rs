@@ -33,7 +33,7 @@ const DEFAULT: Template = Template {
     origin: "default",
     sources: sources!("default":
         cli demand heap hold ladder lib liveness log missing planner quote repair
-        settings shim silence snapshot state status stuck telling tests timers tuning verdict
+        settings shim silence snapshot starts state status stuck telling tests timers tuning verdict
     ),
     dependencies: "postcard = { version = \"1\", default-features = false, features = [\"alloc\"] }\nstrsim = \"0.11\"\n",
     guide: include_str!("template/guide.md.in"),

@@ -85,7 +85,9 @@ pub fn event(event: &Event) -> String {
         Event::Other(other) => {
             let details = parse(&other.json);
             let words = [Some(&*other.kind), details["server"].as_str(), details["process"].as_str()];
-            words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+            let words =
+                words.into_iter().chain([&details["state"], &details["exit"]["error"]].map(Value::as_str));
+            words.flatten().collect::<Vec<_>>().join(" ")
         }
     }
 }

@@ -1,16 +1,30 @@
-//! The changes to one entry, in JSON or TOML. Wrapping only inserts text, so that unwrapping can give back every byte.
+//! The changes to one entry, in JSON or TOML. Wrapping keeps all the text that was there, so that unwrapping can give back every byte.
 
+use std::ffi::OsStr;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use mcpmend::prefix::{CodexLink, servers_command};
 use serde_json::Value;
 
-use super::Direction;
+use super::fitness;
 
 /// A server, with the places of its parts in the file.
 pub struct Entry {
     pub name: String,
     pub start: Start,
+    /// Its command runs in a container or on another machine, which has no mcpmend.
+    pub runs_elsewhere: bool,
+}
+
+/// What `wrap` puts into one file.
+pub struct Shims<'a> {
+    /// The launcher.
+    pub program: &'a str,
+    /// Where the links for its entries are, if the file is Codex's.
+    pub codex_folder: Option<PathBuf>,
+    /// Why none of its entries may have a shim.
+    pub obstacle: Option<&'static str>,
 }
 
 pub enum Start {
@@ -30,6 +44,12 @@ impl Start {
 pub struct Word {
     pub text: String,
     pub place: Range<usize>,
+}
+
+impl AsRef<OsStr> for Word {
+    fn as_ref(&self) -> &OsStr {
+        self.text.as_ref()
+    }
 }
 
 pub struct List {
@@ -60,56 +80,118 @@ impl Splice {
     }
 }
 
-pub fn is_ours(program: &str) -> bool {
-    Path::new(program).ends_with("mcpmend")
+impl Entry {
+    /// Its `command` and its other words, or why it has none.
+    fn words(&self) -> Result<(&Word, &[Word]), &'static str> {
+        match &self.start {
+            Start::Unfit(why) => Err(why),
+            Start::Parts(command, args) => Ok((command, args.as_ref().map_or(&[][..], |args| &args.words))),
+            Start::Line(line) => line.words.split_first().ok_or("skipped, as its `command` is empty"),
+        }
+    }
+
+    /// Where the server's own command is among its arguments, if it says `mcpmend shim`.
+    fn shimmed_command(&self) -> Option<usize> {
+        let (command, args) = self.words().ok()?;
+        servers_command(args).filter(|_| Path::new(&command.text).ends_with("mcpmend"))
+    }
+
+    pub fn codex_link(&self) -> Option<CodexLink> {
+        CodexLink::parse(self.words().ok()?.0.text.as_ref())
+    }
+
+    /// Why it can't have a shim. With no `shims`, it is only asked whether one could be taken out.
+    pub fn obstacle(&self, shims: Option<&Shims<'_>>) -> Option<&'static str> {
+        let (command, args) = match self.words() {
+            Ok(words) => words,
+            Err(why) => return Some(why),
+        };
+        let written = self.shimmed_command().map_or(command, |index| &args[index]);
+        let (shims, command) = (shims?, self.codex_link().map_or(written.text.clone(), |link| link.command));
+        let is_too_long = self.new_link(&command, shims).is_some_and(|link| !link.fits());
+        let is_respelt = shims.codex_folder.is_some() && !written.can_be_written_again();
+        (shims.obstacle)
+            .or(self.runs_elsewhere.then_some("skipped, as it runs in a container or on another machine"))
+            .or(fitness::against_command(&command))
+            .or(is_too_long.then_some("skipped, as its name or its `command` is too long for a link's name"))
+            .or(is_respelt.then_some("skipped, as its `command` has escapes that `unwrap` could not restore"))
+    }
+
+    fn new_link(&self, command: &str, shims: &Shims<'_>) -> Option<CodexLink> {
+        Some(CodexLink {
+            folder: shims.codex_folder.clone()?,
+            name: self.name.clone(),
+            command: command.into(),
+        })
+    }
+
+    /// The next step towards having these `shims`, or none. There are no splices once it is as it should be.
+    pub fn splices(&self, text: &str, shims: Option<&Shims<'_>>) -> Vec<Splice> {
+        let Ok((command, args)) = self.words() else { return Vec::new() };
+        let shims = shims.filter(|_| self.obstacle(shims).is_none());
+        let set_command =
+            |new: &str| Vec::from_iter((command.text != new).then(|| command.replaced(new, text)));
+        match (shims, self.shimmed_command()) {
+            (None, Some(index)) => self.without_shim(index, text),
+            // An earlier `wrap` has written it so, with this name. Codex's layers can tear such an entry apart.
+            (Some(Shims { codex_folder: Some(_), .. }), Some(index))
+                if args[1].text == self.name_option() =>
+            {
+                self.without_shim(index, text)
+            }
+            (Some(shims), Some(_)) => set_command(shims.program),
+            (shims, None) => {
+                let own = self.codex_link().map_or(command.text.clone(), |link| link.command);
+                match shims.map(|shims| (shims, self.new_link(&own, shims))) {
+                    None => set_command(&own),
+                    Some((_, Some(link))) => set_command(&link.path().to_string_lossy()),
+                    Some((shims, None)) => self.with_shim(command, shims.program, text),
+                }
+            }
+        }
+    }
+
+    fn name_option(&self) -> String {
+        format!("--name={}", self.name)
+    }
+
+    fn with_shim(&self, command: &Word, program: &str, text: &str) -> Vec<Splice> {
+        let replace = |new: String| Splice(command.place.clone(), new);
+        let moved =
+            format!("\"shim\", {}, \"--\", {}", literal(&self.name_option()), &text[command.place.clone()]);
+        match &self.start {
+            Start::Parts(_, Ok(args)) => vec![replace(literal(program)), args.prepend(&moved, text)],
+            // The spaces tell it from a list that was there, and empty.
+            Start::Parts(_, Err(Gap { at, lead })) => {
+                vec![replace(literal(program)), Splice(*at..*at, format!("{lead}[ {moved} ]"))]
+            }
+            _ => vec![replace(format!("{}, {moved}", literal(program)))],
+        }
+    }
+
+    /// `index` is that of the server's own command.
+    fn without_shim(&self, index: usize, text: &str) -> Vec<Splice> {
+        let Ok((command, args)) = self.words() else { return Vec::new() };
+        let own = args[index].place.clone();
+        match &self.start {
+            Start::Parts(_, Ok(args)) => {
+                vec![Splice(command.place.clone(), text[own].into()), args.remove_through(index, text)]
+            }
+            _ => vec![Splice(command.place.start..own.start, String::new())],
+        }
+    }
 }
 
-impl Entry {
-    /// None if it is as it should be. `program` is our own path.
-    pub fn splices(
-        &self,
-        text: &str,
-        direction: Direction,
-        program: &str,
-    ) -> Result<Vec<Splice>, &'static str> {
-        let (command, args) = match &self.start {
-            Start::Unfit(why) => return Err(why),
-            Start::Parts(command, args) => (command, args.as_ref().map_or(&[][..], |args| &args.words)),
-            Start::Line(line) => line.words.split_first().ok_or("skipped, as its `command` is empty")?,
-        };
-        let is_shim = is_ours(&command.text) && args.first().is_some_and(|first| first.text == "shim");
-        let replace = |word: &Word, new: &str| Splice(word.place.clone(), new.into());
-        Ok(match (direction, is_shim) {
-            (Direction::Wrap, true) if command.text != program => vec![replace(command, &literal(program))],
-            (Direction::Wrap, true) | (Direction::Unwrap, false) => Vec::new(),
-            (Direction::Wrap, false) => {
-                let ours = format!("\"shim\", {}, \"--\"", literal(&format!("--name={}", self.name)));
-                let moved = format!("{ours}, {}", &text[command.place.clone()]);
-                match &self.start {
-                    Start::Parts(_, Ok(args)) => {
-                        vec![replace(command, &literal(program)), args.prepend(&moved, text)]
-                    }
-                    // The spaces tell it from a list that was there, and empty.
-                    Start::Parts(_, Err(Gap { at, lead })) => {
-                        vec![
-                            replace(command, &literal(program)),
-                            Splice(*at..*at, format!("{lead}[ {moved} ]")),
-                        ]
-                    }
-                    _ => vec![replace(command, &format!("{}, {moved}", literal(program)))],
-                }
-            }
-            (Direction::Unwrap, true) => {
-                let index = servers_command(args).ok_or("skipped, as its shim has no command")?;
-                let (own, own_text) = (&args[index], &text[args[index].place.clone()]);
-                match &self.start {
-                    Start::Parts(_, Ok(args)) => {
-                        vec![replace(command, own_text), args.remove_through(index, text)]
-                    }
-                    _ => vec![Splice(command.place.start..own.place.start, String::new())],
-                }
-            }
-        })
+impl Word {
+    fn can_be_written_again(&self) -> bool {
+        [self.text.len() + 2, literal(&self.text).len()].contains(&self.place.len())
+    }
+
+    /// TOML's single quotes stay, where the new text allows.
+    fn replaced(&self, new: &str, text: &str) -> Splice {
+        let is_literal = text[self.place.clone()].starts_with('\'')
+            && !new.contains(|c: char| c == '\'' || c.is_control());
+        Splice(self.place.clone(), if is_literal { format!("'{new}'") } else { literal(new) })
     }
 }
 
@@ -137,19 +219,6 @@ impl List {
             .strip_prefix(',')
             .map(|rest| rest.strip_prefix(' ').unwrap_or(rest));
         Splice(words.start..joint.map_or(words.end, |rest| text.len() - rest.len()), String::new())
-    }
-}
-
-/// Where the server's own command is among a shim's arguments, which a person may have written.
-fn servers_command(args: &[Word]) -> Option<usize> {
-    let mut index = 1;
-    loop {
-        index += match &*args.get(index)?.text {
-            "--" => return Some(index + 1).filter(|next| *next < args.len()),
-            "--name" => 2,
-            word if word.starts_with("--name=") => 1,
-            _ => return Some(index),
-        };
     }
 }
 

@@ -34,9 +34,18 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let projects = table_in(&file, "projects").into_iter().flat_map(|projects| &projects.properties);
     let local = projects.filter_map(|project| table_in(project.value.as_object()?, "mcpServers"));
     let servers = own.into_iter().chain(local).flat_map(|table| &table.properties);
+    // Gemini CLI then runs in a container, with its servers.
+    let sandbox = table_in(&file, "tools").and_then(|tools| member(tools, "sandbox"));
+    let sandbox =
+        sandbox.map(|it| it.as_object().and_then(|options| member(options, "enabled")).unwrap_or(it));
+    let runs_elsewhere = sandbox.is_some_and(|it| it.as_boolean_lit().is_none_or(|is_on| is_on.value));
     Ok(servers
         .filter_map(|server| Some((server.name.as_str(), server.value.as_object()?)))
-        .map(|(name, entry)| Entry { name: name.into(), start: start(entry).unwrap_or(Start::ODD) })
+        .map(|(name, entry)| Entry {
+            name: name.into(),
+            start: start(entry).unwrap_or(Start::ODD),
+            runs_elsewhere,
+        })
         .collect())
 }
 

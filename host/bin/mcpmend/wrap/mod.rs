@@ -1,6 +1,7 @@
 //! `mcpmend wrap` and `unwrap`: shims in an agent's config file.
 
 mod edit;
+mod fitness;
 mod json;
 mod toml;
 
@@ -8,21 +9,22 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use mcpmend::supervisor::files::{read_bounded, write_atomically};
+use mcpmend::supervisor::files::{check_replaceable, read_bounded, replace_if_unchanged};
 use mcpmend::text::{decode, printable};
 use serde_json::json;
 
-use self::edit::{Entry, Splice};
+use self::edit::{Entry, Shims, Splice};
 use crate::args::Wrap;
+use crate::codex;
 use crate::output::{Output, count};
-use crate::shared::suggestion;
+use crate::shared::{Launcher, suggestion};
 
 const AGENTS: [&str; 3] = ["codex", "gemini", "opencode"];
 
 /// Claude Code's user config also holds the history of every project.
 const MOST_BYTES: usize = 64 << 20;
 
-const CLAUDES_FILE: &str = "The file now has this machine's path, and `serverCommand` rules no longer match its servers. \
+const CLAUDES_FILE: &str = "The file now has this machine's path, and a `serverCommand` rule that is added later would not match its servers. \
     `mcpmend-claude` needs no change to it.";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,39 +38,44 @@ pub fn change(Wrap { target, dry_run }: Wrap, direction: Direction, output: &Out
     let as_it_was = || format!("{} is left as it is", path.display());
     let before = read(&path).with_context(as_it_was)?;
     let entries = entries_in(&path, &before).with_context(as_it_was)?;
-    let program = own_path()?;
+    let (whole_path, launcher) = (std::path::absolute(&path)?, Launcher::of_this_installation()?);
+    let program = launcher.program();
+    let shims = Shims {
+        program: program
+            .to_str()
+            .context("the data folder's path must be UTF-8; set XDG_DATA_HOME to one that is")?,
+        codex_folder: is_toml(&path).then(|| launcher.codex_folder(&whole_path)),
+        obstacle: fitness::against_file(&whole_path, is_toml(&path)),
+    };
+    let shims = (direction == Direction::Wrap).then_some(&shims);
 
-    let (mut splices, mut changed, mut unchanged, mut skipped) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut changed, mut unchanged, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
     for entry in &entries {
-        match entry.splices(&before, direction, &program) {
-            Err(why) => skipped.push((&entry.name, why)),
-            Ok(own) if own.is_empty() => unchanged.push(&entry.name),
-            Ok(own) => {
-                splices.extend(own);
-                changed.push(&entry.name);
-            }
+        match entry.obstacle(shims) {
+            Some(why) => skipped.push((&entry.name, why)),
+            None if entry.splices(&before, shims).is_empty() => unchanged.push(&entry.name),
+            None => changed.push(&entry.name),
         }
     }
-    let after = Splice::apply(splices, &before);
-    let is_done = |entry: &Entry| entry.splices(&after, direction, &program).unwrap_or_default().is_empty();
-    let is_sound =
-        entries_in(&path, &after).is_ok_and(|now| now.len() == entries.len() && now.iter().all(is_done));
-    ensure!(
-        is_sound,
-        "{}: its layout can't be kept; put `mcpmend shim --` in front of each command by hand",
-        as_it_was()
-    );
+    let (after, new_entries) = edited(&path, &before, shims)
+        .filter(|(_, now)| now.len() == entries.len())
+        .context("its layout can't be kept; put `mcpmend shim --` in front of each command by hand")
+        .with_context(as_it_was)?;
+    if after != before {
+        check_replaceable(&path).with_context(as_it_was)?;
+    }
+    if !dry_run && shims.is_some() && skipped.len() < entries.len() {
+        launcher.install().with_context(as_it_was)?;
+        let mut links = new_entries.iter().filter_map(Entry::codex_link);
+        links.try_for_each(|link| launcher.link_codex_entry(&whole_path, &link)).with_context(as_it_was)?;
+    }
     if !dry_run && after != before {
-        ensure!(read(&path)? == before, "{}: it has changed meanwhile; run this again", as_it_was());
-        write_atomically(&path, after.as_bytes())
-            .with_context(|| format!("can't write {}", path.display()))?;
+        replace_if_unchanged(&path, before.as_bytes(), after.as_bytes()).with_context(as_it_was)?;
     }
 
     let reasons: Vec<_> = skipped.iter().map(|(name, why)| json!({ "name": name, "reason": why })).collect();
     let json = json!({ "file": path, "dry_run": dry_run, "changed": changed, "unchanged": unchanged, "skipped": reasons });
-    let is_claudes =
-        direction == Direction::Wrap && [".mcp.json", ".claude.json"].iter().any(|name| path.ends_with(name));
+    let is_claudes = direction == Direction::Wrap && fitness::is_claudes(&path) && !changed.is_empty();
     output.report(true, &json, || {
         let (done, same) = if direction == Direction::Wrap {
             ("wrapped", "has a shim already")
@@ -81,6 +88,9 @@ pub fn change(Wrap { target, dry_run }: Wrap, direction: Direction, output: &Out
             .chain(skipped.iter().map(|(name, why)| (name, *why)));
         let summary = match (changed.len(), dry_run) {
             _ if entries.is_empty() => format!("There are no servers in {}.", path.display()),
+            (0, false) if after != before => {
+                format!("Took out the shims that can't work in {}.", path.display())
+            }
             (0, _) => format!("Nothing to change in {}.", path.display()),
             (servers, true) => format!("Would change {} in {}.", count(servers, "server"), path.display()),
             (servers, false) => {
@@ -95,12 +105,26 @@ pub fn change(Wrap { target, dry_run }: Wrap, direction: Direction, output: &Out
     })
 }
 
+/// The new text, and its entries as they are read back from it. An entry takes two steps if its old shim must go first.
+fn edited(path: &Path, text: &str, shims: Option<&Shims<'_>>) -> Option<(String, Vec<Entry>)> {
+    let mut text = text.to_owned();
+    for _ in 0..3 {
+        let entries = entries_in(path, &text).ok()?;
+        let splices: Vec<_> = entries.iter().flat_map(|entry| entry.splices(&text, shims)).collect();
+        if splices.is_empty() {
+            return Some((text, entries));
+        }
+        text = Splice::apply(splices, &text);
+    }
+    None
+}
+
 fn locate(target: &Path) -> Result<PathBuf> {
     let given = |variable| std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
     let home = std::env::home_dir().unwrap_or_default();
     let word = target.to_string_lossy().to_lowercase();
     let path = match &*word {
-        "codex" => given("CODEX_HOME").unwrap_or(home.join(".codex")).join("config.toml"),
+        "codex" => codex::user_config(),
         "gemini" => given("GEMINI_CLI_HOME").unwrap_or(home).join(".gemini/settings.json"),
         "opencode" => {
             let plain =
@@ -141,19 +165,11 @@ fn read(path: &Path) -> Result<String> {
 fn entries_in(path: &Path, text: &str) -> Result<Vec<Entry>> {
     // Spaces keep every offset as it is.
     let text = text.strip_prefix('\u{feff}').map_or_else(|| text.into(), |rest| format!("   {rest}"));
-    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    if is_toml { toml::entries(&text) } else { json::entries(&text) }
+    if is_toml(path) { toml::entries(&text) } else { json::entries(&text) }
 }
 
-/// Agents are often started with another `PATH`. A link there that leads to us is likelier to outlast an upgrade than its target.
-fn own_path() -> Result<String> {
-    let own =
-        std::env::current_exe().and_then(|own| own.canonicalize()).context("can't find this program")?;
-    let link = which::which("mcpmend")
-        .ok()
-        .filter(|link| link.is_absolute() && link.canonicalize().is_ok_and(|real| real == own));
-    let path = link.unwrap_or(own).into_os_string().into_string().ok().filter(|path| edit::is_ours(path));
-    path.context("this program's path must be UTF-8 and end in `mcpmend`; install it under that name")
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

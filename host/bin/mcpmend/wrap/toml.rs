@@ -24,6 +24,11 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let entry = |(name, server): (&Spanned<_>, _)| Entry {
         name: ToString::to_string(name.get_ref()),
         start: start(server, text).unwrap_or(Start::ODD),
+        runs_elsewhere: ["environment_id", "experimental_environment"].into_iter().any(|key| {
+            Spanned::<DeValue<'_>>::get_ref(server)
+                .get(key)
+                .is_some_and(|place| place.get_ref().as_str() != Some("local"))
+        }),
     };
     Ok(servers.into_iter().map(entry).collect())
 }

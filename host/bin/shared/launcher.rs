@@ -1,0 +1,108 @@
+//! What an agent's config or environment names of ours. It outlives an upgrade, a moved venv and an uninstall.
+//!
+//! Each installation has a folder of its own in the user's data folder:
+//!
+//! | Path | Is |
+//! |---|---|
+//! | `mcpmend-prefix` | A copy of that small program. It runs the plain server or shell if the next link leads nowhere. |
+//! | `mcpmend` | A link to the installed program |
+//! | `bin/mcpmend` | A link to the copy, for an entry of a config that says `mcpmend shim` |
+//! | `codex/HASH/config.toml` | A link to one of Codex's configs |
+//! | `codex/HASH/servers/NAME/COMMAND` | A link to the copy, for the `command` of one entry there |
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use mcpmend::prefix::{CodexLink, PROGRAM};
+use sha2::{Digest, Sha256};
+
+use super::config::data_folder;
+
+pub struct Launcher {
+    folder: PathBuf,
+    installed: PathBuf,
+}
+
+#[allow(dead_code, reason = "each command uses its own part")]
+impl Launcher {
+    /// Nothing is written yet.
+    pub fn of_this_installation() -> Result<Self> {
+        let own = installed("mcpmend")?;
+        // A link on `PATH` that leads here is likelier to outlast an upgrade than its target.
+        let leads_here =
+            |link: &PathBuf| link.is_absolute() && link.canonicalize().is_ok_and(|real| real == own);
+        let installed = which::which("mcpmend").ok().filter(leads_here).unwrap_or(own);
+        let data = data_folder().context("there is no home folder; set HOME or XDG_DATA_HOME")?;
+        Ok(Self { folder: data.join("launchers").join(short_hash(&installed)), installed })
+    }
+
+    pub fn prefix(&self) -> PathBuf {
+        self.folder.join(PROGRAM)
+    }
+
+    pub fn program(&self) -> PathBuf {
+        self.folder.join("bin/mcpmend")
+    }
+
+    /// Where the links for the entries of this config are.
+    pub fn codex_folder(&self, config: &Path) -> PathBuf {
+        self.folder.join("codex").join(short_hash(config))
+    }
+
+    pub fn install(&self) -> Result<()> {
+        let source = installed(PROGRAM)?;
+        let write = || {
+            fs::create_dir_all(&self.folder)?;
+            copy_if_changed(&source, &self.prefix())?;
+            link(&self.installed, &self.folder.join("mcpmend"))?;
+            link(&self.prefix(), &self.program())?;
+            which::which(self.prefix()).map_err(|_| io::Error::other("its programs can't be run"))
+        };
+        write().map(drop).with_context(|| self.is_unusable())
+    }
+
+    pub fn link_codex_entry(&self, config: &Path, entry: &CodexLink) -> Result<()> {
+        link(config, &entry.config())
+            .and_then(|()| link(&self.prefix(), &entry.path()))
+            .with_context(|| self.is_unusable())
+    }
+
+    fn is_unusable(&self) -> String {
+        format!("{} can't be used; set XDG_DATA_HOME to a folder that can", self.folder.display())
+    }
+}
+
+/// One of the programs beside this one.
+pub fn installed(name: &str) -> Result<PathBuf> {
+    let own =
+        std::env::current_exe().and_then(|own| own.canonicalize()).context("can't find this program")?;
+    let path = own.with_file_name(name);
+    which::which(&path).ok().with_context(|| format!("{} is missing; install mcpmend again", path.display()))
+}
+
+fn short_hash(path: &Path) -> String {
+    hex::encode(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..4])
+}
+
+/// The copy has the date of its source, and is replaced in one step, as agents may be running it.
+fn copy_if_changed(source: &Path, copy: &Path) -> io::Result<()> {
+    let stamp = |path: &Path| fs::metadata(path).and_then(|file| Ok((file.len(), file.modified()?)));
+    let (length, date) = stamp(source)?;
+    if stamp(copy).is_ok_and(|copy| copy == (length, date)) {
+        return Ok(());
+    }
+    let draft = tempfile::NamedTempFile::new_in(copy.parent().unwrap_or(copy))?;
+    fs::copy(source, &draft)?;
+    draft.as_file().set_modified(date).and_then(|()| draft.as_file().sync_all())?;
+    // A file that is open for writing can't be run.
+    Ok(draft.into_temp_path().persist(copy)?)
+}
+
+/// A link's path determines its target, so one that is there is right.
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    symlink(target, path)
+        .or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+}

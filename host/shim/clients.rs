@@ -1,0 +1,73 @@
+//! What is known of the client: how long it waits, and whether it cancels what its user interrupts.
+
+/// The longest that a request waits for starts that fail, in milliseconds.
+const FAILING_STARTS: u64 = 25_000;
+
+/// Claude Code, Codex and opencode give a server about this long to connect, and Gemini CLI ten minutes.
+const USUAL_CONNECT_LIMIT: u64 = 30_000;
+const GEMINI_CONNECT_LIMIT: u64 = 600_000;
+
+/// A person is unlikely to interrupt a call sooner than this.
+const REACTION: u64 = 1000;
+
+/// What an agent's own config says of a server. Times are in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AgentConfig {
+    pub connect_limit: Option<u64>,
+    pub call_limit: Option<u64>,
+    /// The agent stops if the handshake fails, so that must not be answered from memory.
+    pub is_required: bool,
+}
+
+/// A shim is started before it knows its client, so it is given what each agent's config says.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AgentConfigs {
+    pub claude: AgentConfig,
+    pub codex: AgentConfig,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Client {
+    config: AgentConfig,
+    /// Gemini CLI sends nothing when its user presses Esc.
+    never_cancels: bool,
+}
+
+impl Client {
+    /// `name` is what the client calls itself in its handshake.
+    pub fn named(name: &str, configs: AgentConfigs) -> Self {
+        let gemini = AgentConfig { connect_limit: Some(GEMINI_CONNECT_LIMIT), ..AgentConfig::default() };
+        match name {
+            "claude-code" => Self { config: configs.claude, never_cancels: false },
+            "codex-mcp-client" => Self { config: configs.codex, never_cancels: false },
+            "gemini-cli-mcp-client" => Self { config: gemini, never_cancels: true },
+            _ => Self::default(),
+        }
+    }
+
+    pub fn requires_server(self) -> bool {
+        self.config.is_required
+    }
+
+    /// How long its handshake may wait for a start that is only slow.
+    pub fn patience_for_start(self) -> u64 {
+        let limit = self.config.connect_limit.unwrap_or(USUAL_CONNECT_LIMIT);
+        limit - (limit / 6).min(5000)
+    }
+
+    /// How long a call may wait for any reason, if the client's limit is known.
+    pub fn patience_for_call(self) -> Option<u64> {
+        self.config.call_limit.map(|limit| limit - (limit / 6).min(1000))
+    }
+
+    /// How long a request may wait for starts that fail.
+    pub fn patience_for_failures(self, is_handshake: bool) -> u64 {
+        let own = if is_handshake { Some(self.patience_for_start()) } else { self.patience_for_call() };
+        own.map_or(FAILING_STARTS, |own| own.min(FAILING_STARTS))
+    }
+
+    /// Whether it may have dropped a call of this age without a word. Such a call must not run, and its answer tells nobody.
+    pub fn may_have_dropped(self, age: u64) -> bool {
+        (self.never_cancels && age > REACTION) || self.config.call_limit.is_some_and(|limit| age >= limit)
+    }
+}

@@ -1,0 +1,191 @@
+//! Probing a process, so that one which has frozen is not sent a call, and timing its silence.
+
+use serde_json::Value;
+
+use super::{Course, Denial, Link};
+use crate::mcp::write;
+use crate::policy::types::{Millis, RefusalKind, Token};
+use crate::shim::common::Common;
+use crate::shim::messages::{Effect, Exit};
+use crate::shim::probes::{Probing, TRIAL};
+use crate::shim::process::Stage;
+
+/// The trial waits for this long a lull, so that it delays none of the client's own first requests.
+const LULL: Millis = 100;
+
+/// A server that has written nothing for this long is probed before it is sent a call.
+const QUIET: Millis = 1000;
+
+/// A server may be stuck only in its ping. So after this long it is also asked for its tools, as the client has done before.
+const SECOND_PROBE: Millis = 500;
+
+/// A process that exits this soon after a probe may have died of it.
+const PROBE_WOUND: Millis = 2000;
+
+/// A process that spins uses CPU too. So a call counts as stuck after this many times the limit with no line, CPU or not.
+const MOST_TOIL: Millis = 5;
+
+impl Link {
+    pub fn may_probe(&self) -> Result<(), Denial> {
+        let is_safe = self.probing.is_harmless() || !self.process.was_called || self.memory.survives_probes();
+        match self.probing {
+            _ if self.process.stage != Stage::Up => Err((RefusalKind::NotNow, "the server is not up")),
+            Probing::Fatal => Err((RefusalKind::Never, "the server dies of probes")),
+            _ if !is_safe => Err((RefusalKind::Never, "the server may have state, and may die of a probe")),
+            _ => Ok(()),
+        }
+    }
+
+    fn probes_by_itself(&self, common: &Common) -> bool {
+        self.is_supervised()
+            && common.settings.probe_seconds > 0
+            && self.may_probe().is_ok()
+            && common.decider.stranded().is_none()
+    }
+
+    /// There is a `token` if the policy has asked for it.
+    pub fn probe(&mut self, token: Option<Token>, common: &mut Common) {
+        let id = self.own_id();
+        common.out.write_to_server(write::probe(&id, self.session.envelope()));
+        self.process.add_probe(id, token, common.clock.now());
+    }
+
+    /// An error shows that it is alive just as well.
+    pub(super) fn probe_answered(&mut self, id: &Value, common: &mut Common) {
+        let Some(probe) = self.process.take_probe(id) else { return };
+        self.probing.answered(common.clock.now() - probe.sent);
+        if self.probing.is_harmless() {
+            self.memory.note_probes(false);
+        }
+        probe.token.into_iter().for_each(|token| common.answer(token, None));
+    }
+
+    pub(super) fn died_of_probe(&mut self, exit: &Exit, common: &Common) -> bool {
+        let is_likely = self.probing.is_on_trial()
+            && !self.process.was_called
+            && !(self.probing == Probing::Untried && exit.has_unread_input)
+            && self.process.probed.is_some_and(|(_, last)| common.clock.now() < last + PROBE_WOUND);
+        if is_likely {
+            self.probing = Probing::Fatal;
+            self.memory.note_probes(true);
+        }
+        is_likely
+    }
+
+    pub(super) fn probe_ahead_of_call(&mut self, common: &mut Common) {
+        let process = &self.process;
+        let is_due = match self.probing.is_on_trial() {
+            true => !process.has_probes(),
+            false => {
+                self.probing.is_quick()
+                    && common.clock.now() >= process.heard_at + QUIET
+                    && process.open_probe().is_none()
+                    && !process.is_in_call()
+            }
+        };
+        if is_due && self.probes_by_itself(common) {
+            self.probe(None, common);
+        }
+    }
+
+    pub(super) fn next_probe(&self, common: &Common) -> Option<Millis> {
+        let (process, seconds) = (&self.process, |seconds: u32| Millis::from(seconds) * 1000);
+        let (usual, stuck) = (seconds(common.settings.probe_seconds), seconds(common.settings.stuck_seconds));
+        let pause = match self.probing {
+            Probing::Untried if !process.has_probes() && process.owes_nothing() => LULL,
+            Probing::AnsweredOnce(_) if !process.has_probes() => 0,
+            Probing::Harmless(_) if process.open_probe().is_some() => return None,
+            Probing::Harmless(_) if process.is_in_call() && stuck > 0 => usual.min((stuck / 4).max(QUIET)),
+            Probing::Harmless(_) => usual,
+            _ => return None,
+        };
+        self.probes_by_itself(common).then_some(process.heard_at + pause)
+    }
+
+    pub(super) fn second_probe_at(&self, common: &Common) -> Option<Millis> {
+        let probe = self.process.open_probe().filter(|probe| !probe.is_seconded)?;
+        let is_wanted = self.is_in_doubt(common) && self.held.has_call() && self.session.has_listed_tools();
+        is_wanted.then_some(probe.sent + SECOND_PROBE)
+    }
+
+    pub(super) fn send_probes(&mut self, common: &mut Common) {
+        let now = common.clock.now();
+        if self.next_probe(common).is_some_and(|at| at <= now) {
+            self.probe(None, common);
+        }
+        if self.second_probe_at(common).is_some_and(|at| at <= now) {
+            let id = self.own_id();
+            common.out.write_to_server(write::list_tools(&id, None, self.session.envelope()));
+            self.process.second_probe();
+        }
+    }
+
+    /// Whether calls wait for the process to answer a probe.
+    pub(super) fn awaits_probe(&self, common: &Common) -> bool {
+        self.trial_ends().is_some_and(|end| common.clock.now() < end) || self.is_in_doubt(common)
+    }
+
+    pub(super) fn trial_ends(&self) -> Option<Millis> {
+        let (first, _) = self.process.probed?;
+        (self.probing.is_on_trial() && !self.process.was_called).then_some(first + TRIAL)
+    }
+
+    /// A call is kept from a process only while another process could take it.
+    fn is_in_doubt(&self, common: &Common) -> bool {
+        self.process.open_probe().is_some()
+            && self.probing.is_harmless()
+            && !self.process.is_in_call()
+            && common.settings.auto
+            && common.decider.stranded().is_none()
+    }
+
+    pub(super) fn watch_silence(&mut self, common: &mut Common) {
+        let (process, now) = (&mut self.process, common.clock.now());
+        let owes_probe = self.probing.is_harmless() && process.open_probe().is_some();
+        let owes_answer = !process.owes_nothing() || owes_probe || process.stage == Stage::Ending;
+        // A server that has asked something may wait for a person's answer.
+        let counts = owes_answer && !self.questions.are_open() && self.course == Course::Supervised;
+        process.silence.follow(counts, self.held.has_call() && !process.is_in_call(), now);
+        if process.silence.next_examination().is_some_and(|at| at <= now) {
+            process.silence.examine(now);
+            common.out.effects.push(Effect::Examine { wakes: common.settings.auto });
+        }
+    }
+
+    pub fn examined(&mut self, cpu: u64, now: Millis) {
+        self.process.silence.examined(cpu, now);
+    }
+
+    pub fn heard_stderr(&mut self) {
+        self.process.silence.heard_line();
+    }
+
+    /// A server that answers probes may be at work on a call in silence, until it has been probed.
+    pub(super) fn silent_since(&self, common: &Common) -> Option<Millis> {
+        let since = self.process.silence.since()?;
+        match self.probing.is_harmless() && self.probes_by_itself(common) {
+            true => self.process.open_probe().map(|probe| probe.sent.max(since)),
+            false => Some(since),
+        }
+    }
+
+    /// Whether a call has waited for `stuck-seconds` with no sign of life: one that the process has, or those that it never got.
+    pub(super) fn is_stuck(&self, common: &Common) -> bool {
+        let (silence, now) = (&self.process.silence, common.clock.now());
+        let limit = match common.settings.stuck_seconds {
+            0 => return false,
+            seconds => Millis::from(seconds.max(4)) * 1000,
+        };
+        if self.process.is_in_call() {
+            silence.since().is_some_and(|since| now >= since + limit)
+                || silence.without_line(now) >= MOST_TOIL * limit
+        } else if self.process.is_starting() {
+            // A server that always takes longer than the limit must still get to start.
+            let limit = limit.max(self.memory.start_ms().saturating_mul(2));
+            let limit = limit.saturating_mul(1 << self.failed_starts.silent.min(10));
+            self.held.has_call() && !self.process.owes_handshake() && silence.waited() >= limit
+        } else {
+            self.held.has_call() && silence.waited() >= limit
+        }
+    }
+}

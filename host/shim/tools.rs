@@ -1,0 +1,73 @@
+//! A server's tools, as far as a shim needs to know them.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// Past this many, a list never counts as whole.
+const MOST: usize = 100_000;
+
+#[derive(Default, PartialEq)]
+pub struct Tools {
+    by_name: BTreeMap<String, Tool>,
+    /// The last page has been read.
+    is_whole: bool,
+}
+
+#[derive(Clone, PartialEq)]
+struct Tool {
+    /// Digests of its `inputSchema`, and of all of it.
+    schema: u64,
+    definition: u64,
+    only_reads: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    tools: Vec<Value>,
+    next_cursor: Option<String>,
+}
+
+impl Tools {
+    /// Takes in the result of a `tools/list`, and returns the cursor of the next page.
+    pub fn add_page(&mut self, result: &str) -> Option<String> {
+        let Page { tools, next_cursor } = serde_json::from_str(result).ok().filter(|_| self.len() < MOST)?;
+        for mut tool in tools {
+            tool.sort_all_objects();
+            let only_reads = tool["annotations"]["readOnlyHint"] == true;
+            let known = Tool {
+                schema: digest(&tool["inputSchema"].to_string()),
+                definition: digest(&tool.to_string()),
+                only_reads,
+            };
+            self.by_name.extend(tool["name"].as_str().map(|name| (name.into(), known)));
+        }
+        let next_cursor = next_cursor.filter(|cursor| !cursor.is_empty());
+        self.is_whole = next_cursor.is_none();
+        next_cursor
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_name.len()
+    }
+
+    /// Whether the server says that none of its tools changes anything.
+    pub fn only_read(&self) -> bool {
+        self.is_whole && self.len() > 0 && self.by_name.values().all(|tool| tool.only_reads)
+    }
+
+    /// Those of these tools that the `real` list lacks, or has with another schema.
+    pub fn outdated_by<'a>(&'a self, real: &'a Self) -> impl Iterator<Item = &'a String> {
+        let differs = |(name, own): &(&String, &Tool)| {
+            real.by_name.get(*name).map_or(real.is_whole, |real| real.schema != own.schema)
+        };
+        self.by_name.iter().filter(differs).map(|(name, _)| name)
+    }
+}
+
+pub fn digest(json: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(json)
+}

@@ -1,0 +1,268 @@
+//! The keeper: a process between a shim and each process of its server.
+//!
+//! A shim may get SIGKILL, and then can't end its server. The keeper outlives it and does that. On Linux it also inherits
+//! the server's orphans, so that it can follow a server whose launcher has exited.
+//!
+//! It ends only *the server*: what had been started when the handshake ended, but for what has made a session of its own.
+//! What a call has started is the user's.
+
+use std::io::{self, PipeReader, Read, Write};
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::AsyncRead;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::channel::{Endpoint, Exited, Order, Report};
+use crate::lines::Tail;
+use crate::os::keeper::{self, SIGCHLD};
+use crate::os::procfs::Process;
+use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, is_in_our_group};
+
+/// Once the shim is gone, a server that saves its work at the end of its stdin has this long before SIGTERM.
+const BEFORE_SIGTERM: Duration = Duration::from_secs(3);
+const BEFORE_SIGKILL: Duration = Duration::from_secs(30);
+
+/// How often the keeper looks at a server that is ending.
+const PACE: Duration = Duration::from_millis(50);
+
+/// A signal that reaches both the keeper and its shim within this time went to their whole process group.
+const SAME_SIGNAL: Duration = Duration::from_secs(1);
+const SIGNAL_LAG: Duration = Duration::from_millis(2);
+
+/// How long a pipe is still listened to after an exit. Another process may have been given it.
+pub const LINGER: Duration = Duration::from_millis(100);
+
+/// Runs the server on this process's stdio until nothing of it is left.
+///
+/// `explain` gives the line and the exit code for a server that can't be started.
+pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (String, u8)) -> io::Result<()> {
+    let (channel, stdout) = keeper::take_over(&mut server)?;
+    let (mut shim, signals) = (Endpoint::new(channel), Signals::listen(&[SIGCHLD])?);
+    let (stderr, servers_stderr) = io::pipe()?;
+    let root = match server.stderr(servers_stderr).spawn() {
+        Ok(root) => root.id(),
+        Err(error) => {
+            let (stderr, code) = explain(&error);
+            let _ = io::stderr().write_all(stderr.as_bytes());
+            shim.send(&Report::Exited(Exited { code: Some(code.into()), stderr, ..Exited::default() }));
+            return Ok(());
+        }
+    };
+    // It holds the other end of the server's stderr.
+    drop(server);
+    keeper::close_stdio()?;
+    let family = Family { root: Some(root), members: None };
+    let mut keeper = Keeper { shim, signals, family, stderr: Stderr::pass(stderr)?, own_signals: Vec::new() };
+    let release = keeper.serve().await;
+    let mut draining = tokio::spawn(drain(stdout));
+    let wait = async {
+        match release {
+            Some(Order::SetAside) => drop((&mut draining).await),
+            None => sleep(BEFORE_SIGTERM).await,
+            Some(_) => {}
+        }
+    };
+    if !matches!(release, Some(Order::Kill)) {
+        keeper.end(wait, matches!(release, Some(Order::SetAside))).await;
+    }
+    keeper.family.signal(SIGKILL);
+    keeper.outlast_stderr().await;
+    Ok(())
+}
+
+/// A write to a pipe with no reader would kill a server that is finishing its work.
+async fn drain(mut stdout: impl AsyncRead + Unpin) {
+    let _ = tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await;
+}
+
+struct Keeper {
+    shim: Endpoint<Report, Order>,
+    signals: Signals,
+    family: Family,
+    stderr: Stderr,
+    /// Those that the keeper has got itself, and its shim has not passed on yet.
+    own_signals: Vec<(i32, Instant)>,
+}
+
+impl Keeper {
+    /// Returns the order with which the shim lets go of the server, or none if the shim is gone.
+    async fn serve(&mut self) -> Option<Order> {
+        let mut reported_stderr: Option<Instant> = None;
+        loop {
+            tokio::select! {
+                biased;
+                signal = self.signals.next() => self.got_signal(signal).await,
+                order = self.shim.next() => match order? {
+                    Order::Signal(signal) => self.pass_signal(signal).await,
+                    Order::Members(members) => self.family.members = Some(members),
+                    release => return Some(release),
+                },
+                Ok(()) = self.stderr.written.changed() => {
+                    if reported_stderr.is_none_or(|at| at.elapsed() > Duration::from_secs(1)) {
+                        reported_stderr = Some(Instant::now());
+                        self.shim.send(&Report::Stderr);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A server in the same process group has had a group's signal already, and a second one often means "quit at once".
+    async fn pass_signal(&mut self, signal: i32) {
+        // The runtime may hand over the shim's order a moment before the keeper's own signal.
+        while let Ok(own) = timeout(SIGNAL_LAG, self.signals.next()).await {
+            self.got_signal(own).await;
+        }
+        self.own_signals.retain(|(_, at)| at.elapsed() < SAME_SIGNAL);
+        let own = self
+            .own_signals
+            .iter()
+            .position(|(own, _)| *own == signal)
+            .map(|index| self.own_signals.remove(index));
+        if let Some(root) = self.family.root.filter(|root| own.is_none() || !is_in_our_group(*root)) {
+            keeper::signal_child(root, signal);
+        }
+    }
+
+    async fn got_signal(&mut self, signal: i32) {
+        match signal {
+            SIGCHLD => self.report_exit().await,
+            _ => self.own_signals.push((signal, Instant::now())),
+        }
+    }
+
+    async fn report_exit(&mut self) {
+        let had_root = self.family.root.is_some();
+        let Some(status) = self.family.reap().filter(|_| self.family.root.is_none()) else { return };
+        let is_anything_left = !self.family.living().is_empty();
+        if had_root || !is_anything_left {
+            let (code, signal) = keeper::ending(status);
+            let stderr = self.stderr.tail().await;
+            self.shim.send(&Report::Exited(Exited { code, signal, stderr, is_anything_left }));
+        }
+    }
+
+    /// Sends SIGTERM once the `wait` is over, and returns when nothing is left or it is time for SIGKILL.
+    async fn end(&mut self, wait: impl Future<Output = ()>, is_set_aside: bool) {
+        self.family.members = Some(self.family.living());
+        let mut wait = std::pin::pin!(wait);
+        let (mut kill_at, mut term_at, mut has_shim) = (None, None, true);
+        while self.family.has_any_to_end() && kill_at.is_none_or(|at| Instant::now() < at) {
+            tokio::select! {
+                () = &mut wait, if kill_at.is_none() && term_at.is_none() => term_at = Some(Instant::now()),
+                order = self.shim.next(), if has_shim => match order {
+                    Some(Order::Kill) => return,
+                    Some(_) => {}
+                    None => {
+                        has_shim = false;
+                        term_at = term_at.or((is_set_aside && kill_at.is_none()).then(|| Instant::now() + BEFORE_SIGTERM));
+                    }
+                },
+                _ = self.signals.next() => {}
+                () = sleep(if is_set_aside { 10 * PACE } else { PACE }) => {}
+            }
+            self.family.reap();
+            if term_at.take_if(|at| *at <= Instant::now()).is_some() {
+                self.family.signal(SIGTERM);
+                kill_at = Some(Instant::now() + BEFORE_SIGKILL);
+            }
+        }
+    }
+
+    /// What a call has started may still write to the server's stderr, and would die if nobody read that.
+    async fn outlast_stderr(&mut self) {
+        while !self.stderr.has_ended() && !keeper::stderr_is_closed() {
+            tokio::select! {
+                signal = self.signals.next() => if ends_process(signal) { return },
+                _ = self.stderr.written.changed() => {}
+                () = sleep(10 * PACE) => {}
+            }
+            self.family.reap();
+        }
+    }
+}
+
+struct Family {
+    /// The process that was started, until it has been reaped.
+    root: Option<u32>,
+    /// None until the handshake has ended.
+    members: Option<Vec<Process>>,
+}
+
+impl Family {
+    /// Returns the status of the root if it has just ended, and else that of the last child which has.
+    fn reap(&mut self) -> Option<ExitStatus> {
+        let ended: Vec<_> = std::iter::from_fn(keeper::reap).collect();
+        let root = ended.iter().find(|(pid, _)| self.root.take_if(|root| root == pid).is_some());
+        root.or(ended.last()).map(|(_, status)| *status)
+    }
+
+    fn living(&self) -> Vec<Process> {
+        match &self.members {
+            Some(members) => members.iter().filter_map(Process::again).collect(),
+            None => Process::descendants_of(std::process::id()),
+        }
+    }
+
+    fn to_end(&self) -> impl Iterator<Item = Process> {
+        let session = Process::read(std::process::id()).map(|keeper| keeper.session);
+        self.living()
+            .into_iter()
+            .filter(move |member| Some(member.pid) == self.root || Some(member.session) == session)
+    }
+
+    fn has_any_to_end(&self) -> bool {
+        self.root.is_some() || self.to_end().next().is_some()
+    }
+
+    /// A stopped process is not woken to hear SIGTERM, as it would then run the requests that wait for it.
+    fn signal(&self, signal: i32) {
+        let members: Vec<_> = self.to_end().collect();
+        for member in &members {
+            member.signal(if member.is_stopped() { SIGKILL } else { signal });
+        }
+        // Without `/proc` no member can be seen.
+        self.root
+            .filter(|_| members.is_empty())
+            .into_iter()
+            .for_each(|root| keeper::signal_child(root, signal));
+    }
+}
+
+/// The server's stderr, which a thread passes on to the keeper's own.
+struct Stderr {
+    tail: Arc<Mutex<Tail>>,
+    /// It changes with each write, and closes at the end.
+    written: watch::Receiver<()>,
+}
+
+impl Stderr {
+    fn pass(mut from: PipeReader) -> io::Result<Self> {
+        let (tail, (writes, written)) = (Arc::<Mutex<Tail>>::default(), watch::channel(()));
+        let kept = tail.clone();
+        std::thread::Builder::new().spawn(move || {
+            let mut buffer = vec![0; 64 << 10];
+            while let Ok(count @ 1..) = from.read(&mut buffer) {
+                kept.lock().push(&buffer[..count]);
+                writes.send_replace(());
+                let _ = io::stderr().write_all(&buffer[..count]);
+            }
+        })?;
+        Ok(Self { tail, written })
+    }
+
+    fn has_ended(&self) -> bool {
+        self.written.has_changed().is_err()
+    }
+
+    async fn tail(&mut self) -> String {
+        let _ = timeout(LINGER, async { while self.written.changed().await.is_ok() {} }).await;
+        let mut tail = self.tail.lock();
+        tail.end();
+        tail.text().into()
+    }
+}
