@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::rig::mcp::shimmed;
-use crate::rig::{Agent, Project, Server, Signal, is_running, policies, signal, wait_until};
+use crate::rig::{Agent, Project, Server, Signal, is_running, once_told, policies, signal, wait_until};
 use crate::{median, memory};
 
 /// Each server's name, a part of its innermost process's command line, a call, and a part of the answer.
@@ -18,12 +18,14 @@ const SERVERS: [(&str, &str, &str, &str); 3] = [
     ("files", "bin/mcp-server-filesystem", "list_allowed_directories", "/project"),
 ];
 
-/// A frozen server that has not been replaced by then is replaced by force, and counted.
+/// A frozen server that has been neither woken nor replaced by then is replaced by force, and counted.
 const FORCE_AFTER: Duration = Duration::from_secs(45);
 
 #[derive(Default)]
 struct Tally {
     turns: usize,
+    /// One that was only told of lost state is repeated, and counts once.
+    calls: usize,
     worked: usize,
     faults: usize,
     forced: usize,
@@ -82,8 +84,11 @@ impl Soak {
     }
 
     fn call(&mut self, (name, _, tool, expected): (&str, &str, &str, &str)) -> bool {
-        let answer = self.agent.turn(&format!("turn {}\nuse mcp__{name}__{tool}", self.tally.turns));
-        self.tally.turns += 1;
+        let answer = once_told(|| {
+            self.tally.turns += 1;
+            self.agent.turn(&format!("turn {}\nuse mcp__{name}__{tool}", self.tally.turns - 1))
+        });
+        self.tally.calls += 1;
         self.tally.worked += usize::from(answer.contains(expected));
         self.tally.frames.extend(self.agent.take_frames());
         answer.contains(expected)
@@ -109,10 +114,11 @@ impl Soak {
                 self.tally.faults += 1;
                 signal(pid, Signal::STOP);
                 let began = Instant::now();
-                while is_running(pid) && began.elapsed() < FORCE_AFTER {
+                let is_stopped = || fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") T "));
+                while is_stopped() && began.elapsed() < FORCE_AFTER {
                     sleep(Duration::from_millis(200));
                 }
-                if is_running(pid) {
+                if is_stopped() {
                     self.tally.forced += 1;
                     self.heal(&["--force", "--server", name]);
                     wait_until("the frozen process to end", || !is_running(pid));
@@ -176,7 +182,7 @@ impl Soak {
         let episodes =
             self.project.mcpmend(&["history", "--json"]).json()["episodes"].as_array().unwrap().len();
 
-        let Tally { turns, worked, faults, forced, swaps, vitals, .. } = self.tally;
+        let Tally { calls, worked, faults, forced, swaps, vitals, .. } = self.tally;
         // One sample may fall in the middle of a repair.
         let [early, middle, last] = [0, 1, 2].map(|third| {
             let (memory, descriptors): (Vec<_>, Vec<_>) =
@@ -184,7 +190,7 @@ impl Soak {
             (median(&memory), median(&descriptors))
         });
         println!(
-            "| {} | {worked} of {turns} | {compared} | {faults} | {forced} | {swaps} | {episodes} | {:.1}, {:.1}, {:.1} | {}, {}, {} | {} |",
+            "| {} | {worked} of {calls} | {compared} | {faults} | {forced} | {swaps} | {episodes} | {:.1}, {:.1}, {:.1} | {}, {}, {} | {} |",
             if is_shimmed { "Shims" } else { "Wrapper" },
             early.0,
             middle.0,

@@ -95,7 +95,7 @@ pub const FAULTS: [Fault; 18] = [
             db.freeze();
             sleep(Duration::from_secs(25));
         })),
-        ..fault("Freezes, 25 s before the next turn", healthy)
+        ..fault("Is stopped, 25 s before the next turn", healthy)
     },
     Fault {
         meanwhile: |db, call| {

@@ -17,6 +17,9 @@ use crate::rig::{Agent, Project, Server, policies};
 const CALLS: u32 = 15;
 const EVERY: Duration = Duration::from_secs(2);
 
+/// A model needs a moment to read that a server was started anew.
+const READING: Duration = Duration::from_millis(1200);
+
 /// A call that takes longer counts as failed, and is the last.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -76,6 +79,8 @@ impl Caller {
 #[derive(Default)]
 struct Score {
     worked: u32,
+    /// Calls that were not run, only to tell of lost state.
+    told: u32,
     first: Option<Duration>,
     disturbs: bool,
 }
@@ -84,6 +89,9 @@ struct Score {
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.worked)?;
+        if self.told > 0 {
+            write!(f, " + {} told", self.told)?;
+        }
         if let Some(at) = self.first.filter(|_| f.alternate()) {
             write!(f, ", from {:.1} s", at.as_secs_f64())?;
         }
@@ -104,8 +112,9 @@ fn trial(fault: &Fault, client: Option<Client>, side: Side) -> Score {
         strike(&mut db);
     }
     let began = Instant::now();
+    let mut not_before = began;
     for number in (0..CALLS).take_while(|_| began.elapsed() < EVERY * CALLS + PATIENCE) {
-        sleep((EVERY * number).saturating_sub(began.elapsed()));
+        sleep((began + EVERY * number).max(not_before).saturating_duration_since(Instant::now()));
         (fault.meanwhile)(&mut db, number);
         // Agents stop a model that repeats itself.
         let Some(heard) = caller.call(json!({ "count": number })) else { break };
@@ -114,6 +123,8 @@ fn trial(fault: &Fault, client: Option<Client>, side: Side) -> Score {
             score.worked += 1;
             score.first.get_or_insert(began.elapsed());
         }
+        score.told += u32::from(heard.contains("was not run"));
+        not_before = Instant::now() + if heard.contains("anew") { READING } else { Duration::ZERO };
     }
     if let (Caller::Stream(agent), Some(bystander)) = (&caller, bystander) {
         let restarts = agent.notices().iter().filter(|notice| notice["state"] == "restarting").count();
@@ -152,7 +163,7 @@ fn table(title: &str, columns: &[(Option<Client>, Side)], apart: Duration) -> bo
                 };
                 bare = if side == Side::Bare { score.worked } else { bare };
                 let least = fault.shim_may_lose.filter(|_| side == Side::Shim).map_or(0, |lost| CALLS - lost);
-                let is_short = score.worked < bare.max(least) || score.disturbs;
+                let is_short = score.worked < bare || score.worked + score.told < least || score.disturbs;
                 is_good &= !is_short;
                 row += &match (client, side) {
                     (None, _) => format!(" | {score:#}"),
