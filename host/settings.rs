@@ -44,6 +44,9 @@ pub struct Settings {
     pub hold_seconds: u32,
     /// The time between probes; 0 is off. Default: 60.
     pub probe_seconds: u32,
+    /// Whether a shim also probes a server that has no call. That can open a sign-in which nobody has asked for. Default: no.
+    #[serde(skip)]
+    pub probes_idle_servers: bool,
     /// For how long a server in a call may give no sign of life before it counts as down; 0 is off. Default: 120.
     ///
     /// The host keeps this time, so it is not among a policy's settings.
@@ -77,6 +80,7 @@ impl Settings {
             stateless: Vec::new(),
             hold_seconds: 15,
             probe_seconds: 60,
+            probes_idle_servers: false,
             stuck_seconds: 120,
             host_name: "mcpmend".into(),
             doctor_command: "mcpmend doctor --heal".into(),

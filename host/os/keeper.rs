@@ -70,6 +70,9 @@ pub fn take_over(server: &mut Command) -> io::Result<(Channel, pipe::Receiver)> 
     let [channel, stdout] = [channel, stdout].map(|number| unsafe { OwnedFd::from_raw_fd(number) });
     fcntl_setfd(&channel, FdFlags::CLOEXEC).and(fcntl_setfd(&stdout, FdFlags::CLOEXEC))?;
     server.env_remove(DESCRIPTORS_VARIABLE);
+    // With a hook the server is started by `execvp`, which like Node's `spawn` has `sh` run a script with no `#!` line.
+    // SAFETY: the hook does nothing.
+    unsafe { server.pre_exec(|| Ok(())) };
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
     Ok((Channel::new(channel.into())?, pipe::Receiver::from_owned_fd(stdout)?))

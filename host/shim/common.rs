@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::messages::{Outbox, Report};
+use super::messages::{Effect, Outbox, Report};
 use super::words::Words;
 use crate::claude::{ObservedServer, Secrets, Status, frames};
 use crate::decider::{Clock, Decider, Ledger, Notes};
@@ -27,7 +27,13 @@ pub struct Common {
 
 impl Common {
     pub fn words(&self) -> Words<'_> {
-        Words { host: &self.settings.host_name, server: &self.name }
+        Words { host: &self.settings.host_name, server: &self.name, repairs: self.settings.auto }
+    }
+
+    /// Keeps how a process has ended, and its last `output`, in the server's private log.
+    pub fn log(&mut self, error: &str, output: &str) {
+        let output = self.secrets.remove_from_output(output, &[]);
+        self.out.effects.push(Effect::Log(format!("{} {error}\n{output}", self.clock.timestamp())));
     }
 
     /// Tells the policy what came of a probe or a reconnect.

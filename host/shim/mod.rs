@@ -23,6 +23,7 @@ mod words;
 use std::sync::Arc;
 
 pub use clients::{AgentConfig, AgentConfigs};
+pub use common::SOURCE;
 pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory};
 pub use messages::{Effect, Exit, Input, Report};
 pub use view::{KIND_SETTING, View};

@@ -182,6 +182,10 @@ impl Process {
         self.probes.remove(self.probes.iter().position(|probe| probe.id == *id)?)
     }
 
+    pub fn last_probe_id(&self) -> Option<&Value> {
+        self.probes.back().map(|probe| &probe.id)
+    }
+
     pub fn has_probes(&self) -> bool {
         !self.probes.is_empty()
     }

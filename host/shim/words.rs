@@ -6,6 +6,8 @@ use crate::text::{quoted, shorten};
 
 const REPEAT: &str = "You can repeat it if it still makes sense.";
 
+pub const REFUSAL: &str = "it refuses the handshake";
+
 /// How a process has ended, in the words that Claude Code would begin with.
 pub fn ending(Exit { code, signal, .. }: &Exit) -> String {
     match (code, signal) {
@@ -20,6 +22,8 @@ pub fn ending(Exit { code, signal, .. }: &Exit) -> String {
 pub struct Words<'a> {
     pub host: &'a str,
     pub server: &'a str,
+    /// Whether a server that has exited is started again without a person.
+    pub repairs: bool,
 }
 
 impl Words<'_> {
@@ -35,7 +39,7 @@ impl Words<'_> {
             Some(error) => format!("is down, so {effect}. {}", self.cause(error)),
             None => format!("is not ready, so {effect}."),
         };
-        self.about_server(&news) + &foretell(changes)
+        self.about_server(&news) + &self.foretell(changes)
     }
 
     pub fn may_have_run(&self, error: &str, changes: &ChangeSet) -> String {
@@ -44,17 +48,30 @@ impl Words<'_> {
              you repeat it. {}",
             self.cause(error)
         );
-        self.about_server(&news) + &foretell(changes)
+        self.about_server(&news) + &self.foretell(changes)
     }
 
     /// With no `changes`, the call has waited for so long that its user may have interrupted it.
     pub fn not_run(&self, changes: &ChangeSet, was_started: bool, is_up: bool) -> String {
         let why = match (was_started, is_up) {
             (true, true) => "was started anew",
-            (_, false) => "will be started anew",
+            (_, false) => self.next_start(),
             (false, true) => "was busy and is ready now",
         };
         self.about_server(&format!("{why}, so this call was not run.{} {REPEAT}", describe(changes)))
+    }
+
+    /// For a server that has no new process yet.
+    fn foretell(&self, changes: &ChangeSet) -> String {
+        if changes.is_empty() {
+            String::new()
+        } else {
+            format!(" It {}.{}", self.next_start(), describe(changes))
+        }
+    }
+
+    fn next_start(&self) -> &'static str {
+        if self.repairs { "will be started anew" } else { "must be started anew by the user" }
     }
 
     fn about_server(&self, news: &str) -> String {
@@ -70,11 +87,6 @@ impl Words<'_> {
             quoted(error)
         )
     }
-}
-
-/// For a server that has no new process yet.
-fn foretell(changes: &ChangeSet) -> String {
-    if changes.is_empty() { String::new() } else { format!(" It will be started anew.{}", describe(changes)) }
 }
 
 fn describe(changes: &ChangeSet) -> String {

@@ -114,7 +114,8 @@ impl Soak {
                 self.tally.faults += 1;
                 signal(pid, Signal::STOP);
                 let began = Instant::now();
-                let is_stopped = || fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") T "));
+                let is_stopped =
+                    || fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") T "));
                 while is_stopped() && began.elapsed() < FORCE_AFTER {
                     sleep(Duration::from_millis(200));
                 }

@@ -184,6 +184,26 @@ fn a_silent_server_shows_in_status_with_the_command_that_restarts_it() {
 }
 
 #[test]
+fn the_doctor_says_what_starts_a_server_that_has_exited_and_that_it_has_done_so() {
+    let (project, db) = with_db(json!({}));
+    let shim = project.shim(&db.stdio());
+    let pane = shim.process.pid().to_string();
+    db.kill();
+    wait_until("its exit", || {
+        project.mcpmend(&["doctor", &pane]).stdout.contains("a start, for the next call")
+    });
+    let healed = project.mcpmend(&["doctor", &pane, "--heal"]);
+    assert!(healed.stdout.contains("and worked") && db.starts().len() == 2, "{healed:?}");
+}
+
+#[test]
+fn a_pattern_is_refused_as_the_name_of_a_passing_variable() {
+    let project = Project::new();
+    project.write("home/.config/mcpmend/config.toml", "passing-variables = ['AWS_*']");
+    project.mcpmend(&["check"]).assert_fails_saying("the exact names of variables");
+}
+
+#[test]
 fn a_command_that_is_not_there_fails_the_handshake_and_is_named_in_the_log() {
     let project = Project::new();
     let mut shim =

@@ -42,13 +42,12 @@ fn so_it_is_behind_a_shim() {
     let db = project.unlisted_server("db", json!({}));
     let mut shim = paging(&mut project).set("MCPMEND_STUCK_SECONDS", 5).shim(&db.stdio());
     assert!(shim.can_call());
-    db.freeze();
     std::thread::scope(|scope| {
-        let call = scope.spawn(|| shim.can_call());
+        let call = scope.spawn(|| shim.call("echo", json!({ "seconds": 600 })).contains("echoed"));
         is_stuck_until_forced(&project, &db);
         assert!(!call.join().unwrap());
     });
-    assert!(shim.can_call());
+    assert!(shim.can_call_once_told());
 }
 
 #[test]

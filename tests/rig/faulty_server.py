@@ -26,7 +26,7 @@ Faults, read again for each message:
   list_fails      `tools/list` gets an error
   noise           this text comes before each reply on stdout
   hangs_from      the first start that hangs, whatever `works_from` says
-  browser         a call needs a lock, which a child in a session of its own takes and keeps
+  browser         a call needs a lock, which a child that is started before the handshake takes and keeps
   http_status     every HTTP request gets this code, and is noted as `rejected`
   oauth           except those that begin a sign-in
   http_only       or only those for this method
@@ -49,8 +49,7 @@ Message = dict[str, Any]
 FOLDER = sys.argv[1]
 CALLS = itertools.count(1)
 BROWSER = """
-import fcntl, signal, sys, time
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
+import fcntl, sys, time
 lock = open(sys.argv[1], "w")
 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 print("locked", flush=True)
@@ -82,7 +81,7 @@ def has_browser() -> bool:
     if not browsers:
         command = [sys.executable, "-c", BROWSER, f"{FOLDER}/lock"]
         quiet = subprocess.DEVNULL
-        child = subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet, start_new_session=True)
+        child = subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet)
         if child.stdout and child.stdout.readline():
             browsers.append(child)
     return bool(browsers)
@@ -210,6 +209,8 @@ def main() -> None:
             print(sys.argv[2:], {k: v for k, v in os.environ.items() if "TEST" in k or "KEY" in k}, file=sys.stderr)
         sys.exit("fatal: can't open the database")
     signal.alarm(fault("life_seconds"))
+    if fault("browser"):
+        has_browser()
     if sys.argv[2:3] == ["--port"]:
         serve_http(int(sys.argv[3]))
     for line in sys.stdin:

@@ -21,6 +21,7 @@ Habits:
   refusals       this many starts answer `initialize` with an error
   ends_previous  its start ends the process of the start before
   asks_password  it reads a password from the terminal at its start
+  outlives_stdin it ends only when its parent has changed ("parent"), or when a write fails ("write")
   helper         it starts this line of shell before its handshake
 """
 
@@ -104,7 +105,15 @@ def serve(request, start):
         send(request, error={"code": -32601, "message": "Not now"})
 
 
+def linger(parent):
+    while HABITS["outlives_stdin"] == "write" or os.getppid() == parent:
+        time.sleep(0.1)
+        if HABITS["outlives_stdin"] == "write":
+            print("still here", flush=True)
+
+
 def main():
+    parent = os.getppid()
     earlier = append("starts", os.getpid())
     append("start_times", time.time())
     if "fails_with" in HABITS:
@@ -128,6 +137,8 @@ def main():
             serve(json.loads(line), len(earlier))
     if "save_seconds" in HABITS:
         save()
+    if "outlives_stdin" in HABITS:
+        linger(parent)
 
 
 main()

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use mcpmend::status::{Attempt, Awaited, ServerStatus};
 use mcpmend::text::shorten;
-use mcpmend::{PaneStatus, Phase, Problem};
+use mcpmend::{PaneStatus, Phase, Problem, shim};
 
 use crate::output::{BAD, BUSY, FAINT, GOOD, STRONG, count, indented, paint, plain, span, table};
 
@@ -87,6 +87,9 @@ pub fn problems(problems: &[Problem]) -> String {
 /// What comes next for a server, and when.
 pub fn next_step(server: &ServerStatus) -> Option<String> {
     let Some(wait) = server.awaiting else {
+        if server.source == shim::SOURCE && matches!(&*server.status, "failed" | "exited") {
+            return Some("a start, for the next call or on `mcpmend doctor --heal`".into());
+        }
         return (server.phase == Phase::GaveUp).then(|| "nothing more until `mcpmend doctor --heal`".into());
     };
     let (what, link) = match wait.what {

@@ -77,7 +77,10 @@ fn silent_servers(pane: &PaneStatus) -> impl Iterator<Item = String> {
     let is_silent =
         |server: &&ServerStatus| server.phase == Phase::Checking && server.cause == Some(Cause::Frozen);
     pane.servers.iter().filter(is_silent).map(|server| {
-        format!("{} gives no sign of life; `mcpmend doctor {} --heal` restarts it", server.name, pane.id)
+        format!(
+            "{} gives no sign of life; `mcpmend doctor {} --heal` restarts it, unless it is in a call, which only `--force` cuts",
+            server.name, pane.id
+        )
     })
 }
 

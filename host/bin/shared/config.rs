@@ -184,11 +184,13 @@ impl Config {
             "ignore" => settings.ignore = names()?,
             "stateless" => settings.stateless = names()?,
             "passing-variables" => {
-                self.passing_variables =
-                    as_names(value).with_context(|| must_be("a list of variables' names"))?
+                let names =
+                    as_names(value).filter(|names| !names.concat().contains(['*', '?', '$', '=', ' ']));
+                self.passing_variables = names
+                    .with_context(|| must_be("a list of the exact names of variables, with no pattern"))?
             }
             "hold-seconds" => settings.hold_seconds = seconds()?,
-            "probe-seconds" => settings.probe_seconds = seconds()?,
+            "probe-seconds" => (settings.probe_seconds, settings.probes_idle_servers) = (seconds()?, true),
             "stuck-seconds" => settings.stuck_seconds = seconds()?,
             "notify-after-seconds" => self.notify_after = Duration::from_secs(seconds()?.into()),
             "policy" => self.options.policy_file = Some(path(false)?),

@@ -35,9 +35,13 @@ pub fn unapproved(cli: &Invocation) -> Vec<String> {
 }
 
 fn describe(Listed { name, config, .. }: &Listed) -> String {
+    let word = |word: &str| match word.is_empty() || word.contains(|c: char| c.is_whitespace() || c == '"') {
+        true => Value::from(word).to_string(),
+        false => word.into(),
+    };
     let start = config["url"]
         .as_str()
-        .map_or_else(|| super::command_line(config).collect::<Vec<_>>().join(" "), Into::into);
+        .map_or_else(|| super::command_line(config).map(word).collect::<Vec<_>>().join(" "), Into::into);
     let more = ["env", "headers", "headersHelper"]
         .into_iter()
         .filter_map(|key| Some(format!(", with {key} {}", config.get(key)?)));

@@ -106,7 +106,9 @@ impl Link {
     }
 
     pub(super) fn come_up(&mut self, common: &mut Common) {
-        if self.process.stage != Stage::Opening || !self.process.is_greeted || !self.session.is_open() {
+        // Some servers log in only when they are asked for their tools, so the setup is a part of the start.
+        let is_set_up = self.process.is_greeted && self.process.setup_ends.is_none();
+        if self.process.stage != Stage::Opening || !is_set_up || !self.session.is_open() {
             return;
         }
         let now = common.clock.now();
@@ -138,8 +140,7 @@ impl Link {
             return self.exit(common);
         }
         let error = words::ending(&exit);
-        let stderr = common.secrets.remove_from_output(&exit.stderr, &[]);
-        common.out.effects.push(Effect::Log(format!("{} {error}\n{stderr}", common.clock.timestamp())));
+        common.log(&error, &exit.stderr);
         if is_excused {
             self.retire(Effect::End, &error, common);
             return self.start(common);
@@ -157,18 +158,18 @@ impl Link {
             && common.decider.stranded().is_none()
     }
 
+    /// Most agents keep the refusal's words from their model, so they are treated like stderr.
     pub(super) fn handshake_refused(&mut self, message: &Message<'_>, common: &mut Common) {
         let words = common.secrets.clean(&message.error_message().unwrap_or_default(), LONGEST_ERROR);
-        let (error, refusal) =
-            (format!("it refuses the handshake: {words}"), message.error.map(|it| it.get().into()));
-        common.out.effects.push(Effect::Log(format!("{} {error}\n", common.clock.timestamp())));
-        self.go_down(error, String::new(), refusal, common);
+        common.log(words::REFUSAL, &words);
+        self.go_down(words::REFUSAL.into(), words, message.error.map(|it| it.get().into()), common);
     }
 
     /// Leaves the server with no process, until the policy starts one.
     fn go_down(&mut self, error: String, stderr: String, refusal: Option<String>, common: &mut Common) {
         let (at, own_phrases) = (common.clock.now(), common.settings.phrases());
-        let said = if self.process.was_up {
+        let has_worked = self.process.was_called || (self.process.was_up && self.process.owes_nothing());
+        let said = if has_worked {
             String::new()
         } else {
             format!("{stderr}\n{}", refusal.as_deref().unwrap_or(""))

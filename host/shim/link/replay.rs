@@ -78,7 +78,6 @@ impl Link {
         (self.process.stage, self.process.is_greeted) = (Stage::Opening, true);
         self.process.setup_ends = Some(common.clock.now() + SETUP);
         self.process.awaits_roots = self.memory.asks_for_roots() && self.process.roots_apply_until.is_none();
-        self.come_up(common);
     }
 
     fn tools_listed(&mut self, page: &str, common: &mut Common) {
@@ -111,13 +110,15 @@ impl Link {
         self.process.setup_ends.is_some() || self.process.roots_apply_until.is_some()
     }
 
-    pub(super) fn end_setup(&mut self, common: &Common) {
+    pub(super) fn end_setup(&mut self, common: &mut Common) {
         let (process, now) = (&mut self.process, common.clock.now());
         process.roots_apply_until.take_if(|until| *until <= now);
         let is_done = !process.has_errands() && !process.awaits_roots;
-        let has_ended = process.setup_ends.take_if(|end| is_done || *end <= now).is_some();
-        if has_ended && std::mem::take(&mut process.awaits_roots) && !self.questions.are_open() {
+        if process.setup_ends.take_if(|end| is_done || *end <= now).is_none() {
+            return;
+        } else if std::mem::take(&mut process.awaits_roots) && !self.questions.are_open() {
             self.memory.note_roots(false);
         }
+        self.come_up(common);
     }
 }

@@ -82,6 +82,7 @@ impl Link {
                     Fate::Passes
                 }
             },
+            (None, None) if message.error.is_some() && self.probe_was_unreadable(common) => Fate::Stays,
             (None, Some(ACKNOWLEDGED)) if !self.session.acknowledge(&message.subscription()) => Fate::Stays,
             _ => Fate::Passes,
         }

@@ -30,6 +30,8 @@ impl Link {
         let is_safe = self.probing.is_harmless() || !self.process.was_called || self.memory.survives_probes();
         match self.probing {
             _ if self.process.stage != Stage::Up => Err((RefusalKind::NotNow, "the server is not up")),
+            // A simple server takes the next line that it reads for the answer.
+            _ if self.questions.are_open() => Err((RefusalKind::NotNow, "the server waits for an answer")),
             Probing::Fatal => Err((RefusalKind::Never, "the server dies of probes")),
             _ if !is_safe => Err((RefusalKind::Never, "the server may have state, and may die of a probe")),
             _ => Ok(()),
@@ -58,6 +60,12 @@ impl Link {
             self.memory.note_probes(false);
         }
         probe.token.into_iter().for_each(|token| common.answer(token, None));
+    }
+
+    /// A server that can't read a probe's id answers with an error that has none. Says whether this is such an error.
+    pub(super) fn probe_was_unreadable(&mut self, common: &mut Common) -> bool {
+        let id = self.process.last_probe_id().filter(|_| self.process.owes_nothing()).cloned();
+        id.inspect(|id| self.probe_answered(id, common)).is_some()
     }
 
     pub(super) fn died_of_probe(&mut self, exit: &Exit, common: &Common) -> bool {
@@ -96,7 +104,7 @@ impl Link {
             Probing::AnsweredOnce(_) if !process.has_probes() => 0,
             Probing::Harmless(_) if process.open_probe().is_some() => return None,
             Probing::Harmless(_) if process.is_in_call() && stuck > 0 => usual.min((stuck / 4).max(QUIET)),
-            Probing::Harmless(_) => usual,
+            Probing::Harmless(_) if process.is_in_call() || common.settings.probes_idle_servers => usual,
             _ => return None,
         };
         self.probes_by_itself(common).then_some(process.heard_at + pause)
@@ -163,7 +171,8 @@ impl Link {
     /// A server that answers probes may be at work on a call in silence, until it has been probed.
     pub(super) fn silent_since(&self, common: &Common) -> Option<Millis> {
         let since = self.process.silence.since()?;
-        match self.probing.is_harmless() && self.probes_by_itself(common) {
+        let is_probed = self.probing.is_harmless() && self.probes_by_itself(common);
+        match is_probed && (self.process.is_in_call() || self.process.owes_nothing()) {
             true => self.process.open_probe().map(|probe| probe.sent.max(since)),
             false => Some(since),
         }

@@ -7,6 +7,7 @@
 //! What a call has started is the user's.
 
 use std::io::{self, PipeReader, Read, Write};
+use std::pin::pin;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,11 +24,11 @@ use crate::os::procfs::Process;
 use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, is_in_our_group};
 
 /// Once the shim is gone, a server that saves its work at the end of its stdin has this long before SIGTERM.
-const BEFORE_SIGTERM: Duration = Duration::from_secs(3);
+const BEFORE_SIGTERM: Duration = Duration::from_secs(10);
 const BEFORE_SIGKILL: Duration = Duration::from_secs(30);
 
-/// How often the keeper looks at a server that is ending.
-const PACE: Duration = Duration::from_millis(50);
+/// How often the keeper looks for what no signal tells it of: the end of a grandchild, or of its own stderr.
+const PACE: Duration = Duration::from_millis(250);
 
 /// A signal that reaches both the keeper and its shim within this time went to their whole process group.
 const SAME_SIGNAL: Duration = Duration::from_secs(1);
@@ -57,19 +58,13 @@ pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (Stri
     keeper::close_stdio()?;
     let family = Family { root: Some(root), members: None };
     let mut keeper = Keeper { shim, signals, family, stderr: Stderr::pass(stderr)?, own_signals: Vec::new() };
-    let release = keeper.serve().await;
-    let mut draining = tokio::spawn(drain(stdout));
-    let wait = async {
-        match release {
-            Some(Order::SetAside) => drop((&mut draining).await),
-            None => sleep(BEFORE_SIGTERM).await,
-            Some(_) => {}
+    match keeper.serve().await {
+        Some(Order::Leave) => drop(stdout),
+        release => {
+            keeper.end(release, tokio::spawn(drain(stdout))).await;
+            keeper.family.signal(SIGKILL);
         }
-    };
-    if !matches!(release, Some(Order::Kill)) {
-        keeper.end(wait, matches!(release, Some(Order::SetAside))).await;
     }
-    keeper.family.signal(SIGKILL);
     keeper.outlast_stderr().await;
     Ok(())
 }
@@ -146,31 +141,37 @@ impl Keeper {
         }
     }
 
-    /// Sends SIGTERM once the `wait` is over, and returns when nothing is left or it is time for SIGKILL.
-    async fn end(&mut self, wait: impl Future<Output = ()>, is_set_aside: bool) {
-        self.family.members = Some(self.family.living());
-        let mut wait = std::pin::pin!(wait);
-        let (mut kill_at, mut term_at, mut has_shim) = (None, None, true);
-        while self.family.has_any_to_end() && kill_at.is_none_or(|at| Instant::now() < at) {
+    /// Returns when nothing of the server is left, or it is time for SIGKILL.
+    async fn end(&mut self, release: Option<Order>, stdout_ends: impl Future) -> Option<()> {
+        let is_shim_gone = match release {
+            Some(Order::Kill) => return None,
+            Some(Order::SetAside) => self.wait(stdout_ends, true).await?,
+            other => other.is_none(),
+        };
+        if is_shim_gone {
+            self.wait(sleep(BEFORE_SIGTERM), false).await?;
+        }
+        self.family.signal(SIGTERM);
+        self.wait(sleep(BEFORE_SIGKILL), false).await.map(drop)
+    }
+
+    /// Says whether the shim is gone. None as soon as nothing of the server is left, or the shim wants it killed.
+    async fn wait(&mut self, until: impl Future, ends_with_shim: bool) -> Option<bool> {
+        let (mut until, mut is_shim_gone) = (pin!(until), false);
+        while self.family.has_any_to_end() {
             tokio::select! {
-                () = &mut wait, if kill_at.is_none() && term_at.is_none() => term_at = Some(Instant::now()),
-                order = self.shim.next(), if has_shim => match order {
-                    Some(Order::Kill) => return,
-                    Some(_) => {}
-                    None => {
-                        has_shim = false;
-                        term_at = term_at.or((is_set_aside && kill_at.is_none()).then(|| Instant::now() + BEFORE_SIGTERM));
-                    }
+                _ = &mut until => return Some(is_shim_gone),
+                order = self.shim.next(), if !is_shim_gone => match order {
+                    Some(Order::Kill) => return None,
+                    None if ends_with_shim => return Some(true),
+                    order => is_shim_gone = order.is_none(),
                 },
                 _ = self.signals.next() => {}
-                () = sleep(if is_set_aside { 10 * PACE } else { PACE }) => {}
+                () = sleep(PACE) => {}
             }
             self.family.reap();
-            if term_at.take_if(|at| *at <= Instant::now()).is_some() {
-                self.family.signal(SIGTERM);
-                kill_at = Some(Instant::now() + BEFORE_SIGKILL);
-            }
         }
+        None
     }
 
     /// What a call has started may still write to the server's stderr, and would die if nobody read that.
@@ -179,7 +180,7 @@ impl Keeper {
             tokio::select! {
                 signal = self.signals.next() => if ends_process(signal) { return },
                 _ = self.stderr.written.changed() => {}
-                () = sleep(10 * PACE) => {}
+                () = sleep(PACE) => {}
             }
             self.family.reap();
         }

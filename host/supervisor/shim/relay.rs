@@ -19,7 +19,9 @@ use super::disk::Disk;
 use super::server::{Keeper, News, Server};
 use crate::claude::Invocation;
 use crate::os::keeper::status_of;
+use crate::os::processes::parent_id;
 use crate::os::signals::{SIGTERM, Signals, ended_by, ends_process};
+use crate::os::stdio::stdout_is_closed;
 use crate::shim::{Effect, Exit, Input};
 use crate::supervisor::Supervisor;
 use crate::supervisor::ends::Ends;
@@ -29,11 +31,17 @@ const CHUNK: usize = 64 << 10;
 /// Past this many earlier processes, the oldest is ended as if its shim were gone.
 const MOST_EARLIER: usize = 16;
 
+/// Once its stdin has ended, the shim looks this often whether its client has died.
+const ORPHAN_CHECK: Duration = Duration::from_secs(1);
+
 pub(super) struct Relay<R, W> {
     supervisor: Supervisor,
     cell: Arc<ShimCell>,
     keeper: Invocation,
     client: Ends<R, W>,
+    /// The process that has started the shim.
+    parent: u32,
+    orphan_check: Pin<Box<Sleep>>,
     is_blocked: bool,
     server: Option<Server>,
     /// The keepers of earlier processes, of which something may be left.
@@ -62,6 +70,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             cell,
             keeper,
             client: Ends::new(input, output),
+            parent: parent_id(),
+            orphan_check: Box::pin(sleep(Duration::ZERO)),
             is_blocked: false,
             server: Some(first),
             earlier: VecDeque::new(),
@@ -109,6 +119,9 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             let has_written = self.write(cx);
             if self.is_done {
                 return if self.is_blocked { Poll::Pending } else { Poll::Ready(()) };
+            } else if self.client_is_gone(cx) {
+                self.release(&Order::Leave);
+                return Poll::Ready(());
             }
             // The server comes first: a call must not go to one whose end could have been known.
             let has_read = self.read_server(cx, &mut buffer);
@@ -117,6 +130,17 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
                 return Poll::Pending;
             }
         }
+    }
+
+    /// Some servers outlive their stdin, and end only when a write fails or their parent dies. The shim must not hide either.
+    fn client_is_gone(&mut self, cx: &mut Context<'_>) -> bool {
+        while !self.client.is_reading() && self.orphan_check.as_mut().poll(cx).is_ready() {
+            if self.client.count_of_writes().is_none() || (parent_id() != self.parent && stdout_is_closed()) {
+                return true;
+            }
+            self.orphan_check.as_mut().reset(Instant::now() + ORPHAN_CHECK);
+        }
+        false
     }
 
     fn carry_out(&mut self, effect: Effect) {

@@ -23,13 +23,36 @@ fn lines_pass_byte_for_byte_however_they_are_cut() {
 }
 
 #[test]
-fn an_hour_costs_a_probe_a_minute_and_the_client_sees_none() {
+fn an_idle_server_is_probed_only_if_that_is_asked_for_and_the_client_sees_no_probe() {
     for era in ERAS {
         let mut stage = Stage::running(era);
         let (heard, got) = (stage.heard.len(), stage.got.len());
         stage.run_for(HOUR);
+        assert_eq!(stage.heard.len(), heard);
+        stage.set(|settings| settings.probes_idle_servers = true);
+        stage.run_for(HOUR);
         assert_eq!((stage.got.len(), stage.starts.len(), stage.states.len()), (got, 1, 0));
         assert!((58..=61).contains(&(stage.heard.len() - heard)), "{}", stage.heard.len() - heard);
+    }
+}
+
+#[test]
+fn a_server_that_waits_for_its_clients_answer_is_sent_nothing_else() {
+    let mut stage = Stage::running(Era::Old);
+    stage.send_call(json!({ "asks": true, "ms": HOUR }));
+    stage.run_for(SECOND);
+    let heard = stage.heard.len();
+    stage.run_for(HOUR / 2);
+    assert_eq!(stage.heard.len(), heard);
+}
+
+#[test]
+fn an_error_with_no_id_passes_unless_it_can_only_be_for_a_probe() {
+    let error = "{\"id\":null,\"error\":{\"code\":-32600,\"message\":\"id must be a number\"}}\n";
+    for (ignores, is_passed_on) in [(Some("ping"), false), (None, true)] {
+        let mut stage = Stage::new(Era::Old, |server| server.ignores = ignores).connected();
+        stage.say(error);
+        assert_eq!(stage.got.last().unwrap().1 == error, is_passed_on);
     }
 }
 

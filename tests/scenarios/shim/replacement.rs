@@ -160,9 +160,11 @@ fn a_tool_that_has_only_moved_to_another_page_or_has_a_new_neighbour_is_no_news(
 }
 
 #[test]
-fn a_refused_handshake_is_told() {
+fn a_refused_handshake_is_told_and_its_words_are_only_logged() {
     let mut stage = Stage::running(Era::Old);
     stage.habits.refuses = Some("initialize");
     stage.kill();
-    assert!(stage.call(json!({})).0.contains("it refuses the handshake: not now"));
+    let (told, _) = stage.call(json!({}));
+    assert!(told.contains("it refuses the handshake") && !told.contains("not now"), "{told}");
+    assert!(stage.logged.contains("not now"));
 }

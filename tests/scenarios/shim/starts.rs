@@ -108,6 +108,30 @@ fn where_stderr_suggests_a_login_a_call_buys_one_start_and_always_that() {
 }
 
 #[test]
+fn so_it_is_for_a_server_that_logs_in_only_when_it_is_asked_for_its_tools() {
+    const REFUSED: &str = "FATAL: password authentication failed";
+    let mut stage = Stage::running(Era::Old);
+    (stage.habits.dies_of, stage.habits.stderr) = (Some("tools/list"), REFUSED.into());
+    stage.kill();
+    for starts in 2..5 {
+        assert!(stage.call(json!({})).1 < SECOND && stage.starts.len() == starts);
+    }
+
+    let mut stage = Stage::new(Era::Old, |it| (it.dies_of, it.stderr) = (Some("tools/list"), REFUSED.into()));
+    stage.greet();
+    assert!(stage.ask("tools/list", json!({}))["error"].is_object());
+    assert_eq!(stage.starts.len(), 2);
+}
+
+#[test]
+fn with_auto_off_the_model_is_not_promised_a_start() {
+    let mut stage = Stage::running(Era::Old);
+    stage.set(|settings| settings.auto = false);
+    let (told, _) = stage.call(json!({ "dies": true }));
+    assert!(told.contains("must be started anew by the user"), "{told}");
+}
+
+#[test]
 fn a_failed_start_of_a_server_of_the_new_era_does_not_make_it_look_old() {
     for reads_first in [false, true] {
         let mut stage = Stage::new(Era::New, |it| (it.works_at, it.reads_first) = (1, reads_first));

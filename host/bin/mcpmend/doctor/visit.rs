@@ -89,7 +89,8 @@ impl Visit {
             pane.reported && !pane.servers.iter().any(is_busy)
         };
         let after = wait(peer, &id, deadline, has_ended).await?;
-        self.has_repaired = args.force || after.counters.repairs != self.pane.counters.repairs;
+        let count = |pane: &PaneStatus| (pane.counters.repairs, pane.counters.reconnects);
+        self.has_repaired = args.force || count(&after) != count(&self.pane);
         (self.pane, self.problems) = (after, peer.diagnose(&id).await?);
         Ok(())
     }

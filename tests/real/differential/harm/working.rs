@@ -156,6 +156,41 @@ fn a_client_that_waits_for_seven_seconds_is_not_overruled_and_a_signal_comes_onc
 }
 
 #[test]
+fn a_client_that_is_killed_leaves_no_more_processes_and_cuts_no_work() {
+    let habits = [
+        json!({ "outlives_stdin": "parent" }),
+        json!({ "outlives_stdin": "write" }),
+        json!({ "save_seconds": 13 }),
+    ];
+    for habits in habits {
+        let saved = both(habits.clone(), |side| {
+            let server = side.command(&side.db.with_habits());
+            let client = "import subprocess as s, sys; \
+                server = s.Popen(sys.argv[1:], stdin=s.PIPE, stdout=s.PIPE, stderr=s.PIPE); \
+                server.stdin.write(b'{\"id\":1,\"method\":\"ping\"}\\n'); server.stdin.flush(); server.stdout.readline()";
+            let python = side.project.invocation(on_path("python3")).args(["-c", client]);
+            assert_eq!(run(&python.args([server.program]).args(server.args), b"").code, 0);
+            wait_until("every process to end", || side.project.processes().is_empty());
+            (side.project.read("servers/db/saved"), side.db.heard("another signal"))
+        });
+        assert_eq!(saved[0], saved[1], "{habits}");
+    }
+}
+
+#[test]
+fn a_script_with_no_first_line_starts_under_gemini_cli() {
+    let works = both(json!({}), |side| {
+        let command = side.project.command_of(&side.db.with_habits());
+        let words: Vec<_> =
+            [command.program.as_os_str()].into_iter().chain(command.args.iter().map(|it| &**it)).collect();
+        let script = side.project.script("no-first-line", "");
+        std::fs::write(&script, format!("exec {}\n", words.join(" ".as_ref()).display())).unwrap();
+        side.agent(Client::Gemini, &json!({ "command": script, "args": [] })).can_call()
+    });
+    assert_eq!(works, [true; 2]);
+}
+
+#[test]
 fn a_start_of_135_seconds_is_not_cut_while_the_client_waits() {
     let starts = both(json!({ "refusals": 1 }), |side| {
         // The slow start is the shim's own, after one that has failed.
