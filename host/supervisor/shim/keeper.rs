@@ -24,7 +24,9 @@ use crate::os::procfs::Process;
 use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, is_in_our_group};
 
 /// Once the shim is gone, a server that saves its work at the end of its stdin has this long before SIGTERM.
-const BEFORE_SIGTERM: Duration = Duration::from_secs(10);
+const BEFORE_SIGTERM: Duration = Duration::from_secs(3);
+/// It has this much longer while its stdout is open, as more than a helper is then left of it.
+const WHILE_STDOUT_IS_OPEN: Duration = Duration::from_secs(7);
 const BEFORE_SIGKILL: Duration = Duration::from_secs(30);
 
 /// How often the keeper looks for what no signal tells it of: the end of a grandchild, or of its own stderr.
@@ -143,13 +145,15 @@ impl Keeper {
 
     /// Returns when nothing of the server is left, or it is time for SIGKILL.
     async fn end(&mut self, release: Option<Order>, stdout_ends: impl Future) -> Option<()> {
+        let mut stdout_ends = pin!(stdout_ends);
         let is_shim_gone = match release {
             Some(Order::Kill) => return None,
-            Some(Order::SetAside) => self.wait(stdout_ends, true).await?,
+            Some(Order::SetAside) => self.wait(&mut stdout_ends, true).await?,
             other => other.is_none(),
         };
         if is_shim_gone {
             self.wait(sleep(BEFORE_SIGTERM), false).await?;
+            self.wait(timeout(WHILE_STDOUT_IS_OPEN, stdout_ends), false).await?;
         }
         self.family.signal(SIGTERM);
         self.wait(sleep(BEFORE_SIGKILL), false).await.map(drop)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Side, Trial, assert_untouched, compare, compare_on, compare_remote};
-use crate::rig::{Server, Signal, is_running, signal, wait_until};
+use crate::rig::{NEW, Server, Signal, is_running, signal, wait_until};
 
 on_both_versions!(credentials_that_are_rejected_from_the_start_get_no_request_from_us);
 
@@ -251,7 +251,7 @@ fn a_dead_server_is_found_though_another_has_the_clis_words_as_arguments() {
 
 #[test]
 fn the_agent_is_told_when_a_probe_has_had_the_cli_start_its_dead_server_again() {
-    let [_, wrapped] = compare(|trial| {
+    let [_, wrapped] = compare_on(NEW, &[Side::Wrapped], |trial| {
         let db = trial.project.server("db", json!({}));
         trial.start();
         trial.call("db");
@@ -284,13 +284,14 @@ fn replace_a_server_with_a_browser(script: &str) {
         trial.agent().turn(r#"use Bash {"command":"sleep 601","run_in_background":true}"#);
         wait_until("the job", || trial.project.processes().iter().any(|(_, line)| line == "sleep 601 "));
         let bystanders = [trial.pids("sleep 601"), trial.pids("other/lock")].concat();
+        let browser = trial.pids("db/lock")[0];
         db.freeze();
 
         // With a job in the background the agent is never idle, so it takes a turn.
         trial.rest(5);
         trial.call("clock");
         trial.expect("db", "ok");
-        wait_until("the browser's end", || !trial.is_wrapped() || trial.pids("db/lock").is_empty());
+        wait_until("the browser's end", || !trial.is_wrapped() || !is_running(browser));
         trial.call_if_wrapped("db", "echo", "echoed");
         trial.rest(7);
         assert!(bystanders.len() >= 2 && bystanders.iter().all(|&pid| is_running(pid)), "{bystanders:?}");

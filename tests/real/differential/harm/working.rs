@@ -8,7 +8,9 @@ use super::both;
 use crate::differential::{assert_untouched, compare};
 use crate::rig::client::Client;
 use crate::rig::mcp::Mcp;
-use crate::rig::{Signal, Terminal, is_running, on_path, run, signal, wait_until, with_default_signals};
+use crate::rig::{
+    Signal, Terminal, installed, is_running, on_path, run, signal, wait_until, with_default_signals,
+};
 
 #[test]
 fn a_slow_ping_costs_no_process() {
@@ -109,7 +111,7 @@ fn it_also_outlives_the_wrappers_repair_which_ends_only_the_server_itself() {
 }
 
 fn a_server_behind_npx_saves_its_work_at_the_end(client: Client) {
-    let saved = both(json!({ "save_seconds": 1.5 }), |side| {
+    let saved = both(json!({ "save_seconds": 6 }), |side| {
         let command = side.project.command_of(&side.db.with_habits());
         let words: Vec<_> =
             [command.program.as_os_str()].into_iter().chain(command.args.iter().map(|it| &**it)).collect();
@@ -165,11 +167,12 @@ fn a_client_that_is_killed_leaves_no_more_processes_and_cuts_no_work() {
     for habits in habits {
         let saved = both(habits.clone(), |side| {
             let server = side.command(&side.db.with_habits());
-            let client = "import subprocess as s, sys; \
+            let client = "import os, subprocess as s, sys; \
                 server = s.Popen(sys.argv[1:], stdin=s.PIPE, stdout=s.PIPE, stderr=s.PIPE); \
-                server.stdin.write(b'{\"id\":1,\"method\":\"ping\"}\\n'); server.stdin.flush(); server.stdout.readline()";
-            let python = side.project.invocation(on_path("python3")).args(["-c", client]);
-            assert_eq!(run(&python.args([server.program]).args(server.args), b"").code, 0);
+                server.stdin.write(b'{\"id\":1,\"method\":\"ping\"}\\n'); server.stdin.flush(); server.stdout.readline(); \
+                os.kill(os.getpid(), 9)";
+            let python = side.project.invocation(installed("python/bin/python3")).args(["-c", client]);
+            assert_eq!(run(&python.args([server.program]).args(server.args), b"").stderr, "");
             wait_until("every process to end", || side.project.processes().is_empty());
             (side.project.read("servers/db/saved"), side.db.heard("another signal"))
         });
