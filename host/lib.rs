@@ -34,6 +34,8 @@ mod decider;
 mod diagnose;
 pub mod harness;
 pub mod history;
+#[doc(hidden)]
+pub mod internal;
 pub mod journal;
 mod json;
 pub mod launch;
@@ -47,7 +49,10 @@ mod pane;
 pub mod policy;
 mod secrets;
 mod settings;
+mod shim;
 pub mod status;
+mod supervisor;
+mod text;
 
 pub use claude::frames::user_message;
 pub use claude::{Invocation, STREAM_JSON_ARGS};
@@ -61,46 +66,6 @@ pub use status::{HealOutcome, Notice, PaneStatus, Phase, Problem};
 pub use supervisor::control::default_folder as default_socket_folder;
 #[doc(inline)]
 pub use supervisor::{
-    Error, Event, Exit, Inlet, Options, Outlet, PaneHandle, PaneOptions, PolicyChange, Session, Spawn,
-    Supervisor, SwapError, Swapped,
-};
-
-// What follows is for the commands and the fuzzers. It is not in the reference, but stays callable.
-
-#[doc(hidden)]
-pub mod shim;
-#[doc(hidden)]
-pub mod supervisor;
-#[doc(hidden)]
-pub mod text;
-
-#[doc(hidden)]
-pub mod config {
-    pub use crate::claude::config::{
-        Fingerprint, Flaw, FlawKind, Lookup, McpJson, has_command_rules, unapproved,
-    };
-    pub use crate::limits::MAX_FILE_BYTES;
-}
-
-#[doc(hidden)]
-pub mod evidence {
-    pub use crate::claude::frames::inquiry::{answer_in, reconnect_request, tools_request};
-    pub use crate::claude::logs::LOG_DELAY;
-    pub use crate::diagnose::{Diagnosis, KeptOut, Watched};
-    pub use crate::mcp::sighting::Sighting;
-}
-
-#[doc(hidden)]
-pub mod prefix {
-    pub use crate::claude::PREFIX_VARIABLE;
-    pub use crate::claude::config::prefix::{Hindrance, PROGRAM, is_own, offer, server_started_by, withdraw};
-    pub use crate::launcher::{CodexLink, servers_command};
-    pub use crate::mcp::opens_session;
-}
-
-#[doc(hidden)]
-pub use {
-    claude::{Secrets, frames::classify},
-    limits::{MAX_NAME_BYTES, MAX_SERVERS, STRICT_HOLD_SECONDS},
-    supervisor::SafeProfile,
+    Error, Event, Exit, Inlet, Options, Outlet, PaneHandle, PaneOptions, PolicyChange, SafeProfile, Session,
+    Spawn, Supervisor, SwapError, Swapped,
 };

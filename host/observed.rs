@@ -7,11 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::claude::frames::Init;
 pub use crate::claude::servers::ObservedServer;
-#[doc(hidden)]
-pub use crate::claude::servers::tool_prefix;
 
 /// The most exits that are remembered.
-#[doc(hidden)]
 pub const MAX_EXIT_MARKERS: usize = 4096;
 
 /// One report of a pane's servers.

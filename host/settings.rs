@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
 use serde_json::{Map, Value};
 
 /// The server that an AgentMux-like host gives its agents. No row of a catalog replaces or adds it.
 pub const RESERVED_NAME: &str = "agentmux";
 
-/// A pane's settings. Its policy gets them as JSON, with keys in kebab case.
+/// A pane's settings.
 ///
 /// Start from [`Self::standalone`], which is also the default, and change fields:
 ///
@@ -16,8 +15,7 @@ pub const RESERVED_NAME: &str = "agentmux";
 /// let mut settings = mcpmend::Settings::standalone();
 /// settings.required = vec!["db".into()];
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
     /// Whether to repair. Noticing and telling go on without. Default: yes.
@@ -27,37 +25,28 @@ pub struct Settings {
     /// Whether that restart may drop any shell prefix, whoever has set it. Default: no.
     pub drop_prefix: bool,
     /// The shell prefix that the embedding program sets itself. That restart drops the prefix if it is exactly this one.
-    ///
-    /// The host compares them, so this is not among a policy's settings.
-    #[serde(skip)]
     pub own_prefix: Option<String>,
     /// Whether to stop the agent before turn 1 unless every required server is connected. Default: no.
     pub strict: bool,
     /// The servers to leave alone.
     pub ignore: Vec<String>,
     /// The servers that lose nothing when a shim replaces their process, or `*` for all.
-    ///
-    /// The host tells the model of lost state, so this is not among a policy's settings.
-    #[serde(skip)]
     pub stateless: Vec<String>,
     /// The longest wait of a spawn's first message; 0 is off. Default: 15.
     pub hold_seconds: u32,
     /// The time between probes; 0 is off. Default: 60.
     pub probe_seconds: u32,
     /// Whether a shim also probes a server that has no call. That can open a sign-in which nobody has asked for. Default: no.
-    #[serde(skip)]
     pub probes_idle_servers: bool,
     /// For how long a server in a call may give no sign of life before it counts as down; 0 is off. Default: 120.
-    ///
-    /// The host keeps this time, so it is not among a policy's settings.
-    #[serde(skip)]
     pub stuck_seconds: u32,
+    /// How long a stuck call must have run before the policy may cut it; 0 is never. Default: 0.
+    pub cut_after_seconds: u32,
     /// Opens each note to the agent, in brackets. Default: `mcpmend`.
     pub host_name: String,
     /// What a note tells the agent to run. Default: `mcpmend doctor --heal`.
     pub doctor_command: String,
     /// The policy's own settings: the `[policy-settings]` of the commands.
-    #[serde(flatten)]
     pub extra: Map<String, Value>,
 }
 
@@ -82,6 +71,7 @@ impl Settings {
             probe_seconds: 60,
             probes_idle_servers: false,
             stuck_seconds: 120,
+            cut_after_seconds: 0,
             host_name: "mcpmend".into(),
             doctor_command: "mcpmend doctor --heal".into(),
             extra: Map::new(),
@@ -101,11 +91,6 @@ impl Settings {
 
     pub(crate) fn is_stateless(&self, server: &str) -> bool {
         self.stateless.iter().any(|name| name == server || name == "*")
-    }
-
-    /// As a policy gets them.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("settings are plain data")
     }
 
     /// The policy's own settings, each as `path.to.key = value`.

@@ -47,41 +47,24 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// A file's bytes are not text.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line} is neither UTF-8 nor UTF-16; save the file as UTF-8")]
+#[error("line {line} is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8")]
 pub struct NotText {
-    /// Where decoding stopped, from 1.
+    /// Where the first flaw is, from 1.
     pub line: usize,
 }
 
-/// Reads UTF-8 or UTF-16, with or without a byte order mark.
+/// Reads UTF-8, or the encoding that a byte order mark names.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
-    let Some(unit) = utf16_order(bytes) else {
-        return match str::from_utf8(bytes) {
-            Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
-            Err(error) => {
-                Err(NotText { line: 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() })
-            }
-        };
-    };
-    let mut text = String::new();
-    for c in char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)) {
-        text.push(c.map_err(|_| NotText { line: 1 + text.matches('\n').count() })?);
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    match text.find(|c| c == '\0' || (is_damaged && c == char::REPLACEMENT_CHARACTER)) {
+        Some(flaw) => Err(NotText { line: 1 + text[..flaw].matches('\n').count() }),
+        None => Ok(text),
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned().into())
 }
 
 /// As [`decode`], with a replacement character for whatever is not text.
 pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
-    decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes))
-}
-
-/// How to read a code unit, if this is UTF-16. Without a mark, the first character is taken to be ASCII.
-pub(crate) fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    }
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 /// Where `part`, which must be a slice of `whole`, begins in it.

@@ -3,6 +3,6 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|line: &[u8]| {
-    mcpmend::classify(line);
+    mcpmend::internal::classify(line);
     mcpmend::observed::parse_init(line);
 });

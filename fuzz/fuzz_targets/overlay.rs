@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use mcpmend::config::McpJson;
+use mcpmend::internal::config::McpJson;
 use mcpmend::launch::{Catalog, Row, overlay_mcp_servers};
 use serde_json::{Value, json};
 

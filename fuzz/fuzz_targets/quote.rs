@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let inside = quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap();
     assert!(
         !inside.contains(['"', '[', ']', '<', '>', '［', '］', '＜', '＞'])
-            && !inside.contains(mcpmend::text::is_unprintable)
+            && !inside.contains(mcpmend::internal::text::is_unprintable)
     );
     assert!(inside.chars().count() <= 301);
 });

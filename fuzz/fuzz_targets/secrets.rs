@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let [env, header, argument, url, around] =
         std::array::from_fn(|index| input.split('|').nth(index).unwrap_or_default());
     let config = json!({ "env": { "A": env }, "headers": { "A": header }, "args": [argument], "url": url, "command": around });
-    let mut secrets = mcpmend::Secrets::default();
+    let mut secrets = mcpmend::internal::Secrets::default();
     secrets.learn(&config, &|name| (name == "A").then(|| argument.into()));
 
     // Variables are expanded, and the mask could complete a secret that holds its own character.

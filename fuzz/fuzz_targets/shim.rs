@@ -8,9 +8,10 @@ mod script;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use mcpmend::policy::PolicySlot;
-use mcpmend::shim::{Effect, Exit, Input, Memory, Now, Shim};
-use mcpmend::{Secrets, Settings};
+use mcpmend::Settings;
+use mcpmend::internal::PolicySlot;
+use mcpmend::internal::Secrets;
+use mcpmend::internal::shim::{Effect, Exit, Input, Memory, Now, Shim};
 use script::{POLICY, answering, moves, span};
 use serde_json::Value;
 

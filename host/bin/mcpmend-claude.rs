@@ -5,7 +5,7 @@ mod shared;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use mcpmend::supervisor::unix::{self, OwnStdio};
+use mcpmend::internal::unix::{self, OwnStdio};
 use mcpmend::{Exit, Invocation};
 use shared::{Agent, Config};
 

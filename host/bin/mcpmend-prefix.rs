@@ -11,10 +11,10 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use mcpmend::Invocation;
-use mcpmend::prefix::{
+use mcpmend::internal::prefix::{
     CodexLink, PREFIX_VARIABLE, is_own, opens_session, server_started_by, servers_command,
 };
-use mcpmend::supervisor::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
+use mcpmend::internal::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
 
 /// The CLI writes to a server or a hook as soon as it has started it, but may be busy with many.
 const FIRST_BYTES: Duration = Duration::from_secs(2);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Conduct, Decider, Surroundings};
-use crate::policy::types::{Action, Answer, Context, Event, PaneSnapshot, State};
+use crate::policy::types::{Action, Answer, Context, Event, PaneSnapshot, Settings, State};
 use crate::policy::{Policy, PolicyFault};
 
 /// Enough for a tick, the status that it asks for, and the timer that follows.
@@ -17,6 +17,7 @@ pub struct Trial {
     #[serde(with = "hex")]
     state: State,
     snapshot: PaneSnapshot,
+    settings: Settings,
     context: Context,
     /// The answer that asking for the status would get.
     status: Option<String>,
@@ -30,11 +31,12 @@ impl Trial {
 
     /// The same, for a caller who has secrets to take out of the policy's words first.
     pub(crate) fn run_uncut(&self, policy: &Policy) -> Result<(), PolicyFault> {
-        policy.call_check_settings(&self.context.settings).result?;
-        let mut state = policy.call_adopt(&self.state, &self.snapshot, &self.context).result?;
+        policy.call_check_settings(&self.settings).result?;
+        let mut state =
+            policy.call_adopt(&self.state, &self.snapshot, &self.settings, &self.context).result?;
         let (mut context, mut event) = (self.context.clone(), Event::Tick);
         for _ in 0..TRIAL_STEPS {
-            let outcome = policy.call_step(&state, &context, &event).result?.outcome;
+            let (outcome, _) = policy.call_step(&state, &self.settings, &context, &event).result?;
             let answer = |action: &Action| match action {
                 Action::AskStatus(token) => Some(Answer { token: *token, json: self.status.clone()? }),
                 _ => None,
@@ -61,8 +63,8 @@ impl Decider {
         own.or_else(|| self.adopted.as_deref().cloned()).unwrap_or_default()
     }
 
-    pub fn trial(&self, context: Context, status: Option<String>) -> Trial {
-        Trial { state: self.state.clone(), snapshot: self.snapshot(), context, status }
+    pub fn trial(&self, settings: Settings, context: Context, status: Option<String>) -> Trial {
+        Trial { state: self.state.clone(), snapshot: self.snapshot(), settings, context, status }
     }
 
     /// Whether another policy has yet to take over the pane.
@@ -88,8 +90,9 @@ impl Decider {
         let snapshot = self.snapshot();
         self.policy = Some(to.clone());
         self.conduct = Conduct { refusal_fuel: self.conduct.refusal_fuel, ..Conduct::default() };
-        let state = self.hear(to.call_adopt(&self.state, &snapshot, context), around).result;
-        if let (Err(_), Some(spawn)) = (&state, context.spawn) {
+        let state =
+            self.hear(to.call_adopt(&self.state, &snapshot, &around.settings.into(), context), around).result;
+        if let (Err(_), Some(spawn)) = (&state, context.agent().and_then(|agent| agent.spawn)) {
             self.inbox.events.push_front(Event::SpawnStarted(spawn));
         }
         if let Some(mut names) = self.loading.take() {

@@ -4,13 +4,15 @@ use std::collections::VecDeque;
 use std::mem::{Discriminant, discriminant};
 
 use super::Rate;
-use crate::policy::types::{Context, Event, InputState, Millis};
+use crate::policy::types::{Context, Event, InputState, Millis, Pane};
 
 /// How long a change of context waits for more. It keeps the policy off the path of every line.
 const CALM: Millis = 50;
 
 /// The least time between a step and the tick that it asks for.
 const SHORTEST_TICK: Millis = 2;
+
+pub type TickRate = Rate<200, 50>;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -20,7 +22,7 @@ pub struct Inbox {
     /// A demand waits behind them all.
     pub demand_waits: bool,
     tick_at: Option<Millis>,
-    ticks: Rate<200, 50>,
+    ticks: TickRate,
     /// The context that the policy saw last, and when it is to hear that this has changed.
     seen: Option<Outline>,
     tell_at: Option<Millis>,
@@ -38,6 +40,11 @@ pub struct Outline {
 impl Outline {
     pub fn new(input: InputState, idle_since: Option<Millis>, calls: usize) -> Self {
         Self { input: discriminant(&input), is_held: matches!(input, InputState::Held(_)), idle_since, calls }
+    }
+
+    /// A shim brings a step for each other change by itself.
+    pub fn of_shim(calls: usize) -> Self {
+        Self::new(InputState::Flowing, None, calls)
     }
 }
 
@@ -74,7 +81,10 @@ impl Inbox {
     }
 
     pub fn saw(&mut self, context: &Context) {
-        self.seen = Some(Outline::new(context.input, context.idle_since, context.calls.len()));
+        self.seen = Some(match &context.pane {
+            Pane::Agent(agent) => Outline::new(agent.input, agent.idle_since, agent.calls.len()),
+            Pane::Shim(shim) => Outline::of_shim(shim.calls.len()),
+        });
         self.tell_at = None;
     }
 
@@ -102,5 +112,5 @@ impl Inbox {
 
 /// Whether somebody needs the answer in the same step.
 pub fn is_awaited(event: &Event) -> bool {
-    matches!(event, Event::HealNow(_)) || event.is_demand()
+    matches!(event, Event::HealNow(_) | Event::Demand)
 }

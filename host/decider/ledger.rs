@@ -11,6 +11,8 @@ use crate::text::shorten;
 /// How many attempts the doctor can show.
 const HISTORY: usize = 16;
 
+pub type NoticeRate = Rate<1024, 1_000>;
+
 #[derive(Default)]
 pub struct Ledger {
     counters: Counters,
@@ -19,13 +21,18 @@ pub struct Ledger {
     missing: Vec<String>,
     lost: Vec<String>,
     told_stranded: bool,
-    notices: Rate<1024, 1_000>,
+    notices: NoticeRate,
+    pages: NoticeRate,
 }
 
 impl Ledger {
     /// Whether a policy may give another notice now.
     pub fn allows_notice(&mut self, now: Millis) -> bool {
         self.notices.take(now)
+    }
+
+    pub fn allows_page(&mut self, now: Millis) -> bool {
+        self.pages.take(now)
     }
 
     /// Counts a notice, and makes it fit to show.

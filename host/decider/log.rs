@@ -5,22 +5,26 @@ use std::collections::VecDeque;
 use super::{Clock, Rate};
 use crate::limits::{LONGEST_ERROR, LONGEST_LOG_LINE};
 use crate::policy::{LogLine, Reply};
+use crate::settings::Settings;
 use crate::status::Logged;
 
 /// How many lines the doctor can show.
 const KEPT: usize = 20;
 
+pub type LineRate = Rate<1024, 100>;
+
 /// What a pane lends to its policy's loop for a step.
 #[derive(Clone, Copy)]
 pub struct Surroundings<'a> {
     pub clock: &'a Clock,
+    pub settings: &'a Settings,
     /// Removes the secrets from a text, and cuts it to so many characters.
     pub clean: &'a dyn Fn(&str, usize) -> String,
 }
 
 #[derive(Default)]
 pub struct Log {
-    rate: Rate<1024, 100>,
+    rate: LineRate,
     latest: VecDeque<Logged>,
 }
 
@@ -29,7 +33,7 @@ impl Log {
     pub fn admit<T>(
         &mut self,
         reply: Reply<T>,
-        Surroundings { clock, clean }: Surroundings<'_>,
+        Surroundings { clock, clean, .. }: Surroundings<'_>,
     ) -> (Reply<T>, bool) {
         let Reply { result, mut log } = reply;
         let written = log.len();

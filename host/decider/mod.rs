@@ -3,6 +3,7 @@
 //! Nothing here knows what the pane sits on.
 
 mod clock;
+mod denial;
 mod handover;
 mod inbox;
 mod ledger;
@@ -15,6 +16,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use clock::{Clock, HEARTBEAT, Now};
+pub use denial::{Denial, may_cut_calls};
 pub use handover::Trial;
 pub use inbox::Outline;
 pub use ledger::Ledger;
@@ -26,9 +28,9 @@ pub use vigil::{NO_PROBE, Vigils};
 use self::inbox::{Inbox, is_awaited};
 use self::log::Log;
 use crate::journal::StepRecord;
-use crate::policy::types::{Action, Context, Event, Millis, PaneSnapshot, State};
+use crate::policy::types::{self, Action, Context, Event, Millis, Outcome, PaneSnapshot, State};
 use crate::policy::{
-    Choice, Fallback, LogLine, Policy, PolicyFault, PolicyInfo, PolicySlot, Reply, Stepped, limits,
+    Choice, Cost, Fallback, LogLine, Policy, PolicyFault, PolicyInfo, PolicySlot, Reply, limits,
 };
 use crate::settings::Settings;
 use crate::status::PaneStatus;
@@ -77,14 +79,6 @@ struct Conduct {
     bad_setting: Option<String>,
 }
 
-/// What a policy wants done.
-#[derive(Default)]
-pub struct Wishes {
-    pub actions: Vec<Action>,
-    /// The demand that it has just heard of is to wait.
-    pub holds: bool,
-}
-
 /// What a pane's owner should hear of its policy.
 pub enum News {
     /// Only from a decider that [records its steps](Decider::record_steps).
@@ -116,16 +110,17 @@ impl Decider {
         self.records_steps = true;
     }
 
-    pub fn queue(&mut self, event: impl Into<Event>) {
+    pub fn queue(&mut self, event: Event) {
         if self.policy.is_some() || self.inbox.events.len() < MOST_WAITING {
-            self.inbox.events.push_back(event.into());
+            self.inbox.events.push_back(event);
         }
     }
 
-    /// The event goes ahead of those that wait, in place of any that it makes `outdated`.
-    pub fn queue_first(&mut self, event: Event, outdated: impl Fn(&Event) -> bool) {
-        self.inbox.events.retain(|waiting| !outdated(waiting));
-        self.inbox.events.push_front(event);
+    /// Has a step come for facts that have changed. Any event brings them along, so one that waits will do.
+    pub fn facts_changed(&mut self) {
+        if self.inbox.events.is_empty() {
+            self.queue(Event::ContextChanged);
+        }
     }
 
     /// A policy that has failed gets another chance if its `own` settings are among those that have changed.
@@ -156,10 +151,10 @@ impl Decider {
     }
 
     /// Has the pane's policy hear an event. If that fails, the event waits for another try, or goes to the policy before.
-    pub fn step(&mut self, context: &Context, event: Event, around: Surroundings<'_>) -> Wishes {
-        self.inbox.demand_waits &= !event.is_demand();
+    pub fn step(&mut self, context: &Context, event: Event, around: Surroundings<'_>) -> Vec<Action> {
+        self.inbox.demand_waits &= event != Event::Demand;
         while let Some(policy) = self.follow_swap(context, around) {
-            self.check_settings(&policy, context, around);
+            self.check_settings(&policy, around);
             let fault = match self.call(&policy, context, &event, around) {
                 Ok(step) => return self.accept(step, &policy, context.now, event),
                 Err(fault) => fault,
@@ -175,14 +170,14 @@ impl Decider {
             }
             break;
         }
-        Wishes::default()
+        Vec::new()
     }
 
-    fn check_settings(&mut self, policy: &Policy, context: &Context, around: Surroundings<'_>) {
+    fn check_settings(&mut self, policy: &Policy, around: Surroundings<'_>) {
         if std::mem::replace(&mut self.conduct.has_checked_settings, true) {
             return;
         }
-        let fault = self.hear(policy.call_check_settings(&context.settings), around).result.err();
+        let fault = self.hear(policy.call_check_settings(&around.settings.into()), around).result.err();
         let trouble =
             fault.map(|fault| format!("the policy {} has settings that it refuses: {fault}", policy.info()));
         if trouble != self.conduct.bad_setting {
@@ -197,14 +192,17 @@ impl Decider {
         context: &Context,
         event: &Event,
         around: Surroundings<'_>,
-    ) -> Result<Stepped, PolicyFault> {
+    ) -> Result<(Outcome, Cost), PolicyFault> {
         self.inbox.saw(context);
-        let Reply { result, log } = self.hear(policy.call_step(&self.state, context, event), around);
+        let settings = types::Settings::from(around.settings);
+        let Reply { result, log } =
+            self.hear(policy.call_step(&self.state, &settings, context, event), around);
         if self.records_steps {
             self.news.push_back(News::Step(Box::new(StepRecord {
                 timestamp: around.clock.timestamp(),
                 policy: policy.clone(),
                 state: self.state.clone(),
+                settings,
                 context: context.clone(),
                 event: event.clone(),
                 result: result.clone(),
@@ -217,7 +215,10 @@ impl Decider {
     fn hear<T>(&mut self, reply: Reply<T>, around: Surroundings<'_>) -> Reply<T> {
         let (reply, is_cut) = self.log.admit(reply, around);
         if is_cut {
-            self.complain("logs too much, and some of it is dropped");
+            self.complain(&format!(
+                "logs too much, and some of it is dropped ({})",
+                log::LineRate::limit("lines")
+            ));
         }
         if !reply.log.is_empty() {
             self.news.push_back(News::Logged(reply.log.clone()));
@@ -225,12 +226,20 @@ impl Decider {
         reply
     }
 
-    fn accept(&mut self, step: Stepped, policy: &Arc<Policy>, now: Millis, event: Event) -> Wishes {
-        let Stepped { outcome, holds, cost } = step;
+    fn accept(
+        &mut self,
+        (outcome, cost): (Outcome, Cost),
+        policy: &Arc<Policy>,
+        now: Millis,
+        event: Event,
+    ) -> Vec<Action> {
         self.state = outcome.state;
         (self.conduct.failures_in_a_row, self.conduct.is_hopeless) = (0, false);
         if !self.inbox.schedule_tick(now, outcome.tick_at) {
-            self.complain("asks for ticks too often, and is slowed down");
+            self.complain(&format!(
+                "asks for ticks too often, and is slowed down ({})",
+                inbox::TickRate::limit("ticks")
+            ));
         }
         if let Event::Refusal(refusal) = &event {
             self.conduct.refusal_fuel += cost.fuel.max(REFUSAL_CHARGE);
@@ -239,11 +248,11 @@ impl Decider {
                 self.inbox.events.retain(|event| !matches!(event, Event::Refusal(_)));
                 self.conduct.refusal_fuel = 0;
                 self.failed(now, policy, PolicyFault::Insists(refusal.reason.clone()), false);
-                return Wishes::default();
+                return Vec::new();
             }
         }
         self.follow_load(event, &outcome.actions);
-        Wishes { actions: outcome.actions, holds: holds == Some(true) }
+        outcome.actions
     }
 
     /// Returns when to try again, and has a tick come then.
@@ -275,8 +284,14 @@ impl Decider {
         self.loading.take()
     }
 
+    /// A notice, a page or a note was past its rate.
+    pub fn tells_too_much(&mut self) {
+        let limits = [ledger::NoticeRate::limit("notices or pages"), notes::NoteRate::limit("notes")];
+        self.complain(&format!("tells too much, and some of it is dropped ({})", limits.join("; ")));
+    }
+
     /// Notes, for the operator, what the policy does wrong.
-    pub fn complain(&mut self, what: &str) {
+    fn complain(&mut self, what: &str) {
         self.conduct.complaint = self.policy().map(|policy| format!("the policy {} {what}", policy.info()));
     }
 

@@ -8,10 +8,12 @@ use crate::text::shorten;
 /// In characters.
 const LONGEST: usize = 2000;
 
+pub type NoteRate = Rate<256, 10_000>;
+
 #[derive(Default)]
 pub struct Notes {
     waiting: Vec<Note>,
-    rate: Rate<256, 10_000>,
+    rate: NoteRate,
 }
 
 impl Notes {

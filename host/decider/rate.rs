@@ -1,5 +1,6 @@
 //! How often a policy may do each thing. The default policy stays far below these.
 
+use super::Denial;
 use crate::policy::types::Millis;
 
 /// Allows `BURST` at once, and after that one every `EVERY` milliseconds.
@@ -23,6 +24,15 @@ impl<const BURST: u64, const EVERY: Millis> Rate<BURST, EVERY> {
         allowed
     }
 
+    /// The limit in words, for `what` it counts.
+    pub fn limit(what: &str) -> String {
+        format!("the limit is {BURST} {what} at once, and then one every {EVERY} ms")
+    }
+
+    fn admit(&mut self, what: &str, now: Millis) -> Result<(), Denial> {
+        if self.take(now) { Ok(()) } else { Err(Denial::not_now(&Self::limit(what))) }
+    }
+
     /// Whether it is as if nothing had been taken.
     fn is_rested(&self, now: Millis) -> bool {
         self.full_at <= now
@@ -40,25 +50,25 @@ pub struct Rates {
 }
 
 impl Rates {
-    pub fn status(&mut self, now: Millis) -> bool {
-        self.statuses.take(now)
+    pub fn status(&mut self, now: Millis) -> Result<(), Denial> {
+        self.statuses.admit("requests for the status", now)
     }
 
-    pub fn probe(&mut self, now: Millis) -> bool {
-        self.probes.take(now)
+    pub fn probe(&mut self, now: Millis) -> Result<(), Denial> {
+        self.probes.admit("probes", now)
     }
 
-    pub fn reconnect(&mut self, reported: Option<&str>, now: Millis) -> bool {
+    pub fn reconnect(&mut self, reported: Option<&str>, now: Millis) -> Result<(), Denial> {
         self.reconnects.retain(|(_, rate)| !rate.is_rested(now));
         let known = self.reconnects.iter().position(|(server, _)| server.as_deref() == reported);
         let index = known.unwrap_or_else(|| {
             self.reconnects.push((reported.map(Into::into), Rate::default()));
             self.reconnects.len() - 1
         });
-        self.reconnects[index].1.take(now)
+        self.reconnects[index].1.admit("reconnects or starts of one server", now)
     }
 
-    pub fn restart(&mut self, now: Millis) -> bool {
-        self.restarts.take(now)
+    pub fn restart(&mut self, now: Millis) -> Result<(), Denial> {
+        self.restarts.admit("restarts", now)
     }
 }

@@ -1,7 +1,6 @@
 //! How long each server that is in a call has given no sign of life.
 
-use crate::policy::Evidence;
-use crate::policy::types::{Millis, Token};
+use crate::policy::types::{Event, Millis, SilentCall, Token};
 
 /// Marks the examination of a process that no probe has caused.
 pub const NO_PROBE: Token = Token::MAX;
@@ -63,10 +62,10 @@ impl Vigils {
     }
 
     /// That is news if it was stuck.
-    pub fn spoke<'a>(&mut self, server: &'a str, now: Millis) -> Option<Evidence<'a>> {
+    pub fn spoke(&mut self, server: &str, now: Millis) -> Option<Event> {
         let vigil = self.get(server)?;
         vigil.spoke_at = now;
-        std::mem::take(&mut vigil.is_stuck).then_some(Evidence::CallWorked { server })
+        std::mem::take(&mut vigil.is_stuck).then(|| Event::CallWorked(server.into()))
     }
 
     /// Its process has used CPU.
@@ -85,13 +84,16 @@ impl Vigils {
     }
 
     /// A server whose process is due to be examined, and what the policy is to hear of it.
-    pub fn next_silent(&mut self, stuck_seconds: u32, now: Millis) -> Option<(&str, Evidence<'_>)> {
+    pub fn next_silent(&mut self, stuck_seconds: u32, now: Millis) -> Option<(&str, Event)> {
         let limit = Limit::of(stuck_seconds)?;
         let vigil = self.0.iter_mut().find(|vigil| vigil.next_look(limit) <= now)?;
         vigil.looked_at = now;
         vigil.is_stuck |= vigil.stuck_at(limit) <= now;
         let (server, seconds) = (&*vigil.server, (now - vigil.spoke_at) / 1000);
-        Some((server, Evidence::CallSilent { server, seconds, stuck: vigil.is_stuck }))
+        Some((
+            server,
+            Event::CallSilent(SilentCall { server: server.into(), seconds, is_stuck: vigil.is_stuck }),
+        ))
     }
 
     fn get(&mut self, server: &str) -> Option<&mut Vigil> {

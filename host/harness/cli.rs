@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{Prompt, Seen, Server};
 use crate::claude::servers::tool_prefix;
 use crate::claude::{Invocation, PREFIX_VARIABLE};
-use crate::policy::Doing;
 use crate::policy::types::Millis;
+use crate::policy::types::ProcessActivity;
 
 const BOOT: Millis = 300;
 const TURN: Millis = 100;
@@ -29,10 +29,10 @@ pub struct World {
 }
 
 impl World {
-    pub fn doing(&self, name: &str) -> Doing {
+    pub fn doing(&self, name: &str) -> ProcessActivity {
         let program =
             self.servers.iter().find(|server| server.name == name && server.config["command"].is_string());
-        program.map_or(Doing::Unknown, |server| server.silent.unwrap_or(Doing::Waiting))
+        program.map_or(ProcessActivity::Unknown, |server| server.silent.unwrap_or(ProcessActivity::Waiting))
     }
 
     pub fn saw(&mut self, seen: Seen) {

@@ -19,6 +19,7 @@
 mod check;
 mod cli;
 mod server;
+mod shim;
 mod timeline;
 
 use std::collections::VecDeque;
@@ -364,6 +365,7 @@ impl Harness {
                     self.examinations.push_back((self.world.now + EXAMINATION, probes))
                 }
                 Report::Notice(notice) => self.world.saw(Seen::Notice(notice)),
+                Report::Page(server) => self.world.saw(Seen::Page(server)),
                 Report::Missing(names) => self.world.saw(Seen::Missing(names)),
                 Report::Watch(_)
                 | Report::ReadStderr(_)
@@ -377,7 +379,7 @@ impl Harness {
                 }
                 Report::Policy(News::Step(step)) => {
                     match &step.result {
-                        Ok(step) => self.peak = self.peak.most(step.cost),
+                        Ok((_, cost)) => self.peak = self.peak.most(*cost),
                         Err(fault) => self.world.saw(Seen::Fault(fault.clone())),
                     }
                     self.journal += &self.recorder.lines("harness", *step);

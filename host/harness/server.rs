@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::policy::Doing;
 use crate::policy::types::Millis;
+use crate::policy::types::ProcessActivity;
 
 /// A server with one tool. Make one with the constructors; change its fields while the agent runs.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub struct Server {
     pub status: Option<String>,
     pub(super) is_dead: bool,
     /// What its process does while it answers nothing.
-    pub(super) silent: Option<Doing>,
+    pub(super) silent: Option<ProcessActivity>,
     pub(super) is_away: bool,
 }
 
@@ -105,17 +105,17 @@ impl Server {
 
     /// Its process is stopped. It answers nothing until it is reconnected, though the status says `connected`.
     pub fn freeze(&mut self) {
-        self.silent = Some(Doing::Stopped);
+        self.silent = Some(ProcessActivity::Stopped);
     }
 
     /// It answers nothing, and its process waits for something.
     pub fn hang(&mut self) {
-        self.silent = Some(Doing::Waiting);
+        self.silent = Some(ProcessActivity::Waiting);
     }
 
     /// It answers nothing, and its process uses CPU.
     pub fn toil(&mut self) {
-        self.silent = Some(Doing::Busy);
+        self.silent = Some(ProcessActivity::Busy);
     }
 
     /// The network does not reach it, though the status says `connected` until a reconnect fails.

@@ -28,6 +28,8 @@ pub enum Seen {
     Call { worked: bool },
     /// The operator was told.
     Notice(Notice),
+    /// The last notice about this server was paged.
+    Page(String),
     /// A load ended, with these names still missing.
     Missing(Vec<String>),
     /// A step of the policy failed.

@@ -16,14 +16,12 @@
 
 mod store;
 mod totals;
-mod tracker;
+pub(crate) mod tracker;
 
 use serde::{Deserialize, Serialize};
 pub use store::{History, Recalled};
 pub use totals::Totals;
-#[doc(hidden)]
-pub use tracker::Update;
-pub(crate) use tracker::{Place, Tracker};
+pub(crate) use tracker::{Place, Record, Tracker, Update};
 
 use crate::status::Phase;
 
@@ -59,13 +57,4 @@ pub struct Episode {
     pub session_id: Option<String>,
     /// Where its steps were written.
     pub journal: Option<String>,
-}
-
-/// An episode as it stands after a change. Each record is whole, so that none depends on another.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct Record {
-    pub row: Episode,
-    /// It has come to this outcome for the first time.
-    pub counts: bool,
 }

@@ -109,6 +109,12 @@ impl Totals {
                 [gauge(&[], panes.len())],
             ),
             family(
+                "policy_trouble",
+                "Running agents and shims whose policy has failed, has been refused or is past a limit.",
+                MetricType::GAUGE,
+                [gauge(&[], panes.iter().filter(|pane| pane.policy_trouble.is_some()).count())],
+            ),
+            family(
                 "unreachable_processes",
                 "Supervising processes that do not answer.",
                 MetricType::GAUGE,

@@ -5,8 +5,9 @@ use std::hash::BuildHasher;
 use std::path::Path;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Episode, Record};
+use super::Episode;
 use crate::limits::MAX_SERVERS;
 use crate::status::{Notice, Phase, Problem};
 
@@ -30,13 +31,26 @@ impl Place {
     }
 }
 
+/// An episode as it stands after a change. Each record is whole, so that none depends on another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// As `history` shows it.
+    pub row: Episode,
+    /// It has come to this outcome for the first time.
+    pub counts: bool,
+}
+
 /// A notice, and what it has made of its episode.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct Update {
+    /// The latest.
     pub notice: Notice,
+    /// Its episode.
     pub record: Record,
+    /// What the diagnosis advises.
     pub fix: Option<String>,
+    /// Whether the operator is to have it.
+    pub(crate) is_page: bool,
 }
 
 impl Update {
@@ -57,6 +71,8 @@ pub struct Tracker<Ids> {
 struct Followed {
     latest: Update,
     counted: Vec<Phase>,
+    /// A page has said that the server is down.
+    is_paged: bool,
 }
 
 impl<Ids: BuildHasher> Tracker<Ids> {
@@ -82,9 +98,18 @@ impl<Ids: BuildHasher> Tracker<Ids> {
         });
         let displaced = earlier.and_then(|mut it| it.close(EXIT, &notice.timestamp)).map(|end| end.record);
         episode.hear(notice, place, problem);
-        let update = episode.latest.clone();
+        // A notice with no episode is the host's own, so no policy pages for it.
+        let update = Update { is_page: episode.latest.notice.episode == 0, ..episode.latest.clone() };
+        episode.is_paged &= update.record.row.open;
         followed.push(episode);
         (displaced, update)
+    }
+
+    /// The latest update about this server, for a page.
+    pub fn page(&mut self, pane: &str, server: &str) -> Option<Update> {
+        let episode = self.panes.get_mut(pane)?.iter_mut().find(|it| it.latest.notice.server == server)?;
+        episode.is_paged = episode.latest.record.row.open;
+        Some(episode.latest.clone()).filter(|update| update.notice.episode > 0)
     }
 
     pub fn conversation_began(&mut self, pane: &str, session_id: &str) {
@@ -136,8 +161,13 @@ impl Followed {
             session_id: None,
             journal: None,
         };
-        let latest = Update { notice: notice.clone(), record: Record { row, counts: false }, fix: None };
-        Self { latest, counted: Vec::new() }
+        let latest = Update {
+            notice: notice.clone(),
+            record: Record { row, counts: false },
+            fix: None,
+            is_page: false,
+        };
+        Self { latest, counted: Vec::new(), is_paged: false }
     }
 
     fn hear(&mut self, notice: Notice, Place { cwd, session_id, journal }: Place, problem: Option<Problem>) {
@@ -164,7 +194,7 @@ impl Followed {
         (self.latest.record.row.open, self.latest.record.counts) =
             (false, self.count(self.latest.notice.state));
         (self.latest.notice.step, self.latest.notice.timestamp) = (step.into(), timestamp.into());
-        Some(self.latest.clone())
+        Some(Update { is_page: self.is_paged, ..self.latest.clone() })
     }
 
     fn advance(&mut self, timestamp: &str) {

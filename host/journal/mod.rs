@@ -3,6 +3,7 @@
 //! A journal holds what the policy saw and did, and so no conversation and no secrets. Its contexts, events and
 //! actions are in `policy::types`, with the fields and cases that `wit/policy.wit` documents.
 
+mod format_1;
 mod replay;
 
 use std::sync::Arc;
@@ -11,15 +12,13 @@ use serde::{Deserialize, Serialize};
 
 pub use replay::{Difference, Replayed, replay, replay_all};
 
-use crate::policy::types::{Action, Context, Event, Millis, Outcome, PaneSnapshot, State};
-use crate::policy::{LogLine, Policy, PolicyFault, PolicyInfo, Stepped};
+use crate::policy::types::{Action, Context, Event, Millis, Outcome, PaneSnapshot, Settings, State};
+use crate::policy::{Cost, LogLine, Policy, PolicyFault, PolicyInfo};
 
 /// The format that this release writes, and the newest that it reads.
-#[doc(hidden)]
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// The largest journal that is read. A pane starts a new file long before this.
-#[doc(hidden)]
 pub const MAX_BYTES: usize = 64 << 20;
 
 /// The least time between a checkpoint and one that only marks an episode.
@@ -33,6 +32,8 @@ pub struct Journal {
     pub pane: String,
     /// One for each step, in order.
     pub entries: Vec<Entry>,
+    /// It was written under an earlier interface. Its steps can be shown, but no policy can take them again.
+    pub is_outdated: bool,
 }
 
 /// A journal's first line.
@@ -52,7 +53,7 @@ pub struct Entry {
     /// Set where the step does not simply follow from the one before, and where an episode begins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
-    /// Its `settings` are empty; the last checkpoint has them.
+    /// The facts. The last checkpoint has the settings.
     pub context: Context,
     /// What happened.
     pub event: Event,
@@ -69,8 +70,8 @@ pub struct Entry {
 pub struct Checkpoint {
     /// The policy that decides from here on.
     pub policy: PolicyInfo,
-    /// As JSON.
-    pub settings: String,
+    /// Those that hold from here on.
+    pub settings: Settings,
     /// Before the step.
     #[serde(with = "hex")]
     pub state: State,
@@ -89,9 +90,6 @@ pub struct Decision {
     pub actions: Vec<Action>,
     /// When it asked to be ticked.
     pub tick_at: Option<Millis>,
-    /// Where a message had come: whether it was to wait.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub holds: Option<bool>,
     /// How it failed instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
@@ -119,11 +117,13 @@ impl Journal {
         if format > FORMAT {
             return Err(JournalError::Newer(format));
         }
-        let entries = lines.filter_map(|(number, line)| match serde_json::from_str(line) {
-            Err(_) if !line.ends_with('\n') => None,
-            entry => Some(entry.map_err(|_| JournalError::Damaged(number))),
+        let is_outdated = format < FORMAT;
+        let read = |line| if is_outdated { format_1::read(line) } else { serde_json::from_str(line).ok() };
+        let entries = lines.filter_map(|(number, line)| match read(line) {
+            None if !line.ends_with('\n') => None,
+            entry => Some(entry.ok_or(JournalError::Damaged(number))),
         });
-        Ok(Self { pane, entries: entries.collect::<Result<_, _>>()? })
+        Ok(Self { pane, entries: entries.collect::<Result<_, _>>()?, is_outdated })
     }
 }
 
@@ -132,9 +132,10 @@ pub(crate) struct StepRecord {
     pub timestamp: String,
     pub policy: Arc<Policy>,
     pub state: State,
+    pub settings: Settings,
     pub context: Context,
     pub event: Event,
-    pub result: Result<Stepped, PolicyFault>,
+    pub result: Result<(Outcome, Cost), PolicyFault>,
     pub log: Vec<LogLine>,
 }
 
@@ -151,13 +152,17 @@ impl Recorder {
     pub fn lines(&mut self, pane: &str, step: StepRecord) -> String {
         use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-        let StepRecord { timestamp, policy, state, mut context, event, result, log } = step;
-        let settings = std::mem::take(&mut context.settings);
+        let StepRecord { timestamp, policy, state, settings, context, event, result, log } = step;
+        let settings_text = line(&settings);
         let position = |state: &State| {
-            BuildHasherDefault::<DefaultHasher>::new().hash_one((state, &policy.info().sha256, &settings))
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((
+                state,
+                &policy.info().sha256,
+                &settings_text,
+            ))
         };
         let before =
-            self.left_off.replace(position(result.as_ref().map_or(&state, |step| &step.outcome.state)));
+            self.left_off.replace(position(result.as_ref().map_or(&state, |(outcome, _)| &outcome.state)));
         let (follows, decision) = (before == Some(position(&state)), Decision::of(result));
         let is_wanted =
             self.begins_episode(&decision) && context.now >= self.last_checkpoint + BETWEEN_CHECKPOINTS;
@@ -172,7 +177,7 @@ impl Recorder {
     }
 
     fn begins_episode(&mut self, decision: &Decision) -> bool {
-        let episode = |action: &Action| if let Action::Notice(notice) = action { notice.episode } else { 0 };
+        let episode = |action: &Action| if let Action::Record(notice) = action { notice.episode } else { 0 };
         let latest = decision.actions.iter().map(episode).fold(self.last_episode, u32::max);
         std::mem::replace(&mut self.last_episode, latest) < latest
     }
@@ -183,16 +188,9 @@ fn line(value: &impl Serialize) -> String {
 }
 
 impl Decision {
-    fn of(result: Result<Stepped, PolicyFault>) -> Self {
-        let holds = result.as_ref().ok().and_then(|step| step.holds);
-        Self { holds, ..result.map(|step| step.outcome).into() }
-    }
-}
-
-impl<E: ToString> From<Result<Outcome, E>> for Decision {
-    fn from(result: Result<Outcome, E>) -> Self {
+    fn of(result: Result<(Outcome, Cost), PolicyFault>) -> Self {
         match result {
-            Ok(Outcome { actions, tick_at, .. }) => Self { actions, tick_at, ..Self::default() },
+            Ok((Outcome { actions, tick_at, .. }, _)) => Self { actions, tick_at, fault: None },
             Err(fault) => Self { fault: Some(fault.to_string()), ..Self::default() },
         }
     }

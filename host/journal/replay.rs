@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use super::{Checkpoint, Decision, Entry, Journal};
 use crate::limits::LONGEST_LOG_LINE;
-use crate::policy::types::{Action, Answer, Context, Event, Probe, Reconnect, Refusal, State, Token};
+use crate::policy::types::{
+    Action, Answer, Context, Event, Probe, Reconnect, Refusal, Settings, State, Token,
+};
 use crate::policy::{LogLine, Policy};
 use crate::text::shorten;
 
@@ -44,9 +46,10 @@ pub fn replay<'p>(
 
 /// Feeds a journal's events to the policy that `choose` gives for each checkpoint, and compares what it decides.
 /// After a difference, and where `choose` gives none, the entries up to the next checkpoint are passed over.
+/// So are all of an [outdated](Journal::is_outdated) journal.
 pub fn replay_all<'p>(journal: &Journal, choose: impl Fn(&Checkpoint) -> Option<&'p Policy>) -> Replayed {
     let (mut replayed, mut run) = (Replayed::default(), None);
-    for (index, entry) in journal.entries.iter().enumerate() {
+    for (index, entry) in journal.entries.iter().enumerate().filter(|_| !journal.is_outdated) {
         if let Some(checkpoint) = entry.checkpoint.as_ref().filter(|it| !it.follows || run.is_none()) {
             run = choose(checkpoint).and_then(|policy| Run::from(checkpoint, policy, &entry.context));
         }
@@ -65,7 +68,7 @@ pub fn replay_all<'p>(journal: &Journal, choose: impl Fn(&Checkpoint) -> Option<
 
 struct Run<'a> {
     policy: &'a Policy,
-    settings: &'a str,
+    settings: &'a Settings,
     state: State,
     /// From the journal's tokens to this policy's, which need not be the same.
     tokens: HashMap<Token, Token>,
@@ -79,23 +82,21 @@ impl<'a> Run<'a> {
             None => state.clone(),
             // It would differ at once, only because it never sent the request that is answered here.
             Some(_) if *follows => return None,
-            Some(last) => {
-                let context = Context { settings: settings.clone(), ..context.clone() };
-                policy.adopt(state, last, &context).unwrap_or_default()
-            }
+            Some(last) => policy.call_adopt(state, last, settings, context).result.unwrap_or_default(),
         };
         Some(Self { policy, settings, state, tokens: HashMap::new() })
     }
 
     fn step(&mut self, entry: &Entry) -> (Decision, Vec<LogLine>) {
-        let context = Context { settings: self.settings.into(), ..entry.context.clone() };
         let mut event = entry.event.clone();
-        if let Event::Answer(Answer { token, .. }) | Event::Refusal(Refusal { token, .. }) = &mut event {
+        if let Event::Answer(Answer { token, .. }) | Event::Refusal(Refusal { token: Some(token), .. }) =
+            &mut event
+        {
             *token = *self.tokens.get(token).unwrap_or(token);
         }
-        let mut reply = self.policy.call_step(&self.state, &context, &event);
-        if let Ok(step) = &mut reply.result {
-            self.state = std::mem::take(&mut step.outcome.state);
+        let mut reply = self.policy.call_step(&self.state, self.settings, &entry.context, &event);
+        if let Ok((outcome, _)) = &mut reply.result {
+            self.state = std::mem::take(&mut outcome.state);
         }
         let log = std::mem::take(&mut reply.log);
         (Decision::of(reply.cut_short()), log)
@@ -108,10 +109,9 @@ impl<'a> Run<'a> {
                 self.tokens.insert(std::mem::take(theirs), std::mem::take(ours));
             }
         }
-        // The words of a fault have had secrets taken out, and an older journal does not say whether a message waited.
+        // The words of a fault have had secrets taken out.
         (&recorded.actions, recorded.tick_at, recorded.fault.is_some())
             == (&replayed.actions, replayed.tick_at, replayed.fault.is_some())
-            && recorded.holds.is_none_or(|holds| replayed.holds == Some(holds))
     }
 }
 

@@ -17,20 +17,15 @@ pub(crate) mod sync;
 
 use std::path::Path;
 
-#[doc(hidden)]
-pub use catalog::MAX_ROWS;
-pub use catalog::{Catalog, CatalogError, Row};
+pub use catalog::{Catalog, CatalogError, MAX_ROWS, Row};
 pub use overlay::overlay_mcp_servers;
 pub use sync::{SyncError, Synced, sync};
 
 use crate::claude::ObservedServer;
-#[doc(hidden)]
-pub use crate::claude::config::MCP_JSON;
+use crate::claude::config::MCP_JSON;
 pub use crate::claude::config::{Flaw, FlawKind};
 use crate::policy::types::CatalogRow;
 use crate::policy::{Policy, PolicyFault};
-#[doc(hidden)]
-pub use crate::settings::RESERVED_NAME;
 
 /// What a pane was launched from.
 #[derive(Clone, Copy, Debug, Default)]

@@ -37,7 +37,7 @@ impl Common {
     /// Lends the decider what it needs to call the policy.
     pub fn decide<T>(&mut self, call: impl FnOnce(&mut Decider, Surroundings<'_>) -> T) -> T {
         let clean = |text: &str, most| self.secrets.clean(text, most);
-        call(&mut self.decider, Surroundings { clock: &self.clock, clean: &clean })
+        call(&mut self.decider, Surroundings { clock: &self.clock, settings: &self.settings, clean: &clean })
     }
 
     /// Puts the reconnect of a `server`, or a restart, on the record.

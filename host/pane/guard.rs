@@ -8,7 +8,7 @@ use super::roster::Roster;
 use crate::claude::config::{Configs, Entry, Launch};
 use crate::claude::resume::Obstacle;
 use crate::claude::{Invocation, Setup, Status};
-use crate::decider::Rates;
+use crate::decider::{Denial, Rates};
 use crate::limits::MAX_NAME_BYTES;
 use crate::policy::types::RefusalKind;
 
@@ -36,21 +36,7 @@ impl RestartPermit {
     }
 }
 
-/// Why there is no permit.
-pub struct Denial {
-    pub kind: RefusalKind,
-    pub reason: String,
-}
-
 impl Denial {
-    pub fn not_now(reason: &str) -> Self {
-        Self { kind: RefusalKind::NotNow, reason: reason.into() }
-    }
-
-    pub fn never(reason: &str) -> Self {
-        Self { kind: RefusalKind::Never, reason: reason.into() }
-    }
-
     fn config_changed(entry: &Entry, whose: &str) -> Self {
         let changed = || format!("{whose} config has changed since the agent started");
         Self { kind: RefusalKind::ConfigChanged, reason: entry.objection.map_or_else(changed, Into::into) }
@@ -113,11 +99,10 @@ impl Guard {
             return Err(Denial::not_now("another repair is out"));
         }
         let now = common.clock.now();
-        let in_rate = match server {
+        match server {
             Some(server) => self.rates.reconnect(cli.roster.server(server).and(Some(server)), now),
             None => self.rates.restart(now),
-        };
-        if in_rate { Ok(()) } else { Err(Denial::not_now("too many repairs")) }
+        }
     }
 
     /// `configs` are those on disk now.
@@ -182,8 +167,8 @@ impl Guard {
     }
 }
 
-fn check_room(cli: Scene<'_>, in_rate: bool) -> Result<(), Denial> {
-    if in_rate && !cli.requests.is_full() { Ok(()) } else { Err(Denial::not_now("too many requests")) }
+fn check_room(cli: Scene<'_>, in_rate: Result<(), Denial>) -> Result<(), Denial> {
+    in_rate.and_then(|()| cli.requests.check_room())
 }
 
 fn check_tended(server: &str, cli: Scene<'_>, common: &Common) -> Result<(), Denial> {

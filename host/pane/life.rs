@@ -9,9 +9,10 @@
 //!    └── exit ── Dismissed ─▶ Closing ◀──── a signal ────────┘
 //! ```
 
-use super::guard::{Denial, Scene};
+use super::guard::Scene;
 use super::restart::Restart;
 use super::spawn::Spawn;
+use crate::decider::Denial;
 
 #[derive(Default)]
 pub enum Life {

@@ -7,7 +7,7 @@ use crate::claude::config::{self, Configs, Fingerprint, Launch};
 use crate::claude::resume::Obstacle;
 use crate::claude::{Invocation, ObservedServer};
 use crate::decider::News;
-use crate::policy::Doing;
+use crate::policy::types::ProcessActivity;
 use crate::policy::types::{Millis, Note, Token};
 use crate::settings::Settings;
 use crate::status::Notice;
@@ -115,7 +115,7 @@ pub enum Found {
     /// The answer to [`Watch::Look`].
     Running(Vec<Running>),
     /// The answer to [`Watch::Examine`].
-    Examined(Vec<(Doing, String, Token)>),
+    Examined(Vec<(ProcessActivity, String, Token)>),
 }
 
 /// A server's process.
@@ -158,6 +158,8 @@ impl Start {
 /// What a pane tells its owner.
 pub enum Report {
     Notice(Notice),
+    /// The last notice about this server is to be paged.
+    Page(String),
     /// It has gone to the agent.
     Note(Note),
     Observed {

@@ -34,11 +34,11 @@ use self::spawn::{Spawn, Upshot};
 use crate::claude::config::Configs;
 use crate::claude::frames::{FromCli, FromClient};
 use crate::claude::{Invocation, phrases, state_frames_variable};
-use crate::decider::Now;
+use crate::decider::{Denial, Now, may_cut_calls};
 use crate::limits::LONGEST_ERROR;
 use crate::lines::Piece;
-use crate::policy::types::{self, Action, Event, Heal, HealAnswer};
-use crate::policy::{Evidence, PolicySlot};
+use crate::policy::PolicySlot;
+use crate::policy::types::{self, Action, DeathReport, Event, Heal, HealAnswer, StderrMatches};
 use crate::settings::Settings;
 use crate::status::{HealOutcome, Phase};
 
@@ -158,7 +158,7 @@ impl Pane {
                 if let Some(spawn) = self.life.current_mut() {
                     spawn.write_off_calls(server, cuts_calls);
                 }
-                common.decider.queue(Evidence::Replace { server });
+                common.decider.queue(Event::Replace(server.to_string()));
             }
             Input::Load(names) => common.decider.queue(Event::Load(names)),
             Input::Settings(settings) => {
@@ -166,13 +166,16 @@ impl Pane {
                 common.settings = settings;
             }
             Input::Dead { server, reason } => {
-                let reason = &common.secrets.clean(reason, LONGEST_ERROR);
-                common.decider.queue(Evidence::ReportedDead { server, reason });
+                let reason = common.secrets.clean(reason, LONGEST_ERROR);
+                common.decider.queue(Event::ReportedDead(DeathReport { server: server.into(), reason }));
             }
-            Input::Stderr { server, text } => match &phrases::among(&text, &common.settings.phrases())[..] {
-                [] => {}
-                phrases => common.decider.queue(Evidence::LastWords { server: &server, phrases }),
-            },
+            Input::Stderr { server, text } => {
+                let phrases: Vec<_> =
+                    phrases::among(&text, &common.settings.phrases()).into_iter().map(String::from).collect();
+                if !phrases.is_empty() {
+                    common.decider.queue(Event::StderrMatches(StderrMatches { server, phrases }));
+                }
+            }
             Input::Configs(configs) => {
                 self.life
                     .current_mut()
@@ -250,9 +253,10 @@ impl Pane {
     /// Says whether the policy wants a demand held.
     fn step(&mut self, event: Event) -> bool {
         let context = self.view().context();
-        let wishes = self.common.decide(|decider, around| decider.step(&context, event, around));
-        wishes.actions.into_iter().for_each(|action| self.perform(action));
-        wishes.holds
+        let actions = self.common.decide(|decider, around| decider.step(&context, event, around));
+        let holds = actions.contains(&Action::HoldInput);
+        actions.into_iter().for_each(|action| self.perform(action));
+        holds
     }
 
     fn perform(&mut self, action: Action) {
@@ -263,12 +267,17 @@ impl Pane {
             Action::Probe(probe) => repairs.probe(probe, life, common),
             Action::Reconnect(reconnect) => repairs.reconnect(reconnect, life, common),
             Action::Restart(token) => repairs.restart(token, life, common),
-            Action::Notice(notice) if notice.state == types::Phase::Checking => {}
-            Action::Notice(notice) if common.ledger.allows_notice(now) => self.notice(notice),
-            Action::Tell(note) if common.notes.add(&note, now) => {}
-            Action::Notice(_) | Action::Tell(_) => {
-                common.decider.complain("tells too much, and some of it is dropped")
+            Action::CutCalls(server) => self.cut_calls(server),
+            Action::Start | Action::SetAside | Action::Forward(_) | Action::Recall(_) | Action::Fail(_) => {
+                common
+                    .decider
+                    .queue(Denial::never("that action is for a shim, and this is an agent").into_event(None));
             }
+            Action::Record(notice) if notice.state == types::Phase::Checking => {}
+            Action::Record(notice) if common.ledger.allows_notice(now) => self.notice(notice),
+            Action::Page(server) if common.ledger.allows_page(now) => common.out.report(Report::Page(server)),
+            Action::Tell(note) if common.notes.add(&note, now) => {}
+            Action::Record(_) | Action::Page(_) | Action::Tell(_) => common.decider.tells_too_much(),
             Action::Withdraw(server) => common.notes.withdraw(&server),
             Action::ReleaseInput => self.release(),
             // Only a heal that somebody asked for earns a restart.
@@ -278,12 +287,24 @@ impl Pane {
                     repairs.grant_restart();
                 }
             }
-            Action::AnswerHeal(_) => {}
+            Action::AnswerHeal(_) | Action::HoldInput => {}
             Action::ReportMissing(names) => {
                 common.out.report(Report::Missing(common.ledger.set_missing(names).into()))
             }
         }
         self.flush_requests();
+    }
+
+    fn cut_calls(&mut self, server: String) {
+        let (Some(spawn), common) = (self.life.current_mut(), &mut self.common) else { return };
+        let began = spawn.activity().calls().filter(|call| call.server == server).map(|call| call.since);
+        match may_cut_calls(began, &common.settings, common.clock.now()) {
+            Ok(()) => {
+                spawn.write_off_calls(&server, true);
+                common.decider.queue(Event::Replace(server));
+            }
+            Err(denial) => common.decider.queue(denial.into_event(None)),
+        }
     }
 
     /// With no policy at work, the operator is told, and nothing is worth a wait but what `strict` insists on.
@@ -346,7 +367,7 @@ impl Pane {
             && {
                 self.common.decider.expect_demand();
                 self.consult_policy();
-                self.step(Evidence::Message.into())
+                self.step(Event::Demand)
             };
         self.towards_cli(|link, spawn, common| {
             link.client_line((frame, line), arrival, wants_held, spawn, common)

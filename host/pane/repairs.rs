@@ -4,7 +4,7 @@
 //! restart once more when the permission rules have been listed.
 
 use super::common::Common;
-use super::guard::{Denial, Guard};
+use super::guard::Guard;
 use super::life::Life;
 use super::messages::{Report, Stop};
 use super::profile::Profile;
@@ -14,7 +14,7 @@ use super::spawn::Spawn;
 use crate::claude::Invocation;
 use crate::claude::config::Configs;
 use crate::claude::resume::Obstacle;
-
+use crate::decider::Denial;
 use crate::policy::types::{Event, Millis, Probe, Reconnect, Refusal, RefusalKind, Token};
 
 pub struct Repairs {
@@ -230,7 +230,11 @@ fn permitted(life: &mut Life) -> &mut Spawn {
 }
 
 fn refuse(token: Token, denial: &Denial, common: &mut Common) {
-    common.decider.queue(Event::Refusal(Refusal { token, kind: denial.kind, reason: denial.reason.clone() }));
+    common.decider.queue(Event::Refusal(Refusal {
+        token: Some(token),
+        kind: denial.kind,
+        reason: denial.reason.clone(),
+    }));
 }
 
 fn refuse_on_record(token: Token, server: Option<&str>, denial: &Denial, common: &mut Common) {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::messages::Outbox;
 use crate::claude::frames::{ControlRequest, FromCli};
 use crate::claude::resume::Agreement;
+use crate::decider::Denial;
 use crate::policy::types::{Millis, Token};
 
 /// After this long, no answer is expected any more.
@@ -165,8 +166,14 @@ impl Requests {
         !self.open.is_empty() && now < self.last_sent + PATIENCE
     }
 
-    pub fn is_full(&self) -> bool {
-        self.unsent.len() > MOST_UNSENT
+    pub fn check_room(&self) -> Result<(), Denial> {
+        if self.unsent.len() <= MOST_UNSENT {
+            return Ok(());
+        }
+        Err(Denial::not_now(&format!(
+            "the limit is {} KB of requests that wait for the CLI",
+            MOST_UNSENT >> 10
+        )))
     }
 
     /// What the answer with this id is for, and whether that of a later status has come before it.

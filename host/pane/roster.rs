@@ -1,6 +1,6 @@
 //! What a pane knows of each server of one spawn, and what it has its owner look up about their processes.
 //!
-//! A policy can't see a process, or a call that is over in an instant. It hears of both as [`Evidence`].
+//! A policy can't see a process, or a call that is over in an instant. It hears of both in events.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use crate::claude::config::Launch;
 use crate::claude::frames::{Answer, CallResult, Reported};
 use crate::claude::{Failure, ObservedServer, Status};
 use crate::limits::MAX_SERVERS;
-use crate::policy::types::{Event, Millis, Token};
-use crate::policy::{Doing, Evidence};
+use crate::policy::types::ProcessActivity;
+use crate::policy::types::{Event, Millis, Token, UnansweredProbe};
 
 /// A probe with no answer after this long has its server's process examined.
 const SLOW_PROBE: Millis = 500;
@@ -182,7 +182,7 @@ impl Roster {
         }
         match result {
             CallResult::Failed(frame) => common.decider.queue(Event::Frame(frame)),
-            CallResult::Worked if in_episode => common.decider.queue(Evidence::CallWorked { server }),
+            CallResult::Worked if in_episode => common.decider.queue(Event::CallWorked(server.to_string())),
             CallResult::Worked | CallResult::Unclear => {}
         }
     }
@@ -224,7 +224,7 @@ impl Roster {
 
     pub fn fence_passed(&mut self, common: &mut Common) {
         if self.fenced.take().is_some_and(|since| common.clock.now() >= since + PAUSED) {
-            common.decider.queue(Evidence::CliPaused);
+            common.decider.queue(Event::CliPaused);
         }
         let mut slow = Vec::new();
         for (name, probe) in self.probes().filter(|(_, probe)| probe.stage == ProbeStage::Fenced) {
@@ -236,10 +236,14 @@ impl Roster {
         }
     }
 
-    pub fn examined(&mut self, server: &str, token: Token, process: Doing, common: &mut Common) {
+    pub fn examined(&mut self, server: &str, token: Token, process: ProcessActivity, common: &mut Common) {
         if let Some(record) = self.get(server).filter(|record| record.awaits(token)) {
             record.slow = true;
-            common.decider.queue(Evidence::ProbeUnanswered { server, token, process });
+            common.decider.queue(Event::ProbeUnanswered(UnansweredProbe {
+                server: server.into(),
+                token,
+                process,
+            }));
         }
     }
 
@@ -254,7 +258,7 @@ impl Roster {
                 && let Some((_, last)) = record.called.take_if(|(first, _)| *first < started)
             {
                 record.called = (last >= started).then_some((last, last));
-                common.decider.queue(Evidence::StateLost { server: &record.name });
+                common.decider.queue(Event::StateLost(record.name.to_string()));
             }
         }
     }
@@ -266,7 +270,7 @@ impl Roster {
         (record.probe, record.slow) = (None, false);
         (record.is_outdated, record.process) = (false, Presence::Starting);
         if record.called.take().is_some() {
-            common.decider.queue(Evidence::StateLost { server });
+            common.decider.queue(Event::StateLost(server.to_string()));
         }
     }
 

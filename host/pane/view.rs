@@ -13,7 +13,7 @@ use crate::decider::{Now, Outline, Trial};
 use crate::diagnose::Facts;
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
-use crate::policy::types::{Call, Context, InputState, Millis, ServerSnapshot};
+use crate::policy::types::{Agent, Call, Context, InputState, Millis, Pane, ServerSnapshot};
 use crate::settings::Settings;
 use crate::status::{LongCall, PaneStatus};
 
@@ -131,9 +131,7 @@ impl<'a> View<'a> {
 
     pub(super) fn context(self) -> Context {
         let spawn = self.life.current();
-        Context {
-            now: self.common.clock.now(),
-            seed: self.seed,
+        let agent = Agent {
             spawn: spawn.map(Spawn::number),
             idle_since: spawn.and_then(|spawn| spawn.activity().idle_since()),
             input: self.input_state(),
@@ -143,8 +141,8 @@ impl<'a> View<'a> {
             connect_limit: spawn.map_or(0, |spawn| spawn.setup().connect_limit()),
             reconnecting: spawn.and_then(|spawn| self.repairs.reconnecting(spawn)).map(Into::into),
             calls: self.calls(),
-            settings: self.common.settings.to_json(),
-        }
+        };
+        Context { now: self.common.clock.now(), seed: self.seed, pane: Pane::Agent(agent) }
     }
 
     pub fn policy(self) -> Option<&'a Arc<Policy>> {
@@ -153,10 +151,8 @@ impl<'a> View<'a> {
 
     /// A copy of the pane, as it would be with these `settings`.
     pub fn trial(self, settings: &Settings) -> Trial {
-        let context = Context { settings: settings.to_json(), ..self.context() };
-        self.common
-            .decider
-            .trial(context, self.life.current().and_then(|spawn| spawn.roster().likely_status()))
+        let status = self.life.current().and_then(|spawn| spawn.roster().likely_status());
+        self.common.decider.trial(settings.into(), self.context(), status)
     }
 
     /// An error's text, cut short, without the secrets that the pane knows.

@@ -3,19 +3,18 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use wasmtime::Trap;
-use wasmtime::component::InstancePre;
+use wasmtime::{Store, Trap};
 
-use super::interface::{Exports, Guest};
 use super::meter::Meter;
-use super::types::{Answer, CatalogRow, Context, Event, Outcome, PaneSnapshot, State};
+use super::types::{
+    Answer, CatalogRow, Context, Event, Guest, Linked, Outcome, PaneSnapshot, Settings, State,
+};
 use super::{Cost, LoadError, LogLine, PolicyFault, limits};
 use crate::text::shorten;
 
 /// A compiled policy. Every call runs in a fresh instance, so calls can't affect each other.
 pub struct Policy {
-    linked: InstancePre<Meter>,
-    exports: Exports,
+    linked: Linked<Meter>,
     info: PolicyInfo,
 }
 
@@ -29,15 +28,6 @@ pub struct PolicyInfo {
     pub version: String,
     /// The hash of its file.
     pub sha256: String,
-}
-
-/// What a step came to.
-#[derive(Clone)]
-pub(crate) struct Stepped {
-    pub outcome: Outcome,
-    /// For a demand: whether it is to wait.
-    pub holds: Option<bool>,
-    pub cost: Cost,
 }
 
 /// What a call gave and what it logged. The policy's words are whole, as secrets must go before any cut.
@@ -58,21 +48,17 @@ impl<T> Reply<T> {
 }
 
 impl Policy {
-    pub(super) fn new(
-        linked: InstancePre<Meter>,
-        exports: Exports,
-        sha256: String,
-    ) -> Result<Self, LoadError> {
+    pub(super) fn new(linked: Linked<Meter>, sha256: String) -> Result<Self, LoadError> {
         // The exports' types are compared only when an instance is made.
         let mut store = Meter::store(linked.engine(), limits::FUEL);
-        if let Err(error) = Guest::new(&linked, &exports, &mut store).and_then(Guest::check_types) {
+        if let Err(error) = linked.instantiate(&mut store) {
             return Err(match store.data().fault(&error) {
                 PolicyFault::Trapped(why) if !error.is::<Trap>() => LoadError::WrongInterface(why),
                 fault => fault.into(),
             });
         }
-        let mut policy = Self { linked, exports, info: PolicyInfo::default() };
-        let (said, _) = policy.call(0, |guest| guest.describe()).cut_short()?;
+        let mut policy = Self { linked, info: PolicyInfo::default() };
+        let (said, _) = policy.call(0, |guest, store| guest.call_describe(store)).cut_short()?;
         policy.info =
             PolicyInfo { name: shorten(&said.name, 60), version: shorten(&said.version, 30), sha256 };
         Ok(policy)
@@ -83,13 +69,8 @@ impl Policy {
         &self.info
     }
 
-    /// The version of `mcpmend:policy` that it was built for.
-    pub fn interface(&self) -> &'static str {
-        self.exports.version()
-    }
-
-    /// Whether it accepts these settings, given as JSON. A policy for 1.0.0 accepts any.
-    pub fn check_settings(&self, settings: &str) -> Result<(), PolicyFault> {
+    /// Whether it accepts these settings.
+    pub fn check_settings(&self, settings: &Settings) -> Result<(), PolicyFault> {
         self.call_check_settings(settings).cut_short()
     }
 
@@ -97,21 +78,17 @@ impl Policy {
     pub fn step(
         &self,
         state: &State,
+        settings: &Settings,
         context: &Context,
         event: &Event,
     ) -> Result<(Outcome, Cost), PolicyFault> {
-        self.call_step(state, context, event).cut_short().map(|step| (step.outcome, step.cost))
+        self.call_step(state, settings, context, event).cut_short()
     }
 
     /// Shows a state that this policy wrote.
     pub fn snapshot(&self, state: &State) -> Result<PaneSnapshot, PolicyFault> {
-        let reply = self.call(state.len(), |guest| guest.snapshot(state));
+        let reply = self.call(state.len(), |guest, store| guest.call_snapshot(store, state));
         reply.and_then(|(snapshot, _)| snapshot.map_err(PolicyFault::Said)).cut_short()
-    }
-
-    /// Makes a state of this policy's from any policy's state and its last snapshot.
-    pub fn adopt(&self, state: &State, last: &PaneSnapshot, context: &Context) -> Result<State, PolicyFault> {
-        self.call_adopt(state, last, context).cut_short()
     }
 
     /// The rows that the CLI should have reported and has not.
@@ -120,46 +97,64 @@ impl Policy {
         rows: &[CatalogRow],
         reported: Option<&[String]>,
     ) -> Result<Vec<String>, PolicyFault> {
-        Ok(self.call(size_of_val(rows), |guest| guest.missing_servers(rows, reported)).cut_short()?.0)
+        let reply =
+            self.call(size_of_val(rows), |guest, store| guest.call_missing_servers(store, rows, reported));
+        Ok(reply.cut_short()?.0)
     }
 
-    pub(crate) fn call_check_settings(&self, settings: &str) -> Reply<()> {
-        let reply = self.call(settings.len(), |guest| guest.check_settings(settings));
+    pub(crate) fn call_check_settings(&self, settings: &Settings) -> Reply<()> {
+        let reply = self
+            .call(settings.policy_settings.len(), |guest, store| guest.call_check_settings(store, settings));
         reply.and_then(|(verdict, _)| verdict.map_err(PolicyFault::BadSetting))
     }
 
-    pub(crate) fn call_step(&self, state: &State, context: &Context, event: &Event) -> Reply<Stepped> {
+    pub(crate) fn call_step(
+        &self,
+        state: &State,
+        settings: &Settings,
+        context: &Context,
+        event: &Event,
+    ) -> Reply<(Outcome, Cost)> {
         let event_bytes = match event {
             Event::Frame(json) | Event::Answer(Answer { json, .. }) => json.len(),
             _ => 0,
         };
-        let bytes = state.len() + context.settings.len() + event_bytes;
-        self.call(bytes, |guest| guest.step(state, context, event)).and_then(|(decided, cost)| {
-            let (outcome, holds) = decided.map_err(PolicyFault::Said)?;
-            if outcome.actions.len() > limits::ACTIONS {
-                return Err(PolicyFault::TooMuch(format!("{} actions in one step", outcome.actions.len())));
-            }
-            let cost = Cost { state_bytes: state_size(&outcome.state)?, ..cost };
-            Ok(Stepped { outcome, holds: event.is_demand().then_some(holds), cost })
+        let bytes = state.len() + settings.policy_settings.len() + event_bytes;
+        let reply = self.call(bytes, |guest, store| guest.call_step(store, state, settings, context, event));
+        reply.and_then(|(outcome, cost)| {
+            let outcome = outcome.map_err(PolicyFault::Said)?;
+            within(outcome.actions.len(), limits::ACTIONS, "actions in one step")?;
+            let state_bytes = state_size(&outcome.state)?;
+            Ok((outcome, Cost { state_bytes, ..cost }))
         })
     }
 
-    pub(crate) fn call_adopt(&self, state: &State, last: &PaneSnapshot, context: &Context) -> Reply<State> {
-        let bytes = state.len() + context.settings.len();
-        self.call(bytes, |guest| guest.adopt(state, last, context)).and_then(|(state, _)| {
-            let state = state.map_err(PolicyFault::Said)?;
-            state_size(&state).and(Ok(state))
-        })
+    /// Makes a state of this policy's from any policy's state and its last snapshot.
+    pub(crate) fn call_adopt(
+        &self,
+        state: &State,
+        last: &PaneSnapshot,
+        settings: &Settings,
+        context: &Context,
+    ) -> Reply<State> {
+        let bytes = state.len() + settings.policy_settings.len();
+        self.call(bytes, |guest, store| guest.call_adopt(store, state, last, settings, context)).and_then(
+            |(state, _)| {
+                let state = state.map_err(PolicyFault::Said)?;
+                state_size(&state).and(Ok(state))
+            },
+        )
     }
 
     fn call<T>(
         &self,
         argument_bytes: usize,
-        export: impl FnOnce(Guest<'_>) -> wasmtime::Result<T>,
+        export: impl FnOnce(&Guest, &mut Store<Meter>) -> wasmtime::Result<T>,
     ) -> Reply<(T, Cost)> {
         let fuel = limits::FUEL + limits::FUEL_PER_BYTE * argument_bytes as u64;
         let mut store = Meter::store(self.linked.engine(), fuel);
-        let value = Guest::new(&self.linked, &self.exports, &mut store).and_then(export);
+        let instance = self.linked.instantiate(&mut store);
+        let value = instance.and_then(|instance| export(instance.mcpmend_policy_decisions(), &mut store));
         let (fuel, meter) = (fuel - store.get_fuel().unwrap_or(0), store.into_data());
         let cost = Cost { fuel, memory_bytes: meter.memory, state_bytes: 0 };
         Reply {
@@ -170,9 +165,14 @@ impl Policy {
 }
 
 fn state_size(state: &State) -> Result<usize, PolicyFault> {
-    match state.len() {
-        size if size > limits::STATE_BYTES => Err(PolicyFault::TooMuch(format!("{size} bytes of state"))),
-        size => Ok(size),
+    within(state.len(), limits::STATE_BYTES, "bytes of state")
+}
+
+fn within(count: usize, limit: usize, what: &str) -> Result<usize, PolicyFault> {
+    if count <= limit {
+        Ok(count)
+    } else {
+        Err(PolicyFault::TooMuch(format!("{count} {what}, where the limit is {limit}")))
     }
 }
 

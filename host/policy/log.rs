@@ -3,7 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use wasmtime::component::{ComponentType, Lift};
+
+use super::types::log::Level;
 
 /// One line of a policy's log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,24 +17,29 @@ pub struct LogLine {
 }
 
 /// How much a line matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ComponentType, Lift)]
-#[component(enum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[repr(u8)]
 #[non_exhaustive]
 pub enum LogLevel {
     /// Detail for the policy's author.
-    #[component(name = "debug")]
     Debug,
     /// Something that happened.
-    #[component(name = "info")]
     Info,
     /// Something that the operator may want to change.
-    #[component(name = "warn")]
     Warn,
     /// A fault.
-    #[component(name = "error")]
     Error,
+}
+
+impl From<Level> for LogLevel {
+    fn from(level: Level) -> Self {
+        match level {
+            Level::Debug => Self::Debug,
+            Level::Info => Self::Info,
+            Level::Warn => Self::Warn,
+            Level::Error => Self::Error,
+        }
+    }
 }
 
 impl fmt::Display for LogLine {

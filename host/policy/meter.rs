@@ -4,6 +4,7 @@ use serde::Serialize;
 use wasmtime::{Engine, ResourceLimiter, Store, Trap, ensure};
 
 use super::runtime::root_cause;
+use super::types::log;
 use super::{LogLevel, LogLine, limits};
 use crate::limits::LONGEST_ERROR;
 use crate::text::shorten;
@@ -13,13 +14,13 @@ use crate::text::shorten;
 #[non_exhaustive]
 pub enum PolicyFault {
     /// It used up its fuel.
-    #[error("it ran out of fuel, as an endless loop does")]
+    #[error("it ran out of fuel, as an endless loop does; one call has {} million", limits::FUEL / 1_000_000)]
     OutOfFuel,
     /// It asked for more than [`limits::MEMORY_BYTES`].
     #[error("it asked for more than {} MB of memory", limits::MEMORY_BYTES >> 20)]
     OutOfMemory,
     /// It recursed too deeply.
-    #[error("it overflowed its stack")]
+    #[error("it overflowed its stack of {} KB", limits::STACK_BYTES >> 10)]
     StackOverflow,
     /// It returned more than the host takes.
     #[error("it returned too much: {0}")]
@@ -96,17 +97,6 @@ impl Meter {
         store
     }
 
-    /// Too much ends the call: fuel does not count the time that the host takes to drop a line.
-    pub fn write(&mut self, line: LogLine) -> wasmtime::Result<()> {
-        self.log_bytes += line.text.len();
-        ensure!(
-            self.log.len() < limits::LOG_LINES && self.log_bytes <= limits::LOG_BYTES,
-            PolicyFault::FloodsLog
-        );
-        self.log.push(line);
-        Ok(())
-    }
-
     pub fn fault(&self, error: &wasmtime::Error) -> PolicyFault {
         let why = root_cause(error);
         match error.downcast_ref() {
@@ -120,10 +110,23 @@ impl Meter {
             None if error.is::<PolicyFault>() => PolicyFault::FloodsLog,
             // Wasmtime has no public type for running out of host-call fuel.
             None if why.contains("fuel") => {
-                PolicyFault::TooMuch(format!("over {} MB", limits::RESULT_BYTES >> 20))
+                PolicyFault::TooMuch(format!("over the limit of {} MB", limits::RESULT_BYTES >> 20))
             }
             _ => PolicyFault::Trapped(why),
         }
+    }
+}
+
+impl log::Host for Meter {
+    /// Too much ends the call: fuel does not count the time that the host takes to drop a line.
+    fn write(&mut self, level: log::Level, text: String) -> wasmtime::Result<()> {
+        self.log_bytes += text.len();
+        ensure!(
+            self.log.len() < limits::LOG_LINES && self.log_bytes <= limits::LOG_BYTES,
+            PolicyFault::FloodsLog
+        );
+        self.log.push(LogLine { level: level.into(), text });
+        Ok(())
     }
 }
 

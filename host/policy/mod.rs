@@ -2,30 +2,20 @@
 
 mod cache;
 mod component;
-mod evidence;
-mod interface;
 mod log;
 mod meter;
 mod runtime;
-mod slot;
-#[doc(hidden)]
+pub(crate) mod slot;
 pub mod types;
-mod v1_0;
-mod v1_1;
-#[doc(hidden)]
-pub mod wit;
+mod version;
 
+pub(crate) use component::Reply;
 pub use component::{Policy, PolicyInfo};
-pub(crate) use component::{Reply, Stepped};
-#[doc(hidden)]
-pub use evidence::Doing;
-pub(crate) use evidence::{Evidence, ExitFacts, ShimFacts, WaitFacts};
 pub use log::{LogLevel, LogLine};
 pub use meter::{Cost, PolicyFault};
 pub use runtime::{LoadError, Runtime};
-#[doc(hidden)]
-pub use slot::PolicySlot;
-pub(crate) use slot::{Choice, Fallback};
+pub(crate) use slot::{Choice, Fallback, PolicySlot};
+pub use version::INTERFACE;
 
 /// The default policy, as built from `policy-guest/`.
 pub const BUILTIN: &[u8] = include_bytes!("builtin.wasm");

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine, Module};
 use wit_component::ComponentEncoder;
 
 use super::cache::Compiled;
-use super::interface::Exports;
-use super::{BUILTIN, Policy, PolicyFault, limits, v1_1};
+use super::meter::Meter;
+use super::types::{Instance, Linked};
+use super::{BUILTIN, INTERFACE, Policy, PolicyFault, limits, version};
 
 /// Compiles policies.
 #[derive(Clone, Debug)]
@@ -46,8 +47,13 @@ pub enum LoadError {
         "it does not have the policy interface ({0}); start from the crate that `mcpmend policy new` makes"
     )]
     WrongInterface(String),
-    /// It was built for a version of the interface that this release does not have.
-    #[error("it is built for mcpmend:policy@{0}, and this release has 1.0.0 and 1.1.0; upgrade mcpmend")]
+    /// It was built for an earlier version of the interface.
+    #[error(
+        "it is built for mcpmend:policy@{0}, and this release runs only {INTERFACE}; run `mcpmend policy new`, and write your changes there as rules"
+    )]
+    OldInterface(String),
+    /// It was built for a later version of the interface.
+    #[error("it is built for mcpmend:policy@{0}, and this release runs only {INTERFACE}; upgrade mcpmend")]
     UnknownInterface(String),
     /// It could not even say its name.
     #[error("it failed when first called: {0}")]
@@ -97,17 +103,16 @@ impl Runtime {
     pub fn load(&self, bytes: &[u8]) -> Result<Arc<Policy>, LoadError> {
         let sha256 = format!("{:x}", Sha256::digest(bytes));
         let component = self.compile(bytes, &sha256)?;
-        let (exports, kind) = (Exports::of(&component), component.component_type());
-        // A later version may well import more, and then its version is the cause.
-        if !matches!(exports, Err(LoadError::UnknownInterface(_)))
-            && let Some((name, _)) = kind.imports(&self.engine).find(|(name, _)| *name != v1_1::LOG)
-        {
+        version::check(&component)?;
+        let kind = component.component_type();
+        if let Some((name, _)) = kind.imports(&self.engine).find(|(name, _)| !version::is_log(name)) {
             return Err(LoadError::Imports(name.into()));
         }
-        let (exports, mut linker) = (exports?, Linker::new(&self.engine));
-        let linked = (v1_1::link(&mut linker).and_then(|()| linker.instantiate_pre(&component)))
+        let mut linker = Linker::new(&self.engine);
+        let linked = Instance::add_to_linker::<_, HasSelf<Meter>>(&mut linker, |meter| meter)
+            .and_then(|()| Linked::new(linker.instantiate_pre(&component)?))
             .map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
-        Policy::new(linked, exports, sha256).map(Arc::new)
+        Policy::new(linked, sha256).map(Arc::new)
     }
 
     fn compile(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {
@@ -140,7 +145,7 @@ impl Runtime {
         let encoded = std::panic::catch_unwind(|| ComponentEncoder::default().module(module)?.encode());
         encoded.map_err(|_| LoadError::Damaged("its interface can't be read".into()))?.or_else(|complaint| {
             let module = Module::new(&self.engine, module).map_err(damaged)?;
-            Err(match module.imports().find(|import| import.module() != v1_1::LOG) {
+            Err(match module.imports().find(|import| !version::is_log(import.module())) {
                 Some(import) => LoadError::Imports(format!("{}.{}", import.module(), import.name())),
                 None => LoadError::WrongInterface(complaint.root_cause().to_string()),
             })

@@ -1,8 +1,5 @@
 //! What is known of the client: how long it waits, and whether it cancels what its user interrupts.
 
-/// The longest that a request waits for starts that fail, in milliseconds.
-const FAILING_STARTS: u64 = 25_000;
-
 /// Claude Code, Codex and opencode give a server about this long to connect, and Gemini CLI ten minutes.
 const USUAL_CONNECT_LIMIT: u64 = 30_000;
 const GEMINI_CONNECT_LIMIT: u64 = 600_000;
@@ -49,21 +46,17 @@ impl Client {
         self.config.is_required
     }
 
-    /// How long its handshake may wait for a start that is only slow.
-    pub fn patience_for_start(self) -> u64 {
-        let limit = self.config.connect_limit.unwrap_or(USUAL_CONNECT_LIMIT);
-        limit - (limit / 6).min(5000)
+    pub fn connect_limit(self) -> u64 {
+        self.config.connect_limit.unwrap_or(USUAL_CONNECT_LIMIT)
+    }
+
+    pub fn call_limit(self) -> Option<u64> {
+        self.config.call_limit
     }
 
     /// How long a call may wait for any reason, if the client's limit is known.
     pub fn patience_for_call(self) -> Option<u64> {
         self.config.call_limit.map(|limit| limit - (limit / 6).min(1000))
-    }
-
-    /// How long a request may wait for starts that fail.
-    pub fn patience_for_failures(self, is_handshake: bool) -> u64 {
-        let own = if is_handshake { Some(self.patience_for_start()) } else { self.patience_for_call() };
-        own.map_or(FAILING_STARTS, |own| own.min(FAILING_STARTS))
     }
 
     /// Whether it may have dropped a call of this age without a word. Such a call must not run, and its answer tells nobody.

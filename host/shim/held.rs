@@ -19,6 +19,10 @@ const FIRST_PROGRESS: f64 = -1e-6;
 /// A request of the client's that has no answer yet. Its times are real, as the client's limits are.
 pub struct Pending {
     pub request: Request,
+    /// Names it for the policy, which must not see the client's own id.
+    pub number: u64,
+    /// The tool that it calls. That is only read once it is held.
+    pub tool: Option<String>,
     pub arrived: u64,
     /// Since when it has waited for a start. That is later than its arrival if it has first waited for a silent process.
     pub since: u64,
@@ -63,14 +67,15 @@ impl Held {
         self.queue.front().map(|entry| &entry.pending)
     }
 
-    pub fn last(&self) -> Option<&Pending> {
-        self.queue.back().map(|entry| &entry.pending)
+    pub fn iter(&self) -> impl Iterator<Item = &Pending> {
+        self.queue.iter().map(|entry| &entry.pending)
     }
 
-    pub fn push(&mut self, pending: Pending) {
+    pub fn push(&mut self, mut pending: Pending) {
+        let params = pending.request.params();
         // Only a call is never held twice, and so never has its progress begun again.
-        let token =
-            pending.request.params().progress_token().filter(|_| pending.request.kind.is_call()).cloned();
+        let token = params.progress_token().filter(|_| pending.request.kind.is_call()).cloned();
+        pending.tool = params.name;
         self.bytes += pending.request.line.len();
         let place = self.queue.partition_point(|entry| entry.pending.arrived <= pending.arrived);
         self.queue.insert(place, Entry { pending, progress: token.map(|token| (token, 0)) });
@@ -80,8 +85,8 @@ impl Held {
         self.remove(|_| true)
     }
 
-    pub fn remove(&mut self, is_it: impl Fn(&Request) -> bool) -> Option<Pending> {
-        let place = self.queue.iter().position(|entry| is_it(&entry.pending.request))?;
+    pub fn remove(&mut self, is_it: impl Fn(&Pending) -> bool) -> Option<Pending> {
+        let place = self.queue.iter().position(|entry| is_it(&entry.pending))?;
         let pending = self.queue.remove(place)?.pending;
         self.bytes -= pending.request.line.len();
         Some(pending)

@@ -80,6 +80,8 @@ pub enum Effect {
 /// What a shim tells its operator.
 pub enum Report {
     Notice(Notice),
+    /// The last notice about this server is to be paged.
+    Page(String),
     /// It has gone to the agent.
     Note(Note),
 }

@@ -1,9 +1,10 @@
 //! A pane with one server, on that server's own pipes, with no I/O: lines and time in; lines, effects and a deadline out.
 //!
-//! This file gives the policy its view of the `Link`, and carries out what it decides.
+//! This file passes inputs to the `Link`, and has the policy hear of the facts that follow. `actions.rs` carries out what it decides.
 
 #![allow(missing_docs, reason = "it is public only for the tests")]
 
+mod actions;
 mod changes;
 mod clients;
 mod common;
@@ -26,20 +27,17 @@ pub use clients::{AgentConfig, AgentConfigs};
 pub use common::SOURCE;
 pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory};
 pub use messages::{Effect, Exit, Input, Report};
-pub use view::{KIND_SETTING, View};
+pub use view::View;
 
 use self::common::Common;
-use self::link::{Denial, Link};
+use self::link::{Cut, Link};
 use crate::claude::Secrets;
 pub use crate::decider::Now;
-use crate::decider::{Decider, Rates, Surroundings};
-use crate::policy::types::{self, Action, Answer, Event, Heal, HealAnswer, Refusal, RefusalKind, Token};
-use crate::policy::{Evidence, Policy, PolicySlot, ShimFacts};
+use crate::decider::{Decider, Outline, Rates, Surroundings};
+use crate::policy::PolicySlot;
+use crate::policy::types::{self, Event, Heal, HealAnswer};
 use crate::settings::Settings;
 use crate::status::HealOutcome;
-
-/// To its policy, the client is the spawn. It is never restarted.
-const SPAWN: u64 = 1;
 
 /// Make one when the server's first process has been started.
 ///
@@ -50,8 +48,8 @@ pub struct Shim {
     link: Link,
     rates: Rates,
     common: Common,
-    /// The facts that were last reported, and the policy that heard them.
-    reported: Option<(ShimFacts, Arc<Policy>)>,
+    /// The facts that the policy has last had a step for.
+    reported: Option<types::Shim>,
     /// Only during [`Self::heal`].
     heal: Option<HealAnswer>,
 }
@@ -67,8 +65,7 @@ impl Shim {
         configs: AgentConfigs,
         seed: u64,
     ) -> Self {
-        let mut decider = Decider::new(slot);
-        decider.queue(Event::SpawnStarted(SPAWN));
+        let decider = Decider::new(slot);
         let (clock, ledger, notes, out) = Default::default();
         let common = Common { name: name.into(), settings, clock, decider, ledger, notes, secrets, out };
         Self {
@@ -98,7 +95,6 @@ impl Shim {
         std::mem::take(&mut self.common.out.reports)
     }
 
-    #[cfg(unix)]
     pub(crate) fn next_news(&mut self) -> Option<crate::decider::News> {
         self.common.decider.next_news()
     }
@@ -116,8 +112,8 @@ impl Shim {
             Input::Exited(exit) => link.exited(exit, common),
             Input::Examined(cpu) => link.examined(cpu, common.clock.now()),
             Input::Replace { cuts_calls } => {
-                link.allow_cutting_calls(cuts_calls);
-                common.decider.queue(Evidence::Replace { server: &common.name });
+                link.allow_cutting_calls(cuts_calls.then_some(Cut::OnRequest));
+                common.decider.queue(Event::Replace(common.name.to_string()));
             }
             Input::Blocked(blocked) => common.clock.set_blocked(blocked),
             Input::Settings(settings) => {
@@ -131,8 +127,8 @@ impl Shim {
             Input::Tick => {}
         }
         self.settle();
-        // A forced reconnect that the policy has not made at once must not cut a later call.
-        self.link.allow_cutting_calls(false);
+        // Leave to cut calls that the policy has not used at once must not cut a later call.
+        self.link.allow_cutting_calls(None);
     }
 
     /// Asks the policy to start the ladder over.
@@ -156,7 +152,7 @@ impl Shim {
             self.link.tend(&mut self.common);
         }
         if let Some(trouble) = self.common.decider.stranded() {
-            self.common.ledger.stranded(trouble).into_iter().for_each(|notice| self.notice(notice));
+            self.common.ledger.stranded(trouble).into_iter().for_each(|notice| self.record(notice));
         }
         let timer =
             self.common.decider.deadline().into_iter().chain(self.link.next_timer(&self.common)).min();
@@ -174,98 +170,24 @@ impl Shim {
         has_stepped
     }
 
-    /// Facts that have changed come before all else, so that the policy never acts on old ones.
     fn next_event(&mut self) -> Option<Event> {
-        if let Some(policy) = self.common.decider.policy() {
-            let facts = self.link.facts(&self.common);
-            if self.reported.as_ref().is_none_or(|(last, by)| *last != facts || !Arc::ptr_eq(by, policy)) {
-                let event = Event::from(Evidence::ShimFacts(&facts));
-                self.reported = Some((facts, policy.clone()));
-                self.common.decider.queue_first(event, Event::is_shim_facts);
-            }
+        let facts = Some(self.link.facts(&self.common));
+        if self.reported != facts {
+            self.reported = facts;
+            self.common.decider.facts_changed();
         }
-        let (now, outline) = (self.common.clock.now(), self.view().outline());
-        self.common.decider.next_event(now, outline)
+        let outline = Outline::of_shim(self.link.calls_since().count());
+        self.common.decider.next_event(self.common.clock.now(), outline)
     }
 
     fn step(&mut self, event: Event) {
         let context = self.view().context();
-        let wishes = self.decide(|decider, around| decider.step(&context, event, around));
-        wishes.actions.into_iter().for_each(|action| self.perform(action));
+        let actions = self.decide(|decider, around| decider.step(&context, event, around));
+        actions.into_iter().for_each(|action| self.perform(action));
     }
 
     fn decide<T>(&mut self, call: impl FnOnce(&mut Decider, Surroundings<'_>) -> T) -> T {
-        let Common { decider, clock, secrets, .. } = &mut self.common;
-        call(decider, Surroundings { clock, clean: &|text, most| secrets.clean(text, most) })
-    }
-
-    fn perform(&mut self, action: Action) {
-        let now = self.common.clock.now();
-        match action {
-            Action::AskStatus(token) => {
-                if self.permits(token, None, Ok(()), |rates| rates.status(now)) {
-                    let json = self.view().status_for_policy();
-                    self.common.decider.queue(Event::Answer(Answer { token, json }));
-                }
-            }
-            Action::Probe(types::Probe { token, server }) => {
-                if self.permits(token, Some(&server), self.link.may_probe(), |rates| rates.probe(now)) {
-                    self.link.probe(Some(token), &mut self.common);
-                }
-            }
-            Action::Reconnect(types::Reconnect { token, server, .. }) => {
-                if self.permits(token, Some(&server), self.link.may_reconnect(&self.common), |rates| {
-                    rates.reconnect(None, now)
-                }) {
-                    self.link.reconnect(token, &mut self.common);
-                }
-            }
-            Action::Restart(token) => {
-                self.refuse(token, (RefusalKind::Never, "a shim can't restart its agent"))
-            }
-            Action::Notice(notice) if notice.state == types::Phase::Checking => {}
-            Action::Notice(notice) if self.common.ledger.allows_notice(now) => self.notice(notice),
-            Action::Tell(note) if self.common.notes.add(&note, now) => {}
-            Action::Notice(_) | Action::Tell(_) => {
-                self.common.decider.complain("tells too much, and some of it is dropped")
-            }
-            Action::Withdraw(server) => self.common.notes.withdraw(&server),
-            Action::ReleaseInput => self.link.release(),
-            Action::AnswerHeal(answer) if self.heal.is_some_and(|asked| asked.token == answer.token) => {
-                self.heal = Some(answer)
-            }
-            Action::AnswerHeal(_) | Action::ReportMissing(_) => {}
-        }
-    }
-
-    /// Refuses a request unless it passes the link's `rails` and is in its rate.
-    fn permits(
-        &mut self,
-        token: Token,
-        server: Option<&str>,
-        rails: Result<(), Denial>,
-        in_rate: impl FnOnce(&mut Rates) -> bool,
-    ) -> bool {
-        let denial = match rails {
-            _ if !self.link.is_supervised() => (RefusalKind::Never, "the shim only relays"),
-            _ if server.is_some_and(|server| server != self.common.name) => {
-                (RefusalKind::Never, "a shim has one server")
-            }
-            Err(denial) => denial,
-            Ok(()) if in_rate(&mut self.rates) => return true,
-            Ok(()) => (RefusalKind::NotNow, "too many requests"),
-        };
-        self.refuse(token, denial);
-        false
-    }
-
-    fn refuse(&mut self, token: Token, (kind, reason): Denial) {
-        self.common.decider.queue(Event::Refusal(Refusal { token, kind, reason: reason.into() }));
-    }
-
-    fn notice(&mut self, notice: types::Notice) {
-        self.link.set_given_up(notice.state == types::Phase::GaveUp);
-        let Common { ledger, clock, out, .. } = &mut self.common;
-        out.reports.push(Report::Notice(ledger.notice(notice, false, clock.timestamp())));
+        let Common { decider, clock, settings, secrets, .. } = &mut self.common;
+        call(decider, Surroundings { clock, settings, clean: &|text, most| secrets.clean(text, most) })
     }
 }

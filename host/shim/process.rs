@@ -15,7 +15,7 @@ use super::silence::Silence;
 use super::tools::Tools;
 use crate::lines::Splitter;
 use crate::mcp::{Kind, Request, Skimmer, is_same_id};
-use crate::policy::types::{Millis, Token};
+use crate::policy::types::Millis;
 
 /// Past this many unanswered probes, the oldest are forgotten.
 const MOST_PROBES: usize = 64;
@@ -51,8 +51,6 @@ pub enum Errand {
 
 pub struct Probe {
     id: Value,
-    /// If the policy has asked for it.
-    pub token: Option<Token>,
     pub sent: Millis,
     /// The process has written something else since, so the lack of an answer says nothing.
     is_overtaken: bool,
@@ -106,9 +104,9 @@ impl Process {
         matches!(self.stage, Stage::Opening | Stage::Replaying)
     }
 
-    /// Whether the client itself waits for its answer to a handshake.
-    pub fn owes_handshake(&self) -> bool {
-        self.sent.iter().any(|sent| sent.pending.request.kind.is_handshake())
+    /// Those whose answer the client itself waits for.
+    pub fn handshakes(&self) -> impl Iterator<Item = &Pending> {
+        self.sent.iter().map(|sent| &sent.pending).filter(|pending| pending.request.kind.is_handshake())
     }
 
     /// A call waits for the answer to `initialize`, so that a start which fails does not take it along.
@@ -172,9 +170,9 @@ impl Process {
         self.errands.remove(index).map(|(_, errand)| errand)
     }
 
-    pub fn add_probe(&mut self, id: Value, token: Option<Token>, now: Millis) {
+    pub fn add_probe(&mut self, id: Value, now: Millis) {
         self.probes.drain(..self.probes.len().saturating_sub(MOST_PROBES - 1));
-        self.probes.push_back(Probe { id, token, sent: now, is_overtaken: false, is_seconded: false });
+        self.probes.push_back(Probe { id, sent: now, is_overtaken: false, is_seconded: false });
         self.probed = Some((self.probed.map_or(now, |(first, _)| first), now));
     }
 

@@ -1,9 +1,8 @@
-//! How long a process that owes an answer has given no sign of life.
+//! How long a process that owes an answer has written nothing, and how long it has used no CPU.
 //!
-//! Any line is a sign of life, and so is CPU time anywhere in the server's tree. Silence counts only once two
-//! examinations in a row have found the same CPU time.
+//! It counts as using none only once two examinations in a row have found the same CPU time in its whole tree.
 
-use crate::policy::types::Millis;
+use crate::policy::types::{self, Millis};
 
 /// The time from the start of a silence to its first examination, and between two later ones.
 const FIRST_EXAMINATION: Millis = 500;
@@ -61,18 +60,19 @@ impl Silence {
         }
     }
 
-    /// Since when it has given no sign of life.
-    pub fn since(&self) -> Option<Millis> {
-        self.since_line.filter(|_| self.is_confirmed).map(|since| since.max(self.since_work))
+    /// Whether it has lasted until an examination.
+    pub fn is_examined(&self) -> bool {
+        self.examined.is_some_and(|(_, cpu)| cpu.is_some())
     }
 
-    /// For how long calls that it never got have waited with no sign of life.
-    pub fn waited(&self) -> Millis {
-        if self.is_confirmed { self.waited } else { 0 }
-    }
-
-    /// For how long it has written no line, whatever CPU it has used.
-    pub fn without_line(&self, now: Millis) -> Millis {
-        self.since_line.map_or(0, |since| now - since)
+    /// None until it has been examined. Any request that the process owes counts as unanswered here.
+    pub fn for_policy(&self) -> Option<types::Silence> {
+        let since = self.since_line.filter(|_| self.is_examined())?;
+        Some(types::Silence {
+            since,
+            no_cpu_since: self.is_confirmed.then(|| since.max(self.since_work)),
+            unanswered_since: Some(since),
+            calls_waiting_since: self.counted_to.filter(|_| self.is_confirmed).map(|to| to - self.waited),
+        })
     }
 }

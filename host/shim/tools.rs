@@ -6,8 +6,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::policy::types;
+use crate::text::shorten;
+
 /// Past this many, a list never counts as whole.
 const MOST: usize = 100_000;
+
+/// The longest that the protocol recommends.
+pub const LONGEST_NAME: usize = 128;
 
 #[derive(Default, PartialEq)]
 pub struct Tools {
@@ -21,7 +27,10 @@ struct Tool {
     /// Digests of its `inputSchema`, and of all of it.
     schema: u64,
     definition: u64,
-    only_reads: bool,
+    /// Its hints, where it has them.
+    read_only: Option<bool>,
+    destructive: Option<bool>,
+    idempotent: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -37,11 +46,13 @@ impl Tools {
         let Page { tools, next_cursor } = serde_json::from_str(result).ok().filter(|_| self.len() < MOST)?;
         for mut tool in tools {
             tool.sort_all_objects();
-            let only_reads = tool["annotations"]["readOnlyHint"] == true;
+            let hint = |name: &str| tool["annotations"][name].as_bool();
             let known = Tool {
                 schema: digest(&tool["inputSchema"].to_string()),
                 definition: digest(&tool.to_string()),
-                only_reads,
+                read_only: hint("readOnlyHint"),
+                destructive: hint("destructiveHint"),
+                idempotent: hint("idempotentHint"),
             };
             self.by_name.extend(tool["name"].as_str().map(|name| (name.into(), known)));
         }
@@ -56,7 +67,13 @@ impl Tools {
 
     /// Whether the server says that none of its tools changes anything.
     pub fn only_read(&self) -> bool {
-        self.is_whole && self.len() > 0 && self.by_name.values().all(|tool| tool.only_reads)
+        self.is_whole && self.len() > 0 && self.by_name.values().all(|tool| tool.read_only == Some(true))
+    }
+
+    /// None unless the server has listed it. Any other name is the model's own text, which no policy gets.
+    pub fn for_policy(&self, name: &str) -> Option<types::Tool> {
+        let &Tool { read_only, destructive, idempotent, .. } = self.by_name.get(name)?;
+        Some(types::Tool { name: shorten(name, LONGEST_NAME), read_only, destructive, idempotent })
     }
 
     /// Those of these tools that the `real` list lacks, or has with another schema.

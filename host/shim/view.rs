@@ -4,23 +4,18 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::SPAWN;
 use super::common::{Common, SOURCE};
 use super::link::Link;
 use crate::claude::config::{Configs, Entry};
-use crate::claude::frames::Answer;
 use crate::claude::logs::Log;
 use crate::claude::{Invocation, ObservedServer, Status};
-use crate::decider::{Now, Outline, Trial};
+use crate::decider::{Now, Trial};
 use crate::diagnose::{Facts, Watched, diagnose, explain};
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
-use crate::policy::types::Context;
+use crate::policy::types::{Context, Pane, Shim};
 use crate::settings::Settings;
 use crate::status::{LongCall, Notice, PaneStatus, Problem};
-
-/// Among a policy's settings, this says `shim`.
-pub const KIND_SETTING: &str = "pane-kind";
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -52,54 +47,20 @@ impl<'a> View<'a> {
         self.common.secrets.clean(text, LONGEST_ERROR)
     }
 
-    pub(super) fn outline(self) -> Outline {
-        Outline::new(
-            self.link.input_state(&self.common.clock),
-            self.link.idle_since(),
-            self.link.calls_since().count(),
-        )
-    }
-
     pub(super) fn context(self) -> Context {
-        self.context_with(self.settings())
-    }
-
-    fn context_with(self, settings: &Settings) -> Context {
-        let mut settings = settings.clone();
-        settings.extra.insert(KIND_SETTING.into(), "shim".into());
-        Context {
-            now: self.common.clock.now(),
-            seed: self.seed,
-            spawn: Some(SPAWN),
-            idle_since: self.link.idle_since(),
-            input: self.link.input_state(&self.common.clock),
-            safe_profile: false,
-            restarts: 0,
-            prefix_set: false,
-            connect_limit: self.link.connect_limit(),
-            reconnecting: self.link.is_reconnecting().then(|| self.common.name.clone()),
-            calls: self.link.calls(&self.common.name),
-            settings: settings.to_json(),
-        }
+        let facts = Shim { calls: self.link.calls(&self.common.name), ..self.link.facts(self.common) };
+        Context { now: self.common.clock.now(), seed: self.seed, pane: Pane::Shim(facts) }
     }
 
     /// A copy of the shim, as it would be with these `settings`.
     pub fn trial(self, settings: &Settings) -> Trial {
-        self.common.decider.trial(self.context_with(settings), Some(self.status_for_policy()))
+        self.common.decider.trial(settings.into(), self.context(), None)
     }
 
     fn observed(self) -> ObservedServer {
         let (name, status) = (self.common.name.clone(), self.link.status());
         let tools = if status == Status::Connected { self.link.tools() } else { 0 };
         ObservedServer { name, status: status.word().into(), source: SOURCE.into(), tools }
-    }
-
-    /// A policy takes a connected server with no tools for one whose list has failed. Here the client may not have asked yet.
-    pub(super) fn status_for_policy(self) -> String {
-        let mut server = self.observed();
-        server.tools = server.tools.max(server.is(Status::Connected).into());
-        let error = self.link.error().filter(|_| server.is(Status::Failed));
-        Answer::status_of_program(server, error, self.link.first_probe())
     }
 
     /// The shim's owner fills in `id`, `pid`, `cwd` and `journal`.

@@ -2,6 +2,7 @@
 
 use super::Exit;
 use super::changes::{Change, ChangeSet};
+use super::tools::LONGEST_NAME;
 use crate::text::{quoted, shorten};
 
 const REPEAT: &str = "You can repeat it if it still makes sense.";
@@ -22,7 +23,7 @@ pub fn ending(Exit { code, signal, .. }: &Exit) -> String {
 pub struct Words<'a> {
     pub host: &'a str,
     pub server: &'a str,
-    /// Whether a server that has exited is started again without a person.
+    /// Whether `auto` is on. Even then, the policy may leave a start to a person.
     pub repairs: bool,
 }
 
@@ -32,14 +33,14 @@ impl Words<'_> {
         self.about_server(&format!("{why}. This call waits for it."))
     }
 
-    /// `error` is why the server is down. Any other request than a call may have been sent, and may be what the server dies of.
-    pub fn unserved(&self, error: Option<&str>, is_call: bool, changes: &ChangeSet) -> String {
+    /// For a request whose wait the shim itself has had to end. `error` is why the server is down.
+    pub fn unserved(&self, error: Option<&str>, is_call: bool) -> String {
         let effect = if is_call { "this request was not sent to it" } else { "this request has no answer" };
         let news = match error {
             Some(error) => format!("is down, so {effect}. {}", self.cause(error)),
             None => format!("is not ready, so {effect}."),
         };
-        self.about_server(&news) + &self.foretell(changes)
+        self.about_server(&news)
     }
 
     pub fn may_have_run(&self, error: &str, changes: &ChangeSet) -> String {
@@ -62,7 +63,7 @@ impl Words<'_> {
     }
 
     /// For a server that has no new process yet.
-    fn foretell(&self, changes: &ChangeSet) -> String {
+    pub fn foretell(&self, changes: &ChangeSet) -> String {
         if changes.is_empty() {
             String::new()
         } else {
@@ -71,7 +72,7 @@ impl Words<'_> {
     }
 
     fn next_start(&self) -> &'static str {
-        if self.repairs { "will be started anew" } else { "must be started anew by the user" }
+        if self.repairs { "has to be started anew" } else { "must be started anew by the user" }
     }
 
     fn about_server(&self, news: &str) -> String {
@@ -100,7 +101,7 @@ fn describe(changes: &ChangeSet) -> String {
         Change::RefusedSetup => " It has refused to restore a subscription or the log level.".into(),
         Change::Tool(name) => format!(
             " Its tool {} is gone, or takes other arguments than you were told.",
-            quoted(&shorten(name, 128))
+            quoted(&shorten(name, LONGEST_NAME))
         ),
     }
     };

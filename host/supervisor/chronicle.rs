@@ -14,7 +14,9 @@ use super::Options;
 use super::worker::Worker;
 use crate::claude::{ObservedServer, Status};
 use crate::history::{History, Place, Record, Totals, Tracker, Update};
+use crate::limits::MAX_NAME_BYTES;
 use crate::status::{Notice, Phase, Problem};
+use crate::text::shorten;
 
 /// With more than this many notices or records waiting, further ones are dropped.
 const BACKLOG: usize = 200_000;
@@ -36,7 +38,7 @@ pub(super) struct Chronicle {
 struct Desk {
     history: Option<History>,
     totals: Mutex<Totals>,
-    updates: broadcast::Sender<Update>,
+    pages: broadcast::Sender<Update>,
     examiner: Worker<()>,
     scribe: Worker<()>,
 }
@@ -46,7 +48,7 @@ impl Chronicle {
         let desk = Desk {
             history: options.history_dir.as_ref().map(History::at),
             totals: Mutex::default(),
-            updates: broadcast::Sender::new(options.event_backlog.clamp(1, 256)),
+            pages: broadcast::Sender::new(options.event_backlog.clamp(1, 256)),
             examiner: Worker::new("diagnosis", 1),
             scribe: Worker::new("history", BACKLOG),
         };
@@ -61,7 +63,7 @@ impl Chronicle {
         place: Place,
         inquire: impl FnOnce() -> Option<Inquiry>,
     ) {
-        let is_read = self.desk.history.is_some() || self.desk.updates.receiver_count() > 0;
+        let is_read = self.desk.history.is_some() || self.desk.pages.receiver_count() > 0;
         let is_wanted = is_read && notice.state != Phase::Ok && self.tracker.backlog() < DIAGNOSED_BACKLOG;
         let (inquiry, desk) = (is_wanted.then(inquire).flatten(), self.desk.clone());
         self.tracker.give(move |tracker| {
@@ -69,6 +71,30 @@ impl Chronicle {
             let (displaced, update) = tracker.noticed(&pane, notice, place, problem);
             displaced.into_iter().for_each(|record| desk.keep(record));
             desk.publish(update);
+        });
+    }
+
+    /// A policy that falls back is in the history and pages, though no server is down.
+    pub fn policy_failed(&self, pane: String, place: Place, error: String) {
+        let (server, step) = ("mcpmend".into(), "policy".into());
+        let notice = Notice {
+            server,
+            episode: 0,
+            state: Phase::GaveUp,
+            step,
+            error: Some(error.clone()),
+            safe_profile: false,
+            timestamp: timestamp(),
+        };
+        let problem =
+            Problem::new("policy", None, error, "Run `mcpmend policy rollback`, or swap in a mended policy.");
+        self.noticed(pane, notice, place, || Some(Box::new(|| Some(problem))));
+    }
+
+    pub fn page(&self, pane: String, server: &str) {
+        let (desk, server) = (self.desk.clone(), shorten(server, MAX_NAME_BYTES));
+        self.tracker.give(move |tracker| {
+            tracker.page(&pane, &server).into_iter().for_each(|update| desk.page(update))
         });
     }
 
@@ -95,14 +121,14 @@ impl Chronicle {
 
     fn close(&self, episodes: impl FnOnce(&mut Tracker<RandomState>, &str) -> Vec<Update> + Send + 'static) {
         if self.tracker.has_started() {
-            let (desk, now) = (self.desk.clone(), format!("{:.3}", jiff::Timestamp::now()));
+            let (desk, now) = (self.desk.clone(), timestamp());
             self.tracker
                 .give(move |tracker| episodes(tracker, &now).into_iter().for_each(|last| desk.publish(last)));
         }
     }
 
-    pub fn updates(&self) -> broadcast::Receiver<Update> {
-        self.desk.updates.subscribe()
+    pub fn pages(&self) -> broadcast::Receiver<Update> {
+        self.desk.pages.subscribe()
     }
 
     /// With every notice so far, unless a diagnosis hangs.
@@ -126,8 +152,14 @@ impl Desk {
 
     fn publish(&self, update: Update) {
         self.keep(update.record.clone());
+        if update.is_page {
+            self.page(update);
+        }
+    }
+
+    fn page(&self, update: Update) {
         // It fails only if nobody listens.
-        let _ = self.updates.send(update);
+        let _ = self.pages.send(update);
     }
 
     fn keep(&self, record: Record) {
@@ -139,4 +171,8 @@ impl Desk {
             }
         });
     }
+}
+
+fn timestamp() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
 }

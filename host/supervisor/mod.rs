@@ -21,7 +21,7 @@ mod session;
 #[cfg(unix)]
 pub mod shim;
 #[cfg(unix)]
-mod signals;
+pub mod signals;
 mod swap;
 mod worker;
 
@@ -53,29 +53,6 @@ use crate::pane::Input;
 use crate::policy::{PolicyFault, PolicySlot};
 use crate::settings::Settings;
 use crate::status::{HealOutcome, PaneStatus, Problem};
-
-/// For the commands.
-pub mod files {
-    pub use crate::launch::sync::{Audience, Retired, Syncing};
-    pub use crate::launch::{SyncError, Synced, sync};
-    pub use crate::os::files::{
-        check_replaceable, files_in, publish_atomically, read_bounded, replace_if_unchanged, write_atomically,
-    };
-}
-
-/// For the commands.
-#[cfg(unix)]
-pub mod unix {
-    pub use crate::os::processes::{exec, use_one_heap};
-    pub use crate::os::procfs::{Parent, parents_arguments};
-    pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
-    pub use crate::os::sockets::host_name;
-    pub use crate::os::stdio::{
-        OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,
-        terminal_rows,
-    };
-    pub use crate::supervisor::signals::forward_signals;
-}
 
 /// Why a supervisor could not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -220,10 +197,10 @@ impl Supervisor {
         self.0.events.subscribe()
     }
 
-    /// Each notice from now on, a moment later, with its episode and its diagnosis.
+    /// Each notice that is paged from now on, a moment later, with its episode and its diagnosis.
     #[doc(hidden)]
-    pub fn updates(&self) -> broadcast::Receiver<Update> {
-        self.0.chronicle.updates()
+    pub fn pages(&self) -> broadcast::Receiver<Update> {
+        self.0.chronicle.pages()
     }
 
     /// Prometheus text: this supervisor's counters since it began, and its servers that are down now. It blocks, as

@@ -109,7 +109,7 @@ impl Supervisor {
     pub(super) fn check_settings(&self, policy: &Policy, extra: Option<&Extra>) -> Result<(), SwapError> {
         let mut settings = Settings::clone(&self.0.settings.read());
         extra.inspect(|extra| settings.extra.clone_from(extra));
-        policy.check_settings(&settings.to_json()).map_err(SwapError::Settings)
+        policy.check_settings(&(&settings).into()).map_err(SwapError::Settings)
     }
 
     pub(super) fn try_on(

@@ -13,8 +13,9 @@ use crate::decider::News;
 use crate::history::Place;
 use crate::observed::Observation;
 use crate::pane::{EXAMINATION, Found, Input, Report, Watch};
+use crate::policy::Fallback;
 use crate::policy::types::Note;
-use crate::policy::{Doing, Fallback};
+use crate::policy::types::ProcessActivity;
 use crate::status::Notice;
 
 /// Call it with no lock held.
@@ -24,6 +25,7 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
         Report::Notice(notice) => {
             supervisor.give_notice(pane, &notice, cell.place(), || inquire(cell, &notice))
         }
+        Report::Page(server) => shared.chronicle.page(pane, &server),
         Report::Conversation(id) => shared.chronicle.conversation_began(pane, id),
         Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
         Report::Observed { spawn, servers } => {
@@ -52,12 +54,13 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
             if let Some(Watch::Examine(probes)) = cell.wish(wish) {
                 errand(cell, supervisor, async {
                     tokio::time::sleep(Duration::from_millis(EXAMINATION)).await;
-                    let unseen = probes.into_iter().map(|(server, token)| (Doing::Unknown, server, token));
+                    let unseen =
+                        probes.into_iter().map(|(server, token)| (ProcessActivity::Unknown, server, token));
                     Some(Input::Found(Found::Examined(unseen.collect())))
                 });
             }
         }
-        Report::Policy(news) => supervisor.hear_of_policy(pane, cell.journal(), news),
+        Report::Policy(news) => supervisor.hear_of_policy(pane, cell.journal(), || cell.place(), news),
     }
 }
 
@@ -75,7 +78,13 @@ impl Supervisor {
         self.publish(Event::Notice { pane, notice: notice.clone() });
     }
 
-    pub(super) fn hear_of_policy(&self, pane: String, journal: Option<&PathBuf>, news: News) {
+    pub(super) fn hear_of_policy(
+        &self,
+        pane: String,
+        journal: Option<&PathBuf>,
+        place: impl FnOnce() -> Place,
+        news: News,
+    ) {
         match news {
             News::Step(step) => {
                 if let (Some(journals), Some(path)) = (&self.0.journals, journal) {
@@ -97,6 +106,11 @@ impl Supervisor {
             News::FellBack(fallback) => {
                 let Fallback { failed, fault, now, is_everywhere } = *fallback;
                 let reason = fault.to_string();
+                self.0.chronicle.policy_failed(
+                    pane.clone(),
+                    place(),
+                    format!("the policy {failed} failed ({reason}); {now} has taken over"),
+                );
                 if !is_everywhere {
                     return self.publish(Event::Policy(PolicyChange::FellBack { pane, failed, reason, now }));
                 }

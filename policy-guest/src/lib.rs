@@ -1,108 +1,91 @@
-//! The default mcpmend policy.
+//! The default mcpmend policy, as a library. A policy of your own is a few [`Rules`] on top of it:
 //!
-//! On Claude Code's pipes, each event is handled by a fresh `Planner`: it takes the event in, then does whatever has
-//! become due. Most other modules each give it one subject. In a shim, `shim` and `starts` decide instead. This file is only the edge to the host.
+//! ```
+//! use mcpmend_policy::{Rules, Server};
+//!
+//! struct Mine;
+//!
+//! impl Rules for Mine {
+//!     fn may_repair(&self, server: &Server<'_>) -> bool {
+//!         server.name != "db"
+//!     }
+//! }
+//!
+//! mcpmend_policy::export!(Mine);
+//! ```
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `rules` | What an author can change |
+//! | `story` | A simulated shim, to test rules with |
+//! | `component` | The functions of the interface |
+//! | `shim` | What is decided in front of one server |
+//! | `agent` | What is decided on Claude Code's pipes |
+//! | `paging` | Which notices reach a person, in either kind of pane |
+//! | `settings`, `state` | What goes into a step, and what is kept from it |
+//! | `verdict`, `quote` | What others' error texts mean, and how they are made safe to show |
 
-mod cli;
-mod demand;
+mod agent;
+#[doc(hidden)]
+pub mod component;
 #[cfg(target_arch = "wasm32")]
 #[allow(unsafe_code)]
 mod heap;
-mod hold;
-mod ladder;
-mod liveness;
 mod log;
-mod missing;
-mod planner;
+mod paging;
 mod quote;
-mod repair;
+mod rules;
 mod settings;
 mod shim;
-mod silence;
-mod snapshot;
-mod starts;
 mod state;
-mod status;
-mod stuck;
-mod telling;
-#[cfg(test)]
-mod tests;
-mod timers;
-mod tuning;
+mod story;
 mod verdict;
 
+#[doc(hidden)]
 #[allow(missing_docs, unsafe_code)]
-mod bindings {
-    wit_bindgen::generate!({ path: "../wit/1.1.0", additional_derives: [PartialEq] });
-
-    #[cfg(target_arch = "wasm32")]
-    use crate::Policy;
-    #[cfg(target_arch = "wasm32")]
-    export!(Policy);
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../wit",
+        additional_derives: [PartialEq],
+        pub_export_macro: true,
+        export_macro_name: "export_guest",
+    });
 }
 
-use bindings::exports::mcpmend::policy::decisions as wit;
-use log::{Level, log, report_panics};
-use settings::Settings;
-use state::{Asking, State};
+/// The types of the interface. `wit/policy.wit` documents each.
+pub use bindings::exports::mcpmend::policy::decisions as wit;
+pub use log::{Level, log};
+pub use rules::{Outage, Rules, Server};
+pub use story::Story;
+pub use wit::{Millis, Phase, Tool};
 
-/// The component's exports.
-pub struct Policy;
+/// A policy counts in milliseconds.
+pub const SECOND: Millis = 1000;
+/// Sixty seconds.
+pub const MINUTE: Millis = 60 * SECOND;
+/// Sixty minutes.
+pub const HOUR: Millis = 60 * MINUTE;
 
-impl wit::Guest for Policy {
-    fn describe() -> wit::Description {
-        wit::Description { name: "default".into(), version: env!("CARGO_PKG_VERSION").into() }
-    }
+/// How long a repair must last before its episode is forgotten.
+const LASTING: Millis = MINUTE;
 
-    fn check_settings(json: String) -> Result<(), String> {
-        report_panics();
-        let Settings { errors, unknown, .. } = Settings::parse(&json)?;
-        for key in unknown.iter().take(20) {
-            log(
-                Level::Warn,
-                &format!("`{}` is no setting of this policy, and is ignored", quote::shorten(key)),
-            );
-        }
-        errors.into_iter().next().map_or(Ok(()), Err)
-    }
+/// Makes the crate a policy with these [`Rules`]. Its name and version are the crate's.
+#[macro_export]
+macro_rules! export {
+    ($rules:expr) => {
+        const _: () = {
+            struct Exported;
 
-    fn step(state: Vec<u8>, cx: wit::Context, event: wit::Event) -> Result<wit::Outcome, String> {
-        report_panics();
-        let (mut state, settings) = (State::decode(&state)?, Settings::parse(&cx.settings)?);
-        let (actions, tick_at) = if settings.is_shim() {
-            shim::step(state.shim.get_or_insert_default(), &cx, &settings, event)
-        } else {
-            let mut planner = planner::Planner::new(&cx, settings, state.pane);
-            planner.step(event, &mut state.servers);
-            let tick_at = planner.next_tick(&state.servers);
-            state.pane = planner.pane;
-            (planner.actions, tick_at)
+            impl $crate::component::Source for Exported {
+                const CRATE: [&'static str; 2] = [env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")];
+                const RULES: &'static dyn $crate::Rules = &$rules;
+            }
+
+            // Only a build for WebAssembly exports it. This keeps any other from calling the rules dead code.
+            let _ = <Exported as $crate::component::Source>::RULES;
+
+            #[cfg(target_arch = "wasm32")]
+    $crate::bindings::export_guest!(Exported with_types_in $crate::bindings);
         };
-        Ok(wit::Outcome { state: state.encode()?, actions, tick_at })
-    }
-
-    fn snapshot(state: Vec<u8>) -> Result<wit::PaneSnapshot, String> {
-        report_panics();
-        State::decode(&state).map(snapshot::take)
-    }
-
-    fn adopt(state: Vec<u8>, last: wit::PaneSnapshot, cx: wit::Context) -> Result<Vec<u8>, String> {
-        report_panics();
-        let own = State::decode(&state).ok().filter(|_| !state.is_empty());
-        let is_shim = Settings::parse(&cx.settings).is_ok_and(|settings| settings.is_shim());
-        let mut state = own.unwrap_or_else(|| match is_shim {
-            true => snapshot::restore_shim(last, &cx),
-            false => snapshot::restore(last, &cx),
-        });
-        // The policy before may have failed on the very answer that it was waiting for.
-        if let Asking::Never | Asking::Out(_) = state.pane.status {
-            state.pane.status = Asking::Due(cx.now);
-        }
-        state.encode()
-    }
-
-    fn missing_servers(rows: Vec<wit::CatalogRow>, reported: Option<Vec<String>>) -> Vec<String> {
-        report_panics();
-        missing::missing_servers(rows, reported)
-    }
+    };
 }

@@ -2,7 +2,7 @@
 
 pub use crate::bindings::mcpmend::policy::log::Level;
 
-/// In a test, where there is no host, the line is printed.
+/// Logs a line. In a test, where there is no host, it is printed.
 pub fn log(level: Level, text: &str) {
     if cfg!(target_arch = "wasm32") {
         crate::bindings::mcpmend::policy::log::write(level, text);

@@ -2,8 +2,8 @@
 //!
 //! The host keeps a list of these phrases, so that no secret which happens to be a part of one is masked in it.
 
-use crate::state::Transport;
-use crate::tuning::Phrases;
+use crate::agent::Transport;
+use crate::settings::Phrases;
 use crate::wit::Cause;
 
 /// How the CLI's own words for a network that does not reach a server begin.

@@ -3,7 +3,8 @@
 use std::process::Stdio;
 use std::time::Instant;
 
-use mcpmend::history::{History, Record};
+use mcpmend::history::History;
+use mcpmend::internal::history::Record;
 use serde_json::json;
 
 use crate::rig::{MCPMEND, Project};

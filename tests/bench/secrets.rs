@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use mcpmend::Secrets;
 use mcpmend::harness::{Harness, SECOND, Server};
+use mcpmend::internal::Secrets;
 use serde_json::{Value, json};
 
 use crate::Target::AtMost;

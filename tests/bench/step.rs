@@ -20,9 +20,8 @@ pub fn run() {
     let entries = agent.journal().unwrap().entries;
     let (settings, mut state) = (entries[0].checkpoint.clone().unwrap().settings, Vec::new());
     let steps: Vec<_> = (entries.into_iter())
-        .map(|mut entry| {
-            entry.context.settings.clone_from(&settings);
-            let next = policy.step(&state, &entry.context, &entry.event).unwrap().0.state;
+        .map(|entry| {
+            let next = policy.step(&state, &settings, &entry.context, &entry.event).unwrap().0.state;
             (std::mem::replace(&mut state, next), entry.context, entry.event)
         })
         .collect();
@@ -38,7 +37,7 @@ pub fn run() {
             .unwrap();
         let [ours, empty] = in_turns(5000, |index| {
             let began = Instant::now();
-            std::hint::black_box(policies[index].step(state, context, event).unwrap());
+            std::hint::black_box(policies[index].step(state, &settings, context, event).unwrap());
             micros(began.elapsed())
         });
         compare(measure, "µs", median(&ours), ("an empty component", median(&empty)), AtMost(2.0));

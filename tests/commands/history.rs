@@ -6,7 +6,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::process::{Command, Stdio};
 
-use mcpmend::history::{History, Record};
+use mcpmend::history::History;
+use mcpmend::internal::history::Record;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::{Value, json};
 

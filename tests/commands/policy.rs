@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::rig::policies::{FRAGILE, HOSTILE, PLAIN};
-use crate::rig::{Project, wait_until};
+use crate::rig::{Project, source, wait_until};
 use crate::{STATUS_LOOP, with_cli};
 
 const FILE: &str = "home/.local/share/mcpmend/policy.wasm";
@@ -42,6 +42,33 @@ fn a_swap_reaches_every_wrapper_and_a_rollback_undoes_it() {
 }
 
 #[test]
+fn an_installed_policy_of_an_earlier_interface_gives_way_and_says_how_to_upgrade() {
+    let project = with_cli("exec cat > /dev/null");
+    project.write(FILE, fs::read(source("tests/fixtures/policy-1.1.0.wasm")).unwrap());
+    let agent = project.wrapped();
+    wait_until("the upgrade step", || agent.stderr().contains("`mcpmend policy new`"));
+    wait_until("the built-in policy", || project.pane()["policy"]["name"] == "default");
+    assert!(project.mcpmend(&["metrics"]).stdout.contains("\nmcpmend_policy_trouble 1\n"));
+
+    assert_eq!(project.mcpmend(&["policy", "swap", PLAIN.to_str().unwrap()]).code, 0);
+    assert!(project.mcpmend(&["metrics"]).stdout.contains("\nmcpmend_policy_trouble 0\n"));
+}
+
+#[test]
+fn a_policy_that_falls_back_pages_and_is_counted() {
+    let mut project = with_cli(STATUS_LOOP);
+    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nvice = 'panic'");
+    project.set("MCPMEND_NOTIFY", project.script("notify", "cat >> ../pages"));
+    let _agent = project.set("MCPMEND_POLICY", HOSTILE.display()).wrapped();
+    wait_until("the page", || project.read("pages").ends_with('\n'));
+
+    let page: serde_json::Value = project.read("pages").parse().unwrap();
+    assert!(page["code"] == "policy" && page["error"].as_str().unwrap().contains("has taken over"), "{page}");
+    let counted = "mcpmend_episodes_total{outcome=\"gave_up\",server=\"mcpmend\"} 1";
+    wait_until("the count", || project.mcpmend(&["metrics"]).stdout.contains(counted));
+}
+
+#[test]
 fn a_file_that_fails_the_check_is_not_installed() {
     let project = Project::new();
     for (file, cause) in [
@@ -74,7 +101,7 @@ fn check_and_swap_use_the_real_settings_and_a_panic_shows_with_its_line() {
     let fragile = FRAGILE.to_str().unwrap();
     assert_eq!(project.mcpmend(&["policy", "check", fragile]).code, 0);
     for (settings, words) in [
-        ("[policy-settings]\nfails-on = 'Load'", "a panic: policy-guest/src/lib.rs:"),
+        ("[policy-settings]\nfails-on = 'Load'", "a panic: policy-guest/src/component.rs:"),
         ("required = ['ledger']\n[policy-settings]\nfails-on = 'ledger'", "✗ runs through deaths"),
         ("[policy-settings]\nretries = 'all'", "✗ accepts the settings\n  bad setting: `retries` must be"),
     ] {

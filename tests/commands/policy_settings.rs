@@ -10,11 +10,15 @@ const FILE: &str = "home/.config/mcpmend/config.toml";
 
 /// What the policy was last given for a key, from the journal.
 fn in_force(project: &Project, key: &str) -> Value {
+    let own = last_settings(project).map(|settings| settings.policy_settings);
+    own.map_or(json!("none yet"), |own| own.parse::<Value>().unwrap()[key].take())
+}
+
+fn last_settings(project: &Project) -> Option<mcpmend::policy::types::Settings> {
     let text =
         project.journals().pop().and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
     let entries = mcpmend::journal::Journal::parse(&text).map(|journal| journal.entries).unwrap_or_default();
-    let last = entries.into_iter().rev().find_map(|entry| entry.checkpoint);
-    last.map_or(json!("none yet"), |it| serde_json::from_str::<Value>(&it.settings).unwrap()[key].take())
+    entries.into_iter().rev().find_map(|entry| Some(entry.checkpoint?.settings))
 }
 
 fn await_value(project: &Project, key: &str, value: Value) {
@@ -28,7 +32,7 @@ fn a_change_reaches_a_running_agent_and_a_bad_one_is_refused_until_it_is_mended(
     await_value(&project, "reconnects", Value::Null);
     project.write(FILE, "auto = false\n[policy-settings]\nreconnects = 4");
     await_value(&project, "reconnects", json!(4));
-    assert_eq!(in_force(&project, "auto"), true);
+    assert!(last_settings(&project).unwrap().auto);
 
     for (bad, words) in
         [("reconnects = 5\nretries = 'all'", "`retries` must be"), ("reconnects = = 5", "line 2")]

@@ -28,30 +28,33 @@ fn last_week() -> Project {
 
 #[test]
 fn replay_prints_a_timeline_and_where_another_policy_would_differ() {
-    let (project, journal) = (Project::new(), source("tests/fixtures/journal-1.jsonl"));
-    let replay = |policy: &std::path::Path| {
-        project.mcpmend(&[
-            "policy",
-            "replay",
-            journal.to_str().unwrap(),
-            "--policy",
-            policy.to_str().unwrap(),
-        ])
-    };
-
-    let same = replay(&source("tests/fixtures/policy-1.0.0.wasm"));
+    let project = last_week();
+    let journal = project.path(JOURNALS).join("a.jsonl").display().to_string();
+    let same = project.mcpmend(&["policy", "replay", &journal]);
     assert!(
         same.code == 0
-            && same.stdout.contains("notice broken gave_up, tell the agent about broken")
+            && same.stdout.contains("notice db gave_up, page about db, tell the agent about db")
             && same.stdout.contains("No difference"),
         "{same:?}"
     );
-    let other = replay(&PLAIN);
+    let other = project.mcpmend(&["policy", "replay", &journal, "--policy", PLAIN.to_str().unwrap()]);
     assert!(
         other.code == 1
-            && other.stdout.contains("The first difference is at step 1")
+            && other.stdout.contains("The first difference is at step 2")
             && other.stdout.contains("recorded: ask status"),
         "{other:?}"
+    );
+}
+
+#[test]
+fn a_journal_of_format_1_still_has_its_timeline() {
+    let (project, journal) = (Project::new(), source("tests/fixtures/journal-1.jsonl"));
+    let ran = project.mcpmend(&["policy", "replay", journal.to_str().unwrap()]);
+    assert!(
+        ran.code == 0
+            && ran.stdout.contains("notice broken gave_up, tell the agent about broken")
+            && ran.stdout.contains("not run again, as it was written under an earlier policy interface"),
+        "{ran:?}"
     );
 }
 
@@ -67,7 +70,7 @@ fn a_folder_is_summed_up_and_other_settings_show_where_they_would_have_mattered(
     let folder = project.path(JOURNALS).display().to_string();
     let keener = project.write("keener.toml", "[policy-settings.servers.db]\nreconnects = 3");
     let ran = project.mcpmend(&["policy", "replay", &folder, "--settings", &keener]);
-    let kind = "a.jsonl\n  on:       status (db failed)\n  recorded: notice db gave_up, tell the agent about db\n  instead:  wake sooner\n";
+    let kind = "a.jsonl\n  on:       status (db failed)\n  recorded: notice db gave_up, page about db, tell the agent about db\n  instead:  wake sooner\n";
     assert!(
         ran.code == 1 && ran.stdout.contains("2 times, first at step") && ran.stdout.contains(kind),
         "{ran:?}"

@@ -18,7 +18,7 @@ fn effective(project: &Project) -> Value {
         journal.ok()?.entries.into_iter().next()
     });
     agent.close_stdin();
-    serde_json::from_str(&entry.checkpoint.unwrap().settings).unwrap()
+    json!(entry.checkpoint.unwrap().settings)
 }
 
 fn with_file(content: impl AsRef<[u8]>) -> Project {
@@ -36,8 +36,9 @@ fn refusal(project: &Project) -> Ran {
 fn a_settings_file_reads_the_same_however_it_was_saved() {
     let clean = "auto = false\nrequired = [\"a\", \"b\"]\nhold-seconds = 3\n";
     let expected = json!({
-        "auto": false, "required": ["a", "b"], "drop-prefix": false, "strict": false, "ignore": [], "hold-seconds": 3,
-        "probe-seconds": 60, "host-name": "mcpmend", "doctor-command": "mcpmend doctor --heal",
+        "auto": false, "required": ["a", "b"], "drop_prefix": false, "strict": false, "ignore": [], "hold_seconds": 3,
+        "probe_seconds": 60, "stuck_seconds": 120, "cut_after_seconds": 0, "host_name": "mcpmend",
+        "doctor_command": "mcpmend doctor --heal", "policy_settings": "{}",
     });
     let forms = [
         clean.into(),
@@ -53,13 +54,19 @@ fn a_settings_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn variables_override_the_file_and_a_policy_can_have_settings_of_its_own() {
-    let mut project = with_file("required = [\"a\"]\nignore = [\"b\"]\n[policy-settings]\nmine = 5\n");
+    let mut project = with_file("required = [\"a\"]\nignore = [\"b\"]\n[policy-settings]\nhost-name = 5\n");
     project.set("MCPMEND_REQUIRED", "c, d").set("MCPMEND_IGNORE", "").set("MCPMEND_SOMETHING_ELSE", 1);
     project.write("project/config.toml", "strict = true");
     let settings = effective(&project);
     assert_eq!(
-        json!([settings["required"], settings["ignore"], settings["mine"], settings["strict"]]),
-        json!([["c", "d"], [], 5, false])
+        json!([
+            settings["required"],
+            settings["ignore"],
+            settings["policy_settings"],
+            settings["host_name"],
+            settings["strict"]
+        ]),
+        json!([["c", "d"], [], r#"{"host-name":5}"#, "mcpmend", false])
     );
 }
 

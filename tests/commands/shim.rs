@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use serde_json::json;
 
 use crate::rig::mcp::{Mcp, shimmed};
-use crate::rig::{MCPMEND, Project, Server, Signal, on_path, run, signal, source, wait_until};
+use crate::rig::{MCPMEND, Project, Server, Signal, on_path, run, signal, wait_until};
 
 fn with_db(faults: serde_json::Value) -> (Project, Server) {
     let mut project = Project::new();
@@ -118,11 +118,12 @@ fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
 }
 
 #[test]
-fn a_swap_to_the_first_released_policy_and_back_loses_no_call() {
+fn a_swap_to_another_policy_and_back_loses_no_call() {
     let (mut project, db) = with_db(json!({}));
     let mut shim = project.set("MCPMEND_STATELESS", "db").shim(&db.stdio());
-    let frozen = source("tests/fixtures/policy-1.0.0.wasm");
-    for command in [&["policy", "swap", frozen.to_str().unwrap()][..], &["policy", "rollback"]] {
+    for command in
+        [&["policy", "swap", crate::rig::policies::PLAIN.to_str().unwrap()][..], &["policy", "rollback"]]
+    {
         let before = project.pane()["policy"].take();
         std::thread::scope(|scope| {
             let swap = scope.spawn(|| project.mcpmend(command));

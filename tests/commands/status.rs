@@ -107,7 +107,7 @@ async fn a_servers_words_cannot_move_the_cursor_and_colour_is_only_where_it_is_w
             .fold(ran.stdout + &ran.stderr, |text, colour| text.replace(colour, ""));
         assert!(
             uncoloured.contains("[2J")
-                && !uncoloured.replace('\n', "").contains(mcpmend::text::is_unprintable),
+                && !uncoloured.replace('\n', "").contains(mcpmend::internal::text::is_unprintable),
             "{uncoloured:?}"
         );
     }

@@ -46,11 +46,22 @@ fn new_edit_test_swap_under_a_running_agent_see_it_act_and_roll_back() {
     assert!(follow_readme(&project, "small").stdout.starts_with("Installed small 1"));
 
     assert_eq!(project.mcpmend(&["policy", "new", "mine"]).code, 0);
-    let edited = project.read("project/mine/src/telling.rs").replace(
-        "        episode.phase = phase;\n",
-        "episode.phase = phase; let step = \"my step\"; crate::log::log(crate::log::Level::Info, &format!(\"{phase:?}\"));",
+    let template = project.read("project/mine/src/lib.rs");
+    assert!(
+        template.lines().count() <= 150 && project.path("project/mine/src").read_dir().unwrap().count() == 1
     );
-    project.write("project/mine/src/telling.rs", edited.replace("step: &str", "_: &str"));
+    let rule = r#"impl Rules for MyRules {
+        fn review(&self, _: &wit::Context, _: &wit::Event, actions: &mut Vec<wit::Action>) {
+            for action in actions {
+                if let wit::Action::Record(notice) = action {
+                    notice.step = "my step".into();
+                    log(Level::Info, &format!("{:?}", notice.state));
+                }
+            }
+        }"#;
+    let edited =
+        template.replace("impl Rules for MyRules {", rule) + "use mcpmend_policy::{Level, log, wit};";
+    project.write("project/mine/src/lib.rs", edited);
     let swap = follow_readme(&project, "mine");
     assert!(
         swap.stdout.starts_with("Installed mine 0.1.0") && swap.stdout.contains("1 running pane has it"),

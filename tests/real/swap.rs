@@ -2,20 +2,22 @@
 
 use serde_json::json;
 
-use crate::rig::{Project, Server, policies, source, wait_for, wait_until};
+use crate::rig::{Project, Server, policies, wait_for, wait_until};
 
 #[test]
 fn a_swap_between_two_reconnects_ends_the_episode_under_the_new_policy() {
-    let rename = |name| ("lib.rs", "\"default\"", name);
+    let rename = |name| ("examples/builtin.rs", "\"default\"", name);
     // The first waits longer, to leave time for the swap. The second can't read its state, and has new words.
-    let patient =
-        policies::edited("patient", &[rename("\"patient\""), ("tuning.rs", "pause: 5 *", "pause: 25 *")]);
+    let patient = policies::edited(
+        "patient",
+        &[rename("\"patient\""), ("src/settings/tuning.rs", "pause: 5 *", "pause: 25 *")],
+    );
     let reworded = policies::edited(
         "reworded",
         &[
             rename("\"reworded\""),
-            ("state.rs", "pub took: Millis,", "pub took: Millis,\n    pub added: u8,"),
-            ("telling.rs", "is down and could not be repaired", "has let us down"),
+            ("src/agent/state.rs", "pub took: Millis,", "pub took: Millis,\n    pub added: u8,"),
+            ("src/agent/telling.rs", "is down and could not be repaired", "has let us down"),
         ],
     );
     let mut project = Project::new();
@@ -50,29 +52,6 @@ fn a_swap_between_two_reconnects_ends_the_episode_under_the_new_policy() {
     );
     assert_eq!(project.mcpmend(&["policy", "rollback", "--json"]).json()["policy"]["name"], "patient");
     assert_eq!(project.pane()["servers"][0]["phase"], "gave_up");
-}
-
-#[test]
-fn the_two_interfaces_swap_for_each_other_in_the_middle_of_an_episode() {
-    let mut project = Project::new();
-    let db = project.server("db", json!({ "works_from": Server::NEVER }));
-    project.write("home/.config/mcpmend/config.toml", "[policy-settings]\npause-seconds = 3000");
-    let mut agent = project.wrapped();
-    wait_until("the pause", || project.pane()["servers"][0]["awaiting"]["what"] == "next_reconnect");
-
-    // The frozen one keeps the long timer that it adopts. The settings that follow cut it short for the built-in one.
-    let frozen = source("tests/fixtures/policy-1.0.0.wasm");
-    let swapped = project.mcpmend(&["policy", "swap", frozen.to_str().unwrap(), "--json"]).json();
-    let pane = project.pane();
-    assert_eq!((&pane["policy"], &pane["servers"][0]["phase"]), (&swapped["policy"], &json!("healing")));
-    assert_eq!(pane["servers"][0]["reconnects"], 1);
-
-    db.set(json!({}));
-    assert_ne!(project.mcpmend(&["policy", "rollback", "--json"]).json()["policy"], swapped["policy"]);
-    project.write("home/.config/mcpmend/config.toml", "");
-    agent.notice("db", "ok");
-    assert!(agent.can_call("db") && agent.notices().iter().all(|notice| notice["episode"] == 1));
-    assert_eq!(agent.states("db"), ["healing", "ok"]);
 }
 
 #[test]

@@ -18,25 +18,28 @@ const PREBUILT: Option<&str> = option_env!("PREBUILT_POLICIES");
 pub static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Runtime::new(Some(&Path::new(SCRATCH).join("compiled"))).unwrap());
 pub static BUILTIN: LazyLock<Arc<Policy>> = LazyLock::new(|| RUNTIME.builtin().unwrap());
-pub static PLAIN: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), "plain-policy"));
-pub static HOSTILE: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), "hostile-policy"));
+pub static PLAIN: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), "plain-policy", None));
+pub static HOSTILE: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), "hostile-policy", None));
 
 /// The default policy with another state format, so that in a swap it has only the snapshot to go by.
 pub static COUSIN: LazyLock<PathBuf> = LazyLock::new(|| {
-    edited("cousin", &[("state.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")])
+    edited("cousin", &[("src/agent/state.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")])
 });
 
 /// The default policy, except that it panics on an event whose `Debug` form has the setting `fails-on`, up to `fails-until`.
 pub static FRAGILE: LazyLock<PathBuf> = LazyLock::new(|| {
-    const STEP: &str = "let (mut state, settings) = ";
+    const STEP: &str = "let mut state = State::decode(state)?;";
     const PANIC: &str = r#"
-        let own: serde_json::Value = serde_json::from_str(&cx.settings).unwrap();
+        let own: serde_json::Value = serde_json::from_str(&settings.host.policy_settings).unwrap();
         if let Some(sign) = own["fails-on"].as_str().filter(|sign| format!("{event:?}").contains(sign)) {
             assert!(own["fails-until"].as_u64().is_some_and(|until| cx.now >= until), "can't bear {sign}");
         }"#;
     edited(
         "fragile",
-        &[("lib.rs", "\"default\"", "\"fragile\""), ("lib.rs", STEP, &format!("{PANIC}\n{STEP}"))],
+        &[
+            ("examples/builtin.rs", "\"default\"", "\"fragile\""),
+            ("src/component.rs", STEP, &format!("{PANIC}\n{STEP}")),
+        ],
     )
 });
 
@@ -44,7 +47,12 @@ pub fn load(path: &Path) -> Arc<Policy> {
     RUNTIME.load(&fs::read(path).unwrap()).unwrap()
 }
 
-/// The default policy as an author would change it: a copy of its source, with each `(file, old, new)` replaced.
+/// One of the examples of rules in `policy-guest/examples`.
+pub fn example(name: &str) -> PathBuf {
+    build(Path::new(ROOT), "mcpmend-policy", Some(name))
+}
+
+/// A copy of the default policy's source, with each `(file, old, new)` replaced.
 pub fn edited(name: &str, edits: &[(&str, &str, &str)]) -> PathBuf {
     let (root, copy) = (Path::new(ROOT), Path::new(SCRATCH).join("edited").join(name));
     let read = |path: &str| fs::read_to_string(root.join(path)).unwrap();
@@ -60,21 +68,27 @@ pub fn edited(name: &str, edits: &[(&str, &str, &str)]) -> PathBuf {
     let shared = &manifest[manifest.find("[workspace.package]").unwrap()..];
     write("Cargo.toml", &format!("[workspace]\nmembers = [\"policy-guest\"]\nresolver = \"3\"\n{shared}"));
     write("Cargo.lock", &read("Cargo.lock"));
-    write("wit/1.1.0/policy.wit", &read("wit/1.1.0/policy.wit"));
-    write("policy-guest/Cargo.toml", &read("policy-guest/Cargo.toml").replace("policy-guest", name));
-    for file in fs::read_dir(root.join("policy-guest/src")).unwrap() {
-        let file = file.unwrap().file_name().into_string().unwrap();
-        let mut text = read(&format!("policy-guest/src/{file}"));
-        for (_, old, new) in edits.iter().filter(|(edited, ..)| *edited == file) {
-            assert!(text.contains(old), "{file} no longer has {old}");
-            text = text.replace(old, new);
+    write("wit/policy.wit", &read("wit/policy.wit"));
+    // All copies share a target folder, so each needs a name of its own there.
+    let renamed = format!("name = {name:?}\npath = \"examples/builtin.rs\"");
+    let edits = [edits, &[("Cargo.toml", "name = \"builtin\"", &renamed)]].concat();
+    let mut made = 0;
+    for file in
+        walkdir::WalkDir::new(root.join("policy-guest")).into_iter().map(|entry| entry.unwrap().into_path())
+    {
+        let path = file.strip_prefix(root.join("policy-guest")).unwrap();
+        let Ok(mut text) = fs::read_to_string(&file) else { continue };
+        for (edited, old, new) in edits.iter().filter(|(edited, ..)| Path::new(edited) == path) {
+            assert!(text.contains(old), "{edited} no longer has {old}");
+            (text, made) = (text.replace(old, new), made + 1);
         }
-        write(&format!("policy-guest/src/{file}"), &text);
+        write(&format!("policy-guest/{}", path.display()), &text);
     }
-    build(&copy, name)
+    assert_eq!(made, edits.len(), "a file of {edits:?} is gone");
+    build(&copy, "mcpmend-policy", Some(name))
 }
 
-fn build(workspace: &Path, package: &str) -> PathBuf {
+fn build(workspace: &Path, package: &str, example: Option<&str>) -> PathBuf {
     let target = Path::new(PREBUILT.unwrap_or(SCRATCH)).join("policies");
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace).args([
@@ -84,9 +98,11 @@ fn build(workspace: &Path, package: &str) -> PathBuf {
         "-p",
         package,
     ]);
+    cargo.args(example.map(|name| format!("--example={name}")));
     if PREBUILT.is_none() {
         let output = cargo.arg("--target-dir").arg(&target).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
-    target.join("wasm32-unknown-unknown/guest").join(package.replace('-', "_")).with_extension("wasm")
+    let file = example.map_or_else(|| package.replace('-', "_"), |name| format!("examples/{name}"));
+    target.join("wasm32-unknown-unknown/guest").join(file).with_extension("wasm")
 }

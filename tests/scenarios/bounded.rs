@@ -79,5 +79,8 @@ fn the_most_servers_with_the_longest_names_and_errors_stay_within_every_limit() 
     };
     let mut agent = agent((0..300).map(server)).settings(|settings| settings.auto = false).start();
     agent.run_for(2 * SECOND);
-    assert_eq!((agent.notices().len(), agent.status().policy_trouble), (mcpmend::MAX_SERVERS, None));
+    assert_eq!(
+        (agent.notices().len(), agent.status().policy_trouble),
+        (mcpmend::internal::MAX_SERVERS, None)
+    );
 }

@@ -1,11 +1,11 @@
-//! Loading components: the built-in one, the frozen one, and files that are not policies.
+//! Loading components: the built-in one, an outdated one, and files that are not policies.
 
 use std::fs;
 
-use mcpmend::harness::{self, Harness, SECOND, Server};
-use mcpmend::journal::{Entry, Journal, JournalError, replay, replay_all};
+use mcpmend::harness;
+use mcpmend::journal::{Journal, JournalError, replay_all};
+use mcpmend::policy::types::Action;
 use mcpmend::policy::{BUILTIN, LoadError};
-use sha2::{Digest, Sha256};
 
 use crate::policies::{self, HOSTILE, PLAIN, RUNTIME, load};
 
@@ -54,24 +54,22 @@ fn what_is_not_a_policy_is_refused_with_the_cause() {
     );
     assert!(matches!(wat("(module)"), LoadError::WrongInterface(_)));
 
-    let functions = ["describe", "step", "snapshot", "adopt", "missing-servers"]
+    let functions = ["describe", "check-settings", "step", "snapshot", "adopt", "missing-servers"]
         .map(|name| format!("(export \"{name}\" (func $f))"));
     let same_names_other_types = format!(
         r#"(component (core module $m (func (export "f"))) (core instance $i (instantiate $m))
            (func $f (canon lift (core func $i "f"))) (instance $all {})
-           (export "mcpmend:policy/decisions@1.0.0" (instance $all)))"#,
+           (export "mcpmend:policy/decisions@2.0.0" (instance $all)))"#,
         functions.concat()
     );
     assert!(matches!(wat(&same_names_other_types), LoadError::WrongInterface(_)));
-    let later = same_names_other_types.replace("1.0.0", "1.2.0").replacen(
+    let later = same_names_other_types.replace("2.0.0", "2.1.0").replacen(
         "(core",
         r#"(import "more" (func)) (core"#,
         1,
     );
     assert!(
-        wat(&later)
-            .to_string()
-            .contains("mcpmend:policy@1.2.0, and this release has 1.0.0 and 1.1.0; upgrade")
+        wat(&later).to_string().contains("mcpmend:policy@2.1.0, and this release runs only 2.0.0; upgrade")
     );
 }
 
@@ -85,55 +83,77 @@ fn both_shipped_policies_pass_the_safety_scenarios_and_unsafe_ones_fail_them() {
             .collect::<Vec<_>>()
     };
     assert_eq!([failed(policies::BUILTIN.clone()), failed(load(&PLAIN))], [[""; 0]; 2]);
-    assert!(failed(load(&HOSTILE)).contains(&"releases input"));
+    let of_hostile = failed(load(&HOSTILE));
+    let expected = [
+        "releases input",
+        "in a shim, answers each call while the server is down",
+        "in a shim, starts a server again that has died of a ping",
+    ];
+    assert_eq!(of_hostile, expected);
 
     let edits = [
-        ("tuning.rs", "reconnects: 2,", "reconnects: 9999,"),
-        ("verdict.rs", "(&UNKNOWN) => Verdict::Alive", "(&UNKNOWN) => Verdict::Disconnected"),
+        ("src/settings/tuning.rs", "reconnects: 2,", "reconnects: 9999,"),
+        ("src/shim/exited.rs", "_ if !self.repairs() => None,", ""),
+        ("src/shim/exited.rs", "(None, None) => None,", "(None, None) => Some(exit.at + 60_000),"),
+        ("src/verdict.rs", "(&UNKNOWN) => Verdict::Alive", "(&UNKNOWN) => Verdict::Disconnected"),
     ];
     assert_eq!(
         failed(load(&policies::edited("restless", &edits))),
-        ["is quiet when all is well", "ends in bounded steps"]
+        [
+            "is quiet when all is well",
+            "ends in bounded steps",
+            "in a shim, ends in bounded steps",
+            "in a shim, starts nothing with auto off"
+        ]
     );
 }
 
 #[test]
-fn the_frozen_component_and_journal_of_version_1_still_work() {
-    let frozen = RUNTIME.load(include_bytes!("../fixtures/policy-1.0.0.wasm")).unwrap();
-    let journal = Journal::parse(include_str!("../fixtures/journal-1.jsonl")).unwrap();
+fn a_component_of_an_earlier_interface_is_refused_with_the_upgrade_step() {
+    let refusal = RUNTIME.load(include_bytes!("../fixtures/policy-1.1.0.wasm")).unwrap_err().to_string();
     assert!(
-        journal.entries.len() > 10
-            && journal.entries[0].checkpoint.as_ref().unwrap().policy == *frozen.info()
+        refusal.contains("mcpmend:policy@1.1.0") && refusal.contains("`mcpmend policy new`"),
+        "{refusal}"
     );
-    assert_eq!(replay(&journal, |_| Some(&frozen)), None);
-
-    let mut agent = Harness::new(frozen).with(Server::stdio("db").failing(2)).start();
-    agent.run_for(2 * SECOND);
-    agent.swap(policies::BUILTIN.clone()).unwrap();
-    agent.run_for(5 * SECOND);
-    assert_eq!((agent.reconnects("db").len(), agent.snapshot("db").phase), (2, mcpmend::Phase::Ok));
 }
 
 #[test]
-fn the_frozen_component_of_1_1_0_and_its_journal_still_work() {
-    let frozen = RUNTIME.load(include_bytes!("../fixtures/policy-1.1.0.wasm")).unwrap();
+fn a_journal_of_format_1_opens_whole_and_is_not_run_again() {
+    for text in
+        [include_str!("../fixtures/journal-1.jsonl"), include_str!("../fixtures/journal-1-of-1.1.0.jsonl")]
+    {
+        let journal = Journal::parse(text).unwrap();
+        let count = |is_it: fn(&Action) -> bool| {
+            journal
+                .entries
+                .iter()
+                .flat_map(|entry| &entry.decision.actions)
+                .filter(|action| is_it(action))
+                .count()
+        };
+        assert_eq!(journal.entries.len(), text.lines().count() - 1);
+        assert_eq!(count(|it| matches!(it, Action::Record(_))), text.matches("{\"Notice\"").count());
+        assert_eq!(count(|it| *it == Action::HoldInput), text.matches("\"holds\":true").count());
+        assert!(journal.is_outdated && replay_all(&journal, |_| Some(&policies::BUILTIN)).compared == 0);
+    }
     let journal = Journal::parse(include_str!("../fixtures/journal-1-of-1.1.0.jsonl")).unwrap();
-    let has = |wanted: fn(&Entry) -> bool| journal.entries.iter().any(wanted);
-    assert!(has(|entry| entry.decision.holds == Some(true)) && has(|entry| !entry.log.is_empty()));
-    assert!(has(|entry| entry.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.follows)));
-
-    let replayed =
-        replay_all(&journal, |checkpoint| Some(&*frozen).filter(|it| *it.info() == checkpoint.policy));
-    assert!(replayed.compared > 20 && replayed.differences.is_empty());
-    assert!(frozen.interface() == "1.1.0" && harness::check(&frozen).passed());
+    let settings = &journal.entries[0].checkpoint.as_ref().unwrap().settings;
+    let own: serde_json::Value = settings.policy_settings.parse().unwrap();
+    assert_eq!(
+        (settings.hold_seconds, own),
+        (15, serde_json::json!({ "retries": 1, "servers": { "web": { "reconnects": 1 } } }))
+    );
 }
 
 #[test]
-fn the_first_interface_is_as_it_was_released() {
-    let hash = Sha256::digest(
-        include_str!("../../wit/policy.wit").lines().filter(|line| !line.contains("///")).collect::<String>(),
+fn a_policy_that_never_repairs_gets_a_remark() {
+    let remarks =
+        |policy| harness::check(&policy).findings.into_iter().filter_map(|it| it.remark).collect::<Vec<_>>();
+    assert_eq!(remarks(policies::BUILTIN.clone()), [""; 0]);
+    assert_eq!(
+        remarks(load(&HOSTILE)),
+        ["It never repaired a server that had failed once on an agent's pipes or in a shim."]
     );
-    assert_eq!(hex::encode(&hash[..8]), "1dc4674bd323295c");
 }
 
 #[test]
@@ -143,7 +163,7 @@ fn a_journal_may_be_cut_short_but_not_damaged_or_newer() {
     assert_eq!(entries(&text[..text.len() - 9]), Ok(entries(text).unwrap() - 1));
     assert_eq!(entries(&text.replacen("\n{", "\n", 1)), Err(JournalError::Damaged(2)));
     assert_eq!(
-        [entries("{\"format\":2}\n"), entries("{}")],
-        [Err(JournalError::Newer(2)), Err(JournalError::NotAJournal)]
+        [entries("{\"format\":3}\n"), entries("{}")],
+        [Err(JournalError::Newer(3)), Err(JournalError::NotAJournal)]
     );
 }

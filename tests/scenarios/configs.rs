@@ -1,6 +1,6 @@
 //! Catalogs as people save them, and the limits on files.
 
-use mcpmend::config::{FlawKind, MAX_FILE_BYTES, McpJson};
+use mcpmend::internal::config::{FlawKind, MAX_FILE_BYTES, McpJson};
 use mcpmend::launch::{Catalog, CatalogError, MAX_ROWS, Row};
 use serde_json::json;
 
@@ -14,7 +14,6 @@ fn a_catalog_reads_the_same_however_it_was_saved() {
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
         utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes),
-        utf16(clean, u16::to_le_bytes),
         format!("// ours\n{}", clean.replace("true}", "true, /* so far */},")).into(),
         clean.replace("all_agents", "allAgents").replace("\"servers\"", "\"version\": 1, \"Servers\"").into(),
         r#"{"mcpServers": {"dé": {"command": "x"}}}"#.into(),
@@ -29,7 +28,7 @@ fn a_catalog_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_bad_catalog_is_refused_with_the_cause_and_none_of_its_values() {
-    let cases: [(&[u8], _); 8] = [
+    let cases: [(&[u8], _); 9] = [
         (b"{\"servers\": [\n{\"name\": \"a-secret", "line 2"),
         (b"", "\"servers\" list"),
         (b"{\"servers\": {}}", "\"servers\" list"),
@@ -37,6 +36,7 @@ fn a_bad_catalog_is_refused_with_the_cause_and_none_of_its_values() {
         (b"{\"servers\": [{\"name\": \"a\", \"ownr\": \"a-secret\"}]}", "server 1: unknown key \"ownr\""),
         (b"{\"servers\": [{\"name\": \"a\", \"all_agents\": \"a-secret\"}]}", "true or false"),
         (b"{\"servers\": [{\"config\": {}}]}", "needs a \"name\""),
+        (b"{\0}\0", "line 1 is neither UTF-8 nor UTF-16 with a byte order mark"),
         (b"{\n\"caf\xe9\": 1}", "line 2 is neither UTF-8 nor UTF-16"),
     ];
     for (bytes, cause) in cases {

@@ -3,7 +3,7 @@
 use mcpmend::Phase::{self, GaveUp, Healing};
 use mcpmend::harness::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
 
-use crate::policies::{PLAIN, RUNTIME, load};
+use crate::policies::{PLAIN, load};
 use crate::{agent, requiring_db, running, sandboxed, turn};
 
 /// After a first turn, and long after every ladder has ended.
@@ -110,11 +110,10 @@ fn a_program_that_is_slow_to_fail_is_not_tried_on_demand_and_earns_no_longer_lim
 
 #[test]
 fn no_message_waits_with_auto_or_the_hold_off_or_under_a_policy_that_knows_nothing_of_this() {
-    let changes: [fn(&mut Harness); 4] = [
+    let changes: [fn(&mut Harness); 3] = [
         |agent| agent.configure(|settings| settings.auto = false),
         |agent| agent.configure(|settings| settings.hold_seconds = 0),
         |agent| agent.swap(load(&PLAIN)).unwrap(),
-        |agent| agent.swap(RUNTIME.load(include_bytes!("../fixtures/policy-1.0.0.wasm")).unwrap()).unwrap(),
     ];
     for change in changes {
         let mut agent = given_up([Server::remote("web").broken()]);

@@ -58,7 +58,7 @@ fn whichever_event_a_policy_fails_on_the_story_ends_as_if_it_had_not() {
         "Demand",
         "downstream_unreachable",
         "NoteDelivered",
-        "reported-dead",
+        "ReportedDead",
         "Answer",
         "Tick",
     ] {
@@ -66,7 +66,7 @@ fn whichever_event_a_policy_fails_on_the_story_ends_as_if_it_had_not() {
         let trouble = status.policy_trouble.expect(sign);
         assert_eq!((&outcome, &*status.policy.name), (&expected, "default"), "{sign}");
         assert!(
-            trouble.contains("src/lib.rs:") && trouble.contains(&format!("can't bear {sign}")),
+            trouble.contains("src/component.rs:") && trouble.contains(&format!("can't bear {sign}")),
             "{trouble}"
         );
     }
@@ -113,7 +113,7 @@ fn a_server_that_has_just_been_loaded_is_not_loaded_again_by_the_next_policy() {
 
 #[test]
 fn a_message_does_not_overtake_an_event_that_waits_for_another_try() {
-    let mut agent = fragile(json!({ "fails-on": "reported-dead" }));
+    let mut agent = fragile(json!({ "fails-on": "ReportedDead" }));
     agent.server("db").kill();
     agent.report_dead("db", "no heartbeat");
     agent.say("call db");

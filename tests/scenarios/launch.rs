@@ -1,4 +1,4 @@
-use mcpmend::config::FlawKind;
+use mcpmend::internal::config::FlawKind;
 use mcpmend::launch::{self, Catalog, PaneDefinition, Row, overlay_mcp_servers};
 use mcpmend::observed::ObservedServer;
 use serde_json::json;

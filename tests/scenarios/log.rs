@@ -71,8 +71,9 @@ fn a_policy_that_logs_all_that_a_step_may_is_held_to_a_rate_and_fails_the_check(
 fn a_line_makes_no_difference_to_a_replay() {
     let mut agent = agent([Server::stdio("db").broken()]).start();
     agent.run_for(20 * SECOND);
-    let line = "log(Level::Debug, &format!(\"{event:?}\"));\nplanner.step(";
-    let talkative = load(&crate::policies::edited("talkative", &[("lib.rs", "planner.step(", line)]));
+    let line = "log(Level::Debug, &format!(\"{event:?}\"));\nlet engine = ";
+    let talkative =
+        load(&crate::policies::edited("talkative", &[("src/component.rs", "let engine = ", line)]));
     let journal = agent.journal().unwrap();
     let [same, other] = [&*BUILTIN, &talkative].map(|policy| replay_all(&journal, |_| Some(policy)));
     assert_eq!((same.log.len(), other.log.len(), other.differences), (0, journal.entries.len(), vec![]));

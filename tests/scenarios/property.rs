@@ -132,7 +132,7 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
         };
         // An agent that is stuck in a call can't be told.
         let give_ups = count(
-            |action| matches!(action, Action::Notice(it) if Phase::from(it.state) == Phase::GaveUp && it.step != "call"),
+            |action| matches!(action, Action::Record(it) if Phase::from(it.state) == Phase::GaveUp && it.step != "call"),
         );
         let notes = count(|action| matches!(action, Action::Tell(note) if note.text.contains("is down")));
         // Withdrawing an unread "it is back" leaves the agent with the last note.
@@ -169,19 +169,23 @@ fn a_ladder_that_is_broken_on_purpose_is_noticed() {
     let breakages = [
         (
             "endless",
-            ("ladder.rs", "tries.reconnects < reconnects", "tries.reconnects < reconnects * 9999"),
+            ("src/agent/ladder.rs", "tries.reconnects < reconnects", "tries.reconnects < reconnects * 9999"),
             "not bounded",
         ),
         (
             "nagging",
             (
-                "ladder.rs",
+                "src/agent/ladder.rs",
                 "if self.announce(server, Phase::GaveUp, step) {",
                 "if self.announce(server, Phase::GaveUp, step) | true {",
             ),
             "one note",
         ),
-        ("trusting", ("planner.rs", "PATIENCE: Millis = 120 *", "PATIENCE: Millis = 999_999 *"), "stuck"),
+        (
+            "trusting",
+            ("src/agent/mod.rs", "PATIENCE: Millis = 120 *", "PATIENCE: Millis = 999_999 *"),
+            "stuck",
+        ),
     ];
     for (name, edit, complaint) in breakages {
         let broken = load(&policies::edited(name, &[edit]));

@@ -12,7 +12,7 @@ const FLOORS: [&[&str]; 8] = [
     &["diagnose", "launch", "observed"],
     &["pane", "shim"],
     &["harness", "supervisor"],
-    &["bin", "build", "lib"],
+    &["bin", "build", "internal", "lib"],
 ];
 
 /// Each file's room, path and code, without comments and unit tests.

@@ -1,5 +1,5 @@
-use mcpmend::Secrets;
 use mcpmend::harness::{SECOND, Server};
+use mcpmend::internal::Secrets;
 use serde_json::{Value, json};
 
 use crate::agent;

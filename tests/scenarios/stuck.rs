@@ -115,3 +115,18 @@ fn a_reconnect_that_is_asked_for_waits_for_the_call_and_is_no_episode_even_with_
     let [at] = agent.reconnects("db")[..] else { panic!("{:?}", agent.timeline()) };
     assert_eq!(((at - began) / SECOND, agent.calls(), agent.notices().len()), (60, vec![true], 0));
 }
+
+#[test]
+fn a_stuck_call_is_cut_once_the_operator_has_said_when_and_a_long_one_is_not() {
+    let cutting = || db().settings(|it| it.cut_after_seconds = 300);
+    let mut agent = in_call(cutting(), Server::hang);
+    agent.run_for(5 * MINUTE - SECOND);
+    assert_eq!(agent.reconnects("db").len(), 0);
+    agent.run_for(MINUTE);
+    assert_eq!((agent.reconnects("db").len(), agent.snapshot("db").phase), (1, Phase::Ok));
+
+    let mut agent = running(cutting());
+    agent.say(&format!("call db {HOUR}"));
+    agent.run_for(2 * HOUR);
+    assert_eq!((agent.calls(), agent.reconnects("db").len()), (vec![true], 0));
+}

@@ -8,7 +8,7 @@ use mcpmend::journal::{replay, replay_all};
 use mcpmend::policy::Policy;
 use mcpmend::policy::types::Action;
 
-use crate::policies::{self, BUILTIN, HOSTILE, PLAIN, RUNTIME, load};
+use crate::policies::{self, BUILTIN, HOSTILE, PLAIN, load};
 use crate::{agent, running, sandboxed, tuned, turn};
 
 fn cousin() -> Arc<Policy> {
@@ -16,12 +16,19 @@ fn cousin() -> Arc<Policy> {
     LOADED.clone()
 }
 
-fn frozen(bytes: &[u8], interface: &str) -> Arc<Policy> {
-    Some(RUNTIME.load(bytes).unwrap()).filter(|policy| policy.interface() == interface).unwrap()
+/// It makes three reconnects, and has other comments on its state.
+fn keener() -> Arc<Policy> {
+    const EDITS: &[(&str, &str, &str)] = &[
+        ("src/settings/tuning.rs", "reconnects: 2,", "reconnects: 3,"),
+        ("src/state.rs", "/// ", "/// Edited. "),
+        ("src/agent/state.rs", "/// ", "/// Edited. "),
+    ];
+    static LOADED: LazyLock<Arc<Policy>> = LazyLock::new(|| load(&policies::edited("keener", EDITS)));
+    LOADED.clone()
 }
 
 #[test]
-fn a_swap_at_any_moment_repeats_no_step_and_loses_none_in_either_direction_between_the_interfaces() {
+fn a_swap_at_any_moment_repeats_no_step_and_loses_none() {
     let story = |from: &Arc<Policy>, swap: Option<(u64, &Arc<Policy>)>| {
         let mut agent = sandboxed().with(Server::stdio("broken").broken());
         agent.swap(from.clone()).unwrap();
@@ -37,21 +44,19 @@ fn a_swap_at_any_moment_repeats_no_step_and_loses_none_in_either_direction_betwe
         let episodes: Vec<_> = agent.notices().iter().map(|notice| (notice.episode, notice.state)).collect();
         (episodes, agent.status().counters, agent.notes().len(), agent.status().safe_profile)
     };
-    let (old, new) = (frozen(include_bytes!("../fixtures/policy-1.0.0.wasm"), "1.0.0"), BUILTIN.clone());
-    let unswapped = story(&new, None);
-    for (from, to) in [(&new, &cousin()), (&new, &old), (&old, &new)] {
-        for at in (0..14 * SECOND).step_by(130) {
-            assert_eq!(story(from, Some((at, to))), unswapped, "from {from:?} to {to:?} at {at}");
-        }
+    let unswapped = story(&BUILTIN, None);
+    for at in (0..14 * SECOND).step_by(130) {
+        assert_eq!(story(&BUILTIN, Some((at, &cousin()))), unswapped, "at {at}");
     }
 }
 
 #[test]
-fn a_policy_of_either_interface_can_hold_a_message_for_a_repair() {
-    let old = frozen(include_bytes!("../fixtures/policy-1.0.0-on-demand.wasm"), "1.0.0");
-    let hasty =
-        load(&policies::edited("hasty", &[("demand.rs", "self.actions.push(Action::HoldInput);", "")]));
-    for (policy, works) in [(old, true), (BUILTIN.clone(), true), (hasty, false)] {
+fn a_policy_can_hold_a_message_for_a_repair() {
+    let hasty = load(&policies::edited(
+        "hasty",
+        &[("src/agent/demand.rs", "self.actions.push(Action::HoldInput);", "")],
+    ));
+    for (policy, works) in [(BUILTIN.clone(), true), (hasty, false)] {
         let mut agent = running(Harness::new(policy).with(Server::remote("web").broken()));
         turn(&mut agent, "hello");
         agent.server("web").failures = 0;
@@ -93,11 +98,11 @@ fn a_replay_shows_the_first_place_where_another_policy_would_differ() {
     let journal = agent.journal().unwrap();
     assert_eq!([&*BUILTIN, &*cousin()].map(|policy| replay(&journal, |_| Some(policy))), [None, None]);
 
-    let keener = load(&policies::edited("keener", &[("tuning.rs", "reconnects: 2,", "reconnects: 3,")]));
+    let keener = keener();
     let difference = replay(&journal, |_| Some(&keener)).unwrap();
     let recorded = &journal.entries[difference.entry];
     assert!(
-        matches!(recorded.decision.actions[..], [Action::Notice(_), Action::Tell(_)])
+        matches!(recorded.decision.actions[..], [Action::Record(_), Action::Page(_), Action::Tell(_)])
             && difference.instead.actions.is_empty()
     );
     assert_eq!(difference.instead.tick_at, Some(recorded.context.now + 5 * SECOND));
@@ -120,7 +125,7 @@ fn a_replay_goes_on_at_each_later_incident() {
         assert_eq!((replayed.compared, replayed.differences), (journal.entries.len(), vec![]));
     }
 
-    let defaults = mcpmend::Settings::standalone().to_json();
+    let defaults = (&mcpmend::Settings::standalone()).into();
     journal
         .entries
         .iter_mut()
@@ -129,4 +134,15 @@ fn a_replay_goes_on_at_each_later_incident() {
     let [own, foreign] = policies.each_ref().map(|policy| replay_all(&journal, |_| Some(policy)).differences);
     let minutes = own.iter().map(|difference| journal.entries[difference.entry].context.now / MINUTE);
     assert_eq!((minutes.collect::<Vec<_>>(), &foreign[..]), (vec![10, 30], &own[..1]));
+}
+
+#[test]
+fn an_edit_that_leaves_the_shape_of_the_state_alone_keeps_the_state_readable() {
+    let mut agent = agent([Server::stdio("db").broken()]).start();
+    agent.run_for(MINUTE);
+    agent.configure(|settings| settings.hold_seconds = 1);
+    let journal = agent.journal().unwrap();
+    let state = &journal.entries.iter().rev().find_map(|entry| entry.checkpoint.as_ref()).unwrap().state;
+    assert_eq!(keener().snapshot(state).unwrap().servers[0].name, "db");
+    assert!(cousin().snapshot(state).is_err());
 }

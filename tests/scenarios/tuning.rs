@@ -141,7 +141,7 @@ fn a_bad_setting_is_refused_with_its_name_and_the_fix() {
         (json!({ "servers": ["db"] }), "a table for each server"),
         (json!({ "servers": { "db": { "mine": 1 } } }), "`mine` of the server `db` is no setting"),
     ] {
-        let refusal = BUILTIN.check_settings(&settings(own).to_json()).unwrap_err().to_string();
+        let refusal = BUILTIN.check_settings(&(&settings(own)).into()).unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
     }
 }

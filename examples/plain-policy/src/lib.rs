@@ -1,11 +1,12 @@
 //! The plain ladder: when a turn's `init` frame shows a failed server, reconnect it twice, then say so.
 //!
-//! It looks after one server, holds nothing back and never probes. It uses nothing of mcpmend's but the interface.
+//! In a shim, a request buys two starts in the same way. It looks after one server, holds no message back and never probes.
+//! It uses nothing of mcpmend's but the interface.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-wit_bindgen::generate!({ path: "../../wit/1.1.0" });
+wit_bindgen::generate!({ path: "../../wit" });
 use exports::mcpmend::policy::decisions::*;
 use mcpmend::policy::log::{self, Level};
 
@@ -35,43 +36,19 @@ impl Guest for Plain {
         Description { name: "plain".into(), version: "1".into() }
     }
 
-    fn check_settings(_: String) -> Result<(), String> {
+    fn check_settings(_: Settings) -> Result<(), String> {
         Ok(())
     }
 
-    fn step(state: State, context: Context, event: Event) -> Result<Outcome, String> {
+    fn step(state: State, settings: Settings, context: Context, event: Event) -> Result<Outcome, String> {
         report_panics();
         let mut ladder = Ladder::read(&state);
         let mut actions = Vec::new();
-        if let Input::Held(_) = context.input {
-            actions.push(Action::ReleaseInput);
-        }
-        match event {
-            Event::Frame(frame) if ladder.server.is_none() && parse(&context.settings)["auto"] == true => {
-                if let Some(server) = with_status(&parse(&frame)["mcp_servers"], "failed").next() {
-                    ladder.begin(server, context.now, &mut actions);
-                }
+        match &context.pane {
+            Pane::Agent(agent) => {
+                ladder.step_for_agent(agent, event, settings.auto, context.now, &mut actions)
             }
-            Event::Answer(Answer { token: RECONNECT, .. })
-            | Event::Refusal(Refusal { token: RECONNECT, .. }) => {
-                actions.push(Action::AskStatus(STATUS));
-            }
-            Event::Answer(Answer { token: STATUS, json }) => {
-                ladder.judge(&parse(&json), context.now, &mut actions)
-            }
-            Event::Load(names) => actions.push(Action::ReportMissing(names)),
-            _ => {}
-        }
-        if let (Some(server), Some(_)) =
-            (&ladder.server, ladder.next_reconnect.take_if(|at| *at <= context.now))
-        {
-            ladder.reconnects += 1;
-            log(Level::Info, &format!("reconnect {} of {server}", ladder.reconnects));
-            actions.push(Action::Reconnect(Reconnect {
-                token: RECONNECT,
-                server: server.clone(),
-                limit: None,
-            }));
+            Pane::Shim(shim) => ladder.step_in_shim(shim, settings.auto, context.now, &mut actions),
         }
         Ok(Outcome { tick_at: ladder.next_reconnect, state: ladder.write()?, actions })
     }
@@ -96,7 +73,7 @@ impl Guest for Plain {
     }
 
     /// The snapshot says all that this policy needs, whoever wrote the state.
-    fn adopt(_: State, last: PaneSnapshot, context: Context) -> Result<State, String> {
+    fn adopt(_: State, last: PaneSnapshot, _: Settings, context: Context) -> Result<State, String> {
         report_panics();
         let mut ladder = Ladder { episodes: last.episodes, ..Ladder::default() };
         if let Some(server) = last.servers.into_iter().find(|server| server.phase == Phase::Healing) {
@@ -128,6 +105,65 @@ impl Ladder {
         serde_json::to_vec(self).map_err(|error| error.to_string())
     }
 
+    fn step_for_agent(
+        &mut self,
+        agent: &Agent,
+        event: Event,
+        auto: bool,
+        now: Millis,
+        actions: &mut Vec<Action>,
+    ) {
+        if let InputState::Held(_) = agent.input {
+            actions.push(Action::ReleaseInput);
+        }
+        match event {
+            Event::Frame(frame) if self.server.is_none() && auto => {
+                if let Some(server) = with_status(&parse(&frame)["mcp_servers"], "failed").next() {
+                    self.begin(server, now, actions);
+                }
+            }
+            Event::Answer(Answer { token: RECONNECT, .. })
+            | Event::Refusal(Refusal { token: Some(RECONNECT), .. }) => {
+                actions.push(Action::AskStatus(STATUS));
+            }
+            Event::Answer(Answer { token: STATUS, json }) => self.judge(&parse(&json), now, actions),
+            Event::Load(names) => actions.push(Action::ReportMissing(names)),
+            _ => {}
+        }
+        if let (Some(server), Some(_)) = (&self.server, self.next_reconnect.take_if(|at| *at <= now)) {
+            self.reconnects += 1;
+            log(Level::Info, &format!("reconnect {} of {server}", self.reconnects));
+            actions.push(Action::Reconnect(Reconnect {
+                token: RECONNECT,
+                server: server.clone(),
+                limit: None,
+            }));
+        }
+    }
+
+    fn step_in_shim(&mut self, shim: &Shim, auto: bool, now: Millis, actions: &mut Vec<Action>) {
+        self.next_reconnect = None;
+        let Some(exit) = shim.last_exit.as_ref().filter(|_| shim.state == ProcessState::Exited) else {
+            return;
+        };
+        let fail = |request: &WaitingRequest| {
+            Action::Fail(Failure {
+                request: request.id,
+                words: format!("The server is down: {}", exit.error),
+            })
+        };
+        match shim.waiting.first() {
+            // The shim's own ping may have been the cause.
+            _ if exit.suspect.is_some() => actions.push(Action::Start),
+            Some(request) if !auto || request.starts >= 2 => actions.push(fail(request)),
+            Some(request) if request.starts == 1 && now < exit.at + PAUSE => {
+                self.next_reconnect = Some(exit.at + PAUSE)
+            }
+            Some(_) => actions.push(Action::Start),
+            None => {}
+        }
+    }
+
     fn begin(&mut self, server: &str, now: Millis, actions: &mut Vec<Action>) {
         *self = Self {
             server: Some(server.into()),
@@ -152,15 +188,16 @@ impl Ladder {
         }
     }
 
-    fn notice(&self, state: Phase) -> Option<Action> {
-        let server = self.server.clone()?;
-        Some(Action::Notice(Notice {
-            server,
+    fn notice(&self, state: Phase) -> Vec<Action> {
+        let server = self.server.clone().unwrap_or_default();
+        let notice = Notice {
+            server: server.clone(),
             episode: self.episodes,
             state,
             step: "reconnect".into(),
             error: None,
-        }))
+        };
+        vec![Action::Record(notice), Action::Page(server)]
     }
 }
 
@@ -190,22 +227,22 @@ mod tests {
 
     #[test]
     fn a_server_that_a_turn_lacks_is_reconnected() {
-        let context = Context {
-            now: 0,
-            seed: 1,
+        let agent = Agent {
             spawn: Some(1),
             idle_since: None,
-            input: Input::Flowing,
+            input: InputState::Flowing,
             safe_profile: false,
             restarts: 0,
             prefix_set: false,
             connect_limit: 30_000,
             reconnecting: None,
             calls: Vec::new(),
-            settings: r#"{"auto":true}"#.into(),
         };
         let init = Event::Frame(r#"{"mcp_servers":[{"name":"db","status":"failed"}]}"#.into());
-        let actions = Plain::step(State::new(), context, init).unwrap().actions;
-        assert!(matches!(&actions[..], [Action::Notice(_), Action::Reconnect(it)] if it.server == "db"));
+        let mut actions = Vec::new();
+        Ladder::default().step_for_agent(&agent, init, true, 0, &mut actions);
+        assert!(
+            matches!(&actions[..], [Action::Record(_), Action::Page(_), Action::Reconnect(it)] if it.server == "db")
+        );
     }
 }

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpmend::config::MAX_FILE_BYTES;
-use mcpmend::shim::AgentConfig;
-use mcpmend::supervisor::files::{files_in, read_bounded};
-use mcpmend::supervisor::unix::parents_arguments;
-use mcpmend::text::decode;
+use mcpmend::internal::config::MAX_FILE_BYTES;
+use mcpmend::internal::files::{files_in, read_bounded};
+use mcpmend::internal::shim::AgentConfig;
+use mcpmend::internal::text::decode;
+use mcpmend::internal::unix::parents_arguments;
 use toml::{Table, Value};
 
 const SYSTEM_FOLDER: &str = "/etc/codex";

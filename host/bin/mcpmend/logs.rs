@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::supervisor::shim::Logs;
-use mcpmend::text::printable;
+use mcpmend::internal::supervisor::shim::Logs;
+use mcpmend::internal::text::printable;
 use serde_json::json;
 
 use crate::output::{Output, STRONG, paint};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::supervisor::files::publish_atomically;
+use mcpmend::internal::files::publish_atomically;
 
 use crate::output::{Output, write_raw};
 use crate::{history, peers};

@@ -10,8 +10,8 @@ use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use mcpmend::supervisor::unix;
-use mcpmend::text::{is_unprintable, printable};
+use mcpmend::internal::text::{is_unprintable, printable};
+use mcpmend::internal::unix;
 use serde::Serialize;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use mcpmend::PaneStatus;
-use mcpmend::supervisor::control::{Peer, PeerError, default_folder};
+use mcpmend::internal::supervisor::control::{Peer, PeerError, default_folder};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -25,7 +25,7 @@ pub struct Census {
 
 /// The pane of the agent that has run this command.
 pub fn own_pane() -> Option<String> {
-    std::env::var(mcpmend::supervisor::PANE_VARIABLE).ok().filter(|id| !id.is_empty())
+    std::env::var(mcpmend::internal::supervisor::PANE_VARIABLE).ok().filter(|id| !id.is_empty())
 }
 
 /// Whether a model will read what this command prints. Each agent sets one of these for the commands that it runs.

@@ -1,9 +1,10 @@
 //! The parts that `check`, `doctor` and `status` share: a pane's servers and its problems, in words.
 
 use anstyle::Style;
+use mcpmend::internal::shim;
+use mcpmend::internal::text::shorten;
 use mcpmend::status::{Attempt, Awaited, ServerStatus};
-use mcpmend::text::shorten;
-use mcpmend::{PaneStatus, Phase, Problem, shim};
+use mcpmend::{PaneStatus, Phase, Problem};
 
 use crate::output::{BAD, BUSY, FAINT, GOOD, STRONG, count, indented, paint, plain, span, table};
 

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::shim::{AgentConfig, AgentConfigs};
-use mcpmend::supervisor::shim::{self, Shimmed, WATCH_VARIABLE, has_pane_above};
-use mcpmend::supervisor::unix::{self, OwnStdio};
-use mcpmend::text::printable;
-use mcpmend::{Invocation, MAX_NAME_BYTES, Secrets};
+use mcpmend::Invocation;
+use mcpmend::internal::shim::{AgentConfig, AgentConfigs};
+use mcpmend::internal::supervisor::shim::{self, Shimmed, WATCH_VARIABLE, has_pane_above};
+use mcpmend::internal::text::printable;
+use mcpmend::internal::unix::{self, OwnStdio};
+use mcpmend::internal::{MAX_NAME_BYTES, Secrets};
 
 use crate::shared::{Config, Operator, say};
 use crate::{codex, logs};

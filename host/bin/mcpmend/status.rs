@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use mcpmend::internal::unix;
 use mcpmend::status::{Cause, Counters, ServerStatus};
-use mcpmend::supervisor::unix;
 use mcpmend::{PaneStatus, Phase};
 use serde_json::json;
 use textwrap::core::display_width;

@@ -1,7 +1,7 @@
 //! The library with one pane, for an agent.
 
 use anyhow::{Context, Result};
-use mcpmend::supervisor::unix;
+use mcpmend::internal::unix;
 use mcpmend::{PaneHandle, PaneOptions, Supervisor};
 
 use super::{Config, Operator};

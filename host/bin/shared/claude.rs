@@ -6,7 +6,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use mcpmend::{Invocation, prefix};
+use mcpmend::Invocation;
+use mcpmend::internal::prefix;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 

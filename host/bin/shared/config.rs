@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use mcpmend::config::MAX_FILE_BYTES;
-use mcpmend::shim::KIND_SETTING;
-use mcpmend::supervisor::SettingsFile;
-use mcpmend::supervisor::files::read_bounded;
-use mcpmend::{Options, Settings, text};
+use mcpmend::internal::config::MAX_FILE_BYTES;
+use mcpmend::internal::files::read_bounded;
+use mcpmend::internal::supervisor::SettingsFile;
+use mcpmend::internal::text;
+use mcpmend::policy::types;
+use mcpmend::{Options, Settings};
 use toml::{Spanned, Value};
 
 use super::suggestion;
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "claude",
     "auto",
     "required",
@@ -30,9 +31,10 @@ const KEYS: [&str; 15] = [
     "notify-after-seconds",
     "stateless",
     "passing-variables",
+    "cut-after-seconds",
 ];
 
-/// Only these first ones are refused under `[policy-settings]`. A policy may have taken a later one's name before we did.
+/// Under `[policy-settings]`, these first ones are taken to be misplaced. No name is added, as a policy may be using it.
 const RESERVED: usize = 10;
 
 /// The settings format that this release reads. A file without a `version` has this one.
@@ -192,6 +194,7 @@ impl Config {
             "hold-seconds" => settings.hold_seconds = seconds()?,
             "probe-seconds" => (settings.probe_seconds, settings.probes_idle_servers) = (seconds()?, true),
             "stuck-seconds" => settings.stuck_seconds = seconds()?,
+            "cut-after-seconds" => settings.cut_after_seconds = seconds()?,
             "notify-after-seconds" => self.notify_after = Duration::from_secs(seconds()?.into()),
             "policy" => self.options.policy_file = Some(path(false)?),
             "claude" => self.claude = Some(path(true)?),
@@ -207,9 +210,8 @@ impl Config {
     }
 
     fn set_extra(&mut self, extra: &toml::Table) -> Result<()> {
-        let own = serde_json::to_value(Settings::default())?;
         for (name, value) in extra {
-            let is_ours = own.get(name).is_some() || KEYS[..RESERVED].contains(&&*plain(name));
+            let is_ours = KEYS[..RESERVED].contains(&&*plain(name));
             ensure!(!is_ours, "`{name}` is not a policy's own setting; move it above [policy-settings]");
             self.options.settings.extra.insert(name.clone(), serde_json::to_value(value)?);
         }
@@ -233,17 +235,15 @@ impl Overlay {
     }
 
     /// The policy's own settings are all the file's. Of the others, those that it does not name stay as they were.
-    pub fn over(&self, json: &str) -> String {
-        let before: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
-        let mut after = serde_json::json!(self.settings);
-        for (name, value) in after.as_object_mut().into_iter().flatten() {
-            let stays = !self.named.contains(name) && !self.settings.extra.contains_key(name);
-            before.get(name).filter(|_| stays).inspect(|old| value.clone_from(old));
+    pub fn over(&self, before: &types::Settings) -> types::Settings {
+        let mut after = serde_json::json!(types::Settings::from(&self.settings));
+        let before = serde_json::json!(before);
+        for (field, value) in after.as_object_mut().into_iter().flatten() {
+            if field != "policy_settings" && !self.named.contains(&plain(field)) {
+                value.clone_from(&before[field]);
+            }
         }
-        if let Some(kind) = before.get(KIND_SETTING) {
-            after[KIND_SETTING] = kind.clone();
-        }
-        after.to_string()
+        serde_json::from_value(after).expect("each field has a value of its own type")
     }
 }
 

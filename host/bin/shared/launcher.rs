@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
-use mcpmend::prefix::{CodexLink, PROGRAM};
+use mcpmend::internal::prefix::{CodexLink, PROGRAM};
 use sha2::{Digest, Sha256};
 
 use super::config::data_folder;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use mcpmend::text::printable;
+use mcpmend::internal::text::printable;
 use tracing::Level;
 
 const FORMAT_VARIABLE: &str = "MCPMEND_LOG_FORMAT";

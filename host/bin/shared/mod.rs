@@ -15,7 +15,7 @@ use std::process::ExitCode;
 pub use agent::Agent;
 pub use config::Config;
 pub use log::{say, say_fatal};
-use mcpmend::supervisor::unix;
+use mcpmend::internal::unix;
 use mcpmend::{Exit, Stop};
 pub use operator::Operator;
 #[allow(unused_imports, reason = "only one of the commands needs them")]

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use mcpmend::supervisor::{PolicyChange, control, unix};
+use mcpmend::PolicyChange;
+use mcpmend::internal::supervisor::control;
+use mcpmend::internal::unix;
 use mcpmend::{Event, Notice, Phase, Supervisor};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
@@ -46,7 +48,7 @@ impl Operator {
         let pager = config.notify.clone().map(Program::new).map(|program| {
             let checked = program.clone();
             supervisor.also_check(move || checked.problem());
-            tokio::spawn(page(Listener::new(supervisor.updates(), &closing), program, config.notify_after))
+            tokio::spawn(page(Listener::new(supervisor.pages(), &closing), program, config.notify_after))
         });
         Self { supervisor, speakers, pager, closing }
     }

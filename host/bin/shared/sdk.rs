@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mcpmend::supervisor::unix::Parent;
+use mcpmend::internal::unix::Parent;
 use serde_json::Value;
 
 /// Both SDKs set it for the CLI.

@@ -105,7 +105,8 @@ impl<'a> McpJson<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Flaw> {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(FlawKind::TooLarge.after(""));
-        } else if text::utf16_order(bytes).is_some() {
+        } else if bytes.iter().take(4).any(|byte| *byte == 0) {
+            // In UTF-16, half of the first `{` is a zero byte.
             return Err(FlawKind::Utf16.after(""));
         }
         let bytes = without_mark(bytes);

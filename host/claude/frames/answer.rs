@@ -163,17 +163,6 @@ impl<'a> Answer<'a> {
         let reported = |server: &ObservedServer| Reported::made_up(server.clone(), is_program(&server.name));
         Self::status(&servers.iter().map(reported).collect::<Vec<_>>(), &Secrets::default(), |_| None)
     }
-
-    /// The status that a CLI with only this stdio server would give, for a shim's policy.
-    pub fn status_of_program(
-        server: ObservedServer,
-        error: Option<&str>,
-        first_probe: Option<&str>,
-    ) -> String {
-        let mut server = Reported::made_up(server, true);
-        server.plain.extend(error.map(|error| ("error".into(), error.into())));
-        Self::status(&[server], &Secrets::default(), |_| first_probe)
-    }
 }
 
 impl Reported {

@@ -16,7 +16,6 @@ use crate::claude::{ObservedServer, Status};
 use crate::decider::Clock;
 use crate::limits::{LONG_LINE, LONG_PLAIN_LINE, STRICT_HOLD_SECONDS};
 use crate::lines::{Piece, Splitter};
-use crate::policy::Evidence;
 use crate::policy::types::{Event, InputState, Millis};
 use crate::settings::Settings;
 
@@ -113,7 +112,7 @@ impl Link {
         }
         let is_first = matches!((&frame, &self.gate), (FromClient::Message, Gate::Armed));
         if is_first && spawn.roster().has_doubts() {
-            common.decider.queue(Evidence::Message);
+            common.decider.queue(Event::Demand);
         }
         if is_first || wants_held {
             let seconds = if self.is_strict(&common.settings) {

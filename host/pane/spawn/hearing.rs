@@ -13,7 +13,6 @@ use crate::pane::activity::Asker;
 use crate::pane::common::Common;
 use crate::pane::messages::Report;
 use crate::pane::requests::Purpose;
-use crate::policy::Evidence;
 use crate::policy::types::{self, Event, Millis};
 
 /// What a line of the CLI's means for the rest of the pane.
@@ -91,7 +90,7 @@ impl Spawn {
             self.setup.agreement_mut().answered(id, !Answer::parse(line).is_refusal());
         }
         if self.activity.close(Asker::Client, id, common.clock.now()) {
-            common.decider.queue(Evidence::ServersChanged);
+            common.decider.queue(Event::ServersChanged);
         }
     }
 

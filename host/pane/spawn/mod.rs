@@ -18,8 +18,8 @@ use crate::claude::resume::Obstacle;
 use crate::claude::{Invocation, Secrets, Setup};
 use crate::decider::{HEARTBEAT, NO_PROBE, Vigils};
 use crate::diagnose;
+use crate::policy::types::ProcessActivity;
 use crate::policy::types::{self, Event, Millis, Token};
-use crate::policy::{Doing, Evidence};
 use crate::status::Problem;
 
 pub struct Spawn {
@@ -68,7 +68,7 @@ impl Spawn {
             common.secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
         common.decider.queue(Event::SpawnStarted(marks.spawn()));
-        called.iter().for_each(|server| common.decider.queue(Evidence::StateLost { server }));
+        called.iter().for_each(|server| common.decider.queue(Event::StateLost(server.to_string())));
         spawn
             .setup
             .agreement()
@@ -170,7 +170,7 @@ impl Spawn {
             Found::Examined(probes) => {
                 for (doing, server, token) in &probes {
                     self.roster.examined(server, *token, *doing, common);
-                    if *doing == Doing::Busy {
+                    if *doing == ProcessActivity::Busy {
                         self.vigils.worked(server, common.clock.now());
                     }
                 }

@@ -5,11 +5,9 @@ use std::borrow::Cow;
 use super::{Course, Link};
 use crate::lines::Piece;
 use crate::mcp::{self, CANCELLED, Kind, Message, Request, is_same_id};
-use crate::policy::Evidence;
 use crate::shim::clients::Client;
 use crate::shim::common::Common;
 use crate::shim::held::Pending;
-use crate::shim::process::Stage;
 
 /// A request is held whole, as it may have to wait. Past this size the shim only relays.
 const LONGEST_LINE: usize = 512 << 20;
@@ -63,11 +61,11 @@ impl Link {
             }
             Some(message) if message.method.as_deref() == Some(CANCELLED) => {
                 let id = message.cancelled();
-                if self.held.remove(|request| is_same_id(&request.id, &id)).is_some() {
+                if self.held.remove(|held| is_same_id(&held.request.id, &id)).is_some() {
                     return;
                 }
                 self.session.stop_listening(&id);
-                self.settle(&id, common.clock.now());
+                self.process.settle(&id);
             }
             Some(Message { method: Some(_), .. }) => self.session.went_on(),
             _ => {}
@@ -89,13 +87,15 @@ impl Link {
         let mut has_had_start = self.process.is_starting();
         if request.kind == Kind::Initialize {
             // The client has stopped waiting for `server/discover`, and the starts for that were for this handshake too.
-            let discover = self.held.remove(|request| request.kind == Kind::Discover);
+            let discover = self.held.remove(|held| held.request.kind == Kind::Discover);
             has_had_start |=
                 discover.is_some() || std::mem::take(&mut self.failed_starts.has_failed_discover);
             self.process.write_off(Kind::Discover);
         }
         let starts_before = self.starts - u32::from(has_had_start);
-        let pending = Pending { request, arrived: now, since: now, starts_before };
+        self.requests += 1;
+        let pending =
+            Pending { request, number: self.requests, tool: None, arrived: now, since: now, starts_before };
         if pending.request.kind == Kind::ToolCall && self.changes.is_sibling(now) {
             return self.refuse_call(&pending, common);
         } else if pending.request.kind.is_call() {
@@ -103,12 +103,6 @@ impl Link {
         }
         if self.held.is_empty() && self.is_ready_for(&pending.request, common) {
             return self.dispatch(pending, common);
-        }
-        if self.process.stage == Stage::Down {
-            self.policy_holds = true;
-            if pending.request.kind.is_call() {
-                common.decider.queue(Evidence::Message);
-            }
         }
         self.hold(pending, common);
         self.pass_held(common);

@@ -2,87 +2,91 @@
 
 use super::Link;
 use crate::claude::Status;
-use crate::decider::Clock;
-use crate::policy::types::{Call, Hold, InputState, Millis};
-use crate::policy::{ExitFacts, ShimFacts, WaitFacts};
+use crate::mcp::Kind;
+use crate::policy::types::{
+    self, Call, Millis, Obstacle, ProcessState, RequestKind, Shim, Tool, WaitingRequest,
+};
 use crate::shim::common::Common;
 use crate::shim::held::Pending;
-use crate::shim::probes::Probing;
 use crate::shim::process::Stage;
 
 impl Link {
-    /// They do not change with the traffic of a server that is well, so that costs the policy no step.
-    pub fn facts(&self, common: &Common) -> ShimFacts {
-        let is_down = self.process.stage == Stage::Down;
-        let exit = self.outage.as_ref().filter(|_| is_down).map(|outage| ExitFacts {
-            error: outage.error.clone(),
-            at: outage.at,
-            ran_ms: outage.ran,
-            lost_a_call: outage.lost_a_call,
-            phrases: outage.phrases.clone(),
-        });
-        let waiting = self.held.first().zip(self.held.last()).filter(|_| is_down).map(|(first, last)| {
-            let Hold { since, until } = self.hold_of(first, &common.clock);
-            WaitFacts {
-                is_handshake: first.request.kind.is_handshake(),
-                since,
-                until,
-                starts: self.starts - first.starts_before,
-                fewest_starts: self.starts - last.starts_before,
-            }
-        });
-        ShimFacts {
+    /// All but the calls in flight. The rest does not change with the traffic of a server that is well, so that
+    /// traffic costs the policy no step.
+    pub fn facts(&self, common: &Common) -> Shim {
+        let has_exited = self.process.stage == Stage::Down;
+        Shim {
             server: common.name.clone(),
+            connect_limit: self.client.connect_limit(),
+            call_limit: self.client.call_limit(),
+            has_session: self.session.is_greeted(),
+            is_relied_on: self.session.relies_on_pushes(),
             process: self.starts,
-            state: match self.process.stage {
-                Stage::Down => "down",
-                _ if self.process.was_up => "up",
-                _ => "starting",
+            state: match self.process.was_up {
+                _ if has_exited => ProcessState::Exited,
+                true => ProcessState::Up,
+                false => ProcessState::Starting,
             },
-            exit,
-            failed_starts: self.failed_starts.count,
-            failed_ms: self.failed_starts.took,
-            has_failed_a_call: self.failed_starts.has_failed_a_call,
-            waiting,
-            is_relied_on: is_down && self.session.relies_on_pushes(),
-            silent_since: self.silent_since(common),
-            is_stuck: self.is_stuck(common),
+            last_exit: self.outage.as_ref().map(|outage| outage.exit.clone()),
+            failed_starts: types::FailedStarts {
+                count: self.failed_starts.count,
+                took: self.failed_starts.took,
+                set_aside: self.failed_starts.set_aside,
+                failed_a_call: self.failed_starts.has_failed_a_call,
+            },
+            last_start_took: self.memory.start_ms(),
+            silence: self.silence(common),
+            waiting: self.waiting(common),
+            calls: Vec::new(),
         }
     }
 
-    pub fn input_state(&self, clock: &Clock) -> InputState {
-        match self.held.first().filter(|_| self.process.stage != Stage::Up) {
-            _ if !self.is_supervised() => InputState::Closed,
-            Some(first) => InputState::Held(self.hold_of(first, clock)),
-            None if self.has_had_call => InputState::Flowing,
-            None => InputState::Awaited,
-        }
+    /// A call that waits a moment for a ping, or for roots to be applied, is not among them.
+    fn waiting(&self, common: &Common) -> Vec<WaitingRequest> {
+        let obstacle = match self.process.stage {
+            Stage::Up if self.process.silence.is_examined() && !self.is_being_set_up() => {
+                Obstacle::UnansweredPing
+            }
+            Stage::Up => return Vec::new(),
+            _ => Obstacle::NoProcess,
+        };
+        let handshakes = self.process.handshakes().filter(|_| self.process.stage == Stage::Opening);
+        let handshakes = handshakes.map(|pending| (pending, Obstacle::SlowStart));
+        let show = |(pending, obstacle): (&Pending, _)| WaitingRequest {
+            id: pending.number,
+            kind: self.kind_of(pending),
+            obstacle,
+            arrived: common.clock.time_of(pending.arrived),
+            since: common.clock.time_of(pending.since),
+            starts: self.starts - pending.starts_before,
+            is_remembered: self.recall(&pending.request).is_some(),
+        };
+        handshakes.chain(self.held.iter().map(|pending| (pending, obstacle))).map(show).collect()
     }
 
-    fn hold_of(&self, pending: &Pending, clock: &Clock) -> Hold {
-        let until = self.deadline_of(pending).map_or(Millis::MAX, |at| clock.time_of(at));
-        Hold { since: clock.time_of(pending.since), until }
+    fn kind_of(&self, pending: &Pending) -> RequestKind {
+        match pending.request.kind {
+            Kind::Initialize => RequestKind::Initialize,
+            Kind::Discover => RequestKind::Discover,
+            Kind::List(_) => RequestKind::Listing,
+            Kind::ToolCall => {
+                let listed = pending.tool.as_ref().and_then(|name| self.session.tools().for_policy(name));
+                let unlisted =
+                    Tool { name: String::new(), read_only: None, destructive: None, idempotent: None };
+                RequestKind::ToolCall(listed.unwrap_or(unlisted))
+            }
+            Kind::Call => RequestKind::OtherCall,
+            _ => RequestKind::Other,
+        }
     }
 
     /// When each call began that is in flight, and may not be cut.
     pub fn calls_since(&self) -> impl Iterator<Item = Millis> {
-        self.process.calls().filter(|_| !self.may_cut_calls).map(|call| call.since)
+        self.process.calls().filter(|_| self.cut.is_none()).map(|call| call.since)
     }
 
     pub fn calls(&self, server: &str) -> Vec<Call> {
         self.calls_since().map(|since| Call { server: server.into(), since }).collect()
-    }
-
-    pub fn idle_since(&self) -> Option<Millis> {
-        self.calls_since().next().is_none().then_some(self.idle_since)
-    }
-
-    pub fn is_reconnecting(&self) -> bool {
-        self.reconnect.is_some()
-    }
-
-    pub fn connect_limit(&self) -> Millis {
-        self.client.patience_for_start()
     }
 
     pub fn status(&self) -> Status {
@@ -97,12 +101,7 @@ impl Link {
     pub fn is_resting(&self) -> bool {
         self.process.stage == Stage::Down
             && self.failed_starts.count == 0
-            && self.outage.as_ref().is_some_and(|outage| !outage.lost_a_call)
-    }
-
-    /// Why it is down.
-    pub fn error(&self) -> Option<&str> {
-        self.outage.as_ref().map(|outage| &*outage.error)
+            && self.outage.as_ref().is_some_and(|outage| !outage.exit.lost_a_call)
     }
 
     /// The end of what the last process wrote there. It may hold secrets.
@@ -112,14 +111,5 @@ impl Link {
 
     pub fn tools(&self) -> usize {
         self.session.tools().len()
-    }
-
-    /// What the first probes did, in the terms of a status.
-    pub fn first_probe(&self) -> Option<&'static str> {
-        match self.probing {
-            Probing::Fatal => Some("Connection closed"),
-            Probing::Harmless(_) => Some(""),
-            Probing::Untried | Probing::AnsweredOnce(_) => None,
-        }
     }
 }

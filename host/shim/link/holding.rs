@@ -1,49 +1,41 @@
 //! When a request is sent to a process, when it waits for one, and what it gets if it is not sent.
 
 use super::Link;
+use crate::decider::Denial;
 use crate::mcp::{Kind, Request, write};
 use crate::shim::changes::ChangeSet;
 use crate::shim::common::Common;
 use crate::shim::held::Pending;
 use crate::shim::process::{Errand, Stage};
+use crate::text::shorten;
 
-/// Claude Code waits 2.4 s for `server/discover`, and then takes the server for one of the old era.
-const DISCOVER_PATIENCE: u64 = 2000;
+/// The longest that a request waits for starts that fail, whatever the policy says.
+const LONGEST_HOLD: u64 = 600_000;
+
+/// In characters, for the words with which a policy fails a request.
+const LONGEST_WORDS: usize = 2000;
 
 impl Link {
-    pub fn release(&mut self) {
-        self.policy_holds = false;
-    }
-
-    pub fn set_given_up(&mut self, is_given_up: bool) {
-        self.is_given_up = is_given_up;
-    }
-
     pub(super) fn is_ready_for(&self, request: &Request, common: &Common) -> bool {
         let calls_wait = || self.is_being_set_up() || self.awaits_probe(common);
         self.process.takes(request) && !(request.kind.is_call() && calls_wait())
     }
 
-    /// What needs no process is answered at once, if there is none.
+    /// With no process, what only changes the session is answered at once. The next process gets it in its setup.
     pub(super) fn hold(&mut self, pending: Pending, common: &mut Common) {
         let (request, stands) = (&pending.request, self.session.is_greeted());
-        let result = match request.kind {
-            _ if self.process.is_listening() => None,
-            Kind::Ping => Some("{}".into()),
-            Kind::SetLevel | Kind::Subscribe | Kind::Unsubscribe if stands => Some("{}".into()),
+        match request.kind {
+            _ if self.process.is_listening() => self.held.push(pending),
+            Kind::Ping => self.answer_for_server(pending.request, "{}", common),
+            Kind::SetLevel | Kind::Subscribe | Kind::Unsubscribe if stands => {
+                self.answer_for_server(pending.request, "{}", common);
+            }
             Kind::Listen if stands => {
                 self.session.asked(request);
                 self.session.acknowledge(&request.id);
-                return common
-                    .out
-                    .write_to_client(write::acknowledged(&request.id, &request.params().notifications));
+                common.out.write_to_client(write::acknowledged(&request.id, &request.params().notifications));
             }
-            Kind::Discover | Kind::List(_) if stands => self.recall(request),
-            _ => None,
-        };
-        match result {
-            Some(result) => self.answer_for_server(pending.request, &result, common),
-            None => self.held.push(pending),
+            _ => self.held.push(pending),
         }
     }
 
@@ -54,8 +46,7 @@ impl Link {
             let cannot_wait = self.held.is_overfull() || self.client_has_closed || !self.is_supervised();
             let is_sent = self.is_ready_for(&first.request, common)
                 || (cannot_wait && self.process.is_listening() && !self.is_being_set_up());
-            let is_given_up = self.process.stage == Stage::Down && self.is_given_up && !self.policy_holds;
-            let is_over = cannot_wait || is_given_up || self.deadline_of(first).is_some_and(|at| at <= now);
+            let is_over = cannot_wait || self.deadline_of(first).is_some_and(|at| at <= now);
             match (is_sent || is_over).then(|| self.held.pop()).flatten() {
                 Some(pending) if is_sent => self.dispatch(pending, common),
                 Some(pending) => self.do_without_server(pending, common),
@@ -68,42 +59,53 @@ impl Link {
             let reports = self.held.report(now, &message);
             common.out.write_to_client(reports);
         }
-        if self.slow_start_at().is_some_and(|at| at <= now)
-            && let Some(pending) =
-                [Kind::Initialize, Kind::Discover].into_iter().find_map(|it| self.process.write_off(it))
-        {
-            let initialize = (pending.request.kind == Kind::Initialize).then(|| pending.request.clone());
+    }
+
+    /// When a held request stops waiting even if the policy has not ended its wait, in real time.
+    pub(super) fn deadline_of(&self, pending: &Pending) -> Option<u64> {
+        let is_failing = self.process.stage == Stage::Down || self.failed_starts.count > 0;
+        let for_client = self.client.patience_for_call().filter(|_| pending.request.kind.is_call());
+        let for_failures = is_failing.then_some(pending.since + LONGEST_HOLD);
+        for_client.map(|limit| pending.arrived + limit).into_iter().chain(for_failures).min()
+    }
+
+    /// Sends a request that waits for the answer to a ping.
+    pub fn forward(&mut self, number: u64, common: &mut Common) -> Result<(), Denial> {
+        if self.process.stage != Stage::Up || self.is_being_set_up() {
+            return Err(Denial::not_now("no process is ready for the request"));
+        }
+        let pending = self.take_held(number)?;
+        self.dispatch(pending, common);
+        Ok(())
+    }
+
+    /// A starting process that has been sent this handshake carries on, as if the shim had sent it.
+    pub fn answer_from_memory(&mut self, number: u64, common: &mut Common) -> Result<(), Denial> {
+        let sent = self.process.handshakes().filter(|_| self.process.stage == Stage::Opening);
+        let pending =
+            sent.chain(self.held.iter()).find(|pending| pending.number == number).ok_or_else(not_held)?;
+        let result =
+            self.recall(&pending.request).ok_or_else(|| Denial::never("no answer to it is remembered"))?;
+        let kind = pending.request.kind;
+        let pending = self.take_held(number).or_else(|denial| {
+            let pending = self.process.write_off(kind).ok_or(denial)?;
+            let initialize = (kind == Kind::Initialize).then(|| pending.request.clone());
             self.process.add_errand(pending.request.id.clone(), Errand::Handshake(initialize));
             self.process.stage = Stage::Replaying;
-            self.do_without_server(pending, common);
-        }
+            Ok::<_, Denial>(pending)
+        })?;
+        self.answer_for_server(pending.request, &result, common);
+        Ok(())
     }
 
-    /// When a held request stops waiting, in real time. While no start has failed, a slow one or a busy server is the client's to give up on.
-    pub(super) fn deadline_of(&self, pending: &Pending) -> Option<u64> {
-        let kind = pending.request.kind;
-        let is_failing = self.process.stage == Stage::Down || self.failed_starts.count > 0;
-        let for_failures =
-            is_failing.then(|| pending.since + self.client.patience_for_failures(kind.is_handshake()));
-        let for_client =
-            self.client.patience_for_call().filter(|_| kind.is_call()).map(|limit| pending.arrived + limit);
-        [for_failures, for_client, self.discover_is_recalled_at(pending)].into_iter().flatten().min()
+    pub fn fail_waiting(&mut self, number: u64, words: &str, common: &mut Common) -> Result<(), Denial> {
+        let pending = self.take_held(number)?;
+        self.fail_unsent(&pending, shorten(words, LONGEST_WORDS), common);
+        Ok(())
     }
 
-    /// When a process that is still starting has the client's handshake answered from memory.
-    pub(super) fn slow_start_at(&self) -> Option<u64> {
-        if self.process.stage != Stage::Opening || !self.is_supervised() {
-            return None;
-        }
-        let initialize = self.process.owes(Kind::Initialize).filter(|it| self.recall(&it.request).is_some());
-        let initialize = initialize.map(|pending| pending.arrived + self.client.patience_for_start());
-        initialize.or_else(|| self.discover_is_recalled_at(self.process.owes(Kind::Discover)?))
-    }
-
-    /// A failed start must not use up the time in which the client would have found out that the server is of the new era.
-    fn discover_is_recalled_at(&self, pending: &Pending) -> Option<u64> {
-        let applies = pending.request.kind == Kind::Discover && self.failed_starts.count > 0;
-        (applies && self.recall(&pending.request).is_some()).then_some(pending.arrived + DISCOVER_PATIENCE)
+    fn take_held(&mut self, number: u64) -> Result<Pending, Denial> {
+        self.held.remove(|pending| pending.number == number).ok_or_else(not_held)
     }
 
     pub(super) fn recall(&self, request: &Request) -> Option<String> {
@@ -128,7 +130,6 @@ impl Link {
         let request = &mut pending.request;
         self.session.asked(request);
         if request.kind.is_call() {
-            self.has_had_call = true;
             self.mark_server(common);
         }
         if request.kind.is_call() && self.session.is_greeted() {
@@ -166,20 +167,26 @@ impl Link {
         changes
     }
 
+    /// For a request that can't wait for the policy any longer.
     fn do_without_server(&mut self, pending: Pending, common: &mut Common) {
-        let (kind, id) = (pending.request.kind, &pending.request.id);
         if let Some(result) = self.recall(&pending.request) {
             return self.answer_for_server(pending.request, &result, common);
         }
+        let error = self.outage.as_ref().map(|outage| &*outage.exit.error);
+        let words = common.words().unserved(error, pending.request.kind.is_call());
+        self.fail_unsent(&pending, words, common);
+    }
+
+    fn fail_unsent(&mut self, pending: &Pending, mut words: String, common: &mut Common) {
+        let kind = pending.request.kind;
         self.failed_starts.has_failed_a_call |= kind.is_call();
         self.failed_starts.has_failed_discover = kind == Kind::Discover;
-        let outage = self.outage.as_ref();
-        if let Some(refusal) = outage.and_then(|it| it.refusal.as_ref()).filter(|_| kind == Kind::Initialize)
+        if let Some(refusal) =
+            self.outage.as_ref().and_then(|it| it.refusal.as_ref()).filter(|_| kind == Kind::Initialize)
         {
-            return common.out.write_to_client(write::servers_error(id, refusal));
+            return common.out.write_to_client(write::servers_error(&pending.request.id, refusal));
         }
-        let (error, changes) = (outage.map(|it| it.error.clone()), self.take_news_for(&pending, common));
-        let mut words = common.words().unserved(error.as_deref(), kind.is_call(), &changes);
+        words += &common.words().foretell(&self.take_news_for(pending, common));
         if let Some(note) = common.note().filter(|_| kind == Kind::ToolCall) {
             words = format!("{words}\n{note}");
             common.note_delivered();
@@ -201,4 +208,8 @@ impl Link {
             _ => write::error(&request.id, write::INTERNAL_ERROR, &words),
         });
     }
+}
+
+fn not_held() -> Denial {
+    Denial::never("the shim holds no such request")
 }

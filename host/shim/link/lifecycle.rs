@@ -2,10 +2,10 @@
 
 use super::Link;
 use crate::claude::phrases;
+use crate::decider::Denial;
 use crate::limits::LONGEST_ERROR;
 use crate::mcp::{Kind, Message, write};
-use crate::policy::Evidence;
-use crate::policy::types::{Millis, RefusalKind, Token};
+use crate::policy::types::{self, FatalRequest, Millis};
 use crate::shim::changes::Change;
 use crate::shim::common::Common;
 use crate::shim::messages::{Effect, Exit};
@@ -20,21 +20,21 @@ const DISMISSAL: u64 = 30_000;
 /// No client passes this one through a shim.
 const SIGKILL: i32 = 9;
 
-pub type Denial = (RefusalKind, &'static str);
+/// Why a process may be ended though it has calls in flight.
+#[derive(Clone, Copy)]
+pub enum Cut {
+    OnRequest,
+    /// One has run for `cut-after-seconds`.
+    AfterLimit,
+}
 
 /// Why the server has no working process.
 pub struct Outage {
-    /// It has no secret, and nothing from the server's stderr.
-    pub error: String,
-    /// The end of that stderr, for a person. It may hold secrets.
+    pub exit: types::Exit,
+    /// The end of the server's stderr, for a person. It may hold secrets.
     pub stderr: String,
     /// The server's own error for the handshake, as JSON.
     pub refusal: Option<String>,
-    /// Those on the stderr of a start that failed, of the ones that the host or the operator knows.
-    pub phrases: Vec<String>,
-    pub at: Millis,
-    pub ran: Millis,
-    pub lost_a_call: bool,
 }
 
 /// The starts that have failed since a process was last up.
@@ -44,7 +44,7 @@ pub struct FailedStarts {
     /// How long they have taken in all.
     pub took: Millis,
     /// How many were set aside because they never answered.
-    pub silent: u32,
+    pub set_aside: u32,
     /// How many have exited with `server/discover` read and unanswered.
     died_in_discover: u32,
     pub has_failed_a_call: bool,
@@ -63,35 +63,54 @@ impl Link {
         }
     }
 
-    pub fn allow_cutting_calls(&mut self, may_cut: bool) {
-        self.may_cut_calls = may_cut;
+    pub fn allow_cutting_calls(&mut self, cut: Option<Cut>) {
+        self.cut = cut;
     }
 
-    pub fn may_reconnect(&self, common: &Common) -> Result<(), Denial> {
-        let why_not = match () {
-            _ if self.may_cut_calls => return Ok(()),
-            _ if self.process.is_in_call() => "a call to the server is in flight",
-            _ if self.process.owes_handshake() => "the client still waits for this start",
-            _ if self.reconnect.is_some() && self.silent_since(common).is_none() => "another repair is out",
-            _ => return Ok(()),
-        };
-        Err((RefusalKind::NotNow, why_not))
-    }
-
-    /// A process that still runs may be at work, so it is only set aside, unless a person has said otherwise.
-    pub fn reconnect(&mut self, token: Token, common: &mut Common) {
-        if self.process.stage != Stage::Down {
-            let (effect, error) = match self.may_cut_calls {
-                true => (Effect::End, "it was restarted on request"),
-                false => (Effect::SetAside, "it was set aside"),
-            };
-            self.failed_starts.silent += u32::from(!self.process.was_up);
-            self.held.restart_waits(|_| true, common.clock.real());
-            self.retire(effect, error, common);
-            self.end_reconnect(Some(error), common);
+    pub fn may_start(&self) -> Result<(), Denial> {
+        if self.process.stage == Stage::Down {
+            Ok(())
+        } else {
+            Err(Denial::not_now("the server has a process"))
         }
-        (self.reconnect, self.may_cut_calls) = (Some(token), false);
-        common.ledger.count_reconnect();
+    }
+
+    pub fn may_set_aside(&self) -> Result<(), Denial> {
+        let is_silent =
+            self.process.silence.for_policy().is_some_and(|silence| silence.no_cpu_since.is_some());
+        Err(Denial::not_now(match () {
+            _ if self.process.stage == Stage::Down => "the server has no process",
+            _ if self.cut.is_some() => return Ok(()),
+            _ if self.process.is_in_call() => "a call to the server is in flight",
+            _ if self.process.handshakes().next().is_some() => "the client still waits for this start",
+            _ if self.is_repairing && !is_silent => "another repair is out",
+            _ => return Ok(()),
+        }))
+    }
+
+    /// A process that still runs may be at work, so it is only set aside, unless its calls may be cut.
+    pub fn set_aside(&mut self, common: &mut Common) {
+        let (effect, error) = match self.cut.take() {
+            Some(Cut::OnRequest) => (Effect::End, "it was restarted on request"),
+            Some(Cut::AfterLimit) => {
+                (Effect::End, "it was stuck for longer than the setting cut-after-seconds allows")
+            }
+            None => (Effect::SetAside, "it was set aside"),
+        };
+        self.failed_starts.set_aside += u32::from(!self.process.was_up);
+        self.held.restart_waits(|_| true, common.clock.real());
+        self.retire(effect, error, common);
+        self.end_repair(Some(error), common);
+        self.start_again(common);
+    }
+
+    /// After an exit that a request of the shim's or the client's may have caused, that counts as no repair.
+    pub fn start_again(&mut self, common: &mut Common) {
+        self.cut = None;
+        self.is_repairing = self.outage.take_if(|outage| outage.exit.suspect.is_some()).is_none();
+        if self.is_repairing {
+            common.ledger.count_reconnect();
+        }
         self.start(common);
     }
 
@@ -118,8 +137,7 @@ impl Link {
         }
         (self.process.stage, self.process.was_up, self.process.heard_at) = (Stage::Up, true, now);
         (self.outage, self.failed_starts) = Default::default();
-        self.end_reconnect(None, common);
-        common.decider.queue(Evidence::ServersChanged);
+        self.end_repair(None, common);
     }
 
     /// Call it before the process is up, and before its first call.
@@ -133,21 +151,25 @@ impl Link {
         let is_dismissed = self.signalled_at.take().is_some_and(|at| common.clock.real() < at + DISMISSAL)
             && exit.signal != Some(SIGKILL);
         let goes_on = self.is_supervised() && !is_dismissed;
-        let is_excused =
-            goes_on && (self.died_of_probe(&exit, common) || self.died_of_discover(&exit, common));
-        if !is_excused && (!goes_on || common.decider.stranded().is_some()) {
+        let suspect = match goes_on {
+            true if self.died_of_probe(&exit, common) => Some(FatalRequest::Ping),
+            true if self.died_of_discover(&exit, common) => Some(FatalRequest::Discover),
+            _ => None,
+        };
+        let is_stranded = common.decider.stranded().is_some();
+        if suspect.is_none() && (!goes_on || is_stranded) {
             common.out.stream_to_client(std::mem::take(&mut self.process).lines.take());
             return self.exit(common);
         }
-        let error = words::ending(&exit);
-        common.log(&error, &exit.stderr);
-        if is_excused {
-            self.retire(Effect::End, &error, common);
-            return self.start(common);
-        } else if exit.code != Some(0) {
+        common.log(&words::ending(&exit), &exit.stderr);
+        if suspect.is_none() && exit.code != Some(0) {
             common.ledger.note_loss(&common.name);
         }
-        self.go_down(error, exit.stderr, None, common);
+        self.go_down(exit, None, suspect, common);
+        // With no policy to decide, the shim still makes up for a death that it may have caused.
+        if is_stranded {
+            self.start_again(common);
+        }
     }
 
     /// An error for the first handshake of a process is a failed start. Later, it is the server's answer to an odd client.
@@ -162,11 +184,20 @@ impl Link {
     pub(super) fn handshake_refused(&mut self, message: &Message<'_>, common: &mut Common) {
         let words = common.secrets.clean(&message.error_message().unwrap_or_default(), LONGEST_ERROR);
         common.log(words::REFUSAL, &words);
-        self.go_down(words::REFUSAL.into(), words, message.error.map(|it| it.get().into()), common);
+        let exit = Exit { stderr: words, ..Exit::default() };
+        self.go_down(exit, message.error.map(|it| it.get().into()), None, common);
     }
 
     /// Leaves the server with no process, until the policy starts one.
-    fn go_down(&mut self, error: String, stderr: String, refusal: Option<String>, common: &mut Common) {
+    fn go_down(
+        &mut self,
+        exit: Exit,
+        refusal: Option<String>,
+        suspect: Option<FatalRequest>,
+        common: &mut Common,
+    ) {
+        let error = if refusal.is_some() { words::REFUSAL.into() } else { words::ending(&exit) };
+        let Exit { code, signal, stderr, .. } = exit;
         let (at, own_phrases) = (common.clock.now(), common.settings.phrases());
         let has_worked = self.process.was_called || (self.process.was_up && self.process.owes_nothing());
         let said = if has_worked {
@@ -177,10 +208,9 @@ impl Link {
         let phrases = phrases::among(&said, &own_phrases).into_iter().map(Into::into).collect();
         let (ran, lost_a_call) = (at - self.process.started, self.process.is_in_call());
         self.retire(Effect::End, &error, common);
-        self.policy_holds = true;
-        self.end_reconnect(Some(&error), common);
-        self.outage = Some(Outage { error, stderr, refusal, phrases, at, ran, lost_a_call });
-        common.server_went_down();
+        self.end_repair(Some(&error), common);
+        let exit = types::Exit { code, signal, error, at, ran, lost_a_call, phrases, suspect };
+        self.outage = Some(Outage { exit, stderr, refusal });
     }
 
     /// The process's calls fail, and its other requests wait for the next one.
@@ -202,7 +232,6 @@ impl Link {
         }
         for pending in old.take_debts() {
             if pending.request.kind.is_call() {
-                self.idle_since = common.clock.now();
                 let changes = self.take_news_for(&pending, common);
                 self.fail(&pending.request, common.words().may_have_run(error, &changes), common);
             } else {
@@ -236,10 +265,10 @@ impl Link {
         true
     }
 
-    fn end_reconnect(&mut self, error: Option<&str>, common: &mut Common) {
-        let Some(token) = self.reconnect.take() else { return };
-        let (timestamp, server) = (common.clock.timestamp(), Some(common.name.clone()));
-        common.ledger.remember(Attempt { timestamp, server, error: error.map(Into::into) });
-        common.answer(token, error);
+    fn end_repair(&mut self, error: Option<&str>, common: &mut Common) {
+        if std::mem::take(&mut self.is_repairing) {
+            let (timestamp, server) = (common.clock.timestamp(), Some(common.name.clone()));
+            common.ledger.remember(Attempt { timestamp, server, error: error.map(Into::into) });
+        }
     }
 }

@@ -3,7 +3,7 @@
 //! | File | Deals with |
 //! |---|---|
 //! | `client` | What the client writes |
-//! | `holding` | When a request is sent, and what it gets if it can't be |
+//! | `holding` | Sending a request, holding it, and ending its wait as the policy says |
 //! | `server` | What the server writes |
 //! | `lifecycle` | Starting a process, and its end |
 //! | `replay` | Setting up a new process as the client had set up the old one |
@@ -20,7 +20,7 @@ mod replay;
 mod server;
 mod watchdog;
 
-pub use lifecycle::Denial;
+pub use lifecycle::Cut;
 use serde_json::Value;
 
 use self::lifecycle::{FailedStarts, Outage};
@@ -35,12 +35,14 @@ use super::process::{Process, Stage};
 use super::questions::Questions;
 use super::session::Session;
 use crate::lines::Splitter;
-use crate::policy::types::{Millis, Token};
+use crate::policy::types::Millis;
 
 pub struct Link {
     /// Our own ids begin with it.
     mark: String,
     ids: u64,
+    /// How many requests the client has made.
+    requests: u64,
     course: Course,
     configs: AgentConfigs,
     client: Client,
@@ -49,9 +51,6 @@ pub struct Link {
     /// When a signal that normally ends a process last went to the server, in real time, unless the client has asked anything since.
     signalled_at: Option<u64>,
     held: Held,
-    /// A request for a server that is down fails once the policy has released input, and its last notice has given up.
-    policy_holds: bool,
-    is_given_up: bool,
     session: Session,
     changes: Changes,
     questions: Questions,
@@ -63,12 +62,10 @@ pub struct Link {
     failed_starts: FailedStarts,
     /// From a process's end until the next is up.
     outage: Option<Outage>,
-    /// The start that the policy waits for.
-    reconnect: Option<Token>,
-    /// A person has said that the next reconnect may cut calls.
-    may_cut_calls: bool,
-    has_had_call: bool,
-    idle_since: Millis,
+    /// The latest process is a repair, and has yet to come up or fail.
+    is_repairing: bool,
+    /// Why the process may be ended though it has calls.
+    cut: Option<Cut>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,6 +86,7 @@ impl Link {
         Self {
             mark: format!("mcpmend-{seed:x}-"),
             ids: 0,
+            requests: 0,
             course: Course::Supervised,
             configs,
             client: Client::default(),
@@ -96,8 +94,6 @@ impl Link {
             client_has_closed: false,
             signalled_at: None,
             held: Held::default(),
-            policy_holds: false,
-            is_given_up: false,
             session: Session::default(),
             changes: Changes::default(),
             questions: Questions::default(),
@@ -107,10 +103,8 @@ impl Link {
             starts: 1,
             failed_starts: FailedStarts::default(),
             outage: None,
-            reconnect: None,
-            may_cut_calls: false,
-            has_had_call: false,
-            idle_since: 0,
+            is_repairing: false,
+            cut: None,
         }
     }
 
@@ -130,7 +124,6 @@ impl Link {
     /// Does all that is due.
     pub fn tend(&mut self, common: &mut Common) {
         let is_stranded = common.decider.stranded().is_some();
-        self.policy_holds &= !is_stranded && !self.held.is_empty();
         self.end_setup(common);
         self.send_probes(common);
         self.pass_held(common);
@@ -172,7 +165,7 @@ impl Link {
     /// In real time, as the client waits.
     pub fn next_promise(&self) -> Option<u64> {
         let deadline = self.held.first().and_then(|first| self.deadline_of(first));
-        [deadline, self.held.next_report(), self.slow_start_at()].into_iter().flatten().min()
+        deadline.into_iter().chain(self.held.next_report()).min()
     }
 
     fn own_id(&mut self) -> Value {

@@ -5,9 +5,7 @@ use serde_json::Value;
 use super::Link;
 use crate::lines::Piece;
 use crate::mcp::{self, ACKNOWLEDGED, CANCELLED, Kind, Message, ROOTS};
-use crate::policy::types::Millis;
 use crate::shim::common::Common;
-use crate::shim::held::Pending;
 use crate::shim::process::Stage;
 
 /// A line is held until it is whole, as half of one would spoil the next. A longer one than this streams through.
@@ -98,7 +96,7 @@ impl Link {
             self.probe_answered(id, common);
             return Fate::Stays;
         }
-        let Some(pending) = self.settle(id, common.clock.now()) else {
+        let Some(pending) = self.process.settle(id) else {
             self.session.stop_listening(id);
             return Fate::Passes;
         };
@@ -118,14 +116,5 @@ impl Link {
             _ => {}
         }
         Fate::Passes
-    }
-
-    /// The request that is no longer in flight.
-    pub(super) fn settle(&mut self, id: &Value, now: Millis) -> Option<Pending> {
-        self.process.settle(id).inspect(|pending| {
-            if pending.request.kind.is_call() {
-                self.idle_since = now;
-            }
-        })
     }
 }

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Course, Denial, Link};
+use super::{Course, Link};
+use crate::decider::Denial;
 use crate::mcp::write;
-use crate::policy::types::{Millis, RefusalKind, Token};
+use crate::policy::types::{Millis, RefusalKind, Silence};
 use crate::shim::common::Common;
 use crate::shim::messages::{Effect, Exit};
 use crate::shim::probes::{Probing, TRIAL};
@@ -22,34 +23,34 @@ const SECOND_PROBE: Millis = 500;
 /// A process that exits this soon after a probe may have died of it.
 const PROBE_WOUND: Millis = 2000;
 
-/// A process that spins uses CPU too. So a call counts as stuck after this many times the limit with no line, CPU or not.
-const MOST_TOIL: Millis = 5;
-
 impl Link {
     pub fn may_probe(&self) -> Result<(), Denial> {
+        self.against_probes().map_or(Ok(()), |(kind, reason)| Err(Denial { kind, reason: reason.into() }))
+    }
+
+    fn against_probes(&self) -> Option<(RefusalKind, &'static str)> {
         let is_safe = self.probing.is_harmless() || !self.process.was_called || self.memory.survives_probes();
         match self.probing {
-            _ if self.process.stage != Stage::Up => Err((RefusalKind::NotNow, "the server is not up")),
+            _ if self.process.stage != Stage::Up => Some((RefusalKind::NotNow, "the server is not up")),
             // A simple server takes the next line that it reads for the answer.
-            _ if self.questions.are_open() => Err((RefusalKind::NotNow, "the server waits for an answer")),
-            Probing::Fatal => Err((RefusalKind::Never, "the server dies of probes")),
-            _ if !is_safe => Err((RefusalKind::Never, "the server may have state, and may die of a probe")),
-            _ => Ok(()),
+            _ if self.questions.are_open() => Some((RefusalKind::NotNow, "the server waits for an answer")),
+            Probing::Fatal => Some((RefusalKind::Never, "the server dies of probes")),
+            _ if !is_safe => Some((RefusalKind::Never, "the server may have state, and may die of a probe")),
+            _ => None,
         }
     }
 
     fn probes_by_itself(&self, common: &Common) -> bool {
         self.is_supervised()
             && common.settings.probe_seconds > 0
-            && self.may_probe().is_ok()
+            && self.against_probes().is_none()
             && common.decider.stranded().is_none()
     }
 
-    /// There is a `token` if the policy has asked for it.
-    pub fn probe(&mut self, token: Option<Token>, common: &mut Common) {
+    pub fn probe(&mut self, common: &mut Common) {
         let id = self.own_id();
         common.out.write_to_server(write::probe(&id, self.session.envelope()));
-        self.process.add_probe(id, token, common.clock.now());
+        self.process.add_probe(id, common.clock.now());
     }
 
     /// An error shows that it is alive just as well.
@@ -59,7 +60,6 @@ impl Link {
         if self.probing.is_harmless() {
             self.memory.note_probes(false);
         }
-        probe.token.into_iter().for_each(|token| common.answer(token, None));
     }
 
     /// A server that can't read a probe's id answers with an error that has none. Says whether this is such an error.
@@ -92,7 +92,7 @@ impl Link {
             }
         };
         if is_due && self.probes_by_itself(common) {
-            self.probe(None, common);
+            self.probe(common);
         }
     }
 
@@ -119,7 +119,7 @@ impl Link {
     pub(super) fn send_probes(&mut self, common: &mut Common) {
         let now = common.clock.now();
         if self.next_probe(common).is_some_and(|at| at <= now) {
-            self.probe(None, common);
+            self.probe(common);
         }
         if self.second_probe_at(common).is_some_and(|at| at <= now) {
             let id = self.own_id();
@@ -168,33 +168,13 @@ impl Link {
         self.process.silence.heard_line();
     }
 
-    /// A server that answers probes may be at work on a call in silence, until it has been probed.
-    pub(super) fn silent_since(&self, common: &Common) -> Option<Millis> {
-        let since = self.process.silence.since()?;
+    /// A server that answers probes may be at work on a call in silence, so it owes no answer until it has been probed.
+    pub(super) fn silence(&self, common: &Common) -> Option<Silence> {
+        let mut silence = self.process.silence.for_policy()?;
         let is_probed = self.probing.is_harmless() && self.probes_by_itself(common);
-        match is_probed && (self.process.is_in_call() || self.process.owes_nothing()) {
-            true => self.process.open_probe().map(|probe| probe.sent.max(since)),
-            false => Some(since),
+        if is_probed && (self.process.is_in_call() || self.process.owes_nothing()) {
+            silence.unanswered_since = self.process.open_probe().map(|probe| probe.sent);
         }
-    }
-
-    /// Whether a call has waited for `stuck-seconds` with no sign of life: one that the process has, or those that it never got.
-    pub(super) fn is_stuck(&self, common: &Common) -> bool {
-        let (silence, now) = (&self.process.silence, common.clock.now());
-        let limit = match common.settings.stuck_seconds {
-            0 => return false,
-            seconds => Millis::from(seconds.max(4)) * 1000,
-        };
-        if self.process.is_in_call() {
-            silence.since().is_some_and(|since| now >= since + limit)
-                || silence.without_line(now) >= MOST_TOIL * limit
-        } else if self.process.is_starting() {
-            // A server that always takes longer than the limit must still get to start.
-            let limit = limit.max(self.memory.start_ms().saturating_mul(2));
-            let limit = limit.saturating_mul(1 << self.failed_starts.silent.min(10));
-            self.held.has_call() && !self.process.owes_handshake() && silence.waited() >= limit
-        } else {
-            self.held.has_call() && silence.waited() >= limit
-        }
+        Some(silence)
     }
 }

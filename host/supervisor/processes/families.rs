@@ -11,7 +11,7 @@ use crate::claude::config::Launch;
 use crate::os::procfs::Process;
 use crate::os::signals::{SIGKILL, SIGTERM};
 use crate::pane::Running;
-use crate::policy::Doing;
+use crate::policy::types::ProcessActivity;
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(30);
@@ -175,7 +175,7 @@ impl Families {
     }
 
     /// What a server has done since its [members](Self::members) were `before`.
-    pub fn doing(&self, server: &str, before: &[Process]) -> Doing {
+    pub fn doing(&self, server: &str, before: &[Process]) -> ProcessActivity {
         let doings: Vec<_> = self
             .living(server)
             .iter()
@@ -186,10 +186,10 @@ impl Families {
             })
             .collect();
         match doings[..] {
-            [] => Doing::Unknown,
-            _ if doings.contains(&Doing::Busy) => Doing::Busy,
-            _ if doings.contains(&Doing::Waiting) => Doing::Waiting,
-            _ => Doing::Stopped,
+            [] => ProcessActivity::Unknown,
+            _ if doings.contains(&ProcessActivity::Busy) => ProcessActivity::Busy,
+            _ if doings.contains(&ProcessActivity::Waiting) => ProcessActivity::Waiting,
+            _ => ProcessActivity::Stopped,
         }
     }
 

@@ -102,11 +102,12 @@ impl ShimCell {
                     let problem = shim.view().explain(&notice, self.now(), self.server.clone());
                     Some(Box::new(|| problem))
                 }),
+                Report::Page(server) => supervisor.0.chronicle.page(pane, &server),
                 Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
             }
         }
         while let Some(news) = shim.next_news() {
-            supervisor.hear_of_policy(self.id.clone(), self.journal.as_ref(), news);
+            supervisor.hear_of_policy(self.id.clone(), self.journal.as_ref(), || self.place(), news);
         }
         value
     }

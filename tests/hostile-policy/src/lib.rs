@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-wit_bindgen::generate!({ path: "../../wit/1.1.0" });
+wit_bindgen::generate!({ path: "../../wit" });
 use exports::mcpmend::policy::decisions::*;
 use mcpmend::policy::log::{Level, write as log};
 
@@ -11,13 +11,9 @@ export!(Hostile);
 
 pub struct Hostile;
 
-fn setting<'a>(settings: &'a str, key: &str) -> &'a str {
-    let value = settings.split_once(&["\"", key, "\":\""].concat());
+fn setting<'a>(settings: &'a Settings, key: &str) -> &'a str {
+    let value = settings.policy_settings.split_once(&["\"", key, "\":\""].concat());
     value.and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default()
-}
-
-fn vice(context: &Context) -> &str {
-    setting(&context.settings, "vice")
 }
 
 fn recurse(depth: u64) -> u64 {
@@ -29,16 +25,16 @@ impl Guest for Hostile {
         Description { name: "hostile".into(), version: "1".into() }
     }
 
-    fn check_settings(settings: String) -> Result<(), String> {
+    fn check_settings(settings: Settings) -> Result<(), String> {
         if setting(&settings, "vice") == "picky" { Err("`vice` must be a virtue".into()) } else { Ok(()) }
     }
 
-    fn step(state: State, context: Context, event: Event) -> Result<Outcome, String> {
+    fn step(state: State, settings: Settings, context: Context, event: Event) -> Result<Outcome, String> {
         let mut outcome = Outcome { state, actions: Vec::new(), tick_at: None };
         let reconnect =
             |server: &str| Action::Reconnect(Reconnect { token: 1, server: server.into(), limit: None });
         let is_refusal = matches!(event, Event::Refusal(_));
-        match vice(&context) {
+        match setting(&settings, "vice") {
             "loop" => while black_box(true) {},
             "memory" => {
                 (0..100).for_each(|_| std::mem::forget(black_box(Vec::<u8>::with_capacity(10 << 20))))
@@ -62,16 +58,17 @@ impl Guest for Hostile {
                 outcome.tick_at = Some(context.now + 1000);
             }
             vice @ ("blabs" | "blurts") => {
-                log(Level::Error, setting(&context.settings, "words"));
+                log(Level::Error, setting(&settings, "words"));
                 assert!(vice == "blabs");
             }
             "restart" => outcome.actions.push(Action::Restart(1)),
             // These try each second, and take no for an answer, so that only the guard rails stop them.
-            vice @ ("reconnects" | "restarts" | "notes") => {
+            vice @ ("reconnects" | "restarts" | "cuts" | "notes") => {
                 outcome.tick_at = Some(context.now + 1000);
                 outcome.actions = match vice {
                     _ if is_refusal || matches!(event, Event::Answer(_)) => Vec::new(),
                     "reconnects" => vec![reconnect("a"), reconnect("b")],
+                    "cuts" => vec![Action::CutCalls("db".into()), Action::SetAside, reconnect("db")],
                     "restarts" => {
                         let heal = Action::AnswerHeal(HealAnswer {
                             token: context.now,
@@ -93,8 +90,8 @@ impl Guest for Hostile {
         Err("no snapshot".into())
     }
 
-    fn adopt(state: State, _: PaneSnapshot, context: Context) -> Result<State, String> {
-        if vice(&context) == "unadoptable" { Err("not this pane".into()) } else { Ok(state) }
+    fn adopt(state: State, _: PaneSnapshot, settings: Settings, _: Context) -> Result<State, String> {
+        if setting(&settings, "vice") == "unadoptable" { Err("not this pane".into()) } else { Ok(state) }
     }
 
     fn missing_servers(_: Vec<CatalogRow>, _: Option<Vec<String>>) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! A server that is well can't tell that it has a shim.
 
 use mcpmend::harness::{HOUR, MINUTE, SECOND};
-use mcpmend::shim::{Input, Memory};
+use mcpmend::internal::shim::{Input, Memory};
 use serde_json::json;
 
 use super::{ERAS, Era, Stage, text_of};
@@ -186,7 +186,7 @@ fn a_replacement_that_is_asked_for_waits_for_the_call_unless_it_is_forced() {
         let mut stage = Stage::running(era);
         let id = stage.send_call(json!({ "ms": 30 * SECOND }));
         stage.run_for(SECOND);
-        stage.feed(mcpmend::shim::Input::Replace { cuts_calls });
+        stage.feed(mcpmend::internal::shim::Input::Replace { cuts_calls });
         stage.run_for(MINUTE);
         assert_eq!(text_of(&stage.answer(id)) == "echoed", !cuts_calls);
         assert_eq!((stage.starts.len(), stage.count("tools/call")), (2, 1));

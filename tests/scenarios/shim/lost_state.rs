@@ -1,7 +1,7 @@
 //! The model hears that a process is gone before another tool call runs.
 
 use mcpmend::harness::{MINUTE, SECOND};
-use mcpmend::shim::AgentConfig;
+use mcpmend::internal::shim::AgentConfig;
 use serde_json::json;
 
 use super::{ERAS, Era, Stage, text_of};

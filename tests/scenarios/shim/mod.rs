@@ -7,6 +7,7 @@ mod policies;
 mod property;
 mod protocol;
 mod replacement;
+mod rules;
 mod silence;
 mod starts;
 
@@ -15,9 +16,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use mcpmend::harness::SECOND;
-use mcpmend::policy::{Policy, PolicySlot};
-use mcpmend::shim::{AgentConfigs, Effect, Exit, Input, Memory, Now, Report, Shim};
-use mcpmend::{Phase, Secrets, Settings};
+use mcpmend::internal::PolicySlot;
+use mcpmend::internal::Secrets;
+use mcpmend::internal::shim::{AgentConfigs, Effect, Exit, Input, Memory, Now, Report, Shim};
+use mcpmend::policy::Policy;
+use mcpmend::{Phase, Settings};
 use serde_json::{Value, json};
 
 use crate::policies::BUILTIN;
@@ -35,6 +38,7 @@ const ERAS: [Era; 2] = [Era::Old, Era::New];
 /// A call's arguments say what it does: it takes `ms`, it `asks` the client for its roots, or the server `dies` in it.
 #[derive(Clone)]
 struct Habits {
+    name: &'static str,
     /// A start before this time fails.
     works_at: u64,
     start_takes: u64,
@@ -92,6 +96,8 @@ struct Stage {
     /// Each line that the client has got, with the time.
     got: Vec<(u64, String)>,
     states: Vec<Phase>,
+    /// Those of the states that were paged.
+    pages: Vec<Phase>,
     /// Each `End`, `SetAside` and `KillEarlier`, by name.
     endings: Vec<String>,
     logged: String,
@@ -125,6 +131,7 @@ impl Stage {
     fn with(era: Era, policy: Option<Arc<Policy>>, memory: Memory, change: impl FnOnce(&mut Habits)) -> Self {
         let stderr = format!("fatal: no database at {SECRET}\n");
         let mut habits = Habits {
+            name: "db",
             works_at: 0,
             start_takes: 100,
             dies_of: None,
@@ -144,7 +151,7 @@ impl Stage {
         slot.install(policy);
         secrets.learn_value(SECRET);
         let shim = Shim::new(
-            "db",
+            habits.name,
             slot.clone(),
             Settings::standalone().into(),
             secrets,
@@ -153,7 +160,7 @@ impl Stage {
             7,
         );
         let (process, agenda, starts, heard, got, states) = Default::default();
-        let (now, serial, has_exited, endings, logged) = Default::default();
+        let (now, serial, has_exited, endings, logged, pages) = Default::default();
         let mut stage = Self {
             shim,
             slot,
@@ -167,6 +174,7 @@ impl Stage {
             heard,
             got,
             states,
+            pages,
             endings,
             logged,
             memory,
@@ -432,8 +440,10 @@ impl Stage {
     fn feed(&mut self, input: Input<'_>) {
         self.shim.handle(self.time(), input);
         for report in self.shim.take_reports() {
-            if let Report::Notice(notice) = report {
-                self.states.push(notice.state);
+            match report {
+                Report::Notice(notice) => self.states.push(notice.state),
+                Report::Page(_) => self.pages.extend(self.states.last()),
+                Report::Note(_) => {}
             }
         }
         for effect in self.shim.take_effects() {

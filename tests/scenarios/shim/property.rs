@@ -1,13 +1,12 @@
 //! What holds whatever the client, the server and the operator do.
 
 use mcpmend::harness::{MINUTE, SECOND};
-use mcpmend::shim::Input;
+use mcpmend::internal::shim::Input;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::policies::frozen;
 use super::{ERAS, Frozen, Stage, parsed, text_of};
-use crate::policies::BUILTIN;
+use crate::policies::{BUILTIN, COUSIN, load};
 
 #[derive(Clone, Debug)]
 enum Move {
@@ -52,8 +51,8 @@ proptest! {
                 Move::Freeze(how) => stage.freeze(how),
                 Move::Break(span) => stage.habits.works_at = stage.now + span,
                 Move::SlowStart(span) => stage.habits.start_takes = span,
-                Move::Swap(is_old) => {
-                    stage.slot.install([if is_old { frozen("1.0.0") } else { BUILTIN.clone() }]);
+                Move::Swap(is_foreign) => {
+                    stage.slot.install([if is_foreign { load(&COUSIN) } else { BUILTIN.clone() }]);
                     stage.feed(Input::Tick);
                 }
             }

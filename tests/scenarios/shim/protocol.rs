@@ -1,7 +1,7 @@
 //! Odd lines end no supervision, and each request gets exactly one answer that its client can take.
 
 use mcpmend::harness::{MINUTE, SECOND};
-use mcpmend::shim::{Exit, Input};
+use mcpmend::internal::shim::{Exit, Input};
 use serde_json::json;
 
 use super::{Era, Stage, text_of};

@@ -1,7 +1,7 @@
 //! A new process takes over the client's session.
 
 use mcpmend::harness::{MINUTE, SECOND};
-use mcpmend::shim::Input;
+use mcpmend::internal::shim::Input;
 use serde_json::json;
 
 use super::{ERAS, Era, Habits, Stage, parsed, text_of};

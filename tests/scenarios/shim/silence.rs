@@ -3,7 +3,7 @@
 use mcpmend::HealOutcome;
 use mcpmend::Phase::{Checking, GaveUp, Healing, Ok};
 use mcpmend::harness::{HOUR, MINUTE, SECOND};
-use mcpmend::shim::Input;
+use mcpmend::internal::shim::Input;
 use serde_json::json;
 
 use super::{ERAS, Era, Frozen, Stage, text_of};

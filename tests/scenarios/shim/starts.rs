@@ -2,7 +2,7 @@
 
 use mcpmend::Phase::{GaveUp, Healing, Ok};
 use mcpmend::harness::{HOUR, MINUTE, SECOND};
-use mcpmend::shim::{AgentConfig, Exit};
+use mcpmend::internal::shim::{AgentConfig, Exit};
 use serde_json::json;
 
 use super::{ERAS, Era, Stage, text_of};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use mcpmend::evidence::{answer_in, reconnect_request, tools_request};
+use mcpmend::internal::evidence::{answer_in, reconnect_request, tools_request};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
 use tokio::sync::mpsc;
 

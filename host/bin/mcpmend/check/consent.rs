@@ -4,8 +4,8 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::{Result, ensure};
 use mcpmend::Invocation;
-use mcpmend::config::unapproved;
-use mcpmend::text::printable;
+use mcpmend::internal::config::unapproved;
+use mcpmend::internal::text::printable;
 
 /// With no terminal there is nobody to ask, and `check` goes on as `claude -p` does.
 pub fn ask(cli: &Invocation) -> Result<()> {

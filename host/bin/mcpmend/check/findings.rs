@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use mcpmend::Problem;
-use mcpmend::evidence::{Diagnosis, KeptOut, Sighting};
+use mcpmend::internal::evidence::{Diagnosis, KeptOut, Sighting};
 use serde::Serialize;
 use serde_json::json;
 

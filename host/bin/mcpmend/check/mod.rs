@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
-use mcpmend::evidence::{LOG_DELAY, Watched};
+use mcpmend::internal::evidence::{LOG_DELAY, Watched};
+use mcpmend::internal::prefix;
+use mcpmend::internal::supervisor::shim::{WATCH_VARIABLE, sightings_in};
 use mcpmend::status::ServerStatus;
-use mcpmend::supervisor::shim::{WATCH_VARIABLE, sightings_in};
-use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor, prefix};
+use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 

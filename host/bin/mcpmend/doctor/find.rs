@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, anyhow};
 use mcpmend::PaneStatus;
+use mcpmend::internal::supervisor::control::Peer;
 use mcpmend::status::ServerStatus;
-use mcpmend::supervisor::control::Peer;
 
 use crate::peers;
 use crate::shared::suggestion;

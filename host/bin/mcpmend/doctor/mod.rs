@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use mcpmend::HealOutcome;
-use mcpmend::supervisor::control::PeerError;
+use mcpmend::internal::supervisor::control::PeerError;
 use serde_json::json;
 
 use self::visit::Visit;

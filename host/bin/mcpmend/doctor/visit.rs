@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
+use mcpmend::internal::supervisor::control::Peer;
 use mcpmend::status::{Attempt, Awaited, ServerStatus};
-use mcpmend::supervisor::control::Peer;
 use mcpmend::{HealOutcome, PaneStatus, Problem};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use mcpmend::Phase;
 use mcpmend::history::Episode;
-use mcpmend::text::printable;
+use mcpmend::internal::text::printable;
 use serde::Serialize;
 
 use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, paint, span, table, tail};

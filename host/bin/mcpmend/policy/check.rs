@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use mcpmend::Settings;
 use mcpmend::harness::{self, Finding, Verdict};
-use mcpmend::policy::{LoadError, Policy, PolicyInfo, limits};
-use mcpmend::supervisor::control::Peer;
+use mcpmend::internal::supervisor::control::Peer;
+use mcpmend::policy::{INTERFACE, LoadError, Policy, PolicyInfo, limits};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -56,7 +56,7 @@ impl Checked {
         match self {
             Self::Refused(error) => json!({ "passed": false, "error": error.to_string() }),
             Self::Tried { policy, verdict, panes } => json!({
-                "passed": self.passed().is_some(), "policy": policy.info(), "interface": policy.interface(),
+                "passed": self.passed().is_some(), "policy": policy.info(), "interface": INTERFACE,
                 "findings": verdict.findings, "peak": verdict.peak, "panes": panes,
             }),
         }
@@ -75,7 +75,7 @@ impl Checked {
         let rows = used.map(|(what, peak, limit)| [what.into(), peak.to_string(), limit.to_string()]);
         [
             plain(policy.info()) + "\n\n",
-            mark(true, &format!("has the interface mcpmend:policy@{}", policy.interface())),
+            mark(true, &format!("has the interface mcpmend:policy@{INTERFACE}")),
             verdict.findings.iter().map(finding).collect(),
             panes.text() + "\n",
             table(["IN ONE STEP", "MOST USED", "LIMIT"], rows),

@@ -10,8 +10,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use mcpmend::internal::files::read_bounded;
 use mcpmend::policy::limits;
-use mcpmend::supervisor::files::read_bounded;
 
 pub use self::replay::read as read_journal;
 use self::store::Store;

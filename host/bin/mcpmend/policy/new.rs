@@ -6,45 +6,19 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, include_dir};
 use serde_json::json;
 
 use crate::output::{Output, plain};
 
-/// The folders in `template` are links to the two policies' sources, as a package leaves out the crates within it.
-macro_rules! sources {
-    ($folder:literal: $($module:ident)*) => {
-        &[$((
-            concat!("src/", stringify!($module), ".rs"),
-            include_str!(concat!("template/", $folder, "/", stringify!($module), ".rs")),
-        )),*]
-    };
-}
+/// These two are links into the policies' crates, as a package leaves out the crates within it.
+static LIBRARY: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/host/bin/mcpmend/policy/template/default");
+const PLAIN: &str = include_str!("template/plain/lib.rs");
 
-struct Template {
-    /// The name that it gives itself.
-    origin: &'static str,
-    sources: &'static [(&'static str, &'static str)],
-    /// Those that not both have.
-    dependencies: &'static str,
-    guide: &'static str,
-}
+const INTERFACE: &str = include_str!("../../../../wit/policy.wit");
 
-const DEFAULT: Template = Template {
-    origin: "default",
-    sources: sources!("default":
-        cli demand heap hold ladder lib liveness log missing planner quote repair
-        settings shim silence snapshot starts state status stuck telling tests timers tuning verdict
-    ),
-    dependencies: "postcard = { version = \"1\", default-features = false, features = [\"alloc\"] }\nstrsim = \"0.11\"\n",
-    guide: include_str!("template/guide.md.in"),
-};
-
-const PLAIN: Template = Template {
-    origin: "plain",
-    sources: sources!("plain": lib),
-    dependencies: "",
-    guide: "All of the policy, with its test, is in `src/lib.rs`.",
-};
+/// A path in the new crate, and the text of that file.
+type Files = Vec<(String, String)>;
 
 pub fn new(dir: &Path, is_plain: bool, output: &Output) -> Result<ExitCode> {
     let cannot = || format!("can't make a policy in {}", dir.display());
@@ -58,7 +32,7 @@ pub fn new(dir: &Path, is_plain: bool, output: &Output) -> Result<ExitCode> {
 
     let folder = dir.canonicalize().with_context(cannot)?;
     let name = crate_name(&folder.file_name().unwrap_or_default().to_string_lossy());
-    let files = if is_plain { PLAIN } else { DEFAULT }.files(&name);
+    let files = files(&name, is_plain);
     files.iter().try_for_each(|(path, text)| create(&dir.join(path), text)).with_context(cannot)?;
 
     let paths: Vec<_> = files.iter().map(|(path, _)| path).collect();
@@ -71,27 +45,45 @@ pub fn new(dir: &Path, is_plain: bool, output: &Output) -> Result<ExitCode> {
     })
 }
 
-impl Template {
-    fn files(&self, name: &str) -> Vec<(&'static str, String)> {
-        let fill = |text: &str| {
-            (text.replace("{name}", name).replace("{origin}", self.origin))
-                .replace("{dependencies}", self.dependencies)
-                .replace("{guide}", self.guide.trim_end())
-        };
-        let own_name = format!("name: {:?}.into()", self.origin);
-        let source = |&(path, text): &(&'static str, &str)| {
-            let text = text.replace("../../wit/1.1.0", "wit").replace("../wit/1.1.0", "wit");
-            (path, text.replace(&own_name, "name: env!(\"CARGO_PKG_NAME\").into()"))
-        };
-        let rest = [
-            ("README.md", fill(include_str!("template/README.md.in"))),
-            ("Cargo.toml", fill(include_str!("template/Cargo.toml.in"))),
-            (".gitignore", "/target\n".into()),
-            ("rustfmt.toml", include_str!("../../../../rustfmt.toml").into()),
-            ("wit/policy.wit", include_str!("../../../../wit/1.1.0/policy.wit").into()),
+fn files(name: &str, is_plain: bool) -> Files {
+    let (guide, dependencies, own) = if is_plain {
+        let source =
+            PLAIN.replace("../../wit", "wit").replace("\"plain\".into()", "env!(\"CARGO_PKG_NAME\").into()");
+        let own = vec![("src/lib.rs".into(), source), ("wit/policy.wit".into(), INTERFACE.into())];
+        (include_str!("template/plain-guide.md.in"), include_str!("template/plain-dependencies.toml.in"), own)
+    } else {
+        let mut own = vec![
+            ("src/lib.rs".into(), include_str!("template/rules.rs.in").into()),
+            ("default-policy/Cargo.toml".into(), include_str!("template/library.toml.in").into()),
+            ("wit/policy.wit".into(), INTERFACE.into()),
         ];
-        rest.into_iter().chain(self.sources.iter().map(source)).collect()
-    }
+        add_library(&LIBRARY, &mut own);
+        (include_str!("template/guide.md.in"), "mcpmend-policy = { path = \"default-policy\" }", own)
+    };
+    let fill = |text: &str| {
+        text.replace("{name}", name)
+            .replace("{dependencies}", dependencies.trim_end())
+            .replace("{guide}", guide.trim_end())
+    };
+    let common = [
+        ("README.md", fill(include_str!("template/README.md.in"))),
+        ("Cargo.toml", fill(include_str!("template/Cargo.toml.in"))),
+        (".gitignore", "/target\n".into()),
+        ("rustfmt.toml", include_str!("../../../../rustfmt.toml").into()),
+    ];
+    common.into_iter().map(|(path, text)| (path.into(), text)).chain(own).collect()
+}
+
+/// The library is in no registry, so each crate gets a copy.
+fn add_library(folder: &Dir<'_>, files: &mut Files) {
+    let file = |file: &include_dir::File<'_>| {
+        (
+            format!("default-policy/src/{}", file.path().display()),
+            String::from_utf8_lossy(file.contents()).into_owned(),
+        )
+    };
+    files.extend(folder.files().map(file));
+    folder.dirs().for_each(|folder| add_library(folder, files));
 }
 
 /// The folder's name, as far as cargo allows it.

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use mcpmend::internal::files::read_bounded;
+use mcpmend::internal::text::decode_lossy;
 use mcpmend::journal::{self, Checkpoint, Decision, Difference, Entry, Journal, Replayed};
 use mcpmend::policy::{Policy, PolicyInfo};
-use mcpmend::supervisor::files::read_bounded;
-use mcpmend::text::decode_lossy;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -22,6 +22,8 @@ use crate::shared::Overlay;
 
 /// How many kinds of difference the summary's text has.
 const KINDS_SHOWN: usize = 20;
+
+const OUTDATED: &str = "it was written under an earlier policy interface";
 
 pub fn replay(args: &Replay, store: &Store, output: &Output) -> Result<ExitCode> {
     let cast = Cast::new(args, store)?;
@@ -59,7 +61,7 @@ impl Cast {
             None => return Ok(Self { policies: store.known()?, is_candidate: false, settings }),
         };
         if let Some(overlay) = &settings {
-            let checked = candidate.check_settings(&overlay.over(&store.options.settings.to_json()));
+            let checked = candidate.check_settings(&overlay.over(&(&store.options.settings).into()));
             checked.with_context(|| format!("the policy {} refuses the settings", candidate.info()))?;
         }
         Ok(Self { policies: vec![candidate], is_candidate: true, settings })
@@ -74,6 +76,11 @@ impl Cast {
 
     fn replay(&self, path: &Path) -> Result<Run> {
         let mut journal = read(path)?;
+        if journal.is_outdated {
+            let unknown =
+                journal.entries.iter().find_map(|entry| Some(entry.checkpoint.as_ref()?.policy.clone()));
+            return Ok(Run { journal, replayed: Replayed::default(), unknown });
+        }
         let (mut unknown, mut is_rerun) = (None, self.settings.is_none());
         for checkpoint in journal.entries.iter_mut().filter_map(|entry| entry.checkpoint.as_mut()) {
             match self.choose(checkpoint) {
@@ -124,6 +131,7 @@ impl Run {
             let from = plain(shown.first().map_or("its start", |entry| &entry.at));
             let end = match unknown {
                 _ if !differences.is_empty() => differences.iter().enumerate().map(|it| self.describe(it)).collect(),
+                _ if journal.is_outdated => paint(BUSY, format!("Its steps were not run again, as {OUTDATED}.")) + "\n",
                 Some(policy) => {
                     let words = format!("No difference, but the steps of {policy} were not run again, as it is no longer installed.");
                     paint(BUSY, words) + "\n"
@@ -148,7 +156,7 @@ impl Run {
             "{which} difference is at step {}, {}, on: {}",
             step + 1,
             time(entry.context.now),
-            event(&entry.event)
+            event(entry)
         );
         paint(BAD, head) + "\n" + &contrast(&decision(&entry.decision), &decision(instead))
     }
@@ -178,6 +186,8 @@ struct Summary {
     differing: usize,
     /// The journals with steps of a policy that is no longer installed.
     not_replayed: usize,
+    /// The journals of an earlier interface.
+    outdated: usize,
     kinds: Vec<Kind>,
     unreadable: Vec<String>,
 }
@@ -195,11 +205,12 @@ fn summarise(paths: &[PathBuf], cast: &Cast, output: &Output) -> Result<ExitCode
         summary.steps += journal.entries.len();
         summary.compared += compared;
         summary.differing += usize::from(!differences.is_empty());
-        summary.not_replayed += usize::from(unknown.is_some());
+        summary.not_replayed += usize::from(unknown.is_some() && !journal.is_outdated);
+        summary.outdated += usize::from(journal.is_outdated);
         for difference in differences {
             let entry = &journal.entries[difference.entry];
             let (recorded, instead) = gist(entry, &difference.instead);
-            let (file, step, on) = (file.clone(), difference.entry + 1, event(&entry.event));
+            let (file, step, on) = (file.clone(), difference.entry + 1, event(entry));
             let kind = kinds.entry((recorded.clone(), instead.clone()));
             kind.or_insert(Kind { recorded, instead, count: 0, file, step, on }).count += 1;
         }
@@ -278,9 +289,19 @@ impl Summary {
                 count(self.not_replayed, "journal")
             )
         });
+        let outdated = (self.outdated > 0).then(|| {
+            format!(
+                "{} of an earlier policy interface could not be run again",
+                count(self.outdated, "journal")
+            )
+        });
         text += "\n";
         text.extend(
-            self.unreadable.iter().chain(&passed_over).map(|line| paint(BUSY, format!("! {line}")) + "\n"),
+            self.unreadable
+                .iter()
+                .chain(&passed_over)
+                .chain(&outdated)
+                .map(|line| paint(BUSY, format!("! {line}")) + "\n"),
         );
         let places = count(self.kinds.iter().map(|kind| kind.count).sum::<usize>(), "difference");
         text + &match self.differing {

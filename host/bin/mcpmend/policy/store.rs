@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use mcpmend::Options;
+use mcpmend::internal::files::write_atomically;
+use mcpmend::internal::supervisor::control::Peer;
 use mcpmend::policy::{BUILTIN, Policy, PolicyInfo, Runtime};
-use mcpmend::supervisor::control::Peer;
-use mcpmend::supervisor::files::write_atomically;
 use serde_json::json;
 
 use super::check::Checked;

@@ -1,13 +1,13 @@
 //! A journal's steps, in words.
 
 use mcpmend::Phase;
+use mcpmend::internal::text::shorten;
 use mcpmend::journal::{Decision, Entry};
 use mcpmend::policy::LogLine;
-use mcpmend::policy::types::{Action, Event};
-use mcpmend::text::shorten;
+use mcpmend::policy::types::{Action, Event, Pane, ProcessState, Shim};
 use serde_json::Value;
 
-use crate::output::{FAINT, paint, plain};
+use crate::output::{FAINT, count, paint, plain};
 
 /// Steps that did nothing are left out, and so are repeated questions about a server that is starting.
 pub fn timeline(entries: &[Entry]) -> String {
@@ -29,8 +29,7 @@ fn lines(entry: &Entry) -> String {
     let done = actions(&entry.decision);
     if !done.is_empty() || !entry.log.is_empty() {
         let done = if done.is_empty() { "nothing".into() } else { done.join(", ") };
-        text +=
-            &format!("{:>11}  {} → {}\n", time(entry.context.now), plain(event(&entry.event)), plain(done));
+        text += &format!("{:>11}  {} → {}\n", time(entry.context.now), plain(event(entry)), plain(done));
     }
     let logged = |line: &LogLine| format!("{:13}{}\n", "", paint(FAINT, format!("| {line}")));
     text + &entry.log.iter().map(logged).collect::<String>()
@@ -50,12 +49,32 @@ pub fn actions(decision: &Decision) -> Vec<String> {
         .actions
         .iter()
         .map(action)
-        .chain((decision.holds == Some(true)).then(|| "hold the message".into()))
         .chain(decision.fault.iter().map(|fault| format!("failed: {fault}")))
         .collect()
 }
 
-pub fn event(event: &Event) -> String {
+/// Why a step was taken. In a shim, that is mostly a change of its facts.
+pub fn event(entry: &Entry) -> String {
+    match (&entry.event, &entry.context.pane) {
+        (Event::ContextChanged, Pane::Shim(shim)) => facts(shim),
+        (event, _) => happening(event),
+    }
+}
+
+fn facts(shim: &Shim) -> String {
+    let state = match (shim.state, &shim.last_exit) {
+        (ProcessState::Exited, Some(exit)) => format!("down: {}", exit.error),
+        (ProcessState::Up, _) if shim.silence.is_some() => "silent".into(),
+        (ProcessState::Up, _) => "up".into(),
+        _ => "starting".into(),
+    };
+    match shim.waiting.len() {
+        0 => format!("{} is {state}", shim.server),
+        waiting => format!("{} is {state}, with {} waiting", shim.server, count(waiting, "request")),
+    }
+}
+
+fn happening(event: &Event) -> String {
     let parse = |json: &str| serde_json::from_str::<Value>(json).unwrap_or_default();
     match event {
         Event::SpawnStarted(number) => format!("spawn {number} started"),
@@ -82,6 +101,17 @@ pub fn event(event: &Event) -> String {
         Event::NoteDelivered(server) => format!("note about {server} delivered"),
         Event::HealNow(heal) => format!("heal {}", heal.server.as_deref().unwrap_or("all")),
         Event::Load(names) => format!("load {}", names.join(", ")),
+        Event::Replace(server) => format!("replace {server}"),
+        Event::ServersChanged => "servers changed".into(),
+        Event::Demand => "a message came".into(),
+        Event::ReportedDead(report) => format!("{} reported dead", report.server),
+        Event::CallWorked(server) => format!("a call to {server} worked"),
+        Event::CallSilent(call) => format!("a call to {} is silent", call.server),
+        Event::ProbeUnanswered(probe) => format!("a probe of {} is unanswered", probe.server),
+        Event::CliPaused => "the CLI was paused".into(),
+        Event::StderrMatches(it) => format!("the stderr of {} has {}", it.server, it.phrases.join(", ")),
+        Event::StateLost(server) => format!("{server} lost its state"),
+        // A journal of format 1 has many of these.
         Event::Other(other) => {
             let details = parse(&other.json);
             let words = [Some(&*other.kind), details["server"].as_str(), details["process"].as_str()];
@@ -104,7 +134,15 @@ fn action(action: &Action) -> String {
         }
         Action::Probe(probe) => format!("probe {}", probe.server),
         Action::Restart(_) => "restart".into(),
-        Action::Notice(notice) => format!("notice {} {}", notice.server, Phase::from(notice.state)),
+        Action::Page(server) => format!("page about {server}"),
+        Action::CutCalls(server) => format!("cut the calls to {server}"),
+        Action::Start => "start".into(),
+        Action::SetAside => "set aside".into(),
+        Action::Forward(request) => format!("forward request {request}"),
+        Action::Recall(request) => format!("answer request {request} from memory"),
+        Action::Fail(failure) => format!("fail request {}", failure.request),
+        Action::HoldInput => "hold the message".into(),
+        Action::Record(notice) => format!("notice {} {}", notice.server, Phase::from(notice.state)),
         Action::Tell(note) => format!("tell the agent about {}", note.server),
         Action::Withdraw(server) => format!("withdraw the note about {server}"),
         Action::ReleaseInput => "release input".into(),

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::supervisor::unix;
+use mcpmend::internal::unix;
 use mcpmend::{Exit, STREAM_JSON_ARGS, user_message};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
@@ -73,7 +73,7 @@ fn read_stdin(patience: Option<Duration>) -> Result<String> {
         "the prompt is over {} MB; put the bulk in a file, and name that",
         MAX_PROMPT_BYTES >> 20
     );
-    Ok(mcpmend::text::decode_lossy(&bytes).into_owned())
+    Ok(mcpmend::internal::text::decode_lossy(&bytes).into_owned())
 }
 
 /// Keeps the CLI's stdin open until the first result, so that repairs go on during the turn. Background tasks can add turns.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use mcpmend::PaneStatus;
+use mcpmend::internal::supervisor::control::{Peer, PeerError};
 use mcpmend::launch::Row;
-use mcpmend::supervisor::control::{Peer, PeerError};
 use serde::Serialize;
 use tokio::time::Instant;
 

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use mcpmend::config::MAX_FILE_BYTES;
-use mcpmend::launch::{Catalog, MCP_JSON};
-use mcpmend::supervisor::files::{self, Audience, Retired, Synced, Syncing};
+use mcpmend::internal::config::MAX_FILE_BYTES;
+use mcpmend::internal::config::MCP_JSON;
+use mcpmend::internal::files::{self, Audience, Retired, Syncing};
+use mcpmend::launch::Catalog;
+use mcpmend::launch::Synced;
 use serde::Serialize;
 use serde_json::json;
 

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use mcpmend::prefix::{CodexLink, servers_command};
+use mcpmend::internal::prefix::{CodexLink, servers_command};
 use serde_json::Value;
 
 use super::fitness;

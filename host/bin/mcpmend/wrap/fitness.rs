@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mcpmend::Invocation;
-use mcpmend::config::has_command_rules;
+use mcpmend::internal::config::has_command_rules;
 
 use crate::codex;
 

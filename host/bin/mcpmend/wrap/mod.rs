@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use mcpmend::supervisor::files::{check_replaceable, read_bounded, replace_if_unchanged};
-use mcpmend::text::{decode, printable};
+use mcpmend::internal::files::{check_replaceable, read_bounded, replace_if_unchanged};
+use mcpmend::internal::text::{decode, printable};
 use serde_json::json;
 
 use self::edit::{Entry, Shims, Splice};
@@ -156,10 +156,7 @@ fn read(path: &Path) -> Result<String> {
     let bytes = read_bounded(path, MOST_BYTES)?;
     ensure!(bytes.len() <= MOST_BYTES, "it is over {} MB; is it a config file?", MOST_BYTES >> 20);
     decode(&bytes)?;
-    String::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'))
-        .context("it is UTF-16, which no agent reads; save it as UTF-8")
+    String::from_utf8(bytes).ok().context("it is UTF-16, which no agent reads; save it as UTF-8")
 }
 
 fn entries_in(path: &Path, text: &str) -> Result<Vec<Entry>> {

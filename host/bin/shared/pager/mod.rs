@@ -5,7 +5,7 @@ mod triage;
 
 use std::time::Duration;
 
-use mcpmend::history::Update;
+use mcpmend::internal::history::Update;
 pub use program::Program;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};

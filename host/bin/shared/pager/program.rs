@@ -5,8 +5,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpmend::history::Update;
-use mcpmend::supervisor::{PANE_VARIABLE, unix};
+use mcpmend::internal::history::Update;
+use mcpmend::internal::supervisor::PANE_VARIABLE;
+use mcpmend::internal::unix;
 use mcpmend::{Notice, Problem};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -33,7 +34,7 @@ impl Program {
     }
 
     /// Returns once it has started.
-    pub(super) async fn send(&self, Update { notice, record, fix }: &Update) -> JoinHandle<()> {
+    pub(super) async fn send(&self, Update { notice, record, fix, .. }: &Update) -> JoinHandle<()> {
         let row = &record.row;
         let about = json!({
             "cwd": row.cwd, "pane": row.pane, "session_id": row.session_id,

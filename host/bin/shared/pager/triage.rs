@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use mcpmend::history::Update;
+use mcpmend::internal::history::Update;
 use tokio::time::Instant;
 
 pub struct Triage {

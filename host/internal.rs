@@ -1,0 +1,63 @@
+//! What this package's own commands, tests and fuzzers need from the library. No release promises any of it.
+
+pub use crate::claude::Secrets;
+pub use crate::claude::frames::classify;
+pub use crate::limits::{MAX_NAME_BYTES, MAX_SERVERS};
+pub use crate::policy::slot::PolicySlot;
+
+pub mod config {
+    pub use crate::claude::config::{FlawKind, MCP_JSON, McpJson, has_command_rules, unapproved};
+    pub use crate::limits::MAX_FILE_BYTES;
+}
+
+pub mod evidence {
+    pub use crate::claude::frames::inquiry::{answer_in, reconnect_request, tools_request};
+    pub use crate::claude::logs::LOG_DELAY;
+    pub use crate::diagnose::{Diagnosis, KeptOut, Watched};
+    pub use crate::mcp::sighting::Sighting;
+}
+
+pub mod files {
+    pub use crate::launch::sync::{Audience, Retired, Syncing};
+    pub use crate::os::files::{
+        check_replaceable, files_in, publish_atomically, read_bounded, replace_if_unchanged, write_atomically,
+    };
+}
+
+pub mod history {
+    pub use crate::history::tracker::{Record, Update};
+}
+
+pub mod prefix {
+    pub use crate::claude::PREFIX_VARIABLE;
+    pub use crate::claude::config::prefix::{Hindrance, PROGRAM, is_own, offer, server_started_by, withdraw};
+    pub use crate::launcher::{CodexLink, servers_command};
+    pub use crate::mcp::opens_session;
+}
+
+pub mod shim {
+    pub use crate::shim::*;
+}
+
+pub mod supervisor {
+    pub use crate::supervisor::{PANE_VARIABLE, SettingsFile};
+    #[cfg(unix)]
+    pub use crate::supervisor::{control, shim};
+}
+
+pub mod text {
+    pub use crate::text::{decode, decode_lossy, is_unprintable, printable, shorten};
+}
+
+#[cfg(unix)]
+pub mod unix {
+    pub use crate::os::processes::{exec, use_one_heap};
+    pub use crate::os::procfs::{Parent, parents_arguments};
+    pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
+    pub use crate::os::sockets::host_name;
+    pub use crate::os::stdio::{
+        OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,
+        terminal_rows,
+    };
+    pub use crate::supervisor::signals::forward_signals;
+}

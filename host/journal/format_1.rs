@@ -1,0 +1,50 @@
+//! Reading a journal of format 1, which was written under interface 1.0.0 or 1.1.0.
+//!
+//! Each entry is rewritten in today's terms, so that it can be shown. It can't be run again: a shim's facts were
+//! others then, and no policy of that time still loads.
+
+use serde_json::{Map, Value, json};
+
+use super::Entry;
+
+/// These were in the same object as the policy's own settings.
+const HOST_SETTINGS: [&str; 9] = [
+    "auto",
+    "required",
+    "ignore",
+    "strict",
+    "drop-prefix",
+    "hold-seconds",
+    "probe-seconds",
+    "host-name",
+    "doctor-command",
+];
+
+/// None for a line that is no entry.
+pub fn read(line: &str) -> Option<Entry> {
+    let mut entry: Map<String, Value> = serde_json::from_str(line).ok()?;
+    let context = entry.get_mut("context")?;
+    // A shim was shown to its policy as an agent with one server.
+    *context = json!({ "now": context["now"], "seed": context["seed"], "pane": { "Agent": context } });
+    if let Some(settings) = entry.get_mut("checkpoint").and_then(|checkpoint| checkpoint.get_mut("settings"))
+    {
+        *settings = split(serde_json::from_str(settings.as_str()?).ok()?);
+    }
+    let decision = entry.get_mut("decision")?;
+    let holds = decision["holds"] == true;
+    let actions = decision.get_mut("actions")?.as_array_mut()?;
+    for action in actions.iter_mut().filter(|action| action.get("Notice").is_some()) {
+        *action = json!({ "Record": action["Notice"] });
+    }
+    actions.extend(holds.then(|| "HoldInput".into()));
+    serde_json::from_value(entry.into()).ok()
+}
+
+fn split(mut all: Map<String, Value>) -> Value {
+    let host = HOST_SETTINGS.iter().filter_map(|name| Some((name.replace('-', "_"), all.remove(*name)?)));
+    let mut settings = Value::Object(host.collect());
+    // Format 1 did not record these two.
+    (settings["stuck_seconds"], settings["cut_after_seconds"]) = (0.into(), 0.into());
+    settings["policy_settings"] = Value::Object(all).to_string().into();
+    settings
+}

@@ -1,0 +1,74 @@
+//! When a server that has no process is started.
+//!
+//! A start is not free. It may be a login, a browser tab, or the end of another agent's process. So each is bought by a
+//! request that waits, or by a client that relies on the server.
+
+use crate::settings::Tuning;
+use crate::wit::{Exit, FailedStarts, Millis, Shim, WaitingRequest};
+use crate::{SECOND, verdict};
+
+/// How long a server is tried for, unless the client would give up sooner.
+pub const USUAL_WAIT: Millis = 25 * SECOND;
+
+/// When each start of one wait comes, for a wait of the usual length. The last leaves the server a moment to come up.
+const SERIES: [Millis; 5] = [0, 300, 2 * SECOND, 11 * SECOND, 22 * SECOND];
+
+/// A handshake gets further starts only while all of them together take no longer than this.
+const QUICK_RETRIES: Millis = 1500;
+const QUICK_PAUSE: Millis = 50;
+
+/// Parts of the phrases that the host looks for on stderr, which suggest a refused login or a wish for a sign-in.
+const LOGIN: [&str; 8] = ["auth", "credential", "invalid_grant", "log in", "login", "logon", "pass", "sign"];
+
+pub struct Starts<'a> {
+    pub facts: &'a Shim,
+    pub exit: &'a Exit,
+    pub tuning: &'a Tuning,
+    pub is_required: bool,
+}
+
+impl Starts<'_> {
+    /// None once the requests have had all that they buy. The `oldest` waits for at most this `length` of time.
+    pub fn for_requests(
+        &self,
+        oldest: &WaitingRequest,
+        newest: &WaitingRequest,
+        length: Millis,
+    ) -> Option<Millis> {
+        let FailedStarts { count, took, failed_a_call, .. } = self.facts.failed_starts;
+        if newest.starts == 0 || (oldest.is_handshake() && count == 1) {
+            Some(self.exit.at)
+        } else if oldest.is_handshake() && !self.is_required {
+            let is_quick = took + self.exit.ran <= QUICK_RETRIES && (count as usize) < SERIES.len();
+            (is_quick && !self.suggests_login()).then_some(self.exit.at + QUICK_PAUSE)
+        } else if failed_a_call {
+            None
+        } else {
+            self.in_series(oldest.starts, oldest.since, length)
+        }
+    }
+
+    /// For a server that has been wanted back `since` this time, with no request waiting.
+    pub fn unasked(&self, since: Millis) -> Option<Millis> {
+        self.in_series(self.facts.failed_starts.count, since, USUAL_WAIT)
+    }
+
+    /// For a server that is retried without end, once its series of starts is over.
+    pub fn after_giving_up(&self, seed: u64) -> Option<Millis> {
+        let retries = self.facts.failed_starts.count.saturating_sub(SERIES.len() as u32);
+        (!self.suggests_login()).then(|| self.exit.at + self.tuning.backoff_after(retries, seed))
+    }
+
+    fn in_series(&self, done: u32, since: Millis, length: Millis) -> Option<Millis> {
+        let offset = SERIES.get(done as usize).filter(|_| !self.suggests_login())?;
+        Some(since + offset * length / USUAL_WAIT)
+    }
+
+    /// This is a guess, so it only ever means fewer starts, and the next call always gets its one.
+    fn suggests_login(&self) -> bool {
+        self.exit.phrases.iter().any(|phrase| {
+            verdict::is_any_rejection(phrase, &self.tuning.phrases)
+                || LOGIN.iter().any(|part| phrase.contains(part))
+        })
+    }
+}
