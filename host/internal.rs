@@ -14,7 +14,7 @@ pub mod evidence {
     pub use crate::claude::frames::inquiry::{answer_in, reconnect_request, tools_request};
     pub use crate::claude::logs::LOG_DELAY;
     pub use crate::diagnose::{Diagnosis, KeptOut, Watched};
-    pub use crate::mcp::sighting::Sighting;
+    pub use crate::mcp::observation::Observation;
 }
 
 pub mod files {

@@ -30,7 +30,6 @@
 //! - [`policy`], [`harness`] and [`journal`] are for the authors of policies.
 
 mod claude;
-mod decider;
 mod diagnose;
 pub mod harness;
 pub mod history;
@@ -47,6 +46,7 @@ pub mod observed;
 mod os;
 mod pane;
 pub mod policy;
+mod runner;
 mod secrets;
 mod settings;
 mod shim;

@@ -124,13 +124,13 @@ static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
 pub fn spared(text: &str, others: &[&str], secrets: &[Range<usize>]) -> Vec<Range<usize>> {
     let words = |place: &Range<usize>| text[place.clone()].trim_matches(|c: char| !c.is_alphanumeric()).len();
     // For each byte, the secret around it that goes on furthest: its end, and the length of its words.
-    let mut around = vec![(0, 0); secrets.iter().map(|secret| secret.end).max().unwrap_or(0)];
+    let mut lent = vec![(0, 0); secrets.iter().map(|secret| secret.end).max().unwrap_or(0)];
     for secret in secrets {
         let reach = (secret.end, words(secret));
-        around[secret.clone()].iter_mut().for_each(|furthest| *furthest = reach.max(*furthest));
+        lent[secret.clone()].iter_mut().for_each(|furthest| *furthest = reach.max(*furthest));
     }
     let is_spared = |phrase: &Range<usize>| {
-        around.get(phrase.start).is_none_or(|&(end, len)| end < phrase.end || len <= words(phrase))
+        lent.get(phrase.start).is_none_or(|&(end, len)| end < phrase.end || len <= words(phrase))
     };
     let others =
         others.iter().flat_map(|other| text.match_indices(other)).map(|(at, other)| at..at + other.len());

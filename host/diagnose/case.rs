@@ -6,7 +6,7 @@ use super::{Facts, Problem, Watched};
 use crate::claude::config::{Listed, expand, takes_user_config};
 use crate::claude::logs::Log;
 use crate::claude::{Failure, arguments};
-use crate::mcp::sighting::Sighting;
+use crate::mcp::observation::Observation;
 use crate::status::ServerStatus;
 use crate::text::shorten;
 
@@ -21,7 +21,7 @@ pub struct Case<'a> {
     pub facts: &'a Facts,
     pub log: Log,
     /// The oldest first.
-    pub sightings: Vec<&'a Sighting>,
+    pub observations: Vec<&'a Observation>,
     /// Their names, if they are known.
     pub tools: &'a [String],
 }
@@ -37,10 +37,11 @@ impl<'a> Case<'a> {
         let name = &*server.name;
         let given = || facts.configs.entries.iter().rfind(|entry| entry.name.as_deref() == Some(name));
         let config = entry.map(|it| &it.config).or_else(|| Some(&given()?.config)).unwrap_or(&Value::Null);
-        let sightings: Vec<_> = watched.sightings.iter().filter(|sighting| sighting.server == name).collect();
-        let log = log(name, server.is_down() && sightings.is_empty() && config["command"].is_string());
+        let observations: Vec<_> =
+            watched.observations.iter().filter(|observation| observation.server == name).collect();
+        let log = log(name, server.is_down() && observations.is_empty() && config["command"].is_string());
         let tools = watched.tools.get(name).map_or(&[][..], Vec::as_slice);
-        Self { server, config, facts, log, sightings, tools }
+        Self { server, config, facts, log, observations, tools }
     }
 
     pub fn problem(&self, code: &str, message: impl Into<String>, fix: impl Into<String>) -> Problem {
@@ -49,7 +50,7 @@ impl<'a> Case<'a> {
 
     /// The CLI does not notice a server that exits.
     pub fn is_down(&self) -> bool {
-        self.server.is_down() || self.sightings.last().is_some_and(|last| last.exit.is_some())
+        self.server.is_down() || self.observations.last().is_some_and(|last| last.exit.is_some())
     }
 
     pub fn error(&self) -> &str {

@@ -22,7 +22,7 @@ use self::case::Case;
 use crate::claude::config::{Configs, Listed, MCP_JSON};
 use crate::claude::logs::Log;
 use crate::claude::{Invocation, Secrets, Status};
-use crate::mcp::sighting::Sighting;
+use crate::mcp::observation::Observation;
 use crate::settings::Settings;
 use crate::status::{Cause, Notice, PaneStatus, Phase, Problem};
 
@@ -59,7 +59,7 @@ impl Facts {
 #[derive(Default)]
 pub struct Watched {
     /// Of the stdio servers' processes, the oldest first.
-    pub sightings: Vec<Sighting>,
+    pub observations: Vec<Observation>,
     /// The names of each server's tools, as the CLI lists them.
     pub tools: BTreeMap<String, Vec<String>>,
 }

@@ -30,7 +30,7 @@ pub fn problem(case: &Case<'_>, in_entry: &[Problem], pane: &PaneStatus) -> Opti
         ),
         Some(Cause::Flapping) => case.problem(
             "flapping",
-            format!("It starts, but fails again within a minute of each repair.{}", program::last_words(case)),
+            format!("It starts, but fails again within a minute of each repair.{}", program::stderr_tail(case)),
             "Look for a crash or a memory limit soon after its start.",
         ),
         _ if case.server.is(Status::Connected) && case.log.list_error.is_some() => {

@@ -2,7 +2,7 @@
 
 use super::{Case, Problem, remote};
 use crate::claude::{Failure, arguments};
-use crate::mcp::sighting::{Exit, Sighting, has_reply};
+use crate::mcp::observation::{Exit, Observation, has_reply};
 use crate::status::Cause;
 use crate::text::shorten;
 
@@ -33,7 +33,7 @@ pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
             "shell_prefix",
             format!(
                 "It exits at its start, under a shell prefix (`CLAUDE_CODE_SHELL_PREFIX`) that may be refusing it.{}",
-                last_words(case)
+                stderr_tail(case)
             ),
             "If the server works by itself, let the prefix run it. Or the operator can list it in `required` and set \
              `drop-prefix`, which takes the prefix from the agent's shell too.",
@@ -66,7 +66,7 @@ fn not_found(case: &Case<'_>, command: &str, error: &str) -> Problem {
 }
 
 fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {
-    let said = last_words(case);
+    let said = stderr_tail(case);
     let is_web_server = ["running on http", "listening on http", "on port "]
         .iter()
         .any(|words| said.to_lowercase().contains(words));
@@ -76,7 +76,7 @@ fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {
             .next()
             .is_some_and(|name| ["node", "python", "python3", "npx"].contains(&name));
     let is_mute =
-        case.sightings.last().is_some_and(|seen| seen.stray.is_none() && seen.handshake_ms.is_none());
+        case.observations.last().is_some_and(|seen| seen.stray.is_none() && seen.handshake_ms.is_none());
     let (code, fix) = match () {
         _ if is_web_server => (
             "wrong_type",
@@ -109,9 +109,9 @@ pub fn last_error(case: &Case<'_>) -> Option<String> {
 }
 
 /// The last start that ended by itself. A later one may have been cut short by a limit of ours.
-fn crash<'a>(case: &Case<'a>) -> Option<(&'a Sighting, Exit)> {
-    let since_success = case.sightings.iter().rposition(|seen| seen.handshake_ms.is_some()).unwrap_or(0);
-    case.sightings[since_success..].iter().rev().find_map(|seen| Some((*seen, seen.exit?)))
+fn crash<'a>(case: &Case<'a>) -> Option<(&'a Observation, Exit)> {
+    let since_success = case.observations.iter().rposition(|seen| seen.handshake_ms.is_some()).unwrap_or(0);
+    case.observations[since_success..].iter().rev().find_map(|seen| Some((*seen, seen.exit?)))
 }
 
 fn ending(exit: Exit) -> String {
@@ -134,7 +134,7 @@ fn crashed(case: &Case<'_>, entry_is_faulty: bool) -> Problem {
     let is_deaf = has("run")
         && case.config["command"].as_str().is_some_and(|it| it.ends_with("docker") || it.ends_with("podman"))
         && !["-i", "-it", "-ti", "--interactive"].into_iter().any(has);
-    let (exit_code, said) = (crash(case).and_then(|(_, exit)| exit.code), last_words(case));
+    let (exit_code, said) = (crash(case).and_then(|(_, exit)| exit.code), stderr_tail(case));
     let lacks_program = exit_code.map_or_else(
         || said.ends_with(": not found") || said.ends_with(": command not found"),
         |code| code == 127,
@@ -157,7 +157,7 @@ fn crashed(case: &Case<'_>, entry_is_faulty: bool) -> Problem {
 /// The CLI passes over a line that is no message. So other text does harm only on a line with one.
 pub fn noise(case: &Case<'_>) -> Option<Problem> {
     let line =
-        case.sightings.iter().rev().find_map(|seen| seen.stray.as_ref().filter(|line| has_reply(line)))?;
+        case.observations.iter().rev().find_map(|seen| seen.stray.as_ref().filter(|line| has_reply(line)))?;
     let shown = case.cleaned(line).map(|line| shorten(&line, 100).replace('\x1b', "\\e")).unwrap_or_default();
     Some(case.problem(
         "stdout_noise",
@@ -169,13 +169,14 @@ pub fn noise(case: &Case<'_>) -> Option<Problem> {
 }
 
 fn stderr<'a>(case: &'a Case<'_>) -> Option<&'a str> {
-    let seen = crash(case).map(|(seen, _)| seen).or(case.sightings.last().copied());
+    let seen = crash(case).map(|(seen, _)| seen).or(case.observations.last().copied());
     let logged = case.log.stderr_of_crash.as_ref().or(case.log.stderr.as_ref());
     seen.map(|seen| &seen.stderr).or(logged).map(String::as_str)
 }
 
-pub fn last_words(case: &Case<'_>) -> String {
-    let (stderr, stdout) = (stderr(case), case.sightings.iter().rev().find_map(|seen| seen.stray.as_deref()));
+pub fn stderr_tail(case: &Case<'_>) -> String {
+    let (stderr, stdout) =
+        (stderr(case), case.observations.iter().rev().find_map(|seen| seen.stray.as_deref()));
     let stderr = case.quote(" Its stderr ends:", stderr);
     let words = if stderr.is_empty() { " Its stdout has:" } else { "\nIts stdout has:" };
     stderr + &case.quote(words, stdout)

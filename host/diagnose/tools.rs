@@ -20,7 +20,7 @@ pub fn sort(case: &Case<'_>) -> (Vec<(String, String)>, Vec<Problem>) {
         dropped.insert(tool, (shorten(why.trim_end_matches('.'), 300), SCHEMA));
     }
     let listed: BTreeMap<_, _> = case.tools.iter().map(|tool| (full(tool), tool)).collect();
-    for (tool, is_typed) in case.sightings.last().iter().flat_map(|seen| &seen.tools) {
+    for (tool, is_typed) in case.observations.last().iter().flat_map(|seen| &seen.tools) {
         let found = match listed.get(&full(tool)) {
             Some(twin) if *twin == tool || (case.tools.len() > listed.len() && case.tools.contains(tool)) => {
                 continue;

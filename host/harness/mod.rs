@@ -36,11 +36,11 @@ use self::cli::{Cli, World};
 use crate::claude::config::{Configs, Entry};
 use crate::claude::frames::user_message;
 use crate::claude::{Invocation, STREAM_JSON_ARGS};
-use crate::decider::{News, Now, Trial};
 use crate::journal::{Journal, Recorder};
 use crate::pane::{EXAMINATION, Effect, Found, Input, Pane, Report, Watch};
 use crate::policy::types::{Millis, Token};
 use crate::policy::{Cost, Policy, PolicyFault, PolicySlot};
+use crate::runner::{News, Now, Trial};
 use crate::settings::Settings;
 use crate::status::{HealOutcome, PaneStatus, ServerStatus};
 

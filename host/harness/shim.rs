@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use super::SECOND;
-use crate::decider::{News, Now, Trial};
 use crate::journal::Recorder;
 use crate::policy::types::Millis;
 use crate::policy::{Cost, LogLine, Policy, PolicySlot};
+use crate::runner::{News, Now, Trial};
 use crate::settings::Settings;
 use crate::shim::{Effect, Exit, Input, Report, Shim};
 

@@ -12,7 +12,7 @@ use crate::limits::MAX_SERVERS;
 use crate::status::{Notice, Phase, Problem};
 
 /// With these steps, a server has left the ladder and is no longer missed.
-const FAREWELLS: [&str; 3] = ["removed", "ignored", "disabled"];
+const LEAVING_STEPS: [&str; 3] = ["removed", "ignored", "disabled"];
 
 /// The step of the notice that an agent's end stands for.
 const EXIT: &str = "exit";
@@ -126,11 +126,11 @@ impl<Ids: BuildHasher> Tracker<Ids> {
         left_by: impl Fn(&str) -> Option<&'static str>,
         timestamp: &str,
     ) -> Vec<Update> {
-        let farewell = |episode: &mut Followed| {
+        let leave = |episode: &mut Followed| {
             let notice = Some(&episode.latest.notice).filter(|notice| notice.state == Phase::GaveUp)?;
             episode.close(left_by(&notice.server)?, timestamp)
         };
-        self.panes.get_mut(pane).into_iter().flatten().filter_map(farewell).collect()
+        self.panes.get_mut(pane).into_iter().flatten().filter_map(leave).collect()
     }
 
     /// Ends the episodes of one pane, or of all.
@@ -174,7 +174,7 @@ impl Followed {
         self.advance(&notice.timestamp);
         let row = &mut self.latest.record.row;
         row.outcome = notice.state;
-        row.open = notice.state != Phase::Ok && notice.episode > 0 && !FAREWELLS.contains(&&*notice.step);
+        row.open = notice.state != Phase::Ok && notice.episode > 0 && !LEAVING_STEPS.contains(&&*notice.step);
         row.error = notice.error.clone().or(row.error.take());
         (row.cwd, row.journal, row.session_id) = (cwd, journal, session_id.or(row.session_id.take()));
         if let Some(Problem { code, fix, .. }) = problem {

@@ -2,9 +2,9 @@
 //!
 //! A line is read only as far as needed to tell what it is, and is changed only by splicing.
 
+#[cfg_attr(not(unix), allow(dead_code, reason = "only a shim observes a server"))]
+pub mod observation;
 mod request;
-#[cfg_attr(not(unix), allow(dead_code, reason = "only a shim makes a sighting"))]
-pub mod sighting;
 mod skim;
 pub mod write;
 

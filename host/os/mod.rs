@@ -3,10 +3,10 @@
 //! The library builds for Unix and Windows. The commands, and so the sockets and this process's stdio, need Unix.
 
 pub mod files;
-#[cfg(unix)]
-pub mod keeper;
 pub mod processes;
 pub mod procfs;
+#[cfg(unix)]
+pub mod reaper;
 pub mod signals;
 #[cfg(unix)]
 pub mod sockets;

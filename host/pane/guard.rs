@@ -2,15 +2,15 @@
 
 use super::activity::Activity;
 use super::approvals::Approvals;
-use super::common::Common;
 use super::requests::Requests;
-use super::roster::Roster;
+use super::server_table::ServerTable;
+use super::services::Services;
 use crate::claude::config::{Configs, Entry, Launch};
 use crate::claude::resume::Obstacle;
 use crate::claude::{Invocation, Setup, Status};
-use crate::decider::{Denial, Rates};
 use crate::limits::MAX_NAME_BYTES;
 use crate::policy::types::RefusalKind;
+use crate::runner::{Denial, Rates};
 
 pub struct StatusPermit(());
 pub struct ProbePermit<'a>(&'a str);
@@ -51,12 +51,12 @@ impl From<Obstacle> for Denial {
 
 /// What the guard goes by: a CLI that takes requests, at one moment.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct CliState<'a> {
     pub setup: &'a Setup,
     pub approvals: &'a Approvals,
     pub activity: &'a Activity,
     pub requests: &'a Requests,
-    pub roster: &'a Roster,
+    pub server_table: &'a ServerTable,
     /// Somebody has told it to end.
     pub is_dismissed: bool,
 }
@@ -69,18 +69,18 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn status(&mut self, cli: Scene<'_>, common: &Common) -> Result<StatusPermit, Denial> {
-        check_room(cli, self.rates.status(common.clock.now())).map(StatusPermit)
+    pub fn status(&mut self, cli: CliState<'_>, services: &Services) -> Result<StatusPermit, Denial> {
+        check_room(cli, self.rates.status(services.clock.now())).map(StatusPermit)
     }
 
     pub fn probe<'a>(
         &mut self,
         server: &'a str,
-        cli: Scene<'_>,
-        common: &Common,
+        cli: CliState<'_>,
+        services: &Services,
     ) -> Result<ProbePermit<'a>, Denial> {
-        check_tended(server, cli, common)?;
-        check_room(cli, self.rates.probe(common.clock.now())).map(|()| ProbePermit(server))
+        check_tended(server, cli, services)?;
+        check_room(cli, self.rates.probe(services.clock.now())).map(|()| ProbePermit(server))
     }
 
     /// Whether the reconnect of a `server`, or a restart, is worth reading the configs for.
@@ -88,19 +88,19 @@ impl Guard {
         &mut self,
         server: Option<&str>,
         is_alone: bool,
-        cli: Scene<'_>,
-        common: &Common,
+        cli: CliState<'_>,
+        services: &Services,
     ) -> Result<(), Denial> {
         match server {
-            Some(server) => check_reconnect(server, cli, common)?,
-            None => self.check_restart(cli, common)?,
+            Some(server) => check_reconnect(server, cli, services)?,
+            None => self.check_restart(cli, services)?,
         }
         if !is_alone {
             return Err(Denial::not_now("another repair is out"));
         }
-        let now = common.clock.now();
+        let now = services.clock.now();
         match server {
-            Some(server) => self.rates.reconnect(cli.roster.server(server).and(Some(server)), now),
+            Some(server) => self.rates.reconnect(cli.server_table.server(server).and(Some(server)), now),
             None => self.rates.restart(now),
         }
     }
@@ -110,15 +110,15 @@ impl Guard {
         &self,
         server: &'a str,
         configs: &Configs,
-        cli: Scene<'_>,
-        common: &Common,
+        cli: CliState<'_>,
+        services: &Services,
     ) -> Result<ReconnectPermit<'a>, Denial> {
-        check_reconnect(server, cli, common)?;
+        check_reconnect(server, cli, services)?;
         let mut read = configs.entries.iter().filter(|entry| entry.read_by_reconnect_of(server));
         if let Some(entry) = read.clone().find(|entry| !cli.approvals.covers(entry)) {
             return Err(Denial::config_changed(entry, "its"));
         }
-        let newcomer = read.next_back().filter(|_| cli.roster.server(server).is_none());
+        let newcomer = read.next_back().filter(|_| cli.server_table.server(server).is_none());
         Ok(ReconnectPermit(
             server,
             newcomer.and_then(|entry| Launch::new(server, &entry.config, Box::default())),
@@ -131,11 +131,11 @@ impl Guard {
         &self,
         configs: &Configs,
         rules: Option<Result<(), Obstacle>>,
-        cli: Scene<'_>,
-        common: &Common,
+        cli: CliState<'_>,
+        services: &Services,
     ) -> Result<Option<RestartPermit>, Denial> {
         let rules_last = rules.transpose()?.is_some() || !cli.setup.agreement().has_turns();
-        self.check_restart(cli, common)?;
+        self.check_restart(cli, services)?;
         if let Some(entry) = configs.entries.iter().find(|entry| !cli.approvals.covers(entry)) {
             return Err(Denial::config_changed(entry, "a server's"));
         }
@@ -150,14 +150,14 @@ impl Guard {
         self.restart_is_spent = false;
     }
 
-    fn check_restart(&self, cli: Scene<'_>, common: &Common) -> Result<(), Denial> {
+    fn check_restart(&self, cli: CliState<'_>, services: &Services) -> Result<(), Denial> {
         check_line_free(cli)?;
-        let is_down = |name: &String| cli.roster.server(name).is_some_and(|server| !server.is_usable());
+        let is_down = |name: &String| cli.server_table.server(name).is_some_and(|server| !server.is_usable());
         if cli.is_dismissed {
             Err(Denial::never("the CLI has been told to end"))
         } else if self.restart_is_spent {
             Err(Denial::never("the CLI has been restarted once already"))
-        } else if !common.settings.required.iter().any(is_down) {
+        } else if !services.settings.required.iter().any(is_down) {
             Err(Denial::not_now("no required server is down"))
         } else if cli.activity.idle_since().is_none() {
             Err(Denial::not_now("the agent is busy"))
@@ -167,15 +167,15 @@ impl Guard {
     }
 }
 
-fn check_room(cli: Scene<'_>, in_rate: Result<(), Denial>) -> Result<(), Denial> {
+fn check_room(cli: CliState<'_>, in_rate: Result<(), Denial>) -> Result<(), Denial> {
     in_rate.and_then(|()| cli.requests.check_room())
 }
 
-fn check_tended(server: &str, cli: Scene<'_>, common: &Common) -> Result<(), Denial> {
-    if server.len() > MAX_NAME_BYTES || common.settings.ignore.iter().any(|ignored| ignored == server) {
+fn check_tended(server: &str, cli: CliState<'_>, services: &Services) -> Result<(), Denial> {
+    if server.len() > MAX_NAME_BYTES || services.settings.ignore.iter().any(|ignored| ignored == server) {
         Err(Denial::never("the server is to be left alone"))
     } else if cli.setup.agreement().turned_off(server)
-        || cli.roster.server(server).is_some_and(|server| server.is(Status::Disabled))
+        || cli.server_table.server(server).is_some_and(|server| server.is(Status::Disabled))
     {
         Err(Denial::never("the server is turned off"))
     } else {
@@ -184,16 +184,16 @@ fn check_tended(server: &str, cli: Scene<'_>, common: &Common) -> Result<(), Den
 }
 
 /// A repair is never queued: by the time that it went out, it might no longer be safe.
-fn check_line_free(cli: Scene<'_>) -> Result<(), Denial> {
+fn check_line_free(cli: CliState<'_>) -> Result<(), Denial> {
     if cli.requests.can_send() { Ok(()) } else { Err(Denial::not_now("the client is talking to the CLI")) }
 }
 
-fn check_reconnect(server: &str, cli: Scene<'_>, common: &Common) -> Result<(), Denial> {
-    check_tended(server, cli, common)?;
+fn check_reconnect(server: &str, cli: CliState<'_>, services: &Services) -> Result<(), Denial> {
+    check_tended(server, cli, services)?;
     check_line_free(cli)?;
     if cli.activity.calls().any(|call| call.server == server) {
         Err(Denial::not_now("a call to the server is in flight"))
-    } else if cli.roster.server(server).is_none() && cli.setup.keeps_out(server) {
+    } else if cli.server_table.server(server).is_none() && cli.setup.keeps_out(server) {
         Err(Denial::never("the CLI was told not to load the server"))
     } else {
         Ok(())

@@ -9,22 +9,22 @@
 //!    └── exit ── Dismissed ─▶ Closing ◀──── a signal ────────┘
 //! ```
 
-use super::guard::Scene;
+use super::guard::CliState;
 use super::restart::Restart;
 use super::spawn::Spawn;
-use crate::decider::Denial;
+use crate::runner::Denial;
 
 #[derive(Default)]
 pub enum Life {
     #[default]
     Vacant,
-    Up(Box<Spawn>, Course),
+    Up(Box<Spawn>, Mode),
     /// The old CLI of a restart has exited, and the new one has yet to begin.
     Between(Box<Restart>),
 }
 
 /// Where a CLI that runs is headed.
-pub enum Course {
+pub enum Mode {
     Running,
     /// It has been told to end. It still takes requests, but is not restarted.
     Dismissed,
@@ -36,10 +36,10 @@ pub enum Course {
 
 impl Life {
     pub fn running(spawn: Spawn) -> Self {
-        Self::Up(spawn.into(), Course::Running)
+        Self::Up(spawn.into(), Mode::Running)
     }
 
-    /// The CLI that runs, whatever its course.
+    /// The CLI that runs, whatever its mode.
     pub fn spawn(&self) -> Option<&Spawn> {
         if let Self::Up(spawn, _) = self { Some(spawn) } else { None }
     }
@@ -51,7 +51,7 @@ impl Life {
 
     pub fn current_mut(&mut self) -> Option<&mut Spawn> {
         match self {
-            Self::Up(spawn, Course::Running | Course::Dismissed | Course::Closing) => Some(spawn),
+            Self::Up(spawn, Mode::Running | Mode::Dismissed | Mode::Closing) => Some(spawn),
             _ => None,
         }
     }
@@ -65,13 +65,13 @@ impl Life {
         if self.is_closing() { None } else { self.current_mut() }
     }
 
-    pub fn scene(&self) -> Result<Scene<'_>, Denial> {
+    pub fn cli_state(&self) -> Result<CliState<'_>, Denial> {
         let spawn = self.reachable().ok_or_else(|| Denial::never("no CLI takes requests"))?;
-        Ok(spawn.scene(matches!(self, Self::Up(_, Course::Dismissed))))
+        Ok(spawn.cli_state(matches!(self, Self::Up(_, Mode::Dismissed))))
     }
 
     pub fn is_closing(&self) -> bool {
-        matches!(self, Self::Up(_, Course::Closing))
+        matches!(self, Self::Up(_, Mode::Closing))
     }
 
     pub fn is_vacant(&self) -> bool {
@@ -81,31 +81,31 @@ impl Life {
     /// The restart that has been ordered, and neither carried out nor called off.
     pub fn restart(&self) -> Option<&Restart> {
         match self {
-            Self::Up(_, Course::Leaving(restart)) | Self::Between(restart) => Some(restart),
+            Self::Up(_, Mode::Leaving(restart)) | Self::Between(restart) => Some(restart),
             _ => None,
         }
     }
 
     pub fn leave(&mut self, restart: Restart) {
-        self.steer(Course::Leaving(restart.into()));
+        self.steer(Mode::Leaving(restart.into()));
     }
 
     /// Calls off a restart whose old CLI has not been ended, and so is taken to be listening still.
     pub fn stay(&mut self) {
-        self.steer(Course::Dismissed);
+        self.steer(Mode::Dismissed);
     }
 
     pub fn close(&mut self) {
-        self.steer(Course::Closing);
+        self.steer(Mode::Closing);
     }
 
     /// Somebody has told the agent to end, which calls off any restart.
     pub fn dismiss(&mut self) {
         match self {
-            Self::Up(_, Course::Running) => self.steer(Course::Dismissed),
-            Self::Up(_, Course::Leaving(_)) => self.steer(Course::Closing),
+            Self::Up(_, Mode::Running) => self.steer(Mode::Dismissed),
+            Self::Up(_, Mode::Leaving(_)) => self.steer(Mode::Closing),
             Self::Between(_) => *self = Self::Vacant,
-            Self::Up(_, Course::Dismissed | Course::Closing) | Self::Vacant => {}
+            Self::Up(_, Mode::Dismissed | Mode::Closing) | Self::Vacant => {}
         }
     }
 
@@ -113,15 +113,15 @@ impl Life {
     pub fn exit(&mut self) -> Option<u64> {
         let number = self.spawn()?.number();
         *self = match std::mem::take(self) {
-            Self::Up(_, Course::Leaving(restart)) => Self::Between(restart),
+            Self::Up(_, Mode::Leaving(restart)) => Self::Between(restart),
             _ => Self::Vacant,
         };
         Some(number)
     }
 
-    fn steer(&mut self, to: Course) {
-        if let Self::Up(_, course) = self {
-            *course = to;
+    fn steer(&mut self, to: Mode) {
+        if let Self::Up(_, mode) = self {
+            *mode = to;
         }
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use crate::claude::config::{self, Configs, Fingerprint, Launch};
 use crate::claude::resume::Obstacle;
 use crate::claude::{Invocation, ObservedServer};
-use crate::decider::News;
 use crate::policy::types::ProcessActivity;
 use crate::policy::types::{Millis, Note, Token};
+use crate::runner::News;
 use crate::settings::Settings;
 use crate::status::Notice;
 

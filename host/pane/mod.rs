@@ -5,7 +5,6 @@
 
 mod activity;
 mod approvals;
-mod common;
 mod guard;
 mod life;
 mod link;
@@ -14,7 +13,8 @@ mod profile;
 mod repairs;
 mod requests;
 mod restart;
-mod roster;
+mod server_table;
+mod services;
 mod spawn;
 mod view;
 
@@ -23,22 +23,22 @@ use std::sync::Arc;
 pub use messages::{EXAMINATION, Effect, Found, Input, Report, Running, Start, Stop, SyncedEntry, Watch};
 pub use view::View;
 
-use self::common::Common;
 use self::life::Life;
 use self::link::Link;
 use self::profile::Profile;
 use self::repairs::Repairs;
 use self::requests::Marks;
 use self::restart::Restart;
-use self::spawn::{Spawn, Upshot};
+use self::services::Services;
+use self::spawn::{FrameOutcome, Spawn};
 use crate::claude::config::Configs;
 use crate::claude::frames::{FromCli, FromClient};
 use crate::claude::{Invocation, phrases, state_frames_variable};
-use crate::decider::{Denial, Now, may_cut_calls};
 use crate::limits::LONGEST_ERROR;
 use crate::lines::Piece;
 use crate::policy::PolicySlot;
 use crate::policy::types::{self, Action, DeathReport, Event, Heal, HealAnswer, StderrMatches};
+use crate::runner::{Denial, Now, may_cut_calls};
 use crate::settings::Settings;
 use crate::status::{HealOutcome, Phase};
 
@@ -52,7 +52,7 @@ pub struct Pane {
     life: Life,
     link: Link,
     repairs: Repairs,
-    common: Common,
+    services: Services,
     /// Only during [`Self::heal`].
     heal: Option<HealAnswer>,
 }
@@ -70,26 +70,26 @@ impl Pane {
             life: Life::default(),
             link: Link::default(),
             repairs: Repairs::new(Profile::new(has_own_safe_profile)),
-            common: Common::new(slot, settings),
+            services: Services::new(slot, settings),
             heal: None,
         }
     }
 
     /// Has every step reported, for a journal.
     pub fn record_steps(&mut self) {
-        self.common.decider.record_steps();
+        self.services.runner.record_steps();
     }
 
     pub fn view(&self) -> View<'_> {
-        View::new(self.seed, &self.life, &self.link, &self.repairs, &self.common)
+        View::new(self.seed, &self.life, &self.link, &self.repairs, &self.services)
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
-        self.common.out.take_effects()
+        self.services.out.take_effects()
     }
 
     pub fn next_report(&mut self) -> Option<Report> {
-        self.common.out.next_report().or_else(|| self.common.decider.next_news().map(Report::Policy))
+        self.services.out.next_report().or_else(|| self.services.runner.next_news().map(Report::Policy))
     }
 
     /// Begins a spawn, with `configs` as they are just before its process starts. It does not consult
@@ -101,13 +101,13 @@ impl Pane {
         mut cli: Invocation,
         configs: Configs,
     ) -> Result<Start, Stop> {
-        self.common.clock.advance(now);
-        self.common.clock.set_blocked(false);
-        self.common.clock.wake_for(None, Some(now.ms));
+        self.services.clock.advance(now);
+        self.services.clock.set_blocked(false);
+        self.services.clock.wake_for(None, Some(now.ms));
         self.lose_cli();
-        self.common.out.cancel_effects_on_cli();
+        self.services.out.cancel_effects_on_cli();
         let was_restarting = self.life.restart().is_some();
-        let inherited = self.repairs.make_way(&cli, &configs, &mut self.life, &mut self.common);
+        let inherited = self.repairs.make_way(&cli, &configs, &mut self.life, &mut self.services);
         let is_restart = matches!(inherited, Ok(Some(_)));
         if was_restarting && !is_restart {
             self.link.cli_ended();
@@ -119,18 +119,18 @@ impl Pane {
         let mut invocation = cli.clone();
         let prefix_stays = profile.apply(&mut invocation, &configs).err();
         let marks = Marks::new(self.seed, number, variable.is_some());
-        self.link.outbound().began(marks, is_restart, &mut self.common.out);
-        self.life = Life::running(Spawn::begin(marks, cli, configs, inherited, &mut self.common));
+        self.link.outbound().began(marks, is_restart, &mut self.services.out);
+        self.life = Life::running(Spawn::begin(marks, cli, configs, inherited, &mut self.services));
         Ok(Start { invocation, needs_safe_profile: profile.is_owners_to_apply(), variable, prefix_stays })
     }
 
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
-        self.common.clock.advance(now);
-        self.repairs.expire(&mut self.life, &mut self.common);
+        self.services.clock.advance(now);
+        self.repairs.expire(&mut self.life, &mut self.services);
         if let Some((arrival, bytes)) = self.life.current().and_then(|_| self.link.take_backlog()) {
             self.client_sent(arrival, &bytes);
         }
-        let (arrival, common) = (self.common.clock.real(), &mut self.common);
+        let (arrival, services) = (self.services.clock.real(), &mut self.services);
         match input {
             Input::Client(bytes) => self.client_sent(arrival, bytes),
             Input::ClientClosed => {
@@ -139,12 +139,12 @@ impl Pane {
             }
             Input::Cli { spawn, bytes } => self.cli_sent(spawn, bytes),
             Input::Exited(spawn) if self.life.spawn().map(Spawn::number) == Some(spawn) => {
-                self.link.outbound().exited(&mut common.out);
+                self.link.outbound().exited(&mut services.out);
                 self.lose_cli();
             }
             Input::Exited(_) => {}
             Input::SessionEnded => {
-                common.clock.set_blocked(false);
+                services.clock.set_blocked(false);
                 self.lose_cli();
                 (self.life, self.link) = Default::default();
                 self.repairs.session_ended();
@@ -153,44 +153,46 @@ impl Pane {
             Input::Signal { number, ends } => self.signal(number, ends),
             Input::Stop if self.life.spawn().is_some() => self.close(Effect::Abort(Stop::Requested)),
             Input::Stop => self.signal(None, true),
-            Input::Blocked(blocked) => common.clock.set_blocked(blocked),
+            Input::Blocked(blocked) => services.clock.set_blocked(blocked),
             Input::Replace { server, cuts_calls } => {
                 if let Some(spawn) = self.life.current_mut() {
                     spawn.write_off_calls(server, cuts_calls);
                 }
-                common.decider.queue(Event::Replace(server.to_string()));
+                services.runner.queue(Event::Replace(server.to_string()));
             }
-            Input::Load(names) => common.decider.queue(Event::Load(names)),
+            Input::Load(names) => services.runner.queue(Event::Load(names)),
             Input::Settings(settings) => {
-                common.decider.settings_changed(settings.extra != common.settings.extra);
-                common.settings = settings;
+                services.runner.settings_changed(settings.extra != services.settings.extra);
+                services.settings = settings;
             }
             Input::Dead { server, reason } => {
-                let reason = common.secrets.clean(reason, LONGEST_ERROR);
-                common.decider.queue(Event::ReportedDead(DeathReport { server: server.into(), reason }));
+                let reason = services.secrets.clean(reason, LONGEST_ERROR);
+                services.runner.queue(Event::ReportedDead(DeathReport { server: server.into(), reason }));
             }
             Input::Stderr { server, text } => {
-                let phrases: Vec<_> =
-                    phrases::among(&text, &common.settings.phrases()).into_iter().map(String::from).collect();
+                let phrases: Vec<_> = phrases::among(&text, &services.settings.phrases())
+                    .into_iter()
+                    .map(String::from)
+                    .collect();
                 if !phrases.is_empty() {
-                    common.decider.queue(Event::StderrMatches(StderrMatches { server, phrases }));
+                    services.runner.queue(Event::StderrMatches(StderrMatches { server, phrases }));
                 }
             }
             Input::Configs(configs) => {
                 self.life
                     .current_mut()
                     .into_iter()
-                    .for_each(|spawn| spawn.configs_read(&configs, &mut common.secrets));
-                self.repairs.configs_read(configs, &mut self.life, common);
+                    .for_each(|spawn| spawn.configs_read(&configs, &mut services.secrets));
+                self.repairs.configs_read(configs, &mut self.life, services);
             }
             Input::Found(found) => {
                 if let Some(spawn) = self.life.current_mut() {
-                    spawn.found(found, common);
+                    spawn.found(found, services);
                 }
             }
-            Input::Tick if common.decider.is_behind() => {
+            Input::Tick if services.runner.is_behind() => {
                 let context = self.view().context();
-                self.common.decide(|decider, around| decider.follow_swap(&context, around));
+                self.services.run_policy(|runner, services| runner.follow_swap(&context, services));
             }
             Input::Tick => {}
         }
@@ -200,9 +202,9 @@ impl Pane {
     /// Asks the policy to start the ladder over, for one server or for all.
     pub fn heal(&mut self, now: Now, server: Option<&str>) -> HealOutcome {
         self.handle(now, Input::Tick);
-        if self.common.decider.policy().is_some() {
-            let token = self.common.clock.now();
-            self.common.decider.queue(Event::HealNow(Heal { token, server: server.map(Into::into) }));
+        if self.services.runner.policy().is_some() {
+            let token = self.services.clock.now();
+            self.services.runner.queue(Event::HealNow(Heal { token, server: server.map(Into::into) }));
             self.heal = Some(HealAnswer { token, outcome: types::HealOutcome::NoStatusYet });
             self.settle();
         }
@@ -218,7 +220,7 @@ impl Pane {
 
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
-        let (now, real) = (self.common.clock.now(), self.common.clock.real());
+        let (now, real) = (self.services.clock.now(), self.services.clock.real());
         if self.view().hold_deadline().is_some_and(|until| until <= real) {
             self.release();
         }
@@ -227,24 +229,24 @@ impl Pane {
         }
         self.close_if_drained();
         if let Some(spawn) = self.life.current_mut() {
-            spawn.tend(&mut self.common);
+            spawn.tend(&mut self.services);
             spawn.take_unloaded().into_iter().for_each(|notice| self.notice(notice));
         }
         self.consult_policy();
         self.do_without_policy();
         self.flush_requests();
-        self.link.outbound().flush(&mut self.common.out);
+        self.link.outbound().flush(&mut self.services.out);
         if !self.life.current().is_some_and(|spawn| spawn.awaits_answers(now)) {
-            self.common.secrets.shrink();
+            self.services.secrets.shrink();
         }
         let (timer, promise) = (self.view().next_timer(), self.view().hold_deadline());
-        self.common.clock.wake_for(timer, promise);
+        self.services.clock.wake_for(timer, promise);
     }
 
     /// Runs the policy until it has heard all that is due.
     fn consult_policy(&mut self) {
-        while let (now, outline) = (self.common.clock.now(), self.view().outline())
-            && let Some(event) = self.common.decider.next_event(now, outline)
+        while let (now, outline) = (self.services.clock.now(), self.view().outline())
+            && let Some(event) = self.services.runner.next_event(now, outline)
         {
             self.step(event);
         }
@@ -253,32 +255,34 @@ impl Pane {
     /// Says whether the policy wants a demand held.
     fn step(&mut self, event: Event) -> bool {
         let context = self.view().context();
-        let actions = self.common.decide(|decider, around| decider.step(&context, event, around));
+        let actions = self.services.run_policy(|runner, services| runner.step(&context, event, services));
         let holds = actions.contains(&Action::HoldInput);
         actions.into_iter().for_each(|action| self.perform(action));
         holds
     }
 
     fn perform(&mut self, action: Action) {
-        let Self { life, repairs, common, .. } = self;
-        let now = common.clock.now();
+        let Self { life, repairs, services, .. } = self;
+        let now = services.clock.now();
         match action {
-            Action::AskStatus(token) => repairs.ask_status(Some(token), life, common),
-            Action::Probe(probe) => repairs.probe(probe, life, common),
-            Action::Reconnect(reconnect) => repairs.reconnect(reconnect, life, common),
-            Action::Restart(token) => repairs.restart(token, life, common),
+            Action::AskStatus(token) => repairs.ask_status(Some(token), life, services),
+            Action::Probe(probe) => repairs.probe(probe, life, services),
+            Action::Reconnect(reconnect) => repairs.reconnect(reconnect, life, services),
+            Action::Restart(token) => repairs.restart(token, life, services),
             Action::CutCalls(server) => self.cut_calls(server),
             Action::Start | Action::SetAside | Action::Forward(_) | Action::Recall(_) | Action::Fail(_) => {
-                common
-                    .decider
+                services
+                    .runner
                     .queue(Denial::never("that action is for a shim, and this is an agent").into_event(None));
             }
             Action::Record(notice) if notice.state == types::Phase::Checking => {}
-            Action::Record(notice) if common.ledger.allows_notice(now) => self.notice(notice),
-            Action::Page(server) if common.ledger.allows_page(now) => common.out.report(Report::Page(server)),
-            Action::Tell(note) if common.notes.add(&note, now) => {}
-            Action::Record(_) | Action::Page(_) | Action::Tell(_) => common.decider.tells_too_much(),
-            Action::Withdraw(server) => common.notes.withdraw(&server),
+            Action::Record(notice) if services.stats.allows_notice(now) => self.notice(notice),
+            Action::Page(server) if services.stats.allows_page(now) => {
+                services.out.report(Report::Page(server))
+            }
+            Action::Tell(note) if services.notes.add(&note, now) => {}
+            Action::Record(_) | Action::Page(_) | Action::Tell(_) => services.runner.tells_too_much(),
+            Action::Withdraw(server) => services.notes.withdraw(&server),
             Action::ReleaseInput => self.release(),
             // Only a heal that somebody asked for earns a restart.
             Action::AnswerHeal(answer) if self.heal.is_some_and(|asked| asked.token == answer.token) => {
@@ -289,51 +293,52 @@ impl Pane {
             }
             Action::AnswerHeal(_) | Action::HoldInput => {}
             Action::ReportMissing(names) => {
-                common.out.report(Report::Missing(common.ledger.set_missing(names).into()))
+                services.out.report(Report::Missing(services.stats.set_missing(names).into()))
             }
         }
         self.flush_requests();
     }
 
     fn cut_calls(&mut self, server: String) {
-        let (Some(spawn), common) = (self.life.current_mut(), &mut self.common) else { return };
+        let (Some(spawn), services) = (self.life.current_mut(), &mut self.services) else { return };
         let began = spawn.activity().calls().filter(|call| call.server == server).map(|call| call.since);
-        match may_cut_calls(began, &common.settings, common.clock.now()) {
+        match may_cut_calls(began, &services.settings, services.clock.now()) {
             Ok(()) => {
                 spawn.write_off_calls(&server, true);
-                common.decider.queue(Event::Replace(server));
+                services.runner.queue(Event::Replace(server));
             }
-            Err(denial) => common.decider.queue(denial.into_event(None)),
+            Err(denial) => services.runner.queue(denial.into_event(None)),
         }
     }
 
     /// With no policy at work, the operator is told, and nothing is worth a wait but what `strict` insists on.
     fn do_without_policy(&mut self) {
-        let Some(trouble) = self.common.decider.stranded() else { return };
-        self.common.ledger.stranded(trouble).into_iter().for_each(|notice| self.notice(notice));
-        if let Some(mut names) = self.common.decider.abandon_load() {
+        let Some(trouble) = self.services.runner.stranded() else { return };
+        self.services.stats.stranded(trouble).into_iter().for_each(|notice| self.notice(notice));
+        if let Some(mut names) = self.services.runner.abandon_load() {
             names.retain(|name| self.view().observed().is_none() || self.view().lacks(name));
             self.perform(Action::ReportMissing(names));
         }
-        if !self.life.reachable().is_some_and(|spawn| self.link.awaits_start(spawn, &self.common.settings)) {
+        if !self.life.reachable().is_some_and(|spawn| self.link.awaits_start(spawn, &self.services.settings))
+        {
             self.release();
-        } else if self.link.take_poll(self.common.clock.now()) {
-            self.repairs.ask_status(None, &mut self.life, &mut self.common);
+        } else if self.link.take_poll(self.services.clock.now()) {
+            self.repairs.ask_status(None, &mut self.life, &mut self.services);
         }
     }
 
     fn notice(&mut self, notice: types::Notice) {
-        let (is_safe, timestamp) = (self.view().is_safe_profile(), self.common.clock.timestamp());
-        let notice = self.common.ledger.notice(notice, is_safe, timestamp);
+        let (is_safe, timestamp) = (self.view().is_safe_profile(), self.services.clock.timestamp());
+        let notice = self.services.stats.notice(notice, is_safe, timestamp);
         if let Some(spawn) = self.life.current_mut() {
             spawn.noticed(&notice.server, notice.state != Phase::Ok);
         }
-        self.common.out.report(Report::Notice(notice.clone()));
-        self.link.outbound().show(notice, &mut self.common.out);
+        self.services.out.report(Report::Notice(notice.clone()));
+        self.link.outbound().show(notice, &mut self.services.out);
     }
 
     fn flush_requests(&mut self) {
-        self.life.reachable_mut().into_iter().for_each(|spawn| spawn.flush_requests(&mut self.common));
+        self.life.reachable_mut().into_iter().for_each(|spawn| spawn.flush_requests(&mut self.services));
     }
 
     fn client_sent(&mut self, arrival: u64, mut bytes: &[u8]) {
@@ -341,19 +346,19 @@ impl Pane {
             return self.link.defer(arrival, bytes);
         }
         while let Some(piece) =
-            self.life.reachable().and_then(|spawn| self.link.next_piece(&mut bytes, spawn, &self.common))
+            self.life.reachable().and_then(|spawn| self.link.next_piece(&mut bytes, spawn, &self.services))
         {
             match piece {
                 Piece::Line(line) => self.client_line(arrival, &line),
                 Piece::Head(head) => {
                     self.turn_began();
-                    self.towards_cli(|link, spawn, common| link.client_head(&head, spawn, common));
+                    self.towards_cli(|link, spawn, services| link.client_head(&head, spawn, services));
                 }
                 Piece::Rest(rest) => self
                     .life
                     .reachable_mut()
                     .into_iter()
-                    .for_each(|spawn| spawn.pass_rest(rest, &mut self.common.out)),
+                    .for_each(|spawn| spawn.pass_rest(rest, &mut self.services.out)),
             }
         }
     }
@@ -363,19 +368,19 @@ impl Pane {
         let frame = FromClient::parse(line);
         let wants_held = matches!(frame, FromClient::Message)
             && self.link.is_flowing()
-            && self.life.reachable().is_some_and(|spawn| spawn.roster().has_doubts())
+            && self.life.reachable().is_some_and(|spawn| spawn.server_table().has_doubts())
             && {
-                self.common.decider.expect_demand();
+                self.services.runner.expect_demand();
                 self.consult_policy();
                 self.step(Event::Demand)
             };
-        self.towards_cli(|link, spawn, common| {
-            link.client_line((frame, line), arrival, wants_held, spawn, common)
+        self.towards_cli(|link, spawn, services| {
+            link.client_line((frame, line), arrival, wants_held, spawn, services)
         });
     }
 
     fn turn_began(&mut self) {
-        self.link.turn_began().iter().for_each(|line| self.client_line(self.common.clock.real(), line));
+        self.link.turn_began().iter().for_each(|line| self.client_line(self.services.clock.real(), line));
     }
 
     /// Across a restart, a hold lasts until there is a CLI to take the messages.
@@ -386,9 +391,9 @@ impl Pane {
         }
     }
 
-    fn towards_cli(&mut self, pass: impl FnOnce(&mut Link, &mut Spawn, &mut Common) -> Result<(), Stop>) {
+    fn towards_cli(&mut self, pass: impl FnOnce(&mut Link, &mut Spawn, &mut Services) -> Result<(), Stop>) {
         if let Some(Err(why)) =
-            self.life.reachable_mut().map(|spawn| pass(&mut self.link, spawn, &mut self.common))
+            self.life.reachable_mut().map(|spawn| pass(&mut self.link, spawn, &mut self.services))
         {
             self.close(Effect::Abort(why));
         }
@@ -402,7 +407,7 @@ impl Pane {
 
     fn close(&mut self, how: Effect) {
         self.life.close();
-        self.common.out.effect(how);
+        self.services.out.effect(how);
     }
 
     fn cli_sent(&mut self, number: u64, mut bytes: &[u8]) {
@@ -412,15 +417,15 @@ impl Pane {
         if !bytes.is_empty() {
             self.repairs.heard_from(number);
         }
-        while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.common.out) {
+        while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.services.out) {
             let frame = if line.ends_with(b"\n") { FromCli::parse(&line) } else { FromCli::glance(&line) };
-            self.link.outbound().pass(&frame, &line, bytes.len(), &mut self.common.out);
-            match self.life.current_mut().and_then(|spawn| spawn.hear(frame, &line, &mut self.common)) {
-                Some(Upshot::TurnBegan) => self.turn_began(),
-                Some(Upshot::RulesListed(rules)) => {
-                    self.repairs.rules_listed(rules, &mut self.life, &mut self.common)
+            self.link.outbound().pass(&frame, &line, bytes.len(), &mut self.services.out);
+            match self.life.current_mut().and_then(|spawn| spawn.hear(frame, &line, &mut self.services)) {
+                Some(FrameOutcome::TurnBegan) => self.turn_began(),
+                Some(FrameOutcome::RulesListed(rules)) => {
+                    self.repairs.rules_listed(rules, &mut self.life, &mut self.services)
                 }
-                Some(Upshot::NotRestored(error)) => self.close(Effect::Abort(Stop::NotRestored(error))),
+                Some(FrameOutcome::NotRestored(error)) => self.close(Effect::Abort(Stop::NotRestored(error))),
                 None => {}
             }
         }
@@ -429,7 +434,7 @@ impl Pane {
     /// With no CLI, a signal is dropped: the next one must not get it.
     fn signal(&mut self, number: Option<i32>, ends: bool) {
         if let Some(number) = number.filter(|_| self.life.spawn().is_some()) {
-            self.common.out.effect(Effect::Signal(number));
+            self.services.out.effect(Effect::Signal(number));
         }
         if ends && !self.life.is_vacant() {
             self.life.dismiss();
@@ -448,7 +453,7 @@ impl Pane {
             self.link.cli_restarts()
         }
         self.repairs.spawn_exited();
-        self.common.decider.queue(Event::SpawnExited(number));
-        self.common.out.report(Report::Gone(number));
+        self.services.runner.queue(Event::SpawnExited(number));
+        self.services.out.report(Report::Gone(number));
     }
 }

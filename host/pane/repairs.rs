@@ -3,19 +3,19 @@
 //! A repair is checked when it is asked for, again once the configs on disk have been read, and for a
 //! restart once more when the permission rules have been listed.
 
-use super::common::Common;
 use super::guard::Guard;
 use super::life::Life;
 use super::messages::{Report, Stop};
 use super::profile::Profile;
 use super::requests::PATIENCE;
 use super::restart::{Inheritance, Restart, Signs};
+use super::services::Services;
 use super::spawn::Spawn;
 use crate::claude::Invocation;
 use crate::claude::config::Configs;
 use crate::claude::resume::Obstacle;
-use crate::decider::Denial;
 use crate::policy::types::{Event, Millis, Probe, Reconnect, Refusal, RefusalKind, Token};
+use crate::runner::Denial;
 
 pub struct Repairs {
     guard: Guard,
@@ -65,17 +65,17 @@ impl Repairs {
     }
 
     /// With no token, it is the pane that asks.
-    pub fn ask_status(&mut self, token: Option<Token>, life: &mut Life, common: &mut Common) {
-        match life.scene().and_then(|cli| self.guard.status(cli, common)) {
+    pub fn ask_status(&mut self, token: Option<Token>, life: &mut Life, services: &mut Services) {
+        match life.cli_state().and_then(|cli| self.guard.status(cli, services)) {
             Ok(permit) => permitted(life).ask_status(permit, token),
-            Err(denial) => token.into_iter().for_each(|token| refuse(token, &denial, common)),
+            Err(denial) => token.into_iter().for_each(|token| refuse(token, &denial, services)),
         }
     }
 
-    pub fn probe(&mut self, Probe { token, server }: Probe, life: &mut Life, common: &mut Common) {
-        match life.scene().and_then(|cli| self.guard.probe(&server, cli, common)) {
-            Ok(permit) => permitted(life).probe(permit, token, common.clock.now()),
-            Err(denial) => refuse(token, &denial, common),
+    pub fn probe(&mut self, Probe { token, server }: Probe, life: &mut Life, services: &mut Services) {
+        match life.cli_state().and_then(|cli| self.guard.probe(&server, cli, services)) {
+            Ok(permit) => permitted(life).probe(permit, token, services.clock.now()),
+            Err(denial) => refuse(token, &denial, services),
         }
     }
 
@@ -83,31 +83,31 @@ impl Repairs {
         &mut self,
         Reconnect { token, server, limit }: Reconnect,
         life: &Life,
-        common: &mut Common,
+        services: &mut Services,
     ) {
-        self.admit(token, Stage::ReadingForReconnect { server, limit }, life, common);
+        self.admit(token, Stage::ReadingForReconnect { server, limit }, life, services);
     }
 
-    pub fn restart(&mut self, token: Token, life: &Life, common: &mut Common) {
-        self.admit(token, Stage::ReadingForRestart, life, common);
+    pub fn restart(&mut self, token: Token, life: &Life, services: &mut Services) {
+        self.admit(token, Stage::ReadingForRestart, life, services);
     }
 
-    fn admit(&mut self, token: Token, stage: Stage, life: &Life, common: &mut Common) {
+    fn admit(&mut self, token: Token, stage: Stage, life: &Life, services: &mut Services) {
         let is_alone = self.vetting.is_none() && life.spawn().and_then(Spawn::reconnecting).is_none();
         match life
-            .scene()
-            .and_then(|cli| self.guard.admit(stage.server(), is_alone, cli, common).and(Ok(cli)))
+            .cli_state()
+            .and_then(|cli| self.guard.admit(stage.server(), is_alone, cli, services).and(Ok(cli)))
         {
             Ok(cli) => {
                 let query = cli.approvals.query(cli.setup.invocation(), stage.server().is_none());
-                common.out.report(Report::ReadConfigs(query));
-                self.vetting = Some(Vetting { token, since: common.clock.now(), stage }.into());
+                services.out.report(Report::ReadConfigs(query));
+                self.vetting = Some(Vetting { token, since: services.clock.now(), stage }.into());
             }
-            Err(denial) => refuse(token, &denial, common),
+            Err(denial) => refuse(token, &denial, services),
         }
     }
 
-    pub fn configs_read(&mut self, configs: Configs, life: &mut Life, common: &mut Common) {
+    pub fn configs_read(&mut self, configs: Configs, life: &mut Life, services: &mut Services) {
         let awaits_these = |vetting: &mut Box<Vetting>| match vetting.stage {
             Stage::ReadingForReconnect { .. } => !configs.for_restart,
             Stage::ReadingForRestart => configs.for_restart,
@@ -118,26 +118,26 @@ impl Repairs {
             return;
         };
         let Stage::ReadingForReconnect { server, limit } = stage else {
-            return self.vet_restart(token, configs, None, life, common);
+            return self.vet_restart(token, configs, None, life, services);
         };
-        match life.scene().and_then(|cli| self.guard.reconnect(&server, &configs, cli, common)) {
-            Ok(permit) => permitted(life).reconnect(permit, token, limit, common),
+        match life.cli_state().and_then(|cli| self.guard.reconnect(&server, &configs, cli, services)) {
+            Ok(permit) => permitted(life).reconnect(permit, token, limit, services),
             Err(denial) => {
                 // A `--force` that has been refused must not let a later reconnect cut the calls.
                 if let Some(spawn) = life.current_mut().filter(|_| denial.kind != RefusalKind::NotNow) {
                     spawn.write_off_calls(&server, false);
                 }
-                refuse_on_record(token, Some(&server), &denial, common);
+                refuse_on_record(token, Some(&server), &denial, services);
             }
         }
     }
 
-    pub fn rules_listed(&mut self, rules: Result<(), Obstacle>, life: &mut Life, common: &mut Common) {
+    pub fn rules_listed(&mut self, rules: Result<(), Obstacle>, life: &mut Life, services: &mut Services) {
         let listing = self.vetting.take_if(|vetting| matches!(vetting.stage, Stage::ListingRules(_)));
         if let Some(Vetting { token, stage: Stage::ListingRules(configs), .. }) =
             listing.map(|vetting| *vetting)
         {
-            self.vet_restart(token, configs, Some(rules), life, common);
+            self.vet_restart(token, configs, Some(rules), life, services);
         }
     }
 
@@ -147,12 +147,12 @@ impl Repairs {
         configs: Configs,
         rules: Option<Result<(), Obstacle>>,
         life: &mut Life,
-        common: &mut Common,
+        services: &mut Services,
     ) {
-        let ordered = life.scene().and_then(|cli| {
-            let permit = self.guard.restart(&configs, rules, cli, common)?;
+        let ordered = life.cli_state().and_then(|cli| {
+            let permit = self.guard.restart(&configs, rules, cli, services)?;
             Ok(permit
-                .map(|permit| Restart::order(permit, token, &self.profile, &configs, cli, common))
+                .map(|permit| Restart::order(permit, token, &self.profile, &configs, cli, services))
                 .transpose()?)
         });
         match ordered {
@@ -162,10 +162,10 @@ impl Repairs {
             }
             Ok(None) => {
                 permitted(life).list_rules();
-                let (since, stage) = (common.clock.now(), Stage::ListingRules(configs));
+                let (since, stage) = (services.clock.now(), Stage::ListingRules(configs));
                 self.vetting = Some(Vetting { token, since, stage }.into());
             }
-            Err(denial) => refuse_on_record(token, None, &denial, common),
+            Err(denial) => refuse_on_record(token, None, &denial, services),
         }
     }
 
@@ -175,12 +175,12 @@ impl Repairs {
         invocation: &Invocation,
         configs: &Configs,
         life: &mut Life,
-        common: &mut Common,
+        services: &mut Services,
     ) -> Result<Option<Inheritance>, Stop> {
         match std::mem::take(life) {
-            Life::Between(restart) if restart.is_carried_out_by(invocation, common.clock.now()) => {
+            Life::Between(restart) if restart.is_carried_out_by(invocation, services.clock.now()) => {
                 let inheritance;
-                (inheritance, self.profile) = restart.carry_out(configs, common)?;
+                (inheritance, self.profile) = restart.carry_out(configs, services)?;
                 self.guard.spend_restart();
                 Ok(Some(inheritance))
             }
@@ -212,15 +212,15 @@ impl Repairs {
         leaving.or_else(|| Some(self.vetting.as_ref()?.since + PATIENCE))
     }
 
-    pub fn expire(&mut self, life: &mut Life, common: &mut Common) {
-        if self.deadline(life).is_none_or(|deadline| deadline > common.clock.now()) {
+    pub fn expire(&mut self, life: &mut Life, services: &mut Services) {
+        if self.deadline(life).is_none_or(|deadline| deadline > services.clock.now()) {
             return;
         }
         if let Some(restart) = life.restart() {
-            refuse_on_record(restart.token(), None, &Denial::never("the old CLI was not ended"), common);
+            refuse_on_record(restart.token(), None, &Denial::never("the old CLI was not ended"), services);
             life.stay();
         } else if let Some(vetting) = self.vetting.take() {
-            common.remember(vetting.stage.server(), Some("no answer"));
+            services.remember(vetting.stage.server(), Some("no answer"));
         }
     }
 }
@@ -229,17 +229,17 @@ fn permitted(life: &mut Life) -> &mut Spawn {
     life.reachable_mut().expect("a permit is only given for a CLI that takes requests")
 }
 
-fn refuse(token: Token, denial: &Denial, common: &mut Common) {
-    common.decider.queue(Event::Refusal(Refusal {
+fn refuse(token: Token, denial: &Denial, services: &mut Services) {
+    services.runner.queue(Event::Refusal(Refusal {
         token: Some(token),
         kind: denial.kind,
         reason: denial.reason.clone(),
     }));
 }
 
-fn refuse_on_record(token: Token, server: Option<&str>, denial: &Denial, common: &mut Common) {
+fn refuse_on_record(token: Token, server: Option<&str>, denial: &Denial, services: &mut Services) {
     if denial.kind != RefusalKind::NotNow {
-        common.remember(server, Some(&format!("refused, as {}", denial.reason)));
+        services.remember(server, Some(&format!("refused, as {}", denial.reason)));
     }
-    refuse(token, denial, common);
+    refuse(token, denial, services);
 }

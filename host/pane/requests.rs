@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::messages::Outbox;
 use crate::claude::frames::{ControlRequest, FromCli};
 use crate::claude::resume::Agreement;
-use crate::decider::Denial;
 use crate::policy::types::{Millis, Token};
+use crate::runner::Denial;
 
 /// After this long, no answer is expected any more.
 pub const PATIENCE: Millis = 120_000;

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 
 use super::approvals::Approvals;
-use super::common::Common;
-use super::guard::{RestartPermit, Scene};
+use super::guard::{CliState, RestartPermit};
 use super::messages::{Effect, Stop, Watch};
 use super::profile::Profile;
+use super::services::Services;
 use crate::claude::Invocation;
 use crate::claude::config::Configs;
 use crate::claude::resume::{Agreement, Obstacle};
@@ -64,19 +64,20 @@ impl Restart {
         token: Token,
         profile: &Profile,
         configs: &Configs,
-        cli: Scene<'_>,
-        common: &mut Common,
+        cli: CliState<'_>,
+        services: &mut Services,
     ) -> Result<Self, Obstacle> {
         let (next, mut agreement) = (permit.successor(), cli.setup.agreement().clone());
-        let profile = profile.after_restart(&common.settings, cli.setup, &next, configs, &mut agreement)?;
+        let profile = profile.after_restart(&services.settings, cli.setup, &next, configs, &mut agreement)?;
         let replaces = cli.requests.marks().spawn();
         let args = (next.args != cli.setup.invocation().args).then(|| next.args.clone());
-        common.out.watch(Watch::Restarting);
-        common.out.effect(Effect::Restart(next.envs([(TICKET, replaces.to_string())])));
-        let (approvals, called) = (cli.approvals.clone(), cli.roster.called().map(Into::into).collect());
+        services.out.watch(Watch::Restarting);
+        services.out.effect(Effect::Restart(next.envs([(TICKET, replaces.to_string())])));
+        let (approvals, called) =
+            (cli.approvals.clone(), cli.server_table.called().map(Into::into).collect());
         let inheritance = Inheritance { agreement, called };
         let (signs, original) = (Signs { replaces, args }, cli.setup.invocation().clone());
-        Ok(Self { token, signs, ordered: common.clock.now(), original, profile, approvals, inheritance })
+        Ok(Self { token, signs, ordered: services.clock.now(), original, profile, approvals, inheritance })
     }
 
     pub fn remove_ticket(invocation: &mut Invocation) {
@@ -90,12 +91,16 @@ impl Restart {
     }
 
     /// Hands on what the new CLI carries on with, unless its `configs` are not those that were checked.
-    pub fn carry_out(self, configs: &Configs, common: &mut Common) -> Result<(Inheritance, Profile), Stop> {
+    pub fn carry_out(
+        self,
+        configs: &Configs,
+        services: &mut Services,
+    ) -> Result<(Inheritance, Profile), Stop> {
         if !configs.entries.iter().all(|entry| self.approvals.covers(entry)) {
             return Err(Stop::ConfigChanged);
         }
-        common.ledger.count_restart();
-        common.remember(None, None);
+        services.stats.count_restart();
+        services.remember(None, None);
         Ok((self.inheritance, self.profile))
     }
 

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::common::Common;
 use super::life::Life;
 use super::link::Link;
 use super::repairs::Repairs;
+use super::services::Services;
 use super::spawn::Spawn;
 use crate::claude::config::{Configs, Entry, Query};
 use crate::claude::{Invocation, ObservedServer};
-use crate::decider::{Now, Outline, Trial};
 use crate::diagnose::Facts;
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
 use crate::policy::types::{Agent, Call, Context, InputState, Millis, Pane, ServerSnapshot};
+use crate::runner::{Now, Outline, Trial};
 use crate::settings::Settings;
 use crate::status::{LongCall, PaneStatus};
 
@@ -24,7 +24,7 @@ pub struct View<'a> {
     life: &'a Life,
     link: &'a Link,
     repairs: &'a Repairs,
-    common: &'a Common,
+    services: &'a Services,
 }
 
 impl<'a> View<'a> {
@@ -33,18 +33,18 @@ impl<'a> View<'a> {
         life: &'a Life,
         link: &'a Link,
         repairs: &'a Repairs,
-        common: &'a Common,
+        services: &'a Services,
     ) -> Self {
-        Self { seed, life, link, repairs, common }
+        Self { seed, life, link, repairs, services }
     }
 
     pub fn settings(self) -> &'a Arc<Settings> {
-        &self.common.settings
+        &self.services.settings
     }
 
     /// When the next tick is due, in the terms of [`Now::ms`].
     pub fn deadline(self) -> Option<u64> {
-        self.common.clock.deadline()
+        self.services.clock.deadline()
     }
 
     /// Whether the client should be read from. It can wait while a CLI restarts.
@@ -58,7 +58,7 @@ impl<'a> View<'a> {
     }
 
     pub fn observed(self) -> Option<&'a [ObservedServer]> {
-        self.life.current()?.roster().observed()
+        self.life.current()?.server_table().observed()
     }
 
     /// Whether the CLI has reported its servers, and this is none of them.
@@ -81,7 +81,7 @@ impl<'a> View<'a> {
 
     /// Which configs to read for the start of this CLI.
     pub fn start_query(self, cli: &Invocation) -> Query {
-        let now = self.common.clock.now();
+        let now = self.services.clock.now();
         let for_restart = self.life.restart().is_some_and(|restart| restart.is_carried_out_by(cli, now));
         Query { invocation: cli.clone(), for_restart, has_moved: false }
     }
@@ -104,19 +104,19 @@ impl<'a> View<'a> {
 
     /// On the pane's clock.
     pub(super) fn next_timer(self) -> Option<Millis> {
-        let now = self.common.clock.now();
+        let now = self.services.clock.now();
         let timers = [
-            self.common.decider.deadline(),
+            self.services.runner.deadline(),
             self.repairs.deadline(self.life),
             self.link.next_poll(now),
             self.interrupt_deadline(),
-            self.life.current().and_then(|spawn| spawn.deadline(self.common)),
+            self.life.current().and_then(|spawn| spawn.deadline(self.services)),
         ];
         timers.into_iter().flatten().min()
     }
 
     fn input_state(self) -> InputState {
-        if self.life.is_closing() { InputState::Closed } else { self.link.input_state(&self.common.clock) }
+        if self.life.is_closing() { InputState::Closed } else { self.link.input_state(&self.services.clock) }
     }
 
     pub(super) fn outline(self) -> Outline {
@@ -136,43 +136,43 @@ impl<'a> View<'a> {
             idle_since: spawn.and_then(|spawn| spawn.activity().idle_since()),
             input: self.input_state(),
             safe_profile: self.is_safe_profile(),
-            restarts: self.common.ledger.counters().restarts,
+            restarts: self.services.stats.counters().restarts,
             prefix_set: self.has_prefix(),
             connect_limit: spawn.map_or(0, |spawn| spawn.setup().connect_limit()),
             reconnecting: spawn.and_then(|spawn| self.repairs.reconnecting(spawn)).map(Into::into),
             calls: self.calls(),
         };
-        Context { now: self.common.clock.now(), seed: self.seed, pane: Pane::Agent(agent) }
+        Context { now: self.services.clock.now(), seed: self.seed, pane: Pane::Agent(agent) }
     }
 
     pub fn policy(self) -> Option<&'a Arc<Policy>> {
-        self.common.decider.policy()
+        self.services.runner.policy()
     }
 
     /// A copy of the pane, as it would be with these `settings`.
     pub fn trial(self, settings: &Settings) -> Trial {
-        let status = self.life.current().and_then(|spawn| spawn.roster().likely_status());
-        self.common.decider.trial(settings.into(), self.context(), status)
+        let status = self.life.current().and_then(|spawn| spawn.server_table().likely_status());
+        self.services.runner.trial(settings.into(), self.context(), status)
     }
 
     /// An error's text, cut short, without the secrets that the pane knows.
     pub fn clean(self, text: &str) -> String {
-        self.common.secrets.clean(text, LONGEST_ERROR)
+        self.services.secrets.clean(text, LONGEST_ERROR)
     }
 
     /// All that a diagnosis needs to know from inside the pane.
     pub fn facts(self) -> Option<Facts> {
-        let (setup, secrets) = (self.life.spawn()?.setup(), self.common.secrets.clone());
+        let (setup, secrets) = (self.life.spawn()?.setup(), self.services.secrets.clone());
         let entries = setup.agreement().requests().flat_map(Entry::all_in_request).collect();
         let configs = Configs { entries, ..Configs::default() };
-        let (invocation, settings) = (setup.effective(), self.common.settings.clone());
+        let (invocation, settings) = (setup.effective(), self.services.settings.clone());
         Some(Facts { configs, invocation, settings, prefix_set: self.has_prefix(), secrets })
     }
 
     /// Joins what the CLI has reported with what the policy makes of it. The pane's owner fills in `id`, `pid`,
     /// `cwd` and `journal`.
     pub fn status(self, now: Now) -> PaneStatus {
-        let (now, snapshot) = (self.common.clock.peek(now), self.common.decider.snapshot());
+        let (now, snapshot) = (self.services.clock.peek(now), self.services.runner.snapshot());
         let recalled = |server: &ServerSnapshot| ObservedServer {
             name: server.name.clone(),
             status: server.status.clone(),
@@ -187,7 +187,7 @@ impl<'a> View<'a> {
         ];
         let servers: Vec<_> =
             servers.into_iter().map(|server| server.joined(&snapshot, self.settings(), now)).collect();
-        let outdated = self.life.current().into_iter().flat_map(|spawn| spawn.roster().outdated());
+        let outdated = self.life.current().into_iter().flat_map(|spawn| spawn.server_table().outdated());
         PaneStatus {
             safe_profile: self.is_safe_profile(),
             reported: self.observed().is_some(),
@@ -196,7 +196,7 @@ impl<'a> View<'a> {
             outdated: outdated.map(Into::into).collect(),
             cli_version: self.life.spawn().and_then(Spawn::version).map(Into::into),
             cli_lacks: lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(what, _)| what.into()).collect(),
-            ..self.common.decider.status(&self.common.ledger, self.settings(), |text| self.clean(text))
+            ..self.services.runner.status(&self.services.stats, self.settings(), |text| self.clean(text))
         }
     }
 }

@@ -7,14 +7,14 @@
 mod actions;
 mod changes;
 mod clients;
-mod common;
 mod held;
 mod link;
 mod memory;
 mod messages;
 mod probes;
 mod process;
-mod questions;
+mod server_requests;
+mod services;
 mod session;
 mod silence;
 mod tools;
@@ -24,18 +24,18 @@ mod words;
 use std::sync::Arc;
 
 pub use clients::{AgentConfig, AgentConfigs};
-pub use common::SOURCE;
 pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory};
 pub use messages::{Effect, Exit, Input, Report};
+pub use services::SOURCE;
 pub use view::View;
 
-use self::common::Common;
 use self::link::{Cut, Link};
+use self::services::Services;
 use crate::claude::Secrets;
-pub use crate::decider::Now;
-use crate::decider::{Decider, Outline, Rates, Surroundings};
 use crate::policy::PolicySlot;
 use crate::policy::types::{self, Event, Heal, HealAnswer};
+pub use crate::runner::Now;
+use crate::runner::{Outline, PolicyRunner, Rates, StepServices};
 use crate::settings::Settings;
 use crate::status::HealOutcome;
 
@@ -47,7 +47,7 @@ pub struct Shim {
     seed: u64,
     link: Link,
     rates: Rates,
-    common: Common,
+    services: Services,
     /// The facts that the policy has last had a step for.
     reported: Option<types::Shim>,
     /// Only during [`Self::heal`].
@@ -65,14 +65,14 @@ impl Shim {
         configs: AgentConfigs,
         seed: u64,
     ) -> Self {
-        let decider = Decider::new(slot);
-        let (clock, ledger, notes, out) = Default::default();
-        let common = Common { name: name.into(), settings, clock, decider, ledger, notes, secrets, out };
+        let runner = PolicyRunner::new(slot);
+        let (clock, stats, notes, out) = Default::default();
+        let services = Services { name: name.into(), settings, clock, runner, stats, notes, secrets, out };
         Self {
             seed,
             link: Link::new(seed, memory, configs),
             rates: Rates::default(),
-            common,
+            services,
             reported: None,
             heal: None,
         }
@@ -80,49 +80,49 @@ impl Shim {
 
     /// Has every step reported, for a journal.
     pub fn record_steps(&mut self) {
-        self.common.decider.record_steps();
+        self.services.runner.record_steps();
     }
 
     pub fn view(&self) -> View<'_> {
-        View::new(self.seed, &self.link, &self.common)
+        View::new(self.seed, &self.link, &self.services)
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.common.out.effects)
+        std::mem::take(&mut self.services.out.effects)
     }
 
     pub fn take_reports(&mut self) -> Vec<Report> {
-        std::mem::take(&mut self.common.out.reports)
+        std::mem::take(&mut self.services.out.reports)
     }
 
-    pub(crate) fn next_news(&mut self) -> Option<crate::decider::News> {
-        self.common.decider.next_news()
+    pub(crate) fn next_news(&mut self) -> Option<crate::runner::News> {
+        self.services.runner.next_news()
     }
 
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
-        self.common.clock.advance(now);
-        let Self { link, common, .. } = self;
+        self.services.clock.advance(now);
+        let Self { link, services, .. } = self;
         match input {
-            Input::Client(bytes) => link.client_sent(bytes, common),
+            Input::Client(bytes) => link.client_sent(bytes, services),
             Input::ClientClosed => link.client_closed(),
-            Input::Signalled => link.signalled(common),
-            Input::Server(bytes) => link.server_sent(bytes, common),
+            Input::Signalled => link.signalled(services),
+            Input::Server(bytes) => link.server_sent(bytes, services),
             Input::Stderr => link.heard_stderr(),
             Input::HungUp => link.hung_up(),
-            Input::Exited(exit) => link.exited(exit, common),
-            Input::Examined(cpu) => link.examined(cpu, common.clock.now()),
+            Input::Exited(exit) => link.exited(exit, services),
+            Input::Examined(cpu) => link.examined(cpu, services.clock.now()),
             Input::Replace { cuts_calls } => {
                 link.allow_cutting_calls(cuts_calls.then_some(Cut::OnRequest));
-                common.decider.queue(Event::Replace(common.name.to_string()));
+                services.runner.queue(Event::Replace(services.name.to_string()));
             }
-            Input::Blocked(blocked) => common.clock.set_blocked(blocked),
+            Input::Blocked(blocked) => services.clock.set_blocked(blocked),
             Input::Settings(settings) => {
-                common.decider.settings_changed(settings.extra != common.settings.extra);
-                common.settings = settings;
+                services.runner.settings_changed(settings.extra != services.settings.extra);
+                services.settings = settings;
             }
-            Input::Tick if common.decider.is_behind() => {
+            Input::Tick if services.runner.is_behind() => {
                 let context = self.view().context();
-                self.decide(|decider, around| decider.follow_swap(&context, around));
+                self.run_policy(|runner, services| runner.follow_swap(&context, services));
             }
             Input::Tick => {}
         }
@@ -134,11 +134,11 @@ impl Shim {
     /// Asks the policy to start the ladder over.
     pub fn heal(&mut self, now: Now, server: Option<&str>) -> HealOutcome {
         self.handle(now, Input::Tick);
-        if server.is_some_and(|server| server != self.common.name) {
+        if server.is_some_and(|server| server != self.services.name) {
             return HealOutcome::UnknownServer;
-        } else if self.common.decider.policy().is_some() {
-            let token = self.common.clock.now();
-            self.common.decider.queue(Event::HealNow(Heal { token, server: None }));
+        } else if self.services.runner.policy().is_some() {
+            let token = self.services.clock.now();
+            self.services.runner.queue(Event::HealNow(Heal { token, server: None }));
             self.heal = Some(HealAnswer { token, outcome: types::HealOutcome::NoStatusYet });
             self.settle();
         }
@@ -147,17 +147,17 @@ impl Shim {
 
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
-        self.link.tend(&mut self.common);
+        self.link.tend(&mut self.services);
         while self.consult_policy() {
-            self.link.tend(&mut self.common);
+            self.link.tend(&mut self.services);
         }
-        if let Some(trouble) = self.common.decider.stranded() {
-            self.common.ledger.stranded(trouble).into_iter().for_each(|notice| self.record(notice));
+        if let Some(trouble) = self.services.runner.stranded() {
+            self.services.stats.stranded(trouble).into_iter().for_each(|notice| self.record(notice));
         }
         let timer =
-            self.common.decider.deadline().into_iter().chain(self.link.next_timer(&self.common)).min();
-        self.common.clock.wake_for(timer, self.link.next_promise());
-        self.common.secrets.shrink();
+            self.services.runner.deadline().into_iter().chain(self.link.next_timer(&self.services)).min();
+        self.services.clock.wake_for(timer, self.link.next_promise());
+        self.services.secrets.shrink();
     }
 
     /// Runs the policy until it has heard all that is due, and says whether anything was.
@@ -171,23 +171,23 @@ impl Shim {
     }
 
     fn next_event(&mut self) -> Option<Event> {
-        let facts = Some(self.link.facts(&self.common));
+        let facts = Some(self.link.facts(&self.services));
         if self.reported != facts {
             self.reported = facts;
-            self.common.decider.facts_changed();
+            self.services.runner.facts_changed();
         }
         let outline = Outline::of_shim(self.link.calls_since().count());
-        self.common.decider.next_event(self.common.clock.now(), outline)
+        self.services.runner.next_event(self.services.clock.now(), outline)
     }
 
     fn step(&mut self, event: Event) {
         let context = self.view().context();
-        let actions = self.decide(|decider, around| decider.step(&context, event, around));
+        let actions = self.run_policy(|runner, services| runner.step(&context, event, services));
         actions.into_iter().for_each(|action| self.perform(action));
     }
 
-    fn decide<T>(&mut self, call: impl FnOnce(&mut Decider, Surroundings<'_>) -> T) -> T {
-        let Common { decider, clock, settings, secrets, .. } = &mut self.common;
-        call(decider, Surroundings { clock, settings, clean: &|text, most| secrets.clean(text, most) })
+    fn run_policy<T>(&mut self, call: impl FnOnce(&mut PolicyRunner, StepServices<'_>) -> T) -> T {
+        let Services { runner, clock, settings, secrets, .. } = &mut self.services;
+        call(runner, StepServices { clock, settings, clean: &|text, most| secrets.clean(text, most) })
     }
 }

@@ -40,7 +40,7 @@ pub struct Sent {
 }
 
 /// A request that the shim makes to set up a new process. Its answer is not for the client.
-pub enum Errand {
+pub enum InternalRequest {
     /// With the client's own `initialize`, in the old era.
     Handshake(Option<Request>),
     /// A copy of a request that the client has had its answer to.
@@ -68,7 +68,7 @@ pub struct Process {
     /// It has written `jsonrpc` in a message, so a line without that is no message.
     pub writes_version: bool,
     /// It has answered a handshake.
-    pub is_greeted: bool,
+    pub has_handshake: bool,
     pub was_up: bool,
     pub was_called: bool,
     /// It has had a tool call, and not all of its tools only read.
@@ -86,7 +86,7 @@ pub struct Process {
     /// The pages that it has listed so far in its setup.
     pub tools: Tools,
     sent: VecDeque<Sent>,
-    errands: VecDeque<(Value, Errand)>,
+    internal_requests: VecDeque<(Value, InternalRequest)>,
     probes: VecDeque<Probe>,
 }
 
@@ -115,7 +115,7 @@ impl Process {
             && !(self.stage == Stage::Opening
                 && request.kind.is_call()
                 && self.owes(Kind::Initialize).is_some())
-            && self.errands.iter().all(|(id, _)| *id != request.id)
+            && self.internal_requests.iter().all(|(id, _)| *id != request.id)
     }
 
     pub fn owe(&mut self, pending: Pending, now: Millis) {
@@ -129,7 +129,7 @@ impl Process {
 
     /// Whether it has answered all that it was sent, probes aside.
     pub fn owes_nothing(&self) -> bool {
-        self.sent.is_empty() && self.errands.is_empty()
+        self.sent.is_empty() && self.internal_requests.is_empty()
     }
 
     /// Those that it has been sent, and that are neither answered nor cancelled.
@@ -153,21 +153,21 @@ impl Process {
         self.sent.remove(index).map(|sent| sent.pending)
     }
 
-    pub fn take_debts(&mut self) -> impl Iterator<Item = Pending> + use<> {
+    pub fn take_unanswered(&mut self) -> impl Iterator<Item = Pending> + use<> {
         std::mem::take(&mut self.sent).into_iter().map(|sent| sent.pending)
     }
 
-    pub fn add_errand(&mut self, id: Value, errand: Errand) {
-        self.errands.push_back((id, errand));
+    pub fn add_internal_request(&mut self, id: Value, internal_request: InternalRequest) {
+        self.internal_requests.push_back((id, internal_request));
     }
 
-    pub fn has_errands(&self) -> bool {
-        !self.errands.is_empty()
+    pub fn has_internal_requests(&self) -> bool {
+        !self.internal_requests.is_empty()
     }
 
-    pub fn take_errand(&mut self, id: &Value) -> Option<Errand> {
-        let index = self.errands.iter().position(|(own, _)| is_same_id(own, id))?;
-        self.errands.remove(index).map(|(_, errand)| errand)
+    pub fn take_internal_request(&mut self, id: &Value) -> Option<InternalRequest> {
+        let index = self.internal_requests.iter().position(|(own, _)| is_same_id(own, id))?;
+        self.internal_requests.remove(index).map(|(_, internal_request)| internal_request)
     }
 
     pub fn add_probe(&mut self, id: Value, now: Millis) {

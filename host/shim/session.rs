@@ -17,7 +17,7 @@ const MOST_SUBSCRIPTIONS: usize = 10_000;
 #[derive(Default)]
 pub struct Session {
     /// None until the client has had an answer.
-    greeting: Option<Greeting>,
+    handshake: Option<Handshake>,
     /// The client has gone on from its `initialize`. Some servers take nothing else before that.
     has_gone_on: bool,
     level: Option<Request>,
@@ -28,7 +28,7 @@ pub struct Session {
     tools: Tools,
 }
 
-struct Greeting {
+struct Handshake {
     /// The version that the client has asked for.
     protocol: String,
     era: Era,
@@ -75,22 +75,22 @@ struct Listing {
 }
 
 impl Session {
-    pub fn is_greeted(&self) -> bool {
-        self.greeting.is_some()
+    pub fn has_handshake(&self) -> bool {
+        self.handshake.is_some()
     }
 
     /// Whether a server may be sent anything.
     pub fn is_open(&self) -> bool {
-        self.envelope().is_some() || (self.is_greeted() && self.has_gone_on)
+        self.envelope().is_some() || (self.has_handshake() && self.has_gone_on)
     }
 
     /// None in the old era.
     pub fn envelope(&self) -> Option<&Map<String, Value>> {
-        if let Era::New { envelope } = &self.greeting.as_ref()?.era { Some(envelope) } else { None }
+        if let Era::New { envelope } = &self.handshake.as_ref()?.era { Some(envelope) } else { None }
     }
 
     pub fn initialize(&self) -> Option<&Request> {
-        if let Era::Old { initialize } = &self.greeting.as_ref()?.era { Some(initialize) } else { None }
+        if let Era::Old { initialize } = &self.handshake.as_ref()?.era { Some(initialize) } else { None }
     }
 
     pub fn tools(&self) -> &Tools {
@@ -109,7 +109,7 @@ impl Session {
     pub fn relies_on_pushes(&self) -> bool {
         !self.subscriptions.is_empty()
             || self.listeners.iter().any(|listener| listener.is_for_resources)
-            || self.greeting.iter().flat_map(|greeting| &greeting.server).any(|server| server.has_channel)
+            || self.handshake.iter().flat_map(|handshake| &handshake.server).any(|server| server.has_channel)
     }
 
     pub fn went_on(&mut self) {
@@ -137,12 +137,12 @@ impl Session {
     pub fn answered(&mut self, request: Request, result: &str, memory: &mut Memory) {
         let params = request.params();
         let server = || request.kind.is_handshake().then(|| Introduction::read(result));
-        let greeting =
-            |era| Greeting { protocol: params.protocol().unwrap_or_default().into(), era, server: server() };
+        let handshake =
+            |era| Handshake { protocol: params.protocol().unwrap_or_default().into(), era, server: server() };
         if request.kind == Kind::Initialize {
-            self.greeting = Some(greeting(Era::Old { initialize: request.clone() }));
-        } else if self.greeting.is_none() {
-            self.greeting = params.envelope().map(|envelope| greeting(Era::New { envelope }));
+            self.handshake = Some(handshake(Era::Old { initialize: request.clone() }));
+        } else if self.handshake.is_none() {
+            self.handshake = params.envelope().map(|envelope| handshake(Era::New { envelope }));
         }
         self.remember(&request, result, memory);
         match request.kind {
@@ -190,7 +190,7 @@ impl Session {
             _ => return None,
         };
         let params = request.params();
-        let protocol = params.protocol().or(self.greeting.as_ref().map(|greeting| &*greeting.protocol))?;
+        let protocol = params.protocol().or(self.handshake.as_ref().map(|handshake| &*handshake.protocol))?;
         Some(format!("{protocol} {what} {}", params.cursor.as_deref().unwrap_or_default()))
     }
 
@@ -217,7 +217,7 @@ impl Session {
     /// Takes in a new process's answer to the handshake, and says how that differs from the one before.
     pub fn reintroduce(&mut self, result: &str) -> impl Iterator<Item = Change> + use<> {
         let new = Introduction::read(result);
-        let known = self.greeting.as_mut().and_then(|greeting| greeting.server.as_mut());
+        let known = self.handshake.as_mut().and_then(|handshake| handshake.server.as_mut());
         let changes = known.map(|known| {
             let identity = (known.identity != new.identity).then_some(Change::Identity);
             let protocol = (known.protocol != new.protocol).then_some(Change::Protocol);

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::common::{Common, SOURCE};
 use super::link::Link;
+use super::services::{SOURCE, Services};
 use crate::claude::config::{Configs, Entry};
 use crate::claude::logs::Log;
 use crate::claude::{Invocation, ObservedServer, Status};
-use crate::decider::{Now, Trial};
 use crate::diagnose::{Facts, Watched, diagnose, explain};
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
 use crate::policy::types::{Context, Pane, Shim};
+use crate::runner::{Now, Trial};
 use crate::settings::Settings;
 use crate::status::{LongCall, Notice, PaneStatus, Problem};
 
@@ -21,54 +21,54 @@ use crate::status::{LongCall, Notice, PaneStatus, Problem};
 pub struct View<'a> {
     seed: u64,
     link: &'a Link,
-    common: &'a Common,
+    services: &'a Services,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(seed: u64, link: &'a Link, common: &'a Common) -> Self {
-        Self { seed, link, common }
+    pub(super) fn new(seed: u64, link: &'a Link, services: &'a Services) -> Self {
+        Self { seed, link, services }
     }
 
     pub fn settings(self) -> &'a Arc<Settings> {
-        &self.common.settings
+        &self.services.settings
     }
 
     pub fn policy(self) -> Option<&'a Arc<Policy>> {
-        self.common.decider.policy()
+        self.services.runner.policy()
     }
 
     /// When the next tick is due, in the terms of [`Now::ms`].
     pub fn deadline(self) -> Option<u64> {
-        self.common.clock.deadline()
+        self.services.clock.deadline()
     }
 
     /// An error's text, cut short, without the secrets that the shim knows.
     pub fn clean(self, text: &str) -> String {
-        self.common.secrets.clean(text, LONGEST_ERROR)
+        self.services.secrets.clean(text, LONGEST_ERROR)
     }
 
     pub(super) fn context(self) -> Context {
-        let facts = Shim { calls: self.link.calls(&self.common.name), ..self.link.facts(self.common) };
-        Context { now: self.common.clock.now(), seed: self.seed, pane: Pane::Shim(facts) }
+        let facts = Shim { calls: self.link.calls(&self.services.name), ..self.link.facts(self.services) };
+        Context { now: self.services.clock.now(), seed: self.seed, pane: Pane::Shim(facts) }
     }
 
     /// A copy of the shim, as it would be with these `settings`.
     pub fn trial(self, settings: &Settings) -> Trial {
-        self.common.decider.trial(settings.into(), self.context(), None)
+        self.services.runner.trial(settings.into(), self.context(), None)
     }
 
     fn observed(self) -> ObservedServer {
-        let (name, status) = (self.common.name.clone(), self.link.status());
+        let (name, status) = (self.services.name.clone(), self.link.status());
         let tools = if status == Status::Connected { self.link.tools() } else { 0 };
         ObservedServer { name, status: status.word().into(), source: SOURCE.into(), tools }
     }
 
     /// The shim's owner fills in `id`, `pid`, `cwd` and `journal`.
     pub fn status(self, now: Now) -> PaneStatus {
-        let Common { name, settings, clock, decider, ledger, .. } = self.common;
-        let (now, snapshot) = (clock.peek(now), decider.snapshot());
+        let Services { name, settings, clock, runner, stats, .. } = self.services;
+        let (now, snapshot) = (clock.peek(now), runner.snapshot());
         let mut server = self.observed();
-        if self.link.is_plain() || decider.stranded().is_some() {
+        if self.link.is_plain() || runner.stranded().is_some() {
             server.status = "unsupervised".into();
         } else if self.link.is_resting() {
             server.status = "exited".into();
@@ -79,7 +79,7 @@ impl<'a> View<'a> {
             reported: true,
             long_calls: LongCall::among(&self.link.calls(name), &servers, now),
             servers,
-            ..decider.status(ledger, settings, |text| self.clean(text))
+            ..runner.status(stats, settings, |text| self.clean(text))
         }
     }
 
@@ -98,7 +98,7 @@ impl<'a> View<'a> {
     }
 
     fn facts(self, server: Invocation) -> Facts {
-        let Common { name, settings, secrets, .. } = self.common;
+        let Services { name, settings, secrets, .. } = self.services;
         let args: Vec<_> = server.args.iter().map(|argument| argument.to_string_lossy()).collect();
         let entry = json!({ name: { "command": server.program.to_string_lossy(), "args": args } });
         let configs = Configs { entries: Entry::all_in(&entry, false).collect(), ..Configs::default() };

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Supervisor;
-use super::cell::Cell;
-use crate::decider::Trial;
+use super::shared_pane::SharedPane;
 use crate::pane::Input;
 use crate::policy::Policy;
+use crate::runner::Trial;
 use crate::settings::Settings;
 use crate::status::{HealOutcome, PaneStatus};
 
@@ -28,7 +28,7 @@ pub(super) trait AnyPane: Send + Sync {
     fn replace(self: Arc<Self>, supervisor: &Supervisor, server: &str, cuts_calls: bool);
 }
 
-impl AnyPane for Cell {
+impl AnyPane for SharedPane {
     fn id(&self) -> &str {
         self.id()
     }

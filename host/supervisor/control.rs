@@ -20,10 +20,10 @@ use tokio::time::timeout;
 
 use super::servers::Written;
 use super::{Supervisor, Swapped, blocking};
-pub use crate::decider::Trial;
 use crate::launch::Row;
 use crate::os::files::create_private_folder;
 use crate::os::sockets::{SocketFile, Stream, check_private_folder, user_id};
+pub use crate::runner::Trial;
 use crate::status::{HealOutcome, PaneStatus, Problem};
 
 /// Overrides [`default_folder`].

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::cell::Cell;
-use super::chronicle::Inquiry;
+use super::history_writer::Inquiry;
+use super::shared_pane::SharedPane;
 use super::{Error, Supervisor, blocking};
 use crate::claude::config;
 use crate::claude::logs::Log;
@@ -44,16 +44,17 @@ impl Supervisor {
     /// What is wrong with an agent's pane, given more evidence.
     #[doc(hidden)]
     pub async fn diagnose_with(&self, pane: &str, watched: Watched) -> Result<Diagnosis, Error> {
-        let cell = self.cell(pane)?;
-        let cli = cell.invocation()?;
-        let mut configs = cell.configs(false).await?;
+        let shared_pane = self.shared_pane(pane)?;
+        let cli = shared_pane.invocation()?;
+        let mut configs = shared_pane.configs(false).await?;
         blocking(move || {
             configs.unloaded.extend(config::misplaced(&cli));
-            let facts = cell.view(|pane| pane.facts()).ok_or_else(|| cell.not_running())?.with(configs);
+            let facts =
+                shared_pane.view(|pane| pane.facts()).ok_or_else(|| shared_pane.not_running())?.with(configs);
             let deadline = Instant::now() + Duration::from_millis(1500);
-            Ok(diagnose(cell.status(), &facts, &watched, |server, needs_stderr| match needs_stderr {
-                true => Log::with_stderr(&cli, server, cell.began(), deadline),
-                false => Log::read(&cli, server, cell.began()),
+            Ok(diagnose(shared_pane.status(), &facts, &watched, |server, needs_stderr| match needs_stderr {
+                true => Log::with_stderr(&cli, server, shared_pane.began(), deadline),
+                false => Log::read(&cli, server, shared_pane.began()),
             }))
         })
         .await
@@ -61,9 +62,9 @@ impl Supervisor {
 }
 
 /// The pane is looked at now, as the server may be back in a moment, or the CLI gone. Nothing waits for the CLI's log.
-pub(super) fn inquire(cell: &Cell, notice: &Notice) -> Option<Inquiry> {
-    let (facts, query) = cell.view(|pane| pane.facts().zip(pane.config_query(false)))?;
-    let (status, began, notice) = (cell.status(), cell.began(), notice.clone());
+pub(super) fn inquire(shared_pane: &SharedPane, notice: &Notice) -> Option<Inquiry> {
+    let (facts, query) = shared_pane.view(|pane| pane.facts().zip(pane.config_query(false)))?;
+    let (status, began, notice) = (shared_pane.status(), shared_pane.began(), notice.clone());
     Some(Box::new(move || {
         let facts = facts.with(config::read(&query, &[], began));
         explain(&notice, &status, &facts, |server, _| Log::read(&query.invocation, server, began))

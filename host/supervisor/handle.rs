@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 use tempfile::NamedTempFile;
 use tokio::time::{Instant, Sleep};
 
-use super::cell::{Cell, Tenancy};
 use super::processes::Finishing;
+use super::shared_pane::{Generation, SharedPane};
 use super::{Supervisor, blocking};
 use crate::claude::Invocation;
 use crate::claude::config::{self, Configs};
@@ -69,34 +69,34 @@ pub struct PaneHandle {
     settings_copy: Option<NamedTempFile>,
     /// The end of what the last spawn's repairs left behind.
     sweep: Option<Finishing>,
-    /// It has said that its tenancy is over.
+    /// It has said that its generation is over.
     has_aborted: bool,
-    /// A session shares its tenancy.
+    /// A session shares its generation.
     has_lent: bool,
 }
 
 /// Keeps a pane open, for a handle and its session, unless a later one has taken its place.
 struct Lease {
     supervisor: Supervisor,
-    cell: Arc<Cell>,
-    tenancy: Tenancy,
+    shared_pane: Arc<SharedPane>,
+    generation: Generation,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let shared = &self.supervisor.0;
         let mut panes = shared.panes.write();
-        if self.cell.is_let_to(self.tenancy) {
-            panes.remove(self.cell.id());
-            shared.observed.lock().close(self.cell.id());
-            shared.chronicle.ended(Some(self.cell.id()));
+        if self.shared_pane.is_let_to(self.generation) {
+            panes.remove(self.shared_pane.id());
+            shared.observed.lock().close(self.shared_pane.id());
+            shared.history_writer.ended(Some(self.shared_pane.id()));
         }
     }
 }
 
 impl PaneHandle {
-    pub(super) fn new(supervisor: Supervisor, cell: Arc<Cell>, tenancy: Tenancy) -> Self {
-        Self::under(Lease { supervisor, cell, tenancy }.into())
+    pub(super) fn new(supervisor: Supervisor, shared_pane: Arc<SharedPane>, generation: Generation) -> Self {
+        Self::under(Lease { supervisor, shared_pane, generation }.into())
     }
 
     fn under(lease: Arc<Lease>) -> Self {
@@ -115,8 +115,8 @@ impl PaneHandle {
     /// Ends any session, and gives a handle for the coming one.
     pub(super) fn lend(&mut self) -> Self {
         self.end_session();
-        if self.cell().is_let_to(self.lease.tenancy) {
-            self.cell().forget_dismissal();
+        if self.shared_pane().is_let_to(self.lease.generation) {
+            self.shared_pane().forget_dismissal();
         }
         let mut lent = Self::under(self.lease.clone());
         (lent.sweep, self.has_lent) = (self.sweep.take(), true);
@@ -127,13 +127,13 @@ impl PaneHandle {
         &self.lease.supervisor
     }
 
-    pub(super) fn cell(&self) -> &Arc<Cell> {
-        &self.lease.cell
+    pub(super) fn shared_pane(&self) -> &Arc<SharedPane> {
+        &self.lease.shared_pane
     }
 
     /// The pane's id.
     pub fn id(&self) -> &str {
-        self.cell().id()
+        self.shared_pane().id()
     }
 
     /// Begins a spawn, and returns how to start its process: `invocation`, with the pane's variables and
@@ -176,7 +176,8 @@ impl PaneHandle {
     }
 
     fn config_reader(&self, cli: &Invocation) -> impl FnOnce() -> (SystemTime, Configs) + use<> {
-        let (query, last_began) = (self.cell().view(|pane| pane.start_query(cli)), self.cell().began());
+        let (query, last_began) =
+            (self.shared_pane().view(|pane| pane.start_query(cli)), self.shared_pane().began());
         move || (SystemTime::now(), config::read(&query, &[], last_began))
     }
 
@@ -186,9 +187,9 @@ impl PaneHandle {
         began: SystemTime,
         configs: Configs,
     ) -> Result<(Spawn, Invocation), Stop> {
-        let Lease { supervisor, cell, tenancy } = &*self.lease;
+        let Lease { supervisor, shared_pane, generation } = &*self.lease;
         let number = supervisor.0.spawns.fetch_add(1, Ordering::Relaxed) + 1;
-        let actual = cell.start(supervisor, *tenancy, (number, began), cli, configs)?;
+        let actual = shared_pane.start(supervisor, *generation, (number, began), cli, configs)?;
         #[cfg(unix)]
         let actual = actual.envs(supervisor.socket_variable());
         Ok((
@@ -200,8 +201,8 @@ impl PaneHandle {
     /// Gives the CLI's process id. With it, on Linux, a stopped server can be told from a busy one, what a replaced
     /// server leaves running is ended, and a CLI that has moved to a worktree is followed there.
     pub fn set_pid(&mut self, pid: Option<u32>) {
-        let Lease { supervisor, cell, tenancy } = &*self.lease;
-        self.sweep = cell.set_pid(supervisor, *tenancy, pid).or(self.sweep.take());
+        let Lease { supervisor, shared_pane, generation } = &*self.lease;
+        self.sweep = shared_pane.set_pid(supervisor, *generation, pid).or(self.sweep.take());
     }
 
     pub(super) async fn swept(&mut self) {
@@ -247,7 +248,7 @@ impl PaneHandle {
     #[must_use]
     pub fn exited(&mut self, spawn: Spawn) -> Vec<Effect> {
         let effects = self.feed(Input::Exited(spawn.0));
-        if self.cell().view(|pane| pane.invocation().is_none()) {
+        if self.shared_pane().view(|pane| pane.invocation().is_none()) {
             self.set_pid(None);
         }
         effects
@@ -259,9 +260,10 @@ impl PaneHandle {
     /// [`Session`](super::Session) is told to end its CLI; one that you began by hand is yours to end.
     pub fn end_session(&mut self) {
         self.has_lent = false;
-        let Lease { supervisor, cell, tenancy } = &*self.lease;
-        if let Some(tenancy) = cell.renew(*tenancy) {
-            self.lease = Lease { supervisor: supervisor.clone(), cell: cell.clone(), tenancy }.into();
+        let Lease { supervisor, shared_pane, generation } = &*self.lease;
+        if let Some(generation) = shared_pane.renew(*generation) {
+            self.lease =
+                Lease { supervisor: supervisor.clone(), shared_pane: shared_pane.clone(), generation }.into();
             self.clear();
         }
     }
@@ -270,7 +272,7 @@ impl PaneHandle {
     pub(super) fn clear(&mut self) {
         self.feed(Input::SessionEnded);
         self.set_pid(None);
-        self.cell().wake();
+        self.shared_pane().wake();
     }
 
     /// Whether a write to either side is waiting for its reader. That time is not held against any server.
@@ -281,7 +283,7 @@ impl PaneHandle {
 
     /// False while no CLI runs and enough of the client's bytes wait for one.
     pub fn wants_input(&self) -> bool {
-        self.cell().view(|pane| pane.wants_input())
+        self.shared_pane().view(|pane| pane.wants_input())
     }
 
     /// Waits for effects that no line has caused. It is safe to cancel.
@@ -293,7 +295,7 @@ impl PaneHandle {
 
     pub(super) fn poll_effects(&mut self, cx: &mut Context<'_>) -> Poll<Vec<Effect>> {
         loop {
-            let effects = match self.cell().poll(self.lease.tenancy, cx.waker()) {
+            let effects = match self.shared_pane().poll(self.lease.generation, cx.waker()) {
                 None if std::mem::replace(&mut self.has_aborted, true) => return Poll::Pending,
                 None => vec![Effect::Abort(Stop::Superseded)],
                 Some((effects, _)) if !effects.is_empty() => effects,
@@ -315,8 +317,8 @@ impl PaneHandle {
     }
 
     pub(super) fn feed(&mut self, input: Input<'_>) -> Vec<Effect> {
-        let Lease { supervisor, cell, tenancy } = &*self.lease;
-        cell.feed(supervisor, *tenancy, input).unwrap_or_default()
+        let Lease { supervisor, shared_pane, generation } = &*self.lease;
+        shared_pane.feed(supervisor, *generation, input).unwrap_or_default()
     }
 }
 

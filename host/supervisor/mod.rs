@@ -1,14 +1,13 @@
 //! Many panes on one tokio runtime: their timers, processes and files, their events, and the control socket.
 
 mod any_pane;
-mod cell;
-mod chronicle;
 #[cfg(unix)]
 pub mod control;
 mod diagnosis;
 mod ends;
 mod event;
 mod handle;
+mod history_writer;
 mod journals;
 mod options;
 mod policy_settings;
@@ -18,6 +17,7 @@ mod reports;
 mod run;
 mod servers;
 mod session;
+mod shared_pane;
 #[cfg(unix)]
 pub mod shim;
 #[cfg(unix)]
@@ -44,8 +44,8 @@ pub use session::{Inlet, Outlet, Session};
 pub use swap::{SwapError, Swapped};
 
 use self::any_pane::AnyPane;
-use self::cell::Cell;
-use self::chronicle::Chronicle;
+use self::history_writer::HistoryWriter;
+use self::shared_pane::SharedPane;
 use crate::history::Update;
 use crate::observed::Observed;
 use crate::os::processes::Launcher;
@@ -95,15 +95,15 @@ struct Shared {
     loader: Mutex<swap::Loader>,
     /// What came of loading the first policy.
     started: watch::Sender<Option<Result<(), Arc<SwapError>>>>,
-    panes: RwLock<BTreeMap<Arc<str>, Arc<Cell>>>,
+    panes: RwLock<BTreeMap<Arc<str>, Arc<SharedPane>>>,
     /// In a process that is a shim.
     #[cfg(unix)]
-    shim: OnceLock<Arc<shim::ShimCell>>,
+    shim: OnceLock<Arc<shim::SharedShim>>,
     observed: Mutex<Observed>,
     spawns: AtomicU64,
     events: broadcast::Sender<Event>,
     journals: Option<journals::Writer>,
-    chronicle: Chronicle,
+    history_writer: HistoryWriter,
     /// Finds what is wrong outside the panes.
     own_check: OnceLock<Box<dyn Fn() -> Option<Problem> + Send + Sync>>,
     launcher: OnceLock<io::Result<Launcher>>,
@@ -137,7 +137,7 @@ impl Supervisor {
             spawns: AtomicU64::new(0),
             events: broadcast::Sender::new(options.event_backlog.max(1)),
             journals: options.journal_dir.clone().map(journals::Writer::new),
-            chronicle: Chronicle::new(&options),
+            history_writer: HistoryWriter::new(&options),
             own_check: OnceLock::new(),
             launcher: OnceLock::new(),
             #[cfg(unix)]
@@ -154,10 +154,10 @@ impl Supervisor {
         if panes.contains_key(&*options.id) {
             return Err(Error::PaneExists(options.id));
         }
-        let cell = self.add(&options, &mut panes);
-        let tenancy = cell.seize();
+        let shared_pane = self.add(&options, &mut panes);
+        let generation = shared_pane.seize();
         drop(panes);
-        Ok(PaneHandle::new(self.clone(), cell, tenancy))
+        Ok(PaneHandle::new(self.clone(), shared_pane, generation))
     }
 
     /// As [`Self::open`], but if the id is in use, that pane passes to the new handle, even while the old one lives.
@@ -168,14 +168,14 @@ impl Supervisor {
     pub fn take_over(&self, options: PaneOptions) -> PaneHandle {
         let mut panes = self.0.panes.write();
         let existing = panes.get(&*options.id).cloned();
-        let cell = existing.clone().unwrap_or_else(|| self.add(&options, &mut panes));
-        let tenancy = cell.seize();
+        let shared_pane = existing.clone().unwrap_or_else(|| self.add(&options, &mut panes));
+        let generation = shared_pane.seize();
         drop(panes);
-        let mut handle = PaneHandle::new(self.clone(), cell, tenancy);
+        let mut handle = PaneHandle::new(self.clone(), shared_pane, generation);
         if existing.is_some() {
             handle.clear();
             let mut settings = self.0.settings_for(&options);
-            if !self.auto() && !handle.cell().view(|pane| pane.settings().auto) {
+            if !self.auto() && !handle.shared_pane().view(|pane| pane.settings().auto) {
                 Arc::make_mut(&mut settings).auto = false;
             }
             handle.feed(Input::Settings(settings));
@@ -183,12 +183,12 @@ impl Supervisor {
         handle
     }
 
-    fn add(&self, options: &PaneOptions, panes: &mut BTreeMap<Arc<str>, Arc<Cell>>) -> Arc<Cell> {
+    fn add(&self, options: &PaneOptions, panes: &mut BTreeMap<Arc<str>, Arc<SharedPane>>) -> Arc<SharedPane> {
         let id = Arc::<str>::from(&*options.id);
-        let cell = Arc::new(Cell::new(id.clone(), options, &self.0));
+        let shared_pane = Arc::new(SharedPane::new(id.clone(), options, &self.0));
         self.0.observed.lock().open(id.clone());
-        panes.insert(id, cell.clone());
-        cell
+        panes.insert(id, shared_pane.clone());
+        shared_pane
     }
 
     /// Everything that happens from now on. A listener that falls behind holds no pane back: it is
@@ -200,13 +200,13 @@ impl Supervisor {
     /// Each notice that is paged from now on, a moment later, with its episode and its diagnosis.
     #[doc(hidden)]
     pub fn pages(&self) -> broadcast::Receiver<Update> {
-        self.0.chronicle.pages()
+        self.0.history_writer.pages()
     }
 
     /// Prometheus text: this supervisor's counters since it began, and its servers that are down now. It blocks, as
     /// [`Self::snapshots`] does. For counters that outlast the process, see [`history`](crate::history).
     pub fn metrics(&self) -> String {
-        self.0.chronicle.totals().metrics(&self.snapshots())
+        self.0.history_writer.totals().metrics(&self.snapshots())
     }
 
     /// One pane, now.
@@ -229,9 +229,9 @@ impl Supervisor {
     /// The default policy believes you, whatever a probe would say, and repairs it within the usual rails. `reason` is
     /// shown to the operator and the agent, without the secrets that the pane knows. To repeat a report does no harm.
     pub fn report_dead(&self, pane: &str, server: &str, reason: &str) -> Result<(), Error> {
-        let cell = self.cell(pane)?;
-        cell.change_and_wake(self, |state, now| match state.view() {
-            view if view.invocation().is_none() => Err(cell.not_running()),
+        let shared_pane = self.shared_pane(pane)?;
+        shared_pane.change_and_wake(self, |state, now| match state.view() {
+            view if view.invocation().is_none() => Err(shared_pane.not_running()),
             view if view.observed().is_none() => Err(Error::NoStatusYet(pane.into())),
             view if view.lacks(server) => {
                 Err(Error::UnknownServer { pane: pane.into(), server: server.into() })
@@ -246,7 +246,7 @@ impl Supervisor {
     /// Whether a restart has taken the pane to the safe profile. It is true from when that restart is ordered, and
     /// stays so unless it is called off.
     pub fn is_safe_profile(&self, pane: &str) -> bool {
-        self.cell(pane).is_ok_and(|cell| cell.view(|pane| pane.is_safe_profile()))
+        self.shared_pane(pane).is_ok_and(|shared_pane| shared_pane.view(|pane| pane.is_safe_profile()))
     }
 
     /// Whether repairs are on, as the options or the last [`Self::set_auto`] have it.
@@ -279,7 +279,7 @@ impl Supervisor {
     /// Has a signal sent to the pane's CLI. One that ends a process also calls off a restart. On Windows, `run`
     /// terminates the CLI for those, and drops any other.
     pub fn signal(&self, pane: &str, signal: i32) -> Result<(), Error> {
-        self.cell(pane)?.signal(self, signal, false);
+        self.shared_pane(pane)?.signal(self, signal, false);
         Ok(())
     }
 
@@ -287,7 +287,7 @@ impl Supervisor {
     /// or a [`Session`], that is SIGTERM, and SIGKILL five seconds later. The pane stays, for the next session.
     /// A session that has yet to begin, such as a `run` that has not been polled, is not affected.
     pub fn stop(&self, pane: &str) -> Result<(), Error> {
-        self.cell(pane)?.stop(self);
+        self.shared_pane(pane)?.stop(self);
         Ok(())
     }
 
@@ -296,21 +296,21 @@ impl Supervisor {
     pub fn close(&self) {
         #[cfg(unix)]
         self.0.socket.lock().take();
-        self.0.chronicle.ended(None);
-        self.0.chronicle.flush(Duration::from_millis(500));
+        self.0.history_writer.ended(None);
+        self.0.history_writer.flush(Duration::from_millis(500));
         self.0.journals.iter().for_each(|journals| journals.flush(Duration::from_millis(500)));
     }
 
-    fn cell(&self, pane: &str) -> Result<Arc<Cell>, Error> {
+    fn shared_pane(&self, pane: &str) -> Result<Arc<SharedPane>, Error> {
         self.0.panes.read().get(pane).cloned().ok_or_else(|| Error::NoPane(pane.into()))
     }
 
     fn any_pane(&self, pane: &str) -> Result<Arc<dyn AnyPane>, Error> {
-        self.shim().filter(|shim| shim.id() == pane).map_or_else(|| Ok(self.cell(pane)? as _), Ok)
+        self.shim().filter(|shim| shim.id() == pane).map_or_else(|| Ok(self.shared_pane(pane)? as _), Ok)
     }
 
     fn all_panes(&self) -> Vec<Arc<dyn AnyPane>> {
-        self.0.panes.read().values().map(|cell| cell.clone() as _).chain(self.shim()).collect()
+        self.0.panes.read().values().map(|shared_pane| shared_pane.clone() as _).chain(self.shim()).collect()
     }
 
     fn shim(&self) -> Option<Arc<dyn AnyPane>> {

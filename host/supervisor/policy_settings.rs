@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 use super::any_pane::AnyPane;
 use super::swap::Loader;
 use super::{Event, PolicyChange, Supervisor, SwapError, blocking};
-use crate::decider::Trial;
 use crate::os::files::Stamp;
 use crate::policy::{Policy, PolicyFault};
+use crate::runner::Trial;
 use crate::settings::Settings;
 
 type Extra = Map<String, Value>;

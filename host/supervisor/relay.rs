@@ -144,7 +144,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
                 }
                 cli.stage = Stage::Gone;
                 cli.next.get_or_insert(Next::Exit {
-                    lost_message: pane.cell().view(|pane| pane.holds_messages()),
+                    lost_message: pane.shared_pane().view(|pane| pane.holds_messages()),
                 });
                 pane.exited(cli.spawn)
             } else {
@@ -193,7 +193,7 @@ impl Cli {
     /// Ready when the agent has been told to end, and all that is left is a client that does not read.
     fn poll_last_write(&mut self, cx: &mut Context<'_>, writes: usize, pane: &PaneHandle) -> Poll<()> {
         let is_superseded = matches!(self.next, Some(Next::Abort(Stop::Superseded)));
-        if self.stage == Stage::Running || !(is_superseded || pane.cell().dismissal().is_some()) {
+        if self.stage == Stage::Running || !(is_superseded || pane.shared_pane().dismissal().is_some()) {
             return Poll::Pending;
         }
         self.last_write.take_if(|(_, before)| *before != writes);

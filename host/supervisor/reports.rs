@@ -1,38 +1,38 @@
-//! What a supervisor does about a pane's reports: events, logs, journals, and errands on disk.
+//! What a supervisor does about a pane's reports: events, logs, journals, and reading files for it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::cell::Cell;
-use super::chronicle::Inquiry;
 use super::diagnosis::inquire;
+use super::history_writer::Inquiry;
+use super::shared_pane::SharedPane;
 use super::{Event, PolicyChange, Supervisor, blocking};
 use crate::claude::logs;
-use crate::decider::News;
 use crate::history::Place;
 use crate::observed::Observation;
 use crate::pane::{EXAMINATION, Found, Input, Report, Watch};
 use crate::policy::Fallback;
 use crate::policy::types::Note;
 use crate::policy::types::ProcessActivity;
+use crate::runner::News;
 use crate::status::Notice;
 
 /// Call it with no lock held.
-pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Supervisor) {
-    let (pane, shared) = (cell.id().to_owned(), &supervisor.0);
+pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, supervisor: &Supervisor) {
+    let (pane, shared) = (shared_pane.id().to_owned(), &supervisor.0);
     match report {
         Report::Notice(notice) => {
-            supervisor.give_notice(pane, &notice, cell.place(), || inquire(cell, &notice))
+            supervisor.give_notice(pane, &notice, shared_pane.place(), || inquire(shared_pane, &notice))
         }
-        Report::Page(server) => shared.chronicle.page(pane, &server),
-        Report::Conversation(id) => shared.chronicle.conversation_began(pane, id),
+        Report::Page(server) => shared.history_writer.page(pane, &server),
+        Report::Conversation(id) => shared.history_writer.conversation_began(pane, id),
         Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
         Report::Observed { spawn, servers } => {
             let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
             let observation = Observation { servers, at_ms };
             if shared.observed.lock().record(&pane, spawn, observation.clone()) {
-                shared.chronicle.observed(&pane, &observation.servers);
+                shared.history_writer.observed(&pane, &observation.servers);
                 supervisor.publish(Event::Observed { pane, observation });
             }
         }
@@ -42,17 +42,19 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
             }
         }
         Report::Missing(names) => {
-            cell.load_ended(&names);
+            shared_pane.load_ended(&names);
             supervisor.publish(Event::Missing { pane, names });
         }
         Report::ReadConfigs(query) => {
-            let reading = cell.read_configs(query);
-            errand(cell, supervisor, async { Some(Input::Configs(reading.await)) });
+            let reading = shared_pane.read_configs(query);
+            feed_later(shared_pane, supervisor, async { Some(Input::Configs(reading.await)) });
         }
-        Report::ReadStderr(server) => errand(cell, supervisor, read_stderr(cell.clone(), server)),
+        Report::ReadStderr(server) => {
+            feed_later(shared_pane, supervisor, read_stderr(shared_pane.clone(), server))
+        }
         Report::Watch(wish) => {
-            if let Some(Watch::Examine(probes)) = cell.wish(wish) {
-                errand(cell, supervisor, async {
+            if let Some(Watch::Examine(probes)) = shared_pane.wish(wish) {
+                feed_later(shared_pane, supervisor, async {
                     tokio::time::sleep(Duration::from_millis(EXAMINATION)).await;
                     let unseen =
                         probes.into_iter().map(|(server, token)| (ProcessActivity::Unknown, server, token));
@@ -60,7 +62,9 @@ pub(super) fn deal_with(report: Report, cell: &Arc<Cell>, supervisor: &Superviso
                 });
             }
         }
-        Report::Policy(news) => supervisor.hear_of_policy(pane, cell.journal(), || cell.place(), news),
+        Report::Policy(news) => {
+            supervisor.hear_of_policy(pane, shared_pane.journal(), || shared_pane.place(), news)
+        }
     }
 }
 
@@ -74,7 +78,7 @@ impl Supervisor {
     ) {
         let Notice { server, episode, state, step, error, .. } = notice;
         tracing::info!(pane, cwd = place.cwd, server, episode, %state, step, error, "notice");
-        self.0.chronicle.noticed(pane.clone(), notice.clone(), place, inquire);
+        self.0.history_writer.noticed(pane.clone(), notice.clone(), place, inquire);
         self.publish(Event::Notice { pane, notice: notice.clone() });
     }
 
@@ -106,7 +110,7 @@ impl Supervisor {
             News::FellBack(fallback) => {
                 let Fallback { failed, fault, now, is_everywhere } = *fallback;
                 let reason = fault.to_string();
-                self.0.chronicle.policy_failed(
+                self.0.history_writer.policy_failed(
                     pane.clone(),
                     place(),
                     format!("the policy {failed} failed ({reason}); {now} has taken over"),
@@ -123,21 +127,21 @@ impl Supervisor {
 }
 
 /// Gives the pane what `work` comes back with, unless another spawn has begun by then.
-fn errand(
-    cell: &Arc<Cell>,
+fn feed_later(
+    shared_pane: &Arc<SharedPane>,
     supervisor: &Supervisor,
     work: impl Future<Output = Option<Input<'static>>> + Send + 'static,
 ) {
-    let (cell, owner, began) = (cell.clone(), supervisor.clone(), cell.began());
+    let (shared_pane, owner, began) = (shared_pane.clone(), supervisor.clone(), shared_pane.began());
     supervisor.0.runtime.spawn(async move {
-        work.await.filter(|_| cell.began() == began).map(|input| cell.send(&owner, input))
+        work.await.filter(|_| shared_pane.began() == began).map(|input| shared_pane.send(&owner, input))
     });
 }
 
-async fn read_stderr(cell: Arc<Cell>, server: String) -> Option<Input<'static>> {
+async fn read_stderr(shared_pane: Arc<SharedPane>, server: String) -> Option<Input<'static>> {
     tokio::time::sleep(logs::LOG_DELAY).await;
     blocking(move || {
-        let text = logs::Log::read(&cell.invocation().ok()?, &server, cell.began()).stderr?;
+        let text = logs::Log::read(&shared_pane.invocation().ok()?, &server, shared_pane.began()).stderr?;
         Some(Input::Stderr { server, text })
     })
     .await

@@ -47,11 +47,12 @@ async fn run_spawns(
     mut invocation: Invocation,
 ) -> Result<Exit, Error> {
     loop {
-        let (spawn, actual) = match (relay.pane().begin(invocation).await, relay.pane().cell().dismissal()) {
-            (_, Some(signal)) => return Ok(Exit::Cli(ended_by(signal))),
-            (Err(why), None) => return Ok(Exit::Stopped(why)),
-            (Ok(begun), None) => begun,
-        };
+        let (spawn, actual) =
+            match (relay.pane().begin(invocation).await, relay.pane().shared_pane().dismissal()) {
+                (_, Some(signal)) => return Ok(Exit::Cli(ended_by(signal))),
+                (Err(why), None) => return Ok(Exit::Stopped(why)),
+                (Ok(begun), None) => begun,
+            };
         let mut child = match relay.pane().supervisor().launch(&actual).await {
             Ok(child) => child,
             Err(cause) => return Err(Error::Start { program: actual.program, cwd: actual.cwd, cause }),
@@ -66,7 +67,7 @@ async fn run_spawns(
                 status = child.wait() => break status.map_err(Error::Wait)?,
             }
         };
-        match (relay.exited().await, relay.pane().cell().dismissal()) {
+        match (relay.exited().await, relay.pane().shared_pane().dismissal()) {
             // This CLI's own status is of no interest: it was ended with work still to do.
             (Next::Restart(_), Some(signal)) => return Ok(Exit::Cli(ended_by(signal))),
             (Next::Exit { lost_message: true }, Some(signal)) if status.success() => {

@@ -48,7 +48,7 @@ impl Supervisor {
 
     fn missing_among(&self, pane: &str, rows: &[CatalogRow]) -> Result<Vec<String>, Error> {
         let (own, reported) =
-            self.cell(pane)?.view(|pane| (pane.policy().cloned(), pane.observed().map(<[_]>::to_vec)));
+            self.shared_pane(pane)?.view(|pane| (pane.policy().cloned(), pane.observed().map(<[_]>::to_vec)));
         let policy = own.or_else(|| self.policy()).ok_or(Error::NoPolicy)?;
         Ok(launch::missing_among(&policy, rows, reported.as_deref())?)
     }
@@ -60,17 +60,17 @@ impl Supervisor {
     }
 
     pub(super) async fn load_written(&self, pane: &str, written: &[Written]) -> Result<Vec<String>, Error> {
-        let cell = self.cell(pane)?;
+        let shared_pane = self.shared_pane(pane)?;
         let entry = |Written { row, fingerprint, is_replaced }: &Written| SyncedEntry {
             name: row.name.clone(),
             fingerprint: *fingerprint,
             is_replaced: *is_replaced,
         };
-        cell.send(self, Input::Found(Found::Synced(written.iter().map(entry).collect())));
+        shared_pane.send(self, Input::Found(Found::Synced(written.iter().map(entry).collect())));
         let rows: Vec<_> = written.iter().map(|written| written.row.clone()).collect();
         let missing = self.missing_among(pane, &rows)?;
-        let loaded = cell.next_load();
-        cell.send(self, Input::Load(missing));
+        let loaded = shared_pane.next_load();
+        shared_pane.send(self, Input::Load(missing));
         let loaded = tokio::time::timeout(LOAD_LIMIT, loaded).await;
         loaded.ok().and_then(Result::ok).ok_or_else(|| Error::StillLoading(pane.into()))
     }
@@ -102,20 +102,20 @@ impl Supervisor {
 
     /// Brings [`lost`](crate::PaneStatus::lost) up to date, as a server's process can end without the CLI's notice.
     pub async fn look_for_losses(&self, pane: &str) -> Result<(), Error> {
-        self.cell(pane)?.look().await;
+        self.shared_pane(pane)?.look().await;
         Ok(())
     }
 
     /// Lets repairs start the config that is on disk now, of one server or of all, whoever wrote it.
     /// Call it only on a person's word.
     pub async fn accept_changes(&self, pane: &str, server: Option<&str>) -> Result<(), Error> {
-        let cell = self.cell(pane)?;
-        let configs = cell.configs(server.is_none()).await?;
+        let shared_pane = self.shared_pane(pane)?;
+        let configs = shared_pane.configs(server.is_none()).await?;
         let chosen = configs
             .entries
             .iter()
             .filter(|entry| server.is_none_or(|server| entry.read_by_reconnect_of(server)));
-        cell.send(self, Input::Found(Found::Approved(chosen.map(Entry::fingerprint).collect())));
+        shared_pane.send(self, Input::Found(Found::Approved(chosen.map(Entry::fingerprint).collect())));
         Ok(())
     }
 }

@@ -45,7 +45,7 @@ impl Session {
         let relay = self.0.as_mut().ok_or(Stop::Superseded)?;
         let begun = relay.pane().begin_blocking(cli);
         // Only a stop from here on finds a CLI to end.
-        if relay.pane().cell().dismissal().is_some() {
+        if relay.pane().shared_pane().dismissal().is_some() {
             return Err(Stop::Requested);
         }
         let (spawn, actual) = begun?;
@@ -77,7 +77,7 @@ impl Session {
     pub async fn exited(&mut self) -> Result<Option<Invocation>, Stop> {
         let Some(relay) = &mut self.0 else { return Ok(None) };
         let outcome = match relay.exited().await {
-            Next::Restart(next) if relay.pane().cell().dismissal().is_none() => return Ok(Some(next)),
+            Next::Restart(next) if relay.pane().shared_pane().dismissal().is_none() => return Ok(Some(next)),
             Next::Restart(_) | Next::Exit { .. } => Ok(None),
             Next::Abort(why) => Err(why),
         };

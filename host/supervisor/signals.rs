@@ -13,8 +13,12 @@ pub fn forward_signals(supervisor: &Supervisor, pane: &str) -> io::Result<()> {
     tokio::spawn(async move {
         loop {
             let (number, went_to_group) = incoming.next().await;
-            let Ok(cell) = supervisor.cell(&pane) else { return };
-            cell.signal(&supervisor, number, went_to_group && cell.pid().is_some_and(is_in_our_group));
+            let Ok(shared_pane) = supervisor.shared_pane(&pane) else { return };
+            shared_pane.signal(
+                &supervisor,
+                number,
+                went_to_group && shared_pane.pid().is_some_and(is_in_our_group),
+            );
         }
     });
     Ok(())

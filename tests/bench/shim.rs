@@ -108,11 +108,11 @@ pub fn run() {
         .into_iter()
         .filter(|(_, line)| line.contains(" shim ") || line.contains(" keep "));
     let private: Vec<_> = ours.map(|(pid, _)| memory(pid, "RssAnon")).collect();
-    let [shim, keeper] = private[..] else { panic!("{private:?}") };
-    let parts = format!("{keeper:.1} MB of it is the keeper's");
+    let [shim, reaper] = private[..] else { panic!("{private:?}") };
+    let parts = format!("{reaper:.1} MB of it is the reaper's");
     row(
-        ["Shim: private memory", &format!("{:.1} MB", shim + keeper), "", &parts, "≤ 4 MB"],
-        shim + keeper <= 4.0,
+        ["Shim: private memory", &format!("{:.1} MB", shim + reaper), "", &parts, "≤ 4 MB"],
+        shim + reaper <= 4.0,
     );
     clients.into_iter().for_each(Client::close);
 

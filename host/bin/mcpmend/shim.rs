@@ -1,4 +1,4 @@
-//! `mcpmend shim`, and the keeper that it runs its server under.
+//! `mcpmend shim`, and the reaper that it runs its server under.
 
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
@@ -92,13 +92,13 @@ fn describe(name: Option<String>, command: &[OsString], config: &Config) -> Resu
     let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(command, &secrets));
     ensure!(name.len() <= MAX_NAME_BYTES, "its name is over {MAX_NAME_BYTES} bytes; give a shorter `--name`");
 
-    let mut keeper = server.clone();
-    keeper.program = own_program()?;
-    keeper.args = ["keep", "--"].map(OsString::from).into_iter().chain(command.iter().cloned()).collect();
+    let mut reaper = server.clone();
+    reaper.program = own_program()?;
+    reaper.args = ["keep", "--"].map(OsString::from).into_iter().chain(command.iter().cloned()).collect();
     Ok(Shimmed {
         name,
         server,
-        keeper,
+        reaper,
         secrets,
         passing_variables: config.passing_variables.clone(),
         logs: logs::folder(),

@@ -16,7 +16,7 @@ use super::pager::{Program, page};
 use super::{Config, say};
 
 /// How long the exit waits for the operator to be told what is left: on stderr, and in a page.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const LAST_STDERR: Duration = Duration::from_millis(500);
 const LAST_PAGE: Duration = Duration::from_secs(3);
 
 pub struct Operator {
@@ -75,7 +75,7 @@ impl Operator {
         // This ends the open episodes, which the pager is to hear of.
         let _ = spawn_blocking(move || self.supervisor.close()).await;
         self.closing.send_replace(true);
-        let _ = timeout(LAST_WORDS, self.speakers.join_all()).await;
+        let _ = timeout(LAST_STDERR, self.speakers.join_all()).await;
         if let Some(pager) = self.pager {
             let _ = timeout(LAST_PAGE, pager).await;
         }

@@ -1,7 +1,7 @@
 //! Holding a message while servers are started or repaired.
 
-use crate::decider::Clock;
 use crate::policy::types::{Hold, InputState, Millis};
+use crate::runner::Clock;
 
 /// Between the statuses that `strict` asks for when no policy does.
 const POLL: Millis = 100;

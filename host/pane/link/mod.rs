@@ -8,15 +8,15 @@ use gate::Gate;
 use interrupt::Unstarted;
 pub use outbound::Outbound;
 
-use super::common::Common;
 use super::messages::{Report, Stop};
+use super::services::Services;
 use super::spawn::Spawn;
 use crate::claude::frames::{FromClient, is_message, splice_notes};
 use crate::claude::{ObservedServer, Status};
-use crate::decider::Clock;
 use crate::limits::{LONG_LINE, LONG_PLAIN_LINE, STRICT_HOLD_SECONDS};
 use crate::lines::{Piece, Splitter};
 use crate::policy::types::{Event, InputState, Millis};
+use crate::runner::Clock;
 use crate::settings::Settings;
 
 /// Under `strict` a hold can't simply be ended to save memory, so it takes far more.
@@ -77,11 +77,11 @@ impl Link {
         &mut self,
         bytes: &mut &'a [u8],
         spawn: &Spawn,
-        common: &Common,
+        services: &Services,
     ) -> Option<Piece<'a>> {
-        let (most, is_open) = (self.most_held(&common.settings), matches!(self.gate, Gate::Open));
+        let (most, is_open) = (self.most_held(&services.settings), matches!(self.gate, Gate::Open));
         let needs_no_look = |head: &[u8]| {
-            is_open && is_message(head) && common.notes.is_empty() && !spawn.roster().has_doubts()
+            is_open && is_message(head) && services.notes.is_empty() && !spawn.server_table().has_doubts()
         };
         let is_long = |head: &[u8]| head.len() > if needs_no_look(head) { LONG_PLAIN_LINE } else { most };
         self.lines.next(bytes, is_long).or_else(|| {
@@ -102,59 +102,66 @@ impl Link {
         arrival: u64,
         wants_held: bool,
         spawn: &mut Spawn,
-        common: &mut Common,
+        services: &mut Services,
     ) -> Result<(), Stop> {
         if self.is_holding() && matches!(&frame, FromClient::Request(request) if request.follows_messages()) {
-            self.open(spawn, common)?;
+            self.open(spawn, services)?;
         }
         if self.unstarted.as_mut().is_some_and(|unstarted| unstarted.keep(&frame, line)) {
             return Ok(());
         }
         let is_first = matches!((&frame, &self.gate), (FromClient::Message, Gate::Armed));
-        if is_first && spawn.roster().has_doubts() {
-            common.decider.queue(Event::Demand);
+        if is_first && spawn.server_table().has_doubts() {
+            services.runner.queue(Event::Demand);
         }
         if is_first || wants_held {
-            let seconds = if self.is_strict(&common.settings) {
+            let seconds = if self.is_strict(&services.settings) {
                 STRICT_HOLD_SECONDS
             } else {
-                common.settings.hold_seconds
+                services.settings.hold_seconds
             };
             self.gate = if seconds > 0 { Gate::holding(arrival, seconds) } else { Gate::Open };
         }
         // Only control lines overtake, and only whole ones: a held line must not be glued to them.
         let (overtakes, most) =
-            (frame.is_control() && line.ends_with(b"\n"), self.most_held(&common.settings));
+            (frame.is_control() && line.ends_with(b"\n"), self.most_held(&services.settings));
         match &mut self.gate {
             Gate::Holding(held) if !overtakes => {
                 if held.add(line) > most {
-                    self.open(spawn, common)?;
+                    self.open(spawn, services)?;
                 }
             }
-            _ => self.pass(frame, line, spawn.reads_since().is_none(), spawn, common),
+            _ => self.pass(frame, line, spawn.reads_since().is_none(), spawn, services),
         }
         Ok(())
     }
 
     /// A line too long to keep ends the hold, and goes without a note.
-    pub fn client_head(&mut self, head: &[u8], spawn: &mut Spawn, common: &mut Common) -> Result<(), Stop> {
+    pub fn client_head(
+        &mut self,
+        head: &[u8],
+        spawn: &mut Spawn,
+        services: &mut Services,
+    ) -> Result<(), Stop> {
         let frame = FromClient::glance(head);
         if self.is_holding() || matches!((&frame, &self.gate), (FromClient::Message, Gate::Armed)) {
-            self.open(spawn, common)?;
+            self.open(spawn, services)?;
         }
-        self.pass(frame, head, false, spawn, common);
+        self.pass(frame, head, false, spawn, services);
         Ok(())
     }
 
     /// Lets held messages go, unless `strict` forbids it.
-    pub fn open(&mut self, spawn: &mut Spawn, common: &mut Common) -> Result<(), Stop> {
+    pub fn open(&mut self, spawn: &mut Spawn, services: &mut Services) -> Result<(), Stop> {
         let held = self.gate.open();
-        let is_lacking = |name: &&String| !spawn.roster().server(name).is_some_and(ObservedServer::is_usable);
-        let lacking: Vec<_> = self.insists_on(&common.settings).iter().filter(is_lacking).cloned().collect();
+        let is_lacking =
+            |name: &&String| !spawn.server_table().server(name).is_some_and(ObservedServer::is_usable);
+        let lacking: Vec<_> =
+            self.insists_on(&services.settings).iter().filter(is_lacking).cloned().collect();
         if !lacking.is_empty() {
             return Err(Stop::Strict(lacking));
         }
-        held.iter().for_each(|line| self.pass(FromClient::parse(line), line, true, spawn, common));
+        held.iter().for_each(|line| self.pass(FromClient::parse(line), line, true, spawn, services));
         Ok(())
     }
 
@@ -164,21 +171,22 @@ impl Link {
         line: &[u8],
         is_delayed: bool,
         spawn: &mut Spawn,
-        common: &mut Common,
+        services: &mut Services,
     ) {
         if !matches!(frame, FromClient::Message) {
-            return spawn.pass(frame, line, common);
+            return spawn.pass(frame, line, services);
         }
         if is_delayed && !spawn.activity().is_working() {
-            self.unstarted.get_or_insert_with(|| Unstarted::new(common.clock.now()).into());
+            self.unstarted.get_or_insert_with(|| Unstarted::new(services.clock.now()).into());
         }
         self.had_turn = true;
         self.outbound.message_passed();
-        let spliced = (!common.notes.is_empty()).then(|| splice_notes(line, common.notes.texts())).flatten();
-        spawn.pass(frame, spliced.as_deref().unwrap_or(line), common);
-        for note in spliced.map(|_| common.notes.take()).unwrap_or_default() {
-            common.decider.queue(Event::NoteDelivered(note.server.clone()));
-            common.out.report(Report::Note(note));
+        let spliced =
+            (!services.notes.is_empty()).then(|| splice_notes(line, services.notes.texts())).flatten();
+        spawn.pass(frame, spliced.as_deref().unwrap_or(line), services);
+        for note in spliced.map(|_| services.notes.take()).unwrap_or_default() {
+            services.runner.queue(Event::NoteDelivered(note.server.clone()));
+            services.out.report(Report::Note(note));
         }
     }
 
@@ -211,8 +219,8 @@ impl Link {
     /// Whether `strict` has a server to wait for that may yet connect by itself.
     pub fn awaits_start(&self, spawn: &Spawn, settings: &Settings) -> bool {
         let is_starting = |name: &String| {
-            spawn.roster().observed().is_none()
-                || spawn.roster().server(name).is_some_and(|server| server.is(Status::Pending))
+            spawn.server_table().observed().is_none()
+                || spawn.server_table().server(name).is_some_and(|server| server.is(Status::Pending))
         };
         self.insists_on(settings).iter().any(is_starting)
     }

@@ -10,13 +10,13 @@ use crate::claude::servers::ToolOwners;
 use crate::claude::{ObservedServer, is_unanswered};
 use crate::limits::LONGEST_ERROR;
 use crate::pane::activity::Asker;
-use crate::pane::common::Common;
 use crate::pane::messages::Report;
 use crate::pane::requests::Purpose;
+use crate::pane::services::Services;
 use crate::policy::types::{self, Event, Millis};
 
 /// What a line of the CLI's means for the rest of the pane.
-pub enum Upshot {
+pub enum FrameOutcome {
     TurnBegan,
     /// Whether a new CLI would have the same permission rules.
     RulesListed(Result<(), Obstacle>),
@@ -26,12 +26,12 @@ pub enum Upshot {
 
 impl Spawn {
     /// Notes what a line of the CLI's, or the head of one, changes.
-    pub fn hear(&mut self, frame: FromCli<'_>, line: &[u8], common: &mut Common) -> Option<Upshot> {
-        let (now, is_ours) = (common.clock.now(), self.requests.marks().is_ours(&frame));
+    pub fn hear(&mut self, frame: FromCli<'_>, line: &[u8], services: &mut Services) -> Option<FrameOutcome> {
+        let (now, is_ours) = (services.clock.now(), self.requests.marks().is_ours(&frame));
         match frame {
             FromCli::Other => {}
-            FromCli::Answer(id) if is_ours => return self.our_answer(&id, &Answer::parse(line), common),
-            FromCli::Answer(id) => self.clients_answer(&id, line, common),
+            FromCli::Answer(id) if is_ours => return self.our_answer(&id, &Answer::parse(line), services),
+            FromCli::Answer(id) => self.clients_answer(&id, line, services),
             FromCli::Request(id) => self.activity.asked(Asker::Cli, &id, false, now),
             FromCli::Cancel(id) => drop(self.activity.close(Asker::Cli, &id, now)),
             FromCli::Result { .. } => self.activity.result(now),
@@ -42,36 +42,39 @@ impl Spawn {
                 self.setup.agreement_mut().state_frame(session.as_deref());
             }
             FromCli::Init(init) => {
-                self.turn_began(&init, common);
-                return Some(Upshot::TurnBegan);
+                self.turn_began(&init, services);
+                return Some(FrameOutcome::TurnBegan);
             }
             FromCli::Assistant(calls) => self.model_spoke(&calls, now),
             FromCli::User => self.activity.end_calls(line, |server, result| {
                 // The CLI also fails a call that the server has never answered.
                 if !matches!(result, CallResult::Failed(_)) {
-                    self.vigils.spoke(server, now).into_iter().for_each(|news| common.decider.queue(news));
+                    self.call_watchdog
+                        .spoke(server, now)
+                        .into_iter()
+                        .for_each(|news| services.runner.queue(news));
                 }
-                self.roster.call_ended(server, result, common);
+                self.server_table.call_ended(server, result, services);
             }),
         }
         None
     }
 
-    fn turn_began(&mut self, init: &Init, common: &mut Common) {
+    fn turn_began(&mut self, init: &Init, services: &mut Services) {
         self.approvals.seen_in(Path::new(&init.cwd), self.setup.invocation());
         self.setup.turn_began(init);
-        if self.roster.has_doubts() {
-            common.out.report(Report::Conversation(init.session_id.clone()));
+        if self.server_table.has_doubts() {
+            services.out.report(Report::Conversation(init.session_id.clone()));
         }
         if let Some(servers) = init.servers() {
-            common.decider.queue(Event::Frame(Init::for_policy(&servers)));
-            self.observe(servers.into(), common);
+            services.runner.queue(Event::Frame(Init::for_policy(&servers)));
+            self.observe(servers.into(), services);
         }
     }
 
     fn model_spoke(&mut self, calls: &[ToolCall<'_>], now: Millis) {
         self.setup.agreement_mut().replied();
-        let servers = self.roster.observed().filter(|_| !calls.is_empty()).unwrap_or_default();
+        let servers = self.server_table.observed().filter(|_| !calls.is_empty()).unwrap_or_default();
         let owners = ToolOwners::among(servers);
         for call in calls {
             if call.moves_the_cli() {
@@ -79,57 +82,58 @@ impl Spawn {
             }
             for server in owners.of(call.tool).map(|index| &servers[index].name) {
                 self.activity.called(call.id, server, now);
-                self.vigils.called(server, now);
+                self.call_watchdog.called(server, now);
             }
         }
     }
 
-    fn clients_answer(&mut self, id: &str, line: &[u8], common: &mut Common) {
+    fn clients_answer(&mut self, id: &str, line: &[u8], services: &mut Services) {
         self.requests.client_answered(id);
         if self.setup.agreement().awaits(id) {
             self.setup.agreement_mut().answered(id, !Answer::parse(line).is_refusal());
         }
-        if self.activity.close(Asker::Client, id, common.clock.now()) {
-            common.decider.queue(Event::ServersChanged);
+        if self.activity.close(Asker::Client, id, services.clock.now()) {
+            services.runner.queue(Event::ServersChanged);
         }
     }
 
-    fn our_answer(&mut self, id: &str, answer: &Answer<'_>, common: &mut Common) -> Option<Upshot> {
+    fn our_answer(&mut self, id: &str, answer: &Answer<'_>, services: &mut Services) -> Option<FrameOutcome> {
         let (purpose, is_overtaken) = self.requests.close(id)?;
         let mut status = None;
         match purpose {
-            Purpose::Status(_) => status = self.read_status(answer, is_overtaken, common),
+            Purpose::Status(_) => status = self.read_status(answer, is_overtaken, services),
             Purpose::Probe(token) => {
-                let server = self.roster.probe_answered(token, || answer.clean_error(&common.secrets));
+                let server =
+                    self.server_table.probe_answered(token, || answer.clean_error(&services.secrets));
                 let alive = server.filter(|_| !answer.error().is_some_and(is_unanswered));
-                let news = alive.and_then(|server| self.vigils.spoke(server, common.clock.now()));
-                news.into_iter().for_each(|news| common.decider.queue(news));
+                let news = alive.and_then(|server| self.call_watchdog.spoke(server, services.clock.now()));
+                news.into_iter().for_each(|news| services.runner.queue(news));
             }
             Purpose::Reconnect(answered) => {
                 if matches!(self.reading, Reading::BlockedByReconnect { token, .. } if token == answered) {
-                    self.reconnect_ended(answer.error().is_none(), answer.error(), common);
+                    self.reconnect_ended(answer.error().is_none(), answer.error(), services);
                 }
             }
-            Purpose::Fence => self.roster.fence_passed(common),
+            Purpose::Fence => self.server_table.fence_passed(services),
             Purpose::Version => self.version = answer.version(),
             Purpose::Settings => {
                 let settings = answer.settings()?;
                 // Any of them may be what a config's `${VAR}` stands for.
-                settings.env().for_each(|(_, value)| common.secrets.learn_value(value));
+                settings.env().for_each(|(_, value)| services.secrets.learn_value(value));
                 self.setup.settings_read(settings);
             }
             Purpose::PermissionRules => {
                 let rules = Agreement::check_rules(answer.body().as_ref(), self.setup.invocation());
-                return Some(Upshot::RulesListed(rules));
+                return Some(FrameOutcome::RulesListed(rules));
             }
             Purpose::Replay { vital } => {
                 let error = answer.error().filter(|_| vital && answer.is_refusal())?;
-                return Some(Upshot::NotRestored(common.secrets.clean(error, LONGEST_ERROR)));
+                return Some(FrameOutcome::NotRestored(services.secrets.clean(error, LONGEST_ERROR)));
             }
         }
         if let Purpose::Status(Some(token)) | Purpose::Probe(token) | Purpose::Reconnect(token) = purpose {
-            let json = status.unwrap_or_else(|| answer.outline(&common.secrets));
-            common.decider.queue(Event::Answer(types::Answer { token, json }));
+            let json = status.unwrap_or_else(|| answer.outline(&services.secrets));
+            services.runner.queue(Event::Answer(types::Answer { token, json }));
         }
         None
     }
@@ -139,22 +143,24 @@ impl Spawn {
         &mut self,
         answer: &Answer<'_>,
         is_overtaken: bool,
-        common: &mut Common,
+        services: &mut Services,
     ) -> Option<String> {
         let servers = answer.servers()?;
-        servers.iter().for_each(|server| common.secrets.learn(&server.config, &|name| self.setup.var(name)));
-        let json = Answer::status(&servers, &common.secrets, |name| self.roster.first_probe(name));
+        servers
+            .iter()
+            .for_each(|server| services.secrets.learn(&server.config, &|name| self.setup.var(name)));
+        let json = Answer::status(&servers, &services.secrets, |name| self.server_table.first_probe(name));
         if !is_overtaken {
-            self.roster.reported(&servers, &mut common.out);
-            self.observe(servers.into_iter().map(|server| server.observed).collect(), common);
+            self.server_table.reported(&servers, &mut services.out);
+            self.observe(servers.into_iter().map(|server| server.observed).collect(), services);
         }
         Some(json)
     }
 
-    fn observe(&mut self, servers: Arc<[ObservedServer]>, common: &mut Common) {
-        if self.roster.observed().is_none() && self.approvals.awaits_worktree() {
-            common.out.report(Report::ReadConfigs(self.config_query(false)));
+    fn observe(&mut self, servers: Arc<[ObservedServer]>, services: &mut Services) {
+        if self.server_table.observed().is_none() && self.approvals.awaits_worktree() {
+            services.out.report(Report::ReadConfigs(self.config_query(false)));
         }
-        self.roster.observe(self.number(), servers, common);
+        self.server_table.observe(self.number(), servers, services);
     }
 }

@@ -2,24 +2,24 @@
 
 mod hearing;
 
-pub use hearing::Upshot;
+pub use hearing::FrameOutcome;
 
 use super::activity::{Activity, Asker};
 use super::approvals::Approvals;
-use super::common::Common;
-use super::guard::{ProbePermit, ReconnectPermit, Scene, StatusPermit};
+use super::guard::{CliState, ProbePermit, ReconnectPermit, StatusPermit};
 use super::messages::{Found, Outbox, Watch};
 use super::requests::{Marks, PATIENCE, Purpose, Requests};
 use super::restart::Inheritance;
-use super::roster::Roster;
+use super::server_table::ServerTable;
+use super::services::Services;
 use crate::claude::config::{Configs, Entry, Launch, Listed, MCP_JSON, Query, Scope, Unloaded};
 use crate::claude::frames::{ControlRequest, FromClient};
 use crate::claude::resume::Obstacle;
 use crate::claude::{Invocation, Secrets, Setup};
-use crate::decider::{HEARTBEAT, NO_PROBE, Vigils};
 use crate::diagnose;
 use crate::policy::types::ProcessActivity;
 use crate::policy::types::{self, Event, Millis, Token};
+use crate::runner::{CallWatchdog, HEARTBEAT, NO_PROBE};
 use crate::status::Problem;
 
 pub struct Spawn {
@@ -27,8 +27,8 @@ pub struct Spawn {
     approvals: Approvals,
     activity: Activity,
     requests: Requests,
-    roster: Roster,
-    vigils: Vigils,
+    server_table: ServerTable,
+    call_watchdog: CallWatchdog,
     reading: Reading,
     /// The operator hears of those that the first status lacks.
     expected: Option<Box<(Vec<Listed>, Vec<Unloaded>)>>,
@@ -48,32 +48,32 @@ impl Spawn {
         cli: Invocation,
         configs: Configs,
         inherited: Option<Inheritance>,
-        common: &mut Common,
+        services: &mut Services,
     ) -> Self {
         let is_restart = inherited.is_some();
         let Inheritance { agreement, called } = inherited.unwrap_or_default();
         let mut spawn = Self {
             approvals: Approvals::new(&cli, &configs),
-            activity: Activity::new(common.clock.now()),
+            activity: Activity::new(services.clock.now()),
             requests: Requests::new(marks, !is_restart && cli.awaits_initialize()),
-            roster: Roster::default(),
-            vigils: Vigils::default(),
+            server_table: ServerTable::default(),
+            call_watchdog: CallWatchdog::default(),
             reading: Reading::Since(0),
             expected: (!is_restart).then(|| (configs.listed, configs.unloaded).into()),
             version: None,
             setup: Setup::new(cli, agreement),
         };
-        spawn.learn(&configs.entries, &mut common.secrets);
+        spawn.learn(&configs.entries, &mut services.secrets);
         for (name, value) in spawn.setup.invocation().env() {
-            common.secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
+            services.secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
-        common.decider.queue(Event::SpawnStarted(marks.spawn()));
-        called.iter().for_each(|server| common.decider.queue(Event::StateLost(server.to_string())));
+        services.runner.queue(Event::SpawnStarted(marks.spawn()));
+        called.iter().for_each(|server| services.runner.queue(Event::StateLost(server.to_string())));
         spawn
             .setup
             .agreement()
             .requests()
-            .for_each(|request| spawn.requests.replay(request, &mut common.out));
+            .for_each(|request| spawn.requests.replay(request, &mut services.out));
         // Ahead of the first status, so that no reconnect is decided on without them.
         spawn.requests.ask(&ControlRequest::Settings, Some(Purpose::Settings));
         spawn.requests.ask(&ControlRequest::Version, Some(Purpose::Version));
@@ -92,17 +92,17 @@ impl Spawn {
         &self.activity
     }
 
-    pub fn roster(&self) -> &Roster {
-        &self.roster
+    pub fn server_table(&self) -> &ServerTable {
+        &self.server_table
     }
 
     pub fn version(&self) -> Option<&str> {
         self.version.as_deref()
     }
 
-    pub fn scene(&self, is_dismissed: bool) -> Scene<'_> {
-        let Self { setup, approvals, activity, requests, roster, .. } = self;
-        Scene { setup, approvals, activity, requests, roster, is_dismissed }
+    pub fn cli_state(&self, is_dismissed: bool) -> CliState<'_> {
+        let Self { setup, approvals, activity, requests, server_table, .. } = self;
+        CliState { setup, approvals, activity, requests, server_table, is_dismissed }
     }
 
     /// None while a reconnect blocks its input.
@@ -117,7 +117,7 @@ impl Spawn {
     /// The notices about what the CLI skips without a word, once it has reported the rest.
     pub fn take_unloaded(&mut self) -> Vec<types::Notice> {
         let Some((loaded, expected)) =
-            self.roster.observed().and_then(|it| Some((it, self.expected.take()?)))
+            self.server_table.observed().and_then(|it| Some((it, self.expected.take()?)))
         else {
             return Vec::new();
         };
@@ -136,14 +136,14 @@ impl Spawn {
         };
         let problems = diagnose::account(&listed, &unloaded, &loaded).problems.into_iter();
         let is_lost = |problem: &Problem| {
-            problem.server.as_ref().is_none_or(|name| self.roster.server(name).is_none())
+            problem.server.as_ref().is_none_or(|name| self.server_table.server(name).is_none())
                 && (!may_restrict || problem.code != diagnose::NOT_LOADED)
         };
         problems.filter(is_lost).map(notice).collect()
     }
 
     pub fn noticed(&mut self, server: &str, in_episode: bool) {
-        self.roster.noticed(server, in_episode);
+        self.server_table.noticed(server, in_episode);
     }
 
     pub fn config_query(&self, for_restart: bool) -> Query {
@@ -155,23 +155,23 @@ impl Spawn {
         self.approvals.configs_read(configs, self.setup.agreement().has_turns());
     }
 
-    pub fn found(&mut self, found: Found, common: &mut Common) {
+    pub fn found(&mut self, found: Found, services: &mut Services) {
         match found {
             Found::Approved(fingerprints) => self.approvals.add(fingerprints),
             Found::Synced(entries) => {
                 for entry in
                     entries.iter().filter(|it| it.is_replaced || !self.approvals.has(&it.fingerprint))
                 {
-                    self.roster.outdate(&entry.name);
+                    self.server_table.outdate(&entry.name);
                 }
                 self.approvals.add(entries.iter().map(|entry| entry.fingerprint));
             }
-            Found::Running(found) => self.roster.processes_found(&found, common),
+            Found::Running(found) => self.server_table.processes_found(&found, services),
             Found::Examined(probes) => {
                 for (doing, server, token) in &probes {
-                    self.roster.examined(server, *token, *doing, common);
+                    self.server_table.examined(server, *token, *doing, services);
                     if *doing == ProcessActivity::Busy {
-                        self.vigils.worked(server, common.clock.now());
+                        self.call_watchdog.worked(server, services.clock.now());
                     }
                 }
             }
@@ -183,7 +183,7 @@ impl Spawn {
         for Entry { name, config, .. } in entries {
             secrets.learn(config, &|name| self.setup.var(name));
             if let Some(name) = name {
-                self.roster.configured(name, Launch::env_of(config, &|name| self.setup.var(name)));
+                self.server_table.configured(name, Launch::env_of(config, &|name| self.setup.var(name)));
             }
         }
     }
@@ -196,7 +196,7 @@ impl Spawn {
     pub fn probe(&mut self, permit: ProbePermit<'_>, token: Token, now: Millis) {
         let server = permit.server();
         self.requests.ask(&ControlRequest::Probe(server), Some(Purpose::Probe(token)));
-        self.roster.probed(server, token, now);
+        self.server_table.probed(server, token, now);
     }
 
     pub fn reconnect(
@@ -204,7 +204,7 @@ impl Spawn {
         permit: ReconnectPermit<'_>,
         token: Token,
         limit: Option<Millis>,
-        common: &mut Common,
+        services: &mut Services,
     ) {
         let ((server, newcomer), usual) = (permit.server(), self.setup.connect_limit());
         let limit = limit.filter(|&limit| limit < usual);
@@ -212,10 +212,10 @@ impl Spawn {
         self.requests.ask(&ControlRequest::Reconnect(server), Some(Purpose::Reconnect(token)));
         self.set_connect_limit(limit.and(Some(usual)));
         self.reading =
-            Reading::BlockedByReconnect { token, server: server.into(), since: common.clock.now() };
+            Reading::BlockedByReconnect { token, server: server.into(), since: services.clock.now() };
         self.activity.forget_calls(server);
-        self.roster.replacing(server, newcomer, common);
-        common.ledger.count_reconnect();
+        self.server_table.replacing(server, newcomer, services);
+        services.stats.count_reconnect();
     }
 
     fn set_connect_limit(&mut self, limit: Option<Millis>) {
@@ -224,11 +224,11 @@ impl Spawn {
         }
     }
 
-    fn reconnect_ended(&mut self, connected: bool, error: Option<&str>, common: &mut Common) {
-        let before = std::mem::replace(&mut self.reading, Reading::Since(common.clock.now()));
+    fn reconnect_ended(&mut self, connected: bool, error: Option<&str>, services: &mut Services) {
+        let before = std::mem::replace(&mut self.reading, Reading::Since(services.clock.now()));
         if let Reading::BlockedByReconnect { server, .. } = before {
-            self.roster.replaced(&server, connected, common);
-            common.remember(Some(&server), error);
+            self.server_table.replaced(&server, connected, services);
+            services.remember(Some(&server), error);
         }
     }
 
@@ -241,19 +241,22 @@ impl Spawn {
         self.requests.ask(&ControlRequest::PermissionRules, Some(Purpose::PermissionRules));
     }
 
-    pub fn flush_requests(&mut self, common: &mut Common) {
-        self.requests.flush(common.clock.now(), &mut common.out);
+    pub fn flush_requests(&mut self, services: &mut Services) {
+        self.requests.flush(services.clock.now(), &mut services.out);
     }
 
     pub fn awaits_answers(&self, now: Millis) -> bool {
         self.requests.are_awaited(now)
     }
 
-    pub fn deadline(&self, common: &Common) -> Option<Millis> {
-        let now = common.clock.now();
+    pub fn deadline(&self, services: &Services) -> Option<Millis> {
+        let now = services.clock.now();
         let heartbeat = self.awaits_answers(now).then_some(now + HEARTBEAT);
-        let vigil = self.vigils.deadline(common.settings.stuck_seconds);
-        [self.reconnect_deadline(), self.roster.deadline(), vigil, heartbeat].into_iter().flatten().min()
+        let watched = self.call_watchdog.deadline(services.settings.stuck_seconds);
+        [self.reconnect_deadline(), self.server_table.deadline(), watched, heartbeat]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn reconnect_deadline(&self) -> Option<Millis> {
@@ -265,34 +268,36 @@ impl Spawn {
     }
 
     /// Does what is due.
-    pub fn tend(&mut self, common: &mut Common) {
-        if self.reconnect_deadline().is_some_and(|deadline| deadline <= common.clock.now()) {
+    pub fn tend(&mut self, services: &mut Services) {
+        if self.reconnect_deadline().is_some_and(|deadline| deadline <= services.clock.now()) {
             // It may yet connect, so its process is left alone.
-            self.reconnect_ended(true, Some("no answer"), common);
-            common.decider.queue(Event::ContextChanged);
+            self.reconnect_ended(true, Some("no answer"), services);
+            services.runner.queue(Event::ContextChanged);
         }
-        if self.roster.tend(common.clock.now(), &mut common.out) {
+        if self.server_table.tend(services.clock.now(), &mut services.out) {
             self.requests.ask(&ControlRequest::Version, Some(Purpose::Fence));
         }
-        self.keep_vigils(common);
+        self.watch_calls(services);
     }
 
-    fn keep_vigils(&mut self, common: &mut Common) {
-        let now = common.clock.now();
-        self.vigils.keep(|server| self.activity.is_in_call(server));
+    fn watch_calls(&mut self, services: &mut Services) {
+        let now = services.clock.now();
+        self.call_watchdog.keep(|server| self.activity.is_in_call(server));
         // A call may wait for a permission, and no probe passes a reconnect.
         if self.activity.awaits_client() || self.reconnecting().is_some() {
-            self.vigils.excuse(now);
+            self.call_watchdog.excuse(now);
         }
-        while let Some((server, evidence)) = self.vigils.next_silent(common.settings.stuck_seconds, now) {
-            common.out.watch(Watch::Examine(vec![(server.into(), NO_PROBE)]));
-            common.decider.queue(evidence);
+        while let Some((server, evidence)) =
+            self.call_watchdog.next_silent(services.settings.stuck_seconds, now)
+        {
+            services.out.watch(Watch::Examine(vec![(server.into(), NO_PROBE)]));
+            services.runner.queue(evidence);
         }
     }
 
     /// Writes a line of the client's, or the head of one, and notes what it changes.
-    pub fn pass(&mut self, frame: FromClient<'_>, bytes: &[u8], common: &mut Common) {
-        let now = common.clock.now();
+    pub fn pass(&mut self, frame: FromClient<'_>, bytes: &[u8], services: &mut Services) {
+        let now = services.clock.now();
         match frame {
             FromClient::Message => {
                 self.activity.message_sent();
@@ -305,7 +310,7 @@ impl Spawn {
                 }
                 let kept = self.setup.agreement_mut().request(&request);
                 let entries: Vec<_> = kept.into_iter().flat_map(Entry::all_in_request).collect();
-                self.learn(&entries, &mut common.secrets);
+                self.learn(&entries, &mut services.secrets);
             }
             FromClient::Answer { id, narrows } => {
                 self.activity.close(Asker::Cli, &id, now);
@@ -319,7 +324,7 @@ impl Spawn {
             }
             FromClient::Noise => {}
         }
-        self.requests.pass(bytes, &mut common.out);
+        self.requests.pass(bytes, &mut services.out);
     }
 
     /// Writes more of a long line, unless its head went to a CLI that is gone.

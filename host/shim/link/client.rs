@@ -2,26 +2,26 @@
 
 use std::borrow::Cow;
 
-use super::{Course, Link};
+use super::{Link, Mode};
 use crate::lines::Piece;
 use crate::mcp::{self, CANCELLED, Kind, Message, Request, is_same_id};
 use crate::shim::clients::Client;
-use crate::shim::common::Common;
 use crate::shim::held::Pending;
+use crate::shim::services::Services;
 
 /// A request is held whole, as it may have to wait. Past this size the shim only relays.
 const LONGEST_LINE: usize = 512 << 20;
 
 impl Link {
-    pub fn client_sent(&mut self, mut bytes: &[u8], common: &mut Common) {
+    pub fn client_sent(&mut self, mut bytes: &[u8], services: &mut Services) {
         while let streams = self.streams()
             && let Some(piece) =
                 self.client_lines.next(&mut bytes, |line| streams || line.len() > LONGEST_LINE)
         {
             match piece {
-                Piece::Line(line) if !streams => self.client_line(line, common),
-                Piece::Line(bytes) | Piece::Head(bytes) => self.relay_plainly(bytes, common),
-                Piece::Rest(rest) => self.relay_plainly(rest.into(), common),
+                Piece::Line(line) if !streams => self.client_line(line, services),
+                Piece::Line(bytes) | Piece::Head(bytes) => self.relay_plainly(bytes, services),
+                Piece::Rest(rest) => self.relay_plainly(rest.into(), services),
             }
         }
     }
@@ -31,33 +31,34 @@ impl Link {
     }
 
     /// These bytes may hold calls, which could be neither followed nor spared. So from now on the server is never replaced.
-    fn relay_plainly(&mut self, bytes: Cow<'_, [u8]>, common: &mut Common) {
+    fn relay_plainly(&mut self, bytes: Cow<'_, [u8]>, services: &mut Services) {
         if self.is_supervised() {
-            self.course = Course::Plain;
-            self.pass_held(common);
+            self.mode = Mode::Plain;
+            self.pass_held(services);
         }
-        common.out.write_to_server(bytes);
+        services.out.write_to_server(bytes);
     }
 
-    fn client_line(&mut self, line: Cow<'_, [u8]>, common: &mut Common) {
+    fn client_line(&mut self, line: Cow<'_, [u8]>, services: &mut Services) {
         let text = String::from_utf8_lossy(&line);
         match Message::read(&text) {
             // A process may ask before it is up, and wait for the answer.
             Some(Message { id: Some(id), method: None, .. }) => {
-                let Some(question) = self.questions.answered(&id) else { return };
-                let renamed =
-                    (question.own != id).then(|| mcp::with_value(&text, &["id"], &question.own)).flatten();
-                common.out.write_to_server(renamed.map_or(line, |line| line.into_bytes().into()));
-                if question.is_for_roots {
-                    self.roots_answered(common.clock.now());
+                let Some(server_request) = self.server_requests.answered(&id) else { return };
+                let renamed = (server_request.own != id)
+                    .then(|| mcp::with_value(&text, &["id"], &server_request.own))
+                    .flatten();
+                services.out.write_to_server(renamed.map_or(line, |line| line.into_bytes().into()));
+                if server_request.is_for_roots {
+                    self.roots_answered(services.clock.now());
                 }
                 return;
             }
-            _ if self.is_plain() => return self.relay_plainly(line, common),
-            None if mcp::is_opaque(&text) => return self.relay_plainly(line, common),
+            _ if self.is_plain() => return self.relay_plainly(line, services),
+            None if mcp::is_opaque(&text) => return self.relay_plainly(line, services),
             Some(Message { id: Some(id), method: Some(method), .. }) => {
                 let kind = Kind::of(&method);
-                return self.admit(Request::new(id, kind, line.into()), common);
+                return self.admit(Request::new(id, kind, line.into()), services);
             }
             Some(message) if message.method.as_deref() == Some(CANCELLED) => {
                 let id = message.cancelled();
@@ -71,15 +72,15 @@ impl Link {
             _ => {}
         }
         if self.process.is_listening() {
-            common.out.write_to_server(line);
-            self.come_up(common);
+            services.out.write_to_server(line);
+            self.come_up(services);
         }
     }
 
-    fn admit(&mut self, request: Request, common: &mut Common) {
-        let now = common.clock.real();
+    fn admit(&mut self, request: Request, services: &mut Services) {
+        let now = services.clock.real();
         self.signalled_at = None;
-        if !self.session.is_greeted()
+        if !self.session.has_handshake()
             && let Some(name) = request.params().client_name()
         {
             self.client = Client::named(name, self.configs);
@@ -97,14 +98,14 @@ impl Link {
         let pending =
             Pending { request, number: self.requests, tool: None, arrived: now, since: now, starts_before };
         if pending.request.kind == Kind::ToolCall && self.changes.is_sibling(now) {
-            return self.refuse_call(&pending, common);
+            return self.refuse_call(&pending, services);
         } else if pending.request.kind.is_call() {
-            self.probe_ahead_of_call(common);
+            self.probe_ahead_of_call(services);
         }
-        if self.held.is_empty() && self.is_ready_for(&pending.request, common) {
-            return self.dispatch(pending, common);
+        if self.held.is_empty() && self.is_ready_for(&pending.request, services) {
+            return self.dispatch(pending, services);
         }
-        self.hold(pending, common);
-        self.pass_held(common);
+        self.hold(pending, services);
+        self.pass_held(services);
     }
 }

@@ -6,20 +6,20 @@ use crate::mcp::Kind;
 use crate::policy::types::{
     self, Call, Millis, Obstacle, ProcessState, RequestKind, Shim, Tool, WaitingRequest,
 };
-use crate::shim::common::Common;
 use crate::shim::held::Pending;
 use crate::shim::process::Stage;
+use crate::shim::services::Services;
 
 impl Link {
     /// All but the calls in flight. The rest does not change with the traffic of a server that is well, so that
     /// traffic costs the policy no step.
-    pub fn facts(&self, common: &Common) -> Shim {
+    pub fn facts(&self, services: &Services) -> Shim {
         let has_exited = self.process.stage == Stage::Down;
         Shim {
-            server: common.name.clone(),
+            server: services.name.clone(),
             connect_limit: self.client.connect_limit(),
             call_limit: self.client.call_limit(),
-            has_session: self.session.is_greeted(),
+            has_session: self.session.has_handshake(),
             is_relied_on: self.session.relies_on_pushes(),
             process: self.starts,
             state: match self.process.was_up {
@@ -35,14 +35,14 @@ impl Link {
                 failed_a_call: self.failed_starts.has_failed_a_call,
             },
             last_start_took: self.memory.start_ms(),
-            silence: self.silence(common),
-            waiting: self.waiting(common),
+            silence: self.silence(services),
+            waiting: self.waiting(services),
             calls: Vec::new(),
         }
     }
 
     /// A call that waits a moment for a ping, or for roots to be applied, is not among them.
-    fn waiting(&self, common: &Common) -> Vec<WaitingRequest> {
+    fn waiting(&self, services: &Services) -> Vec<WaitingRequest> {
         let obstacle = match self.process.stage {
             Stage::Up if self.process.silence.is_examined() && !self.is_being_set_up() => {
                 Obstacle::UnansweredPing
@@ -56,8 +56,8 @@ impl Link {
             id: pending.number,
             kind: self.kind_of(pending),
             obstacle,
-            arrived: common.clock.time_of(pending.arrived),
-            since: common.clock.time_of(pending.since),
+            arrived: services.clock.time_of(pending.arrived),
+            since: services.clock.time_of(pending.since),
             starts: self.starts - pending.starts_before,
             is_remembered: self.recall(&pending.request).is_some(),
         };

@@ -2,14 +2,14 @@
 
 use super::Link;
 use crate::claude::phrases;
-use crate::decider::Denial;
 use crate::limits::LONGEST_ERROR;
 use crate::mcp::{Kind, Message, write};
 use crate::policy::types::{self, FatalRequest, Millis};
+use crate::runner::Denial;
 use crate::shim::changes::Change;
-use crate::shim::common::Common;
 use crate::shim::messages::{Effect, Exit};
 use crate::shim::process::{Process, Stage};
+use crate::shim::services::Services;
 use crate::shim::session::Session;
 use crate::shim::words;
 use crate::status::Attempt;
@@ -53,8 +53,8 @@ pub struct FailedStarts {
 }
 
 impl Link {
-    pub fn signalled(&mut self, common: &Common) {
-        self.signalled_at = Some(common.clock.real());
+    pub fn signalled(&mut self, services: &Services) {
+        self.signalled_at = Some(services.clock.real());
     }
 
     pub fn hung_up(&mut self) {
@@ -89,7 +89,7 @@ impl Link {
     }
 
     /// A process that still runs may be at work, so it is only set aside, unless its calls may be cut.
-    pub fn set_aside(&mut self, common: &mut Common) {
+    pub fn set_aside(&mut self, services: &mut Services) {
         let (effect, error) = match self.cut.take() {
             Some(Cut::OnRequest) => (Effect::End, "it was restarted on request"),
             Some(Cut::AfterLimit) => {
@@ -98,94 +98,94 @@ impl Link {
             None => (Effect::SetAside, "it was set aside"),
         };
         self.failed_starts.set_aside += u32::from(!self.process.was_up);
-        self.held.restart_waits(|_| true, common.clock.real());
-        self.retire(effect, error, common);
-        self.end_repair(Some(error), common);
-        self.start_again(common);
+        self.held.restart_waits(|_| true, services.clock.real());
+        self.retire(effect, error, services);
+        self.end_repair(Some(error), services);
+        self.start_again(services);
     }
 
     /// After an exit that a request of the shim's or the client's may have caused, that counts as no repair.
-    pub fn start_again(&mut self, common: &mut Common) {
+    pub fn start_again(&mut self, services: &mut Services) {
         self.cut = None;
         self.is_repairing = self.outage.take_if(|outage| outage.exit.suspect.is_some()).is_none();
         if self.is_repairing {
-            common.ledger.count_reconnect();
+            services.stats.count_reconnect();
         }
-        self.start(common);
+        self.start(services);
     }
 
-    fn start(&mut self, common: &mut Common) {
-        common.out.effects.push(Effect::Start);
+    fn start(&mut self, services: &mut Services) {
+        services.out.effects.push(Effect::Start);
         self.starts += 1;
-        let stage = if self.session.is_greeted() { Stage::Replaying } else { Stage::Opening };
-        self.process = Process::new(stage, common.clock.now());
+        let stage = if self.session.has_handshake() { Stage::Replaying } else { Stage::Opening };
+        self.process = Process::new(stage, services.clock.now());
         if stage == Stage::Replaying {
-            self.replay_handshake(common);
+            self.replay_handshake(services);
         }
     }
 
-    pub(super) fn come_up(&mut self, common: &mut Common) {
+    pub(super) fn come_up(&mut self, services: &mut Services) {
         // Some servers log in only when they are asked for their tools, so the setup is a part of the start.
-        let is_set_up = self.process.is_greeted && self.process.setup_ends.is_none();
+        let is_set_up = self.process.has_handshake && self.process.setup_ends.is_none();
         if self.process.stage != Stage::Opening || !is_set_up || !self.session.is_open() {
             return;
         }
-        let now = common.clock.now();
-        self.mark_server(common);
+        let now = services.clock.now();
+        self.mark_server(services);
         if !self.process.was_up {
             self.memory.note_start(now - self.process.started);
         }
         (self.process.stage, self.process.was_up, self.process.heard_at) = (Stage::Up, true, now);
         (self.outage, self.failed_starts) = Default::default();
-        self.end_repair(None, common);
+        self.end_repair(None, services);
     }
 
     /// Call it before the process is up, and before its first call.
-    pub(super) fn mark_server(&mut self, common: &mut Common) {
+    pub(super) fn mark_server(&mut self, services: &mut Services) {
         if !self.process.was_up && !self.process.was_called {
-            common.out.effects.push(Effect::MarkServer);
+            services.out.effects.push(Effect::MarkServer);
         }
     }
 
-    pub fn exited(&mut self, exit: Exit, common: &mut Common) {
-        let is_dismissed = self.signalled_at.take().is_some_and(|at| common.clock.real() < at + DISMISSAL)
+    pub fn exited(&mut self, exit: Exit, services: &mut Services) {
+        let is_dismissed = self.signalled_at.take().is_some_and(|at| services.clock.real() < at + DISMISSAL)
             && exit.signal != Some(SIGKILL);
         let goes_on = self.is_supervised() && !is_dismissed;
         let suspect = match goes_on {
-            true if self.died_of_probe(&exit, common) => Some(FatalRequest::Ping),
-            true if self.died_of_discover(&exit, common) => Some(FatalRequest::Discover),
+            true if self.died_of_probe(&exit, services) => Some(FatalRequest::Ping),
+            true if self.died_of_discover(&exit, services) => Some(FatalRequest::Discover),
             _ => None,
         };
-        let is_stranded = common.decider.stranded().is_some();
+        let is_stranded = services.runner.stranded().is_some();
         if suspect.is_none() && (!goes_on || is_stranded) {
-            common.out.stream_to_client(std::mem::take(&mut self.process).lines.take());
-            return self.exit(common);
+            services.out.stream_to_client(std::mem::take(&mut self.process).lines.take());
+            return self.exit(services);
         }
-        common.log(&words::ending(&exit), &exit.stderr);
+        services.log(&words::ending(&exit), &exit.stderr);
         if suspect.is_none() && exit.code != Some(0) {
-            common.ledger.note_loss(&common.name);
+            services.stats.note_loss(&services.name);
         }
-        self.go_down(exit, None, suspect, common);
+        self.go_down(exit, None, suspect, services);
         // With no policy to decide, the shim still makes up for a death that it may have caused.
         if is_stranded {
-            self.start_again(common);
+            self.start_again(services);
         }
     }
 
     /// An error for the first handshake of a process is a failed start. Later, it is the server's answer to an odd client.
-    pub(super) fn is_refusal_a_failed_start(&self, message: &Message<'_>, common: &Common) -> bool {
+    pub(super) fn is_refusal_a_failed_start(&self, message: &Message<'_>, services: &Services) -> bool {
         message.error.is_some()
             && !self.process.was_up
             && self.is_supervised()
-            && common.decider.stranded().is_none()
+            && services.runner.stranded().is_none()
     }
 
     /// Most agents keep the refusal's words from their model, so they are treated like stderr.
-    pub(super) fn handshake_refused(&mut self, message: &Message<'_>, common: &mut Common) {
-        let words = common.secrets.clean(&message.error_message().unwrap_or_default(), LONGEST_ERROR);
-        common.log(words::REFUSAL, &words);
+    pub(super) fn handshake_refused(&mut self, message: &Message<'_>, services: &mut Services) {
+        let words = services.secrets.clean(&message.error_message().unwrap_or_default(), LONGEST_ERROR);
+        services.log(words::REFUSAL, &words);
         let exit = Exit { stderr: words, ..Exit::default() };
-        self.go_down(exit, message.error.map(|it| it.get().into()), None, common);
+        self.go_down(exit, message.error.map(|it| it.get().into()), None, services);
     }
 
     /// Leaves the server with no process, until the policy starts one.
@@ -194,11 +194,11 @@ impl Link {
         exit: Exit,
         refusal: Option<String>,
         suspect: Option<FatalRequest>,
-        common: &mut Common,
+        services: &mut Services,
     ) {
         let error = if refusal.is_some() { words::REFUSAL.into() } else { words::ending(&exit) };
         let Exit { code, signal, stderr, .. } = exit;
-        let (at, own_phrases) = (common.clock.now(), common.settings.phrases());
+        let (at, own_phrases) = (services.clock.now(), services.settings.phrases());
         let has_worked = self.process.was_called || (self.process.was_up && self.process.owes_nothing());
         let said = if has_worked {
             String::new()
@@ -207,46 +207,46 @@ impl Link {
         };
         let phrases = phrases::among(&said, &own_phrases).into_iter().map(Into::into).collect();
         let (ran, lost_a_call) = (at - self.process.started, self.process.is_in_call());
-        self.retire(Effect::End, &error, common);
-        self.end_repair(Some(&error), common);
+        self.retire(Effect::End, &error, services);
+        self.end_repair(Some(&error), services);
         let exit = types::Exit { code, signal, error, at, ran, lost_a_call, phrases, suspect };
         self.outage = Some(Outage { exit, stderr, refusal });
     }
 
     /// The process's calls fail, and its other requests wait for the next one.
-    fn retire(&mut self, effect: Effect, error: &str, common: &mut Common) {
+    fn retire(&mut self, effect: Effect, error: &str, services: &mut Services) {
         let mut old = std::mem::take(&mut self.process);
-        common.out.abandon_stream();
-        common.notes.take();
+        services.out.abandon_stream();
+        services.notes.take();
         if !old.was_up {
             self.failed_starts.count += 1;
-            self.failed_starts.took += common.clock.now() - old.started;
-            common.out.effects.push(Effect::KillEarlier);
+            self.failed_starts.took += services.clock.now() - old.started;
+            services.out.effects.push(Effect::KillEarlier);
         }
-        common.out.effects.push(effect);
-        if old.may_have_state && !common.settings.is_stateless(&common.name) {
+        services.out.effects.push(effect);
+        if old.may_have_state && !services.settings.is_stateless(&services.name) {
             self.changes.add(Change::StateLost);
         }
-        for question in self.questions.process_ended() {
-            common.out.write_to_client(write::cancelled(&question.outward, "The server has ended."));
+        for server_request in self.server_requests.process_ended() {
+            services.out.write_to_client(write::cancelled(&server_request.outward, "The server has ended."));
         }
-        for pending in old.take_debts() {
+        for pending in old.take_unanswered() {
             if pending.request.kind.is_call() {
-                let changes = self.take_news_for(&pending, common);
-                self.fail(&pending.request, common.words().may_have_run(error, &changes), common);
+                let changes = self.take_news_for(&pending, services);
+                self.fail(&pending.request, services.words().may_have_run(error, &changes), services);
             } else {
-                self.hold(pending, common);
+                self.hold(pending, services);
             }
         }
         let starts = self.starts;
-        self.held.restart_waits(|pending| pending.starts_before == starts, common.clock.real());
+        self.held.restart_waits(|pending| pending.starts_before == starts, services.clock.real());
     }
 
     /// Some servers of the old era exit on `server/discover`, and a client would start them again with only `initialize`.
     /// A start that has failed for another reason looks the same, so the request gets a second try first.
-    fn died_of_discover(&mut self, exit: &Exit, common: &mut Common) -> bool {
+    fn died_of_discover(&mut self, exit: &Exit, services: &mut Services) -> bool {
         let is_new_to_it =
-            |request| !self.session.is_greeted() && self.session.recall(request, &self.memory).is_none();
+            |request| !self.session.has_handshake() && self.session.recall(request, &self.memory).is_none();
         if exit.has_unread_input
             || !self.process.owes(Kind::Discover).is_some_and(|it| is_new_to_it(&it.request))
         {
@@ -256,7 +256,7 @@ impl Link {
         if (self.failed_starts.died_in_discover > 1 || Session::is_known_to_be_old(&self.memory))
             && let Some(pending) = self.process.write_off(Kind::Discover)
         {
-            common.out.write_to_client(write::error(
+            services.out.write_to_client(write::error(
                 &pending.request.id,
                 write::NO_SUCH_METHOD,
                 "Method not found",
@@ -265,10 +265,10 @@ impl Link {
         true
     }
 
-    fn end_repair(&mut self, error: Option<&str>, common: &mut Common) {
+    fn end_repair(&mut self, error: Option<&str>, services: &mut Services) {
         if std::mem::take(&mut self.is_repairing) {
-            let (timestamp, server) = (common.clock.timestamp(), Some(common.name.clone()));
-            common.ledger.remember(Attempt { timestamp, server, error: error.map(Into::into) });
+            let (timestamp, server) = (services.clock.timestamp(), Some(services.name.clone()));
+            services.stats.remember(Attempt { timestamp, server, error: error.map(Into::into) });
         }
     }
 }

@@ -26,13 +26,13 @@ use serde_json::Value;
 use self::lifecycle::{FailedStarts, Outage};
 use super::changes::Changes;
 use super::clients::{AgentConfigs, Client};
-use super::common::Common;
 use super::held::Held;
 use super::memory::Memory;
 use super::messages::Effect;
 use super::probes::Probing;
 use super::process::{Process, Stage};
-use super::questions::Questions;
+use super::server_requests::ServerRequests;
+use super::services::Services;
 use super::session::Session;
 use crate::lines::Splitter;
 use crate::policy::types::Millis;
@@ -43,7 +43,7 @@ pub struct Link {
     ids: u64,
     /// How many requests the client has made.
     requests: u64,
-    course: Course,
+    mode: Mode,
     configs: AgentConfigs,
     client: Client,
     client_lines: Splitter,
@@ -53,7 +53,7 @@ pub struct Link {
     held: Held,
     session: Session,
     changes: Changes,
-    questions: Questions,
+    server_requests: ServerRequests,
     memory: Memory,
     probing: Probing,
     process: Process,
@@ -69,7 +69,7 @@ pub struct Link {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Course {
+enum Mode {
     Supervised,
     /// The client has sent requests that can't be followed. Bytes pass, and the server's end is the shim's.
     Plain,
@@ -87,7 +87,7 @@ impl Link {
             mark: format!("mcpmend-{seed:x}-"),
             ids: 0,
             requests: 0,
-            course: Course::Supervised,
+            mode: Mode::Supervised,
             configs,
             client: Client::default(),
             client_lines: Splitter::default(),
@@ -96,7 +96,7 @@ impl Link {
             held: Held::default(),
             session: Session::default(),
             changes: Changes::default(),
-            questions: Questions::default(),
+            server_requests: ServerRequests::default(),
             probing: if memory.dies_of_probes() { Probing::Fatal } else { Probing::Untried },
             memory,
             process: Process::new(Stage::Opening, 0),
@@ -109,53 +109,53 @@ impl Link {
     }
 
     pub fn is_supervised(&self) -> bool {
-        self.course == Course::Supervised
+        self.mode == Mode::Supervised
     }
 
     pub fn is_plain(&self) -> bool {
-        matches!(self.course, Course::Plain | Course::Closed { was_plain: true })
+        matches!(self.mode, Mode::Plain | Mode::Closed { was_plain: true })
     }
 
     /// Whether any line may pass before its end has come.
     fn streams(&self) -> bool {
-        self.is_plain() && !self.questions.are_renamed()
+        self.is_plain() && !self.server_requests.are_renamed()
     }
 
     /// Does all that is due.
-    pub fn tend(&mut self, common: &mut Common) {
-        let is_stranded = common.decider.stranded().is_some();
-        self.end_setup(common);
-        self.send_probes(common);
-        self.pass_held(common);
-        self.watch_silence(common);
-        if self.client_has_closed && matches!(self.course, Course::Supervised | Course::Plain) {
-            self.course = Course::Closed { was_plain: self.is_plain() };
-            common.out.write_to_server(self.client_lines.take());
-            common.out.effects.push(Effect::CloseServer);
+    pub fn tend(&mut self, services: &mut Services) {
+        let is_stranded = services.runner.stranded().is_some();
+        self.end_setup(services);
+        self.send_probes(services);
+        self.pass_held(services);
+        self.watch_silence(services);
+        if self.client_has_closed && matches!(self.mode, Mode::Supervised | Mode::Plain) {
+            self.mode = Mode::Closed { was_plain: self.is_plain() };
+            services.out.write_to_server(self.client_lines.take());
+            services.out.effects.push(Effect::CloseServer);
         }
-        common.out.effects.extend(self.memory.take_change().map(Effect::Remember));
+        services.out.effects.extend(self.memory.take_change().map(Effect::Remember));
         if self.process.stage == Stage::Down && (is_stranded || !self.is_supervised()) {
-            self.exit(common);
+            self.exit(services);
         }
     }
 
-    fn exit(&mut self, common: &mut Common) {
-        if std::mem::replace(&mut self.course, Course::Exited) != Course::Exited {
-            common.out.effects.push(Effect::Exit);
+    fn exit(&mut self, services: &mut Services) {
+        if std::mem::replace(&mut self.mode, Mode::Exited) != Mode::Exited {
+            services.out.effects.push(Effect::Exit);
         }
     }
 
     /// On the shim's clock.
-    pub fn next_timer(&self, common: &Common) -> Option<Millis> {
+    pub fn next_timer(&self, services: &Services) -> Option<Millis> {
         let Process { setup_ends, roots_apply_until, silence, .. } = &self.process;
-        let trial = self.trial_ends().filter(|end| *end > common.clock.now());
+        let trial = self.trial_ends().filter(|end| *end > services.clock.now());
         [
             *setup_ends,
             *roots_apply_until,
             silence.next_examination(),
             trial,
-            self.next_probe(common),
-            self.second_probe_at(common),
+            self.next_probe(services),
+            self.second_probe_at(services),
         ]
         .into_iter()
         .flatten()

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::Link;
 use crate::lines::Piece;
 use crate::mcp::{self, ACKNOWLEDGED, CANCELLED, Kind, Message, ROOTS};
-use crate::shim::common::Common;
 use crate::shim::process::Stage;
+use crate::shim::services::Services;
 
 /// A line is held until it is whole, as half of one would spoil the next. A longer one than this streams through.
 const LONGEST_HELD_LINE: usize = 16 << 20;
@@ -19,8 +19,8 @@ enum Fate {
 }
 
 impl Link {
-    pub fn server_sent(&mut self, mut bytes: &[u8], common: &mut Common) {
-        self.process.heard(common.clock.now());
+    pub fn server_sent(&mut self, mut bytes: &[u8], services: &mut Services) {
+        self.process.heard(services.clock.now());
         while self.process.stage != Stage::Down
             && let streams = self.streams()
             && let Some(piece) =
@@ -30,30 +30,30 @@ impl Link {
                 Piece::Line(line) => {
                     let text = String::from_utf8_lossy(&line);
                     match Message::read(&text)
-                        .map_or(Fate::Passes, |it| self.server_message(&it, Some(&text), common))
+                        .map_or(Fate::Passes, |it| self.server_message(&it, Some(&text), services))
                     {
-                        Fate::Passes => common.out.write_to_client(line),
-                        Fate::Becomes(changed) => common.out.write_to_client(changed),
+                        Fate::Passes => services.out.write_to_client(line),
+                        Fate::Becomes(changed) => services.out.write_to_client(changed),
                         Fate::Stays => {}
                     }
                 }
-                Piece::Head(head) => self.stream(head.into(), common),
-                Piece::Rest(rest) => self.stream(rest.into(), common),
+                Piece::Head(head) => self.stream(head.into(), services),
+                Piece::Rest(rest) => self.stream(rest.into(), services),
             }
         }
     }
 
-    fn stream(&mut self, piece: Vec<u8>, common: &mut Common) {
+    fn stream(&mut self, piece: Vec<u8>, services: &mut Services) {
         self.process.skimmer.push(&piece);
         let is_last = piece.ends_with(b"\n");
-        common.out.stream_to_client(piece);
+        services.out.stream_to_client(piece);
         if is_last && let Some(message) = std::mem::take(&mut self.process.skimmer).finish() {
-            self.server_message(&message, None, common);
+            self.server_message(&message, None, services);
         }
     }
 
     /// There is no `line` for one that has gone to the client already.
-    fn server_message(&mut self, message: &Message<'_>, line: Option<&str>, common: &mut Common) -> Fate {
+    fn server_message(&mut self, message: &Message<'_>, line: Option<&str>, services: &mut Services) -> Fate {
         self.process.writes_version |= message.has_version;
         if self.process.writes_version && !message.has_version {
             return Fate::Passes;
@@ -63,37 +63,39 @@ impl Link {
             changed.map_or(Fate::Passes, Fate::Becomes)
         };
         match (&message.id, message.method.as_deref()) {
-            (Some(id), None) if message.is_answer() => self.answered(id, message, common),
+            (Some(id), None) if message.is_answer() => self.answered(id, message, services),
             (Some(id), Some(method)) => {
                 let is_for_roots = method == ROOTS && !self.process.is_in_call();
                 if is_for_roots {
                     self.memory.note_roots(true);
                 }
                 let can_be_renamed = line.is_some_and(|line| Message::parse(line).is_some());
-                renamed(&["id"], id, &self.questions.asked(id, is_for_roots, can_be_renamed))
+                renamed(&["id"], id, &self.server_requests.asked(id, is_for_roots, can_be_renamed))
             }
-            (None, Some(CANCELLED)) => match self.questions.cancelled(&message.cancelled()) {
-                Some(question) => renamed(&["params", "requestId"], &question.own, &question.outward),
+            (None, Some(CANCELLED)) => match self.server_requests.cancelled(&message.cancelled()) {
+                Some(server_request) => {
+                    renamed(&["params", "requestId"], &server_request.own, &server_request.outward)
+                }
                 // That is how a server ends a `subscriptions/listen`.
                 None => {
                     self.session.stop_listening(&message.cancelled());
                     Fate::Passes
                 }
             },
-            (None, None) if message.error.is_some() && self.probe_was_unreadable(common) => Fate::Stays,
+            (None, None) if message.error.is_some() && self.probe_was_unreadable(services) => Fate::Stays,
             (None, Some(ACKNOWLEDGED)) if !self.session.acknowledge(&message.subscription()) => Fate::Stays,
             _ => Fate::Passes,
         }
     }
 
-    fn answered(&mut self, id: &Value, message: &Message<'_>, common: &mut Common) -> Fate {
+    fn answered(&mut self, id: &Value, message: &Message<'_>, services: &mut Services) -> Fate {
         // A result that could only be skimmed counts as an empty one.
         let result = message.has_result.then(|| message.result.map_or("{}", |result| result.get()));
-        if let Some(errand) = self.process.take_errand(id) {
-            self.errand_ended(errand, result, message, common);
+        if let Some(internal_request) = self.process.take_internal_request(id) {
+            self.internal_request_answered(internal_request, result, message, services);
             return Fate::Stays;
         } else if id.as_str().is_some_and(|id| id.starts_with(&self.mark)) {
-            self.probe_answered(id, common);
+            self.probe_answered(id, services);
             return Fate::Stays;
         }
         let Some(pending) = self.process.settle(id) else {
@@ -102,16 +104,16 @@ impl Link {
         };
         match result {
             None if pending.request.kind == Kind::Initialize
-                && self.is_refusal_a_failed_start(message, common) =>
+                && self.is_refusal_a_failed_start(message, services) =>
             {
                 self.held.push(pending);
-                self.handshake_refused(message, common);
+                self.handshake_refused(message, services);
                 return Fate::Stays;
             }
             Some(result) if !pending.request.line.is_empty() => {
                 self.session.answered(pending.request, result, &mut self.memory);
-                self.process.is_greeted |= self.session.is_greeted();
-                self.come_up(common);
+                self.process.has_handshake |= self.session.has_handshake();
+                self.come_up(services);
             }
             _ => {}
         }

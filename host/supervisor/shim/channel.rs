@@ -1,4 +1,4 @@
-//! What a shim and its keeper say to each other: a line of JSON for each message.
+//! What a shim and its reaper say to each other: a line of JSON for each message.
 
 use std::io::Write;
 use std::marker::PhantomData;
@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 
-use crate::os::keeper::Channel;
 use crate::os::procfs::Process;
+use crate::os::reaper::Channel;
 
 /// From the shim.
 #[derive(Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub enum Order {
     Leave,
 }
 
-/// From the keeper.
+/// From the reaper.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     /// The server has written to its stderr.

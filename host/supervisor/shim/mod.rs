@@ -1,24 +1,24 @@
 //! A shim on tokio, as the one pane of its process. It is for the commands.
 
-mod cell;
 mod channel;
 mod disk;
-mod keeper;
 mod logs;
 mod memories;
+mod reaper;
 mod relay;
 mod server;
+mod shared_shim;
 mod watch;
 
 use std::io;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
-pub(super) use cell::ShimCell;
-pub use keeper::keep;
 pub use logs::Logs;
+pub use reaper::keep;
+pub(super) use shared_shim::SharedShim;
 use tokio::io::{AsyncRead, AsyncWrite};
-pub use watch::{WATCH_VARIABLE, sightings_in};
+pub use watch::{WATCH_VARIABLE, observations_in};
 
 use self::disk::Disk;
 use self::relay::Relay;
@@ -37,7 +37,7 @@ pub struct Shimmed {
     /// Its command.
     pub server: Invocation,
     /// What runs that command with [`keep`].
-    pub keeper: Invocation,
+    pub reaper: Invocation,
     /// Those of its command and environment.
     pub secrets: Secrets,
     /// Further variables that don't tell one of its accounts from another.
@@ -57,7 +57,7 @@ impl Shimmed {
     /// After an error nothing has been started.
     pub fn begin(self) -> io::Result<Begun> {
         let signals = Signals::listen(&[])?;
-        Ok(Begun { first: Server::start(&self.keeper)?, signals, shimmed: self })
+        Ok(Begun { first: Server::start(&self.reaper)?, signals, shimmed: self })
     }
 }
 
@@ -72,16 +72,17 @@ impl Begun {
         output: impl AsyncWrite + Unpin,
     ) -> ExitStatus {
         let Self {
-            shimmed: Shimmed { name, server, keeper, secrets, passing_variables, logs },
+            shimmed: Shimmed { name, server, reaper, secrets, passing_variables, logs },
             first,
             signals,
         } = self;
         let cache = supervisor.0.options.cache_dir.as_deref();
         let memory_file = cache.map(|cache| memories::path_for(cache, &server, &passing_variables));
         let (disk, memory) = Disk::open(&name, memory_file, logs).await;
-        let cell = Arc::new(ShimCell::new(id, &name, server, secrets, memory, configs, &supervisor.0));
-        let _ = supervisor.0.shim.set(cell.clone());
-        Relay::new(supervisor.clone(), cell, keeper, first, disk, input, output).run(signals).await
+        let shared_shim =
+            Arc::new(SharedShim::new(id, &name, server, secrets, memory, configs, &supervisor.0));
+        let _ = supervisor.0.shim.set(shared_shim.clone());
+        Relay::new(supervisor.clone(), shared_shim, reaper, first, disk, input, output).run(signals).await
     }
 }
 

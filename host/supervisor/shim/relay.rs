@@ -13,13 +13,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::cell::ShimCell;
 use super::channel::Order;
 use super::disk::Disk;
-use super::server::{Keeper, News, Server};
+use super::server::{News, Reaper, Server};
+use super::shared_shim::SharedShim;
 use crate::claude::Invocation;
-use crate::os::keeper::status_of;
 use crate::os::processes::parent_id;
+use crate::os::reaper::status_of;
 use crate::os::signals::{SIGTERM, Signals, ended_by, ends_process};
 use crate::os::stdio::stdout_is_closed;
 use crate::shim::{Effect, Exit, Input};
@@ -36,16 +36,16 @@ const ORPHAN_CHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct Relay<R, W> {
     supervisor: Supervisor,
-    cell: Arc<ShimCell>,
-    keeper: Invocation,
+    shared_shim: Arc<SharedShim>,
+    reaper: Invocation,
     client: Ends<R, W>,
     /// The process that has started the shim.
     parent: u32,
     orphan_check: Pin<Box<Sleep>>,
     is_blocked: bool,
     server: Option<Server>,
-    /// The keepers of earlier processes, of which something may be left.
-    earlier: VecDeque<Keeper>,
+    /// The reapers of earlier processes, of which something may be left.
+    earlier: VecDeque<Reaper>,
     /// Why the last process could not even be started.
     unstarted: Option<Exit>,
     status: ExitStatus,
@@ -58,8 +58,8 @@ pub(super) struct Relay<R, W> {
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     pub fn new(
         supervisor: Supervisor,
-        cell: Arc<ShimCell>,
-        keeper: Invocation,
+        shared_shim: Arc<SharedShim>,
+        reaper: Invocation,
         first: Server,
         disk: Disk,
         input: R,
@@ -67,8 +67,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     ) -> Self {
         Self {
             supervisor,
-            cell,
-            keeper,
+            shared_shim,
+            reaper,
             client: Ends::new(input, output),
             parent: parent_id(),
             orphan_check: Box::pin(sleep(Duration::ZERO)),
@@ -85,13 +85,13 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     }
 
     pub async fn run(mut self, mut signals: Signals) -> ExitStatus {
-        let cell = self.cell.clone();
+        let shared_shim = self.shared_shim.clone();
         self.feed(Input::Tick);
         loop {
             let signal = tokio::select! {
                 biased;
                 signal = signals.next() => signal,
-                () = cell.changed() => continue,
+                () = shared_shim.changed() => continue,
                 () = poll_fn(|cx| self.poll(cx)) => break,
             };
             let is_passed_on = self.server.as_mut().is_some_and(|server| server.signal(signal));
@@ -107,14 +107,14 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     }
 
     fn feed(&self, input: Input<'_>) {
-        self.cell.feed(&self.supervisor, input);
+        self.shared_shim.feed(&self.supervisor, input);
     }
 
     /// Ready when the shim is done, and the client has had all that is for it.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let mut buffer = [MaybeUninit::uninit(); CHUNK];
         loop {
-            let (effects, deadline) = self.cell.take_work();
+            let (effects, deadline) = self.shared_shim.take_work();
             effects.into_iter().for_each(|effect| self.carry_out(effect));
             let has_written = self.write(cx);
             if self.is_done {
@@ -149,7 +149,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             (Effect::Remember(memory), _) => self.disk.remember(*memory),
             (Effect::Log(text), _) => self.disk.log(text),
             (Effect::Exit, _) => self.is_done = true,
-            (Effect::Start, _) => match Server::start(&self.keeper) {
+            (Effect::Start, _) => match Server::start(&self.reaper) {
                 Ok(server) => self.server = Some(server),
                 Err(error) => {
                     let stderr = format!("mcpmend can't start a process: {error}");
@@ -159,7 +159,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             (Effect::End, _) => self.release(&Order::End),
             (Effect::SetAside, _) => self.release(&Order::SetAside),
             (Effect::KillEarlier, _) => {
-                self.earlier.drain(..).for_each(|mut keeper| keeper.send(&Order::Kill))
+                self.earlier.drain(..).for_each(|mut reaper| reaper.send(&Order::Kill))
             }
             (Effect::ToServer(bytes), Some(server)) => server.ends.push(bytes),
             (Effect::MarkServer, Some(server)) => server.mark(),
@@ -174,7 +174,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
 
     fn release(&mut self, order: &Order) {
         self.examinations = JoinSet::new();
-        self.earlier.retain_mut(Keeper::is_open);
+        self.earlier.retain_mut(Reaper::is_open);
         self.earlier.extend(self.server.take().map(|server| server.release(order)));
         self.earlier.drain(..self.earlier.len().saturating_sub(MOST_EARLIER));
     }

@@ -1,4 +1,4 @@
-//! One process of a shim's server, under its keeper: its pipes, and the question whether it has exited.
+//! One process of a shim's server, under its reaper: its pipes, and the question whether it has exited.
 
 use std::io;
 use std::pin::Pin;
@@ -10,10 +10,10 @@ use tokio::process::ChildStdin;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::channel::{Endpoint, Exited, Order, Report};
-use super::keeper::LINGER;
+use super::reaper::LINGER;
 use crate::claude::Invocation;
-use crate::os::keeper::{self, SIGCONT, Started};
 use crate::os::procfs::Process;
+use crate::os::reaper::{self, SIGCONT, Started};
 use crate::os::signals::ends_process;
 use crate::shim::Exit;
 use crate::supervisor::blocking;
@@ -22,7 +22,7 @@ use crate::supervisor::ends::Ends;
 /// How long a server that has closed its stdout gets to exit, so that its own status is the one to be seen.
 const AFTER_HANG_UP: Duration = Duration::from_millis(500);
 
-pub(super) type Keeper = Endpoint<Order, Report>;
+pub(super) type Reaper = Endpoint<Order, Report>;
 
 pub(super) enum News {
     Stderr,
@@ -33,15 +33,15 @@ pub(super) enum News {
 
 pub(super) struct Server {
     pub ends: Ends<pipe::Receiver, ChildStdin>,
-    keeper: Keeper,
-    keeper_id: Option<u32>,
+    reaper: Reaper,
+    reaper_id: Option<u32>,
     /// The names of its stdin and stdout.
     pipes: [String; 2],
     /// None until the handshake has ended.
     members: Option<Vec<Process>>,
     /// The client has closed its stdin or sent a signal, and now waits for the process that it started.
     is_dismissed: bool,
-    /// The keeper's latest report of an exit, and whether that is the server's end.
+    /// The reaper's latest report of an exit, and whether that is the server's end.
     exited: Option<Exited>,
     has_ended: bool,
     /// The wait for the rest of its stdout, or for its status.
@@ -50,11 +50,11 @@ pub(super) struct Server {
 
 impl Server {
     pub fn start(command: &Invocation) -> io::Result<Self> {
-        let Started { keeper, channel, stdin, stdout } = keeper::start(command.command())?;
+        let Started { reaper, channel, stdin, stdout } = reaper::start(command.command())?;
         Ok(Self {
-            keeper: Endpoint::new(channel),
-            keeper_id: keeper.id(),
-            pipes: [keeper::name_of(&stdin), keeper::name_of(&stdout)],
+            reaper: Endpoint::new(channel),
+            reaper_id: reaper.id(),
+            pipes: [reaper::name_of(&stdin), reaper::name_of(&stdout)],
             ends: Ends::new(stdout, stdin),
             members: None,
             is_dismissed: false,
@@ -67,7 +67,7 @@ impl Server {
     /// False if the process that was started is gone, so that nothing gets the signal.
     pub fn signal(&mut self, signal: i32) -> bool {
         self.is_dismissed |= ends_process(signal);
-        self.keeper.send(&Order::Signal(signal));
+        self.reaper.send(&Order::Signal(signal));
         self.exited.is_none() || self.has_ended
     }
 
@@ -78,22 +78,22 @@ impl Server {
 
     /// This reads `/proc` on the relay's own thread, as it must be done before the first call is written.
     pub fn mark(&mut self) {
-        let members = self.keeper_id.map(Process::descendants_of).unwrap_or_default();
-        self.keeper.send(&Order::Members(members.clone()));
+        let members = self.reaper_id.map(Process::descendants_of).unwrap_or_default();
+        self.reaper.send(&Order::Members(members.clone()));
         self.members = Some(members);
     }
 
-    /// Closes its pipes. The keeper can still be told to kill it.
-    pub fn release(mut self, order: &Order) -> Keeper {
-        self.keeper.send(order);
-        self.keeper
+    /// Closes its pipes. The reaper can still be told to kill it.
+    pub fn release(mut self, order: &Order) -> Reaper {
+        self.reaper.send(order);
+        self.reaper
     }
 
     /// Gives the CPU time of its whole tree. Of its stopped processes, only those on its own pipes are woken.
     pub fn examine(&self, wakes: bool) -> impl Future<Output = u64> + use<> {
-        let (keeper, pipes, members) = (self.keeper_id, self.pipes.clone(), self.members.clone());
+        let (reaper, pipes, members) = (self.reaper_id, self.pipes.clone(), self.members.clone());
         blocking(move || {
-            let tree = keeper.map(Process::descendants_of).unwrap_or_default();
+            let tree = reaper.map(Process::descendants_of).unwrap_or_default();
             let is_member =
                 |it: &&Process| members.as_ref().is_none_or(|members| members.iter().any(|own| own.is(it)));
             let stopped = tree.iter().filter(|process| wakes && process.is_stopped()).filter(is_member);
@@ -113,12 +113,12 @@ impl Server {
     /// While the client `is_blocked`, the server's stdout is not read, and so can't be known to be silent.
     pub fn poll_news(&mut self, cx: &mut Context<'_>, is_blocked: bool) -> Poll<News> {
         while !self.has_ended
-            && let Poll::Ready(report) = self.keeper.poll_next(cx)
+            && let Poll::Ready(report) = self.reaper.poll_next(cx)
         {
             let exited = match report {
                 Some(Report::Stderr) => return Poll::Ready(News::Stderr),
                 Some(Report::Exited(exited)) => exited,
-                // Somebody has killed the keeper.
+                // Somebody has killed the reaper.
                 None => Exited::default(),
             };
             self.has_ended = exited.is_the_servers_end() || self.is_dismissed;
@@ -136,7 +136,7 @@ impl Server {
             ready!(self.last_wait.get_or_insert_with(|| Box::pin(sleep(AFTER_HANG_UP))).as_mut().poll(cx));
         }
         let Exited { code, signal, stderr, .. } = self.exited.clone().unwrap_or_default();
-        let has_unread_input = self.ends.writer().is_none_or(keeper::has_unread);
+        let has_unread_input = self.ends.writer().is_none_or(reaper::has_unread);
         Poll::Ready(News::Exited(Exit { code, signal, stderr, has_unread_input }))
     }
 }

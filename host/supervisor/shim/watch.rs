@@ -12,18 +12,18 @@ use tokio::time::timeout;
 
 use super::Shimmed;
 use super::channel::{Endpoint, Exited, Order, Report};
-use super::keeper::LINGER;
+use super::reaper::LINGER;
 use crate::limits::MAX_FILE_BYTES;
-use crate::mcp::sighting::{Exit, Sighting, Watcher};
+use crate::mcp::observation::{Exit, Observation, Watcher};
 use crate::os::files::{files_in, read_bounded};
-use crate::os::keeper::{self, Started};
+use crate::os::reaper::{self, Started};
 use crate::os::signals::{Signals, ends_process};
 
 /// Names the folder.
 pub const WATCH_VARIABLE: &str = "MCPMEND_WATCH";
 
 /// The oldest first.
-pub fn sightings_in(folder: &Path) -> Vec<Sighting> {
+pub fn observations_in(folder: &Path) -> Vec<Observation> {
     let mut files: Vec<_> =
         files_in(folder).filter(|file| file.extension().is_some_and(|it| it == "json")).collect();
     files.sort();
@@ -35,7 +35,7 @@ pub fn sightings_in(folder: &Path) -> Vec<Sighting> {
 
 struct Record {
     watcher: Watcher,
-    written: Sighting,
+    written: Observation,
     file: PathBuf,
     began: Instant,
     is_dismissed: bool,
@@ -45,8 +45,8 @@ impl Record {
     /// Each change is written at once, as SIGKILL may come next.
     fn update(&mut self, change: impl FnOnce(&mut Watcher, u64)) {
         change(&mut self.watcher, self.began.elapsed().as_millis() as u64);
-        if self.written != self.watcher.sighting {
-            self.written = self.watcher.sighting.clone();
+        if self.written != self.watcher.observation {
+            self.written = self.watcher.observation.clone();
             let draft = self.file.with_extension("new");
             let json = serde_json::to_vec(&self.written).unwrap_or_default();
             let _ = std::fs::write(&draft, json).and_then(|()| std::fs::rename(draft, &self.file));
@@ -73,12 +73,12 @@ impl Shimmed {
         let (watcher, written) = Default::default();
         let record = RefCell::new(Record { watcher, written, file, began, is_dismissed: false });
         let update = |change: &dyn Fn(&mut Watcher, u64)| record.borrow_mut().update(change);
-        update(&|watcher, _| watcher.sighting.server.clone_from(&self.name));
+        update(&|watcher, _| watcher.observation.server.clone_from(&self.name));
 
-        let mut command = self.keeper.command();
+        let mut command = self.reaper.command();
         command.stderr(Stdio::piped());
-        let Started { keeper: mut child, channel, stdin, stdout } = keeper::start(command)?;
-        let (mut keeper, stderr) = (Endpoint::new(channel), child.stderr.take().expect("it is piped"));
+        let Started { reaper: mut child, channel, stdin, stdout } = reaper::start(command)?;
+        let (mut reaper, stderr) = (Endpoint::new(channel), child.stderr.take().expect("it is piped"));
         let inward = async {
             if pass(input, stdin, |bytes| update(&|watcher, _| watcher.client_sent(bytes))).await {
                 record.borrow_mut().dismiss();
@@ -102,24 +102,24 @@ impl Shimmed {
                     if ends_process(signal) {
                         record.borrow_mut().dismiss();
                     }
-                    keeper.send(&Order::Signal(signal));
+                    reaper.send(&Order::Signal(signal));
                 }
-                report = keeper.next() => match report {
+                report = reaper.next() => match report {
                     Some(Report::Exited(exited)) if exited.is_the_servers_end() || record.borrow().is_dismissed => break exited,
                     Some(_) => {}
                     None => break Exited::default(),
                 },
             }
         };
-        drop(keeper);
+        drop(reaper);
         if !is_drained {
             let _ = timeout(LINGER, outward).await;
         }
         if !record.borrow().is_dismissed {
             update(&|watcher, _| watcher.server_ended());
-            update(&|watcher, ms| watcher.sighting.exit = Some(Exit { ms, code, signal }));
+            update(&|watcher, ms| watcher.observation.exit = Some(Exit { ms, code, signal }));
         }
-        Ok(keeper::status_of((code, signal)))
+        Ok(reaper::status_of((code, signal)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use mcpmend::Problem;
-use mcpmend::internal::evidence::{Diagnosis, KeptOut, Sighting};
+use mcpmend::internal::evidence::{Diagnosis, KeptOut, Observation};
 use serde::Serialize;
 use serde_json::json;
 
@@ -28,7 +28,7 @@ struct Start {
 }
 
 impl Start {
-    fn of(seen: &Sighting) -> Self {
+    fn of(seen: &Observation) -> Self {
         Self {
             handshake_ms: seen.handshake_ms,
             tools_ms: seen.tools_ms.map(|ms| ms.saturating_sub(seen.handshake_ms.unwrap_or(0))),
@@ -45,11 +45,14 @@ impl Start {
 }
 
 impl Findings {
-    pub fn new(diagnosis: Diagnosis, sightings: &[Sighting]) -> Self {
+    pub fn new(diagnosis: Diagnosis, observations: &[Observation]) -> Self {
         let is_loaded =
-            |seen: &&Sighting| diagnosis.pane.servers.iter().any(|server| server.name == seen.server);
-        let starts =
-            sightings.iter().filter(is_loaded).map(|seen| (seen.server.clone(), Start::of(seen))).collect();
+            |seen: &&Observation| diagnosis.pane.servers.iter().any(|server| server.name == seen.server);
+        let starts = observations
+            .iter()
+            .filter(is_loaded)
+            .map(|seen| (seen.server.clone(), Start::of(seen)))
+            .collect();
         Self { diagnosis, starts }
     }
 

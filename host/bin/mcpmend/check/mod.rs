@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use mcpmend::internal::evidence::{LOG_DELAY, Watched};
 use mcpmend::internal::prefix;
-use mcpmend::internal::supervisor::shim::{WATCH_VARIABLE, sightings_in};
+use mcpmend::internal::supervisor::shim::{WATCH_VARIABLE, observations_in};
 use mcpmend::status::ServerStatus;
 use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor};
 use tokio::signal::unix::{SignalKind, signal};
@@ -104,9 +104,9 @@ async fn examine(supervisor: &Supervisor, client: &mut Client, folder: &Path) ->
         settled(supervisor, &spinner, began).await?;
     }
     let tools = client.tools().await?;
-    let sightings = sightings_in(folder);
-    let watched = Watched { sightings: sightings.clone(), tools };
-    Ok(Findings::new(supervisor.diagnose_with(PANE, watched).await?, &sightings))
+    let observations = observations_in(folder);
+    let watched = Watched { observations: observations.clone(), tools };
+    Ok(Findings::new(supervisor.diagnose_with(PANE, watched).await?, &observations))
 }
 
 async fn settled(supervisor: &Supervisor, spinner: &ProgressBar, began: Instant) -> Result<PaneStatus> {

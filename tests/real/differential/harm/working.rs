@@ -79,7 +79,7 @@ fn what_a_call_has_started_outlives_the_server_and_the_agent(client: Client) {
         turn.call(json!({}));
         let after_kill = pids.map(is_running);
         turn.end();
-        wait_until("the keepers to end", || {
+        wait_until("the reapers to end", || {
             side.project.processes().iter().all(|(_, line)| !line.contains("mcpmend"))
         });
         (after_kill, pids.map(is_running))

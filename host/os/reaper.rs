@@ -1,4 +1,4 @@
-//! The system calls that a shim and its keeper need. `supervisor/shim/keeper.rs` says what a keeper is for.
+//! The system calls that a shim and its reaper need. `supervisor/shim/reaper.rs` says what a reaper is for.
 
 use std::fs::File;
 use std::io;
@@ -14,10 +14,10 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStdin};
 
-/// Has the numbers of the two descriptors that a keeper inherits.
+/// Has the numbers of the two descriptors that a reaper inherits.
 const DESCRIPTORS_VARIABLE: &str = "MCPMEND_KEEPER";
 
-/// One end of the socket between a shim and its keeper. Their messages are small, so a write never has to wait.
+/// One end of the socket between a shim and its reaper. Their messages are small, so a write never has to wait.
 pub struct Channel {
     pub reader: tokio::net::UnixStream,
     pub writer: UnixStream,
@@ -30,41 +30,41 @@ impl Channel {
     }
 }
 
-/// What a shim has of a keeper that it has started, and of the server under that.
+/// What a shim has of a reaper that it has started, and of the server under that.
 pub struct Started {
-    pub keeper: Child,
+    pub reaper: Child,
     pub channel: Channel,
     pub stdin: ChildStdin,
     pub stdout: pipe::Receiver,
 }
 
-/// For the shim. The keeper stays in its process group, so that the server has the terminal and the group's signals as it would bare.
+/// For the shim. The reaper stays in its process group, so that the server has the terminal and the group's signals as it would bare.
 #[allow(unsafe_code)]
-pub fn start(mut keeper: Command) -> io::Result<Started> {
+pub fn start(mut reaper: Command) -> io::Result<Started> {
     let ((ours, theirs), (stdout, server_stdout)) = (UnixStream::pair()?, io::pipe()?);
     let inherited = [theirs.as_raw_fd(), stdout.as_raw_fd()];
-    keeper.arg0("mcpmend").stdin(Stdio::piped()).stdout(server_stdout);
-    keeper.env(DESCRIPTORS_VARIABLE, format!("{} {}", inherited[0], inherited[1]));
+    reaper.arg0("mcpmend").stdin(Stdio::piped()).stdout(server_stdout);
+    reaper.env(DESCRIPTORS_VARIABLE, format!("{} {}", inherited[0], inherited[1]));
     let pass_on = move || {
-        // SAFETY: both are open until the keeper has been started.
+        // SAFETY: both are open until the reaper has been started.
         let mut descriptors = inherited.into_iter().map(|number| unsafe { BorrowedFd::borrow_raw(number) });
         Ok(descriptors.try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::empty()))?)
     };
     // SAFETY: `pass_on` makes two system calls, and neither allocates nor locks.
-    unsafe { keeper.pre_exec(pass_on) };
-    let mut keeper = tokio::process::Command::from(keeper).spawn()?;
+    unsafe { reaper.pre_exec(pass_on) };
+    let mut reaper = tokio::process::Command::from(reaper).spawn()?;
     let (stdin, stdout) =
-        (keeper.stdin.take().expect("it is piped"), pipe::Receiver::from_owned_fd(stdout.into())?);
-    Ok(Started { keeper, channel: Channel::new(ours)?, stdin, stdout })
+        (reaper.stdin.take().expect("it is piped"), pipe::Receiver::from_owned_fd(stdout.into())?);
+    Ok(Started { reaper, channel: Channel::new(ours)?, stdin, stdout })
 }
 
-/// For the keeper: its end of the channel, and a reader of the server's stdout. The `server` is kept from both.
+/// For the reaper: its end of the channel, and a reader of the server's stdout. The `server` is kept from both.
 #[allow(unsafe_code)]
 pub fn take_over(server: &mut Command) -> io::Result<(Channel, pipe::Receiver)> {
     let numbers = std::env::var(DESCRIPTORS_VARIABLE).unwrap_or_default();
     let numbers: Vec<RawFd> = numbers.split(' ').filter_map(|number| number.parse().ok()).collect();
     let [channel @ (3..), stdout @ (3..)] = numbers[..] else {
-        return Err(io::Error::other("only a shim starts a keeper"));
+        return Err(io::Error::other("only a shim starts a reaper"));
     };
     // SAFETY: the shim has opened these two for this process, and nothing else here owns them.
     let [channel, stdout] = [channel, stdout].map(|number| unsafe { OwnedFd::from_raw_fd(number) });
@@ -78,7 +78,7 @@ pub fn take_over(server: &mut Command) -> io::Result<(Channel, pipe::Receiver)> 
     Ok((Channel::new(channel.into())?, pipe::Receiver::from_owned_fd(stdout)?))
 }
 
-/// While the keeper holds the server's stdin and stdout, the shim can't see the server close them.
+/// While the reaper holds the server's stdin and stdout, the shim can't see the server close them.
 pub fn close_stdio() -> io::Result<()> {
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     Ok(rustix::stdio::dup2_stdin(&nothing).and(rustix::stdio::dup2_stdout(&nothing))?)

@@ -2,28 +2,28 @@
 //!
 //! Nothing here knows what the pane sits on.
 
+mod call_watchdog;
 mod clock;
 mod denial;
 mod handover;
 mod inbox;
-mod ledger;
 mod log;
 mod notes;
 mod rate;
-mod vigil;
+mod stats;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+pub use call_watchdog::{CallWatchdog, NO_PROBE};
 pub use clock::{Clock, HEARTBEAT, Now};
 pub use denial::{Denial, may_cut_calls};
 pub use handover::Trial;
 pub use inbox::Outline;
-pub use ledger::Ledger;
-pub use log::Surroundings;
+pub use log::StepServices;
 pub use notes::Notes;
 pub use rate::{Rate, Rates};
-pub use vigil::{NO_PROBE, Vigils};
+pub use stats::Stats;
 
 use self::inbox::{Inbox, is_awaited};
 use self::log::Log;
@@ -49,7 +49,7 @@ const AFTER_FAULT: Millis = 50;
 ///
 /// [Queue](Self::queue) what happens. Then, while there is a [next event](Self::next_event), take a [step](Self::step)
 /// and carry out its actions. Do that again at the [deadline](Self::deadline).
-pub struct Decider {
+pub struct PolicyRunner {
     choice: Choice,
     /// The policy that `state` belongs to.
     policy: Option<Arc<Policy>>,
@@ -81,7 +81,7 @@ struct Conduct {
 
 /// What a pane's owner should hear of its policy.
 pub enum News {
-    /// Only from a decider that [records its steps](Decider::record_steps).
+    /// Only from a policy runner that [records its steps](Decider::record_steps).
     Step(Box<StepRecord>),
     Logged(Vec<LogLine>),
     Failed(Box<(PolicyInfo, PolicyFault)>),
@@ -90,7 +90,7 @@ pub enum News {
     BadSetting(String),
 }
 
-impl Decider {
+impl PolicyRunner {
     pub fn new(slot: Arc<PolicySlot>) -> Self {
         Self {
             choice: Choice::new(slot),
@@ -151,11 +151,11 @@ impl Decider {
     }
 
     /// Has the pane's policy hear an event. If that fails, the event waits for another try, or goes to the policy before.
-    pub fn step(&mut self, context: &Context, event: Event, around: Surroundings<'_>) -> Vec<Action> {
+    pub fn step(&mut self, context: &Context, event: Event, services: StepServices<'_>) -> Vec<Action> {
         self.inbox.demand_waits &= event != Event::Demand;
-        while let Some(policy) = self.follow_swap(context, around) {
-            self.check_settings(&policy, around);
-            let fault = match self.call(&policy, context, &event, around) {
+        while let Some(policy) = self.follow_swap(context, services) {
+            self.check_settings(&policy, services);
+            let fault = match self.call(&policy, context, &event, services) {
                 Ok(step) => return self.accept(step, &policy, context.now, event),
                 Err(fault) => fault,
             };
@@ -173,11 +173,11 @@ impl Decider {
         Vec::new()
     }
 
-    fn check_settings(&mut self, policy: &Policy, around: Surroundings<'_>) {
+    fn check_settings(&mut self, policy: &Policy, services: StepServices<'_>) {
         if std::mem::replace(&mut self.conduct.has_checked_settings, true) {
             return;
         }
-        let fault = self.hear(policy.call_check_settings(&around.settings.into()), around).result.err();
+        let fault = self.hear(policy.call_check_settings(&services.settings.into()), services).result.err();
         let trouble =
             fault.map(|fault| format!("the policy {} has settings that it refuses: {fault}", policy.info()));
         if trouble != self.conduct.bad_setting {
@@ -191,15 +191,15 @@ impl Decider {
         policy: &Arc<Policy>,
         context: &Context,
         event: &Event,
-        around: Surroundings<'_>,
+        services: StepServices<'_>,
     ) -> Result<(Outcome, Cost), PolicyFault> {
         self.inbox.saw(context);
-        let settings = types::Settings::from(around.settings);
+        let settings = types::Settings::from(services.settings);
         let Reply { result, log } =
-            self.hear(policy.call_step(&self.state, &settings, context, event), around);
+            self.hear(policy.call_step(&self.state, &settings, context, event), services);
         if self.records_steps {
             self.news.push_back(News::Step(Box::new(StepRecord {
-                timestamp: around.clock.timestamp(),
+                timestamp: services.clock.timestamp(),
                 policy: policy.clone(),
                 state: self.state.clone(),
                 settings,
@@ -212,8 +212,8 @@ impl Decider {
         result
     }
 
-    fn hear<T>(&mut self, reply: Reply<T>, around: Surroundings<'_>) -> Reply<T> {
-        let (reply, is_cut) = self.log.admit(reply, around);
+    fn hear<T>(&mut self, reply: Reply<T>, services: StepServices<'_>) -> Reply<T> {
+        let (reply, is_cut) = self.log.admit(reply, services);
         if is_cut {
             self.complain(&format!(
                 "logs too much, and some of it is dropped ({})",
@@ -286,7 +286,7 @@ impl Decider {
 
     /// A notice, a page or a note was past its rate.
     pub fn tells_too_much(&mut self) {
-        let limits = [ledger::NoticeRate::limit("notices or pages"), notes::NoteRate::limit("notes")];
+        let limits = [stats::NoticeRate::limit("notices or pages"), notes::NoteRate::limit("notes")];
         self.complain(&format!("tells too much, and some of it is dropped ({})", limits.join("; ")));
     }
 
@@ -309,7 +309,7 @@ impl Decider {
     }
 
     /// As much of a pane's status as any kind of pane has.
-    pub fn status(&self, ledger: &Ledger, settings: &Settings, clean: impl Fn(&str) -> String) -> PaneStatus {
+    pub fn status(&self, stats: &Stats, settings: &Settings, clean: impl Fn(&str) -> String) -> PaneStatus {
         PaneStatus {
             id: String::new(),
             is_shim: false,
@@ -327,13 +327,13 @@ impl Decider {
             policy_log: self.log.latest(),
             reported: false,
             servers: Vec::new(),
-            missing: ledger.missing().into(),
+            missing: stats.missing().into(),
             outdated: Vec::new(),
-            lost: ledger.lost().into(),
+            lost: stats.lost().into(),
             cli_version: None,
             cli_lacks: Vec::new(),
-            counters: ledger.counters(),
-            tried: ledger.tried(),
+            counters: stats.counters(),
+            tried: stats.tried(),
             long_calls: Vec::new(),
             journal: None,
         }

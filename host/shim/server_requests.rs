@@ -9,21 +9,21 @@ use serde_json::Value;
 const MOST_OPEN: usize = 1024;
 
 #[derive(Default)]
-pub struct Questions {
+pub struct ServerRequests {
     /// How many earlier processes have asked anything. While none has, ids pass as they are.
     askers: u32,
     has_asked: bool,
-    open: VecDeque<Question>,
+    open: VecDeque<ServerRequest>,
 }
 
-pub struct Question {
+pub struct ServerRequest {
     /// The id that the server knows, and the one that the client knows.
     pub own: Value,
     pub outward: Value,
     pub is_for_roots: bool,
 }
 
-impl Questions {
+impl ServerRequests {
     pub fn are_renamed(&self) -> bool {
         self.askers > 0
     }
@@ -37,24 +37,24 @@ impl Questions {
         let is_renamed = self.are_renamed() && can_be_renamed;
         let outward = if is_renamed { format!("{}{own}", self.prefix()).into() } else { own.clone() };
         self.open.drain(..self.open.len().saturating_sub(MOST_OPEN - 1));
-        self.open.push_back(Question { own: own.clone(), outward: outward.clone(), is_for_roots });
+        self.open.push_back(ServerRequest { own: own.clone(), outward: outward.clone(), is_for_roots });
         self.has_asked = true;
         outward
     }
 
     /// The server no longer wants an answer. None if it has no such request open.
-    pub fn cancelled(&mut self, own: &Value) -> Option<Question> {
+    pub fn cancelled(&mut self, own: &Value) -> Option<ServerRequest> {
         self.open.remove(self.open.iter().position(|open| open.own == *own)?)
     }
 
     /// None if the process that asked is gone.
-    pub fn answered(&mut self, outward: &Value) -> Option<Question> {
+    pub fn answered(&mut self, outward: &Value) -> Option<ServerRequest> {
         let forgotten = || {
             let own = match self.askers {
                 0 => outward.clone(),
                 _ => serde_json::from_str(outward.as_str()?.strip_prefix(&self.prefix())?).ok()?,
             };
-            Some(Question { own, outward: outward.clone(), is_for_roots: false })
+            Some(ServerRequest { own, outward: outward.clone(), is_for_roots: false })
         };
         match self.open.iter().position(|open| open.outward == *outward) {
             Some(index) => self.open.remove(index),
@@ -63,7 +63,7 @@ impl Questions {
     }
 
     /// Returns those that nobody waits for any more.
-    pub fn process_ended(&mut self) -> VecDeque<Question> {
+    pub fn process_ended(&mut self) -> VecDeque<ServerRequest> {
         self.askers += u32::from(std::mem::take(&mut self.has_asked));
         std::mem::take(&mut self.open)
     }

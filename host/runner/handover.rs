@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conduct, Decider, Surroundings};
+use super::{Conduct, PolicyRunner, StepServices};
 use crate::policy::types::{Action, Answer, Context, Event, PaneSnapshot, Settings, State};
 use crate::policy::{Policy, PolicyFault};
 
@@ -57,7 +57,7 @@ impl Trial {
     }
 }
 
-impl Decider {
+impl PolicyRunner {
     pub fn snapshot(&self) -> PaneSnapshot {
         let own = self.policy.as_ref().and_then(|policy| policy.snapshot(&self.state).ok());
         own.or_else(|| self.adopted.as_deref().cloned()).unwrap_or_default()
@@ -77,21 +77,22 @@ impl Decider {
     }
 
     /// The pane's policy, once it has taken over. A line that needs no step never waits for that.
-    pub fn follow_swap(&mut self, context: &Context, around: Surroundings<'_>) -> Option<Arc<Policy>> {
+    pub fn follow_swap(&mut self, context: &Context, services: StepServices<'_>) -> Option<Arc<Policy>> {
         let current = self.choice.current()?;
         if self.policy.is_some() && !self.runs(&current) {
-            self.hand_over(&current, context, around);
+            self.hand_over(&current, context, services);
         }
         Some(self.policy.insert(current).clone())
     }
 
     /// This can't be refused any more. At worst the policy starts afresh, as with a new spawn.
-    fn hand_over(&mut self, to: &Arc<Policy>, context: &Context, around: Surroundings<'_>) {
+    fn hand_over(&mut self, to: &Arc<Policy>, context: &Context, services: StepServices<'_>) {
         let snapshot = self.snapshot();
         self.policy = Some(to.clone());
         self.conduct = Conduct { refusal_fuel: self.conduct.refusal_fuel, ..Conduct::default() };
-        let state =
-            self.hear(to.call_adopt(&self.state, &snapshot, &around.settings.into(), context), around).result;
+        let state = self
+            .hear(to.call_adopt(&self.state, &snapshot, &services.settings.into(), context), services)
+            .result;
         if let (Err(_), Some(spawn)) = (&state, context.agent().and_then(|agent| agent.spawn)) {
             self.inbox.events.push_front(Event::SpawnStarted(spawn));
         }

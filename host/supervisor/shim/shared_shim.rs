@@ -10,18 +10,18 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::claude::{Invocation, SESSION_VARIABLE, Secrets};
-use crate::decider::{Now, Trial};
 use crate::history::Place;
 use crate::os::processes::parent_id;
 use crate::policy::Policy;
 use crate::policy::types::Note;
+use crate::runner::{Now, Trial};
 use crate::settings::Settings;
 use crate::shim::{AgentConfigs, Effect, Input, Memory, Report, Shim};
 use crate::status::{HealOutcome, PaneStatus, Problem};
 use crate::supervisor::any_pane::{AnyPane, SettingsChange};
 use crate::supervisor::{Event, Shared, Supervisor};
 
-pub(in crate::supervisor) struct ShimCell {
+pub(in crate::supervisor) struct SharedShim {
     id: String,
     server: Invocation,
     journal: Option<PathBuf>,
@@ -31,7 +31,7 @@ pub(in crate::supervisor) struct ShimCell {
     changed: Notify,
 }
 
-impl ShimCell {
+impl SharedShim {
     pub(super) fn new(
         id: &str,
         name: &str,
@@ -102,7 +102,7 @@ impl ShimCell {
                     let problem = shim.view().explain(&notice, self.now(), self.server.clone());
                     Some(Box::new(|| problem))
                 }),
-                Report::Page(server) => supervisor.0.chronicle.page(pane, &server),
+                Report::Page(server) => supervisor.0.history_writer.page(pane, &server),
                 Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
             }
         }
@@ -121,7 +121,7 @@ impl ShimCell {
     }
 }
 
-impl AnyPane for ShimCell {
+impl AnyPane for SharedShim {
     fn id(&self) -> &str {
         &self.id
     }

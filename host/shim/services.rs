@@ -5,26 +5,26 @@ use std::sync::Arc;
 use super::messages::{Effect, Outbox, Report};
 use super::words::Words;
 use crate::claude::Secrets;
-use crate::decider::{Clock, Decider, Ledger, Notes};
 use crate::policy::types::Event;
+use crate::runner::{Clock, Notes, PolicyRunner, Stats};
 use crate::settings::Settings;
 
 /// Where a status says that a shim's server is configured.
 pub const SOURCE: &str = "shim";
 
-pub struct Common {
+pub struct Services {
     /// The server's.
     pub name: String,
     pub settings: Arc<Settings>,
     pub clock: Clock,
-    pub decider: Decider,
-    pub ledger: Ledger,
+    pub runner: PolicyRunner,
+    pub stats: Stats,
     pub notes: Notes,
     pub secrets: Secrets,
     pub out: Outbox,
 }
 
-impl Common {
+impl Services {
     pub fn words(&self) -> Words<'_> {
         Words { host: &self.settings.host_name, server: &self.name, repairs: self.settings.auto }
     }
@@ -42,7 +42,7 @@ impl Common {
 
     pub fn note_delivered(&mut self) {
         for note in self.notes.take() {
-            self.decider.queue(Event::NoteDelivered(note.server.clone()));
+            self.runner.queue(Event::NoteDelivered(note.server.clone()));
             self.out.reports.push(Report::Note(note));
         }
     }

@@ -29,30 +29,30 @@ const DIAGNOSIS_LIMIT: Duration = Duration::from_secs(1);
 /// A diagnosis that has all that it needs from its pane.
 pub(super) type Inquiry = Box<dyn FnOnce() -> Option<Problem> + Send>;
 
-pub(super) struct Chronicle {
+pub(super) struct HistoryWriter {
     tracker: Worker<Tracker<RandomState>>,
-    desk: Arc<Desk>,
+    sinks: Arc<Sinks>,
 }
 
 /// What the tracker's thread works with.
-struct Desk {
+struct Sinks {
     history: Option<History>,
     totals: Mutex<Totals>,
     pages: broadcast::Sender<Update>,
-    examiner: Worker<()>,
-    scribe: Worker<()>,
+    diagnoser: Worker<()>,
+    writer: Worker<()>,
 }
 
-impl Chronicle {
+impl HistoryWriter {
     pub fn new(options: &Options) -> Self {
-        let desk = Desk {
+        let sinks = Sinks {
             history: options.history_dir.as_ref().map(History::at),
             totals: Mutex::default(),
             pages: broadcast::Sender::new(options.event_backlog.clamp(1, 256)),
-            examiner: Worker::new("diagnosis", 1),
-            scribe: Worker::new("history", BACKLOG),
+            diagnoser: Worker::new("diagnosis", 1),
+            writer: Worker::new("history", BACKLOG),
         };
-        Self { tracker: Worker::new("episodes", BACKLOG), desk: desk.into() }
+        Self { tracker: Worker::new("episodes", BACKLOG), sinks: sinks.into() }
     }
 
     /// `inquire` is called at once, if anybody would learn what comes of it.
@@ -63,14 +63,14 @@ impl Chronicle {
         place: Place,
         inquire: impl FnOnce() -> Option<Inquiry>,
     ) {
-        let is_read = self.desk.history.is_some() || self.desk.pages.receiver_count() > 0;
+        let is_read = self.sinks.history.is_some() || self.sinks.pages.receiver_count() > 0;
         let is_wanted = is_read && notice.state != Phase::Ok && self.tracker.backlog() < DIAGNOSED_BACKLOG;
-        let (inquiry, desk) = (is_wanted.then(inquire).flatten(), self.desk.clone());
+        let (inquiry, sinks) = (is_wanted.then(inquire).flatten(), self.sinks.clone());
         self.tracker.give(move |tracker| {
-            let problem = inquiry.and_then(|inquiry| desk.diagnose(inquiry));
+            let problem = inquiry.and_then(|inquiry| sinks.diagnose(inquiry));
             let (displaced, update) = tracker.noticed(&pane, notice, place, problem);
-            displaced.into_iter().for_each(|record| desk.keep(record));
-            desk.publish(update);
+            displaced.into_iter().for_each(|record| sinks.keep(record));
+            sinks.publish(update);
         });
     }
 
@@ -92,9 +92,9 @@ impl Chronicle {
     }
 
     pub fn page(&self, pane: String, server: &str) {
-        let (desk, server) = (self.desk.clone(), shorten(server, MAX_NAME_BYTES));
+        let (sinks, server) = (self.sinks.clone(), shorten(server, MAX_NAME_BYTES));
         self.tracker.give(move |tracker| {
-            tracker.page(&pane, &server).into_iter().for_each(|update| desk.page(update))
+            tracker.page(&pane, &server).into_iter().for_each(|update| sinks.page(update))
         });
     }
 
@@ -121,33 +121,34 @@ impl Chronicle {
 
     fn close(&self, episodes: impl FnOnce(&mut Tracker<RandomState>, &str) -> Vec<Update> + Send + 'static) {
         if self.tracker.has_started() {
-            let (desk, now) = (self.desk.clone(), timestamp());
-            self.tracker
-                .give(move |tracker| episodes(tracker, &now).into_iter().for_each(|last| desk.publish(last)));
+            let (sinks, now) = (self.sinks.clone(), timestamp());
+            self.tracker.give(move |tracker| {
+                episodes(tracker, &now).into_iter().for_each(|last| sinks.publish(last))
+            });
         }
     }
 
     pub fn pages(&self) -> broadcast::Receiver<Update> {
-        self.desk.pages.subscribe()
+        self.sinks.pages.subscribe()
     }
 
     /// With every notice so far, unless a diagnosis hangs.
     pub fn totals(&self) -> Totals {
         self.tracker.flush(DIAGNOSIS_LIMIT);
-        self.desk.totals.lock().clone()
+        self.sinks.totals.lock().clone()
     }
 
     pub fn flush(&self, patience: Duration) {
         self.tracker.flush(DIAGNOSIS_LIMIT + patience);
-        self.desk.scribe.flush(patience);
+        self.sinks.writer.flush(patience);
     }
 }
 
-impl Desk {
+impl Sinks {
     fn diagnose(&self, inquiry: Inquiry) -> Option<Problem> {
         // The one that has just answered may not have been counted off yet.
-        let hangs = self.examiner.backlog() > 1;
-        if hangs { None } else { self.examiner.ask(DIAGNOSIS_LIMIT, inquiry)? }
+        let hangs = self.diagnoser.backlog() > 1;
+        if hangs { None } else { self.diagnoser.ask(DIAGNOSIS_LIMIT, inquiry)? }
     }
 
     fn publish(&self, update: Update) {
@@ -165,7 +166,7 @@ impl Desk {
     fn keep(&self, record: Record) {
         self.totals.lock().add(&record);
         let Some(history) = self.history.clone() else { return };
-        self.scribe.give(move |()| {
+        self.writer.give(move |()| {
             if let Err(error) = history.append(&record) {
                 tracing::warn!(%error, "the history has lost a record");
             }

@@ -20,7 +20,7 @@ const MOST_TOOLS: usize = 1024;
 /// Times are in milliseconds from its start. The texts may hold secrets.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "it is public only for the commands")]
-pub struct Sighting {
+pub struct Observation {
     pub server: String,
     pub handshake_ms: Option<u64>,
     pub tools_ms: Option<u64>,
@@ -46,10 +46,10 @@ pub fn has_reply(line: &str) -> bool {
     line.contains("\"jsonrpc\"") && !line.contains("\"method\"")
 }
 
-/// Makes a sighting of the bytes that pass.
+/// Makes an observation of the bytes that pass.
 #[derive(Default)]
 pub struct Watcher {
-    pub sighting: Sighting,
+    pub observation: Observation,
     asked: Vec<(Value, Kind)>,
     client_lines: Splitter,
     server_lines: Splitter,
@@ -82,14 +82,14 @@ impl Watcher {
     pub fn client_gave_up(&mut self) {
         self.server_ended();
         let unfinished = String::from_utf8_lossy(&self.server_lines.take()).into_owned();
-        if self.sighting.handshake_ms.is_none() {
+        if self.observation.handshake_ms.is_none() {
             self.note_stray(&unfinished);
         }
     }
 
     pub fn server_complained(&mut self, bytes: &[u8]) {
         self.complaints.push(bytes);
-        self.complaints.text().clone_into(&mut self.sighting.stderr);
+        self.complaints.text().clone_into(&mut self.observation.stderr);
     }
 
     /// It writes no more, or has been given up on.
@@ -103,22 +103,23 @@ impl Watcher {
         let (Some(id), Some(result)) = (&message.id, message.result) else { return };
         let Some(index) = self.asked.iter().position(|(asked, _)| is_same_id(asked, id)) else { return };
         if self.asked.remove(index).1.is_handshake() {
-            return self.sighting.handshake_ms = Some(ms);
+            return self.observation.handshake_ms = Some(ms);
         }
-        self.sighting.tools_ms.get_or_insert(ms);
+        self.observation.tools_ms.get_or_insert(ms);
         let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
         let tools = result["tools"].as_array().into_iter().flatten();
         let typed = |tool: &Value| {
             Some((shorten(tool["name"].as_str()?, 256), tool["inputSchema"]["type"] == "object"))
         };
-        let room = MOST_TOOLS.saturating_sub(self.sighting.tools.len());
-        self.sighting.tools.extend(tools.filter_map(typed).take(room));
+        let room = MOST_TOOLS.saturating_sub(self.observation.tools.len());
+        self.observation.tools.extend(tools.filter_map(typed).take(room));
     }
 
     fn note_stray(&mut self, line: &str) {
-        let is_better = self.sighting.stray.as_ref().is_none_or(|first| !has_reply(first) && has_reply(line));
+        let is_better =
+            self.observation.stray.as_ref().is_none_or(|first| !has_reply(first) && has_reply(line));
         if is_better && !line.trim().is_empty() {
-            self.sighting.stray = Some(line[..line.floor_char_boundary(MOST_BYTES)].into());
+            self.observation.stray = Some(line[..line.floor_char_boundary(MOST_BYTES)].into());
         }
     }
 }

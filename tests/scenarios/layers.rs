@@ -3,19 +3,19 @@
 use std::fs;
 use std::path::Path;
 
-/// From the bottom up. A room may import only from the floors below its own, so there can be no cycle.
-const FLOORS: [&[&str]; 8] = [
+/// From the bottom up. A module may import only from the layers below its own, so there can be no cycle.
+const LAYERS: [&[&str]; 8] = [
     &["json", "launcher", "limits", "lines", "os", "secrets", "settings", "text"],
     &["mcp", "policy"],
     &["journal", "status"],
-    &["claude", "decider", "history"],
+    &["claude", "runner", "history"],
     &["diagnose", "launch", "observed"],
     &["pane", "shim"],
     &["harness", "supervisor"],
     &["bin", "build", "internal", "lib"],
 ];
 
-/// Each file's room, path and code, without comments and unit tests.
+/// Each file's module, path and code, without comments and unit tests.
 fn sources() -> Vec<(String, String, String)> {
     let host = Path::new(env!("CARGO_MANIFEST_DIR")).join("host");
     let files = walkdir::WalkDir::new(&host).into_iter().map(|entry| entry.unwrap().into_path());
@@ -30,16 +30,16 @@ fn sources() -> Vec<(String, String, String)> {
 }
 
 #[test]
-fn a_room_imports_only_from_the_floors_below_it() {
-    let floor = |room: &str| FLOORS.iter().position(|rooms| rooms.contains(&room));
+fn a_module_imports_only_from_the_layers_below_it() {
+    let layer = |module: &str| LAYERS.iter().position(|modules| modules.contains(&module));
     let mut imports = 0;
-    for (room, path, code) in sources().iter().filter(|(room, ..)| room != "bin") {
+    for (module, path, code) in sources().iter().filter(|(module, ..)| module != "bin") {
         let depth = path.matches('/').count() + usize::from(!path.ends_with("mod.rs"));
-        assert!(floor(room).is_some() && !code.contains(&"super::".repeat(depth)), "{path}");
+        assert!(layer(module).is_some() && !code.contains(&"super::".repeat(depth)), "{path}");
         for rest in code.split("crate::").skip(1) {
             let other = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
             assert!(
-                other == room || floor(other).is_some_and(|other| Some(other) < floor(room)),
+                other == module || layer(other).is_some_and(|other| Some(other) < layer(module)),
                 "{path} uses {other}"
             );
             imports += 1;
@@ -49,11 +49,11 @@ fn a_room_imports_only_from_the_floors_below_it() {
 }
 
 #[test]
-fn what_belongs_to_one_room_is_in_no_other() {
+fn what_belongs_to_one_module_is_in_no_other() {
     let sources = sources();
     let only_in = |words: &[&str], places: &[&str]| {
         for word in words {
-            let found = sources.iter().filter(|(room, _, code)| room != "bin" && code.contains(word));
+            let found = sources.iter().filter(|(module, _, code)| module != "bin" && code.contains(word));
             let paths: Vec<_> = found.map(|(_, path, _)| path).collect();
             let is_allowed = |path: &&String| places.iter().any(|place| path.starts_with(place));
             assert!(!paths.is_empty() && paths.iter().all(is_allowed), "{word} is in {paths:?}");

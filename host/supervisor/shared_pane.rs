@@ -17,20 +17,20 @@ use super::processes::{Finishing, Watcher, WatcherHandle};
 use super::{Error, PaneOptions, SafeProfile, Shared, Supervisor, blocking, reports};
 use crate::claude::Invocation;
 use crate::claude::config::{self, Configs};
-use crate::decider::Now;
 use crate::history::Place;
 use crate::os::signals;
 use crate::pane::{Effect, Input, Pane, Stop, View, Watch};
+use crate::runner::Now;
 use crate::status::PaneStatus;
 
 /// A pane where both its handles and the supervisor can reach it.
-pub(super) struct Cell {
+pub(super) struct SharedPane {
     id: Arc<str>,
     journal: Option<PathBuf>,
     safe_profile: Option<SafeProfile>,
     opened: Instant,
     /// Only handles with this number drive the pane.
-    tenancy: AtomicU64,
+    generation: AtomicU64,
     inner: Mutex<Inner>,
     /// Whoever has this deals with the pane's reports, which keeps them in order. Nobody ever waits for it.
     reporter: Mutex<()>,
@@ -53,9 +53,9 @@ struct Inner {
 
 /// The right to drive a pane, until a later one is given out.
 #[derive(Clone, Copy)]
-pub(super) struct Tenancy(u64);
+pub(super) struct Generation(u64);
 
-impl Cell {
+impl SharedPane {
     pub fn new(id: Arc<str>, options: &PaneOptions, shared: &Shared) -> Self {
         let (seed, safe_profile) = (RandomState::new().hash_one(&id), options.safe_profile.clone());
         let mut pane =
@@ -79,7 +79,7 @@ impl Cell {
             journal,
             safe_profile,
             opened: Instant::now(),
-            tenancy: 0.into(),
+            generation: 0.into(),
             inner,
             reporter: Mutex::new(()),
         }
@@ -132,31 +132,34 @@ impl Cell {
         self.inner.lock().dismissal = None;
     }
 
-    /// Ends whichever tenancy there is.
-    pub fn seize(&self) -> Tenancy {
-        Tenancy(self.tenancy.fetch_add(1, SeqCst) + 1)
+    /// Ends whichever generation there is.
+    pub fn seize(&self) -> Generation {
+        Generation(self.generation.fetch_add(1, SeqCst) + 1)
     }
 
     /// Ends this one, unless another has done so.
-    pub fn renew(&self, Tenancy(number): Tenancy) -> Option<Tenancy> {
-        self.tenancy.compare_exchange(number, number + 1, SeqCst, SeqCst).ok().map(|_| Tenancy(number + 1))
+    pub fn renew(&self, Generation(number): Generation) -> Option<Generation> {
+        self.generation
+            .compare_exchange(number, number + 1, SeqCst, SeqCst)
+            .ok()
+            .map(|_| Generation(number + 1))
     }
 
-    pub fn is_let_to(&self, Tenancy(number): Tenancy) -> bool {
-        self.tenancy.load(SeqCst) == number
+    pub fn is_let_to(&self, Generation(number): Generation) -> bool {
+        self.generation.load(SeqCst) == number
     }
 
     /// Begins a spawn, whose `configs` were read from the time that it `began`.
     pub fn start(
         self: &Arc<Self>,
         supervisor: &Supervisor,
-        tenancy: Tenancy,
+        generation: Generation,
         (number, began): (u64, SystemTime),
         cli: Invocation,
         configs: Configs,
     ) -> Result<Invocation, Stop> {
         let start = self.update(supervisor, |inner, now| {
-            if !self.is_let_to(tenancy) {
+            if !self.is_let_to(generation) {
                 return Err(Stop::Superseded);
             }
             (inner.cwd, inner.began) = (cli.cwd.clone(), began);
@@ -170,21 +173,21 @@ impl Cell {
     pub fn set_pid(
         self: &Arc<Self>,
         supervisor: &Supervisor,
-        tenancy: Tenancy,
+        generation: Generation,
         pid: Option<u32>,
     ) -> Option<Finishing> {
         if self.pid() == pid {
             return None;
         }
-        let (cell, shared) = (Arc::downgrade(self), Arc::downgrade(&supervisor.0));
+        let (shared_pane, shared) = (Arc::downgrade(self), Arc::downgrade(&supervisor.0));
         let tell = move |found| {
-            if let Some((cell, shared)) = cell.upgrade().zip(shared.upgrade()) {
-                cell.send(&Supervisor(shared), Input::Found(found));
+            if let Some((shared_pane, shared)) = shared_pane.upgrade().zip(shared.upgrade()) {
+                shared_pane.send(&Supervisor(shared), Input::Found(found));
             }
         };
         let mut watcher = pid.map(|pid| Watcher::start(&supervisor.0.runtime, pid, tell));
         let mut inner = self.inner.lock();
-        if self.is_let_to(tenancy) {
+        if self.is_let_to(generation) {
             inner.pid = pid;
             std::mem::swap(&mut inner.watcher, &mut watcher);
         }
@@ -244,10 +247,10 @@ impl Cell {
     }
 
     /// The effects that wait, and the deadline. `waker` is woken if either changes from outside.
-    pub fn poll(&self, tenancy: Tenancy, waker: &Waker) -> Option<(Vec<Effect>, Option<Instant>)> {
+    pub fn poll(&self, generation: Generation, waker: &Waker) -> Option<(Vec<Effect>, Option<Instant>)> {
         let mut waker = Some(waker.clone());
         let mut inner = self.inner.lock();
-        self.is_let_to(tenancy).then(|| {
+        self.is_let_to(generation).then(|| {
             std::mem::swap(&mut inner.waker, &mut waker);
             let deadline = inner.pane.view().deadline();
             (
@@ -257,15 +260,15 @@ impl Cell {
         })
     }
 
-    /// For the pane's own task, which carries out the effects itself. None if its tenancy is over.
+    /// For the pane's own task, which carries out the effects itself. None if its generation is over.
     pub fn feed(
         self: &Arc<Self>,
         supervisor: &Supervisor,
-        tenancy: Tenancy,
+        generation: Generation,
         input: Input<'_>,
     ) -> Option<Vec<Effect>> {
         self.update(supervisor, |inner, now| {
-            self.is_let_to(tenancy).then(|| {
+            self.is_let_to(generation).then(|| {
                 inner.pane.handle(now, input);
                 inner.pane.take_effects()
             })

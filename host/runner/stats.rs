@@ -14,7 +14,7 @@ const HISTORY: usize = 16;
 pub type NoticeRate = Rate<1024, 1_000>;
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Stats {
     counters: Counters,
     last_episode: u32,
     tried: VecDeque<Attempt>,
@@ -25,7 +25,7 @@ pub struct Ledger {
     pages: NoticeRate,
 }
 
-impl Ledger {
+impl Stats {
     /// Whether a policy may give another notice now.
     pub fn allows_notice(&mut self, now: Millis) -> bool {
         self.notices.take(now)

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use super::common::Common;
 use super::messages::{Outbox, Report, Running, Watch};
+use super::services::Services;
 use crate::claude::config::Launch;
 use crate::claude::frames::{Answer, CallResult, Reported};
 use crate::claude::{Failure, ObservedServer, Status};
@@ -23,7 +23,7 @@ const PAUSED: Millis = 2000;
 const LOOK_EVERY: Millis = 2000;
 
 #[derive(Default)]
-pub struct Roster {
+pub struct ServerTable {
     observed: Option<Arc<[ObservedServer]>>,
     records: Vec<Record>,
     /// When the last routine look was, and whether another is wanted.
@@ -76,7 +76,7 @@ enum ProbeStage {
     Examined,
 }
 
-impl Roster {
+impl ServerTable {
     /// None until the CLI has reported.
     pub fn observed(&self) -> Option<&[ObservedServer]> {
         self.observed.as_deref()
@@ -155,15 +155,15 @@ impl Roster {
         }
     }
 
-    pub fn observe(&mut self, spawn: u64, servers: Arc<[ObservedServer]>, common: &mut Common) {
+    pub fn observe(&mut self, spawn: u64, servers: Arc<[ObservedServer]>, services: &mut Services) {
         if self.observed.as_ref() == Some(&servers) {
             return;
         }
         let before = self.observed.replace(servers.clone()).unwrap_or_default();
-        common.ledger.no_longer_missing(|name| self.server(name).is_some());
-        common.out.report(Report::Observed { spawn, servers: servers.clone() });
+        services.stats.no_longer_missing(|name| self.server(name).is_some());
+        services.out.report(Report::Observed { spawn, servers: servers.clone() });
         for server in servers.iter().filter(|server| server.is(Status::Failed) && !before.contains(server)) {
-            self.failed_to_start(&server.name, &mut common.out);
+            self.failed_to_start(&server.name, &mut services.out);
         }
     }
 
@@ -171,8 +171,8 @@ impl Roster {
         self.get(name).into_iter().for_each(|record| record.in_episode = in_episode);
     }
 
-    pub fn call_ended(&mut self, server: &str, result: CallResult, common: &mut Common) {
-        let (real, mut in_episode) = (common.clock.real(), false);
+    pub fn call_ended(&mut self, server: &str, result: CallResult, services: &mut Services) {
+        let (real, mut in_episode) = (services.clock.real(), false);
         if let Some(record) = self.get(server) {
             in_episode = record.in_episode;
             if record.is_program {
@@ -181,8 +181,8 @@ impl Roster {
             }
         }
         match result {
-            CallResult::Failed(frame) => common.decider.queue(Event::Frame(frame)),
-            CallResult::Worked if in_episode => common.decider.queue(Event::CallWorked(server.to_string())),
+            CallResult::Failed(frame) => services.runner.queue(Event::Frame(frame)),
+            CallResult::Worked if in_episode => services.runner.queue(Event::CallWorked(server.to_string())),
             CallResult::Worked | CallResult::Unclear => {}
         }
     }
@@ -222,9 +222,9 @@ impl Roster {
         needs_fence
     }
 
-    pub fn fence_passed(&mut self, common: &mut Common) {
-        if self.fenced.take().is_some_and(|since| common.clock.now() >= since + PAUSED) {
-            common.decider.queue(Event::CliPaused);
+    pub fn fence_passed(&mut self, services: &mut Services) {
+        if self.fenced.take().is_some_and(|since| services.clock.now() >= since + PAUSED) {
+            services.runner.queue(Event::CliPaused);
         }
         let mut slow = Vec::new();
         for (name, probe) in self.probes().filter(|(_, probe)| probe.stage == ProbeStage::Fenced) {
@@ -232,14 +232,20 @@ impl Roster {
             slow.push((name.to_owned(), probe.token));
         }
         if !slow.is_empty() {
-            common.out.watch(Watch::Examine(slow));
+            services.out.watch(Watch::Examine(slow));
         }
     }
 
-    pub fn examined(&mut self, server: &str, token: Token, process: ProcessActivity, common: &mut Common) {
+    pub fn examined(
+        &mut self,
+        server: &str,
+        token: Token,
+        process: ProcessActivity,
+        services: &mut Services,
+    ) {
         if let Some(record) = self.get(server).filter(|record| record.awaits(token)) {
             record.slow = true;
-            common.decider.queue(Event::ProbeUnanswered(UnansweredProbe {
+            services.runner.queue(Event::ProbeUnanswered(UnansweredProbe {
                 server: server.into(),
                 token,
                 process,
@@ -247,39 +253,39 @@ impl Roster {
         }
     }
 
-    pub fn processes_found(&mut self, found: &[Running], common: &mut Common) {
+    pub fn processes_found(&mut self, found: &[Running], services: &mut Services) {
         for record in &mut self.records {
             let running = found.iter().find(|running| *running.server == *record.name);
             if record.has_lost_process(running.map(|running| running.pid)) {
-                common.ledger.note_loss(&record.name);
+                services.stats.note_loss(&record.name);
             }
             // A process that started after a call had ended is not the one that was called.
-            if let Some(started) = running.map(|running| common.clock.real().saturating_sub(running.age))
+            if let Some(started) = running.map(|running| services.clock.real().saturating_sub(running.age))
                 && let Some((_, last)) = record.called.take_if(|(first, _)| *first < started)
             {
                 record.called = (last >= started).then_some((last, last));
-                common.decider.queue(Event::StateLost(record.name.to_string()));
+                services.runner.queue(Event::StateLost(record.name.to_string()));
             }
         }
     }
 
     /// The CLI ends a program's process for a reconnect, whatever comes of that.
-    pub fn replacing(&mut self, server: &str, newcomer: Option<Launch>, common: &mut Common) {
-        common.out.watch(Watch::Replacing { server: server.into(), newcomer });
+    pub fn replacing(&mut self, server: &str, newcomer: Option<Launch>, services: &mut Services) {
+        services.out.watch(Watch::Replacing { server: server.into(), newcomer });
         let Some(record) = self.get(server) else { return };
         (record.probe, record.slow) = (None, false);
         (record.is_outdated, record.process) = (false, Presence::Starting);
         if record.called.take().is_some() {
-            common.decider.queue(Event::StateLost(server.to_string()));
+            services.runner.queue(Event::StateLost(server.to_string()));
         }
     }
 
-    pub fn replaced(&mut self, server: &str, connected: bool, common: &mut Common) {
+    pub fn replaced(&mut self, server: &str, connected: bool, services: &mut Services) {
         if !connected {
-            self.failed_to_start(server, &mut common.out);
+            self.failed_to_start(server, &mut services.out);
         }
-        self.fenced = self.fenced.and(Some(common.clock.now()));
-        common.out.watch(Watch::Replaced { connected });
+        self.fenced = self.fenced.and(Some(services.clock.now()));
+        services.out.watch(Watch::Replaced { connected });
     }
 
     fn failed_to_start(&mut self, server: &str, out: &mut Outbox) {

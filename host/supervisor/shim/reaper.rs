@@ -1,6 +1,6 @@
-//! The keeper: a process between a shim and each process of its server.
+//! The reaper: a process between a shim and each process of its server.
 //!
-//! A shim may get SIGKILL, and then can't end its server. The keeper outlives it and does that. On Linux it also inherits
+//! A shim may get SIGKILL, and then can't end its server. The reaper outlives it and does that. On Linux it also inherits
 //! the server's orphans, so that it can follow a server whose launcher has exited.
 //!
 //! It ends only *the server*: what had been started when the handshake ended, but for what has made a session of its own.
@@ -19,8 +19,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::channel::{Endpoint, Exited, Order, Report};
 use crate::lines::Tail;
-use crate::os::keeper::{self, SIGCHLD};
 use crate::os::procfs::Process;
+use crate::os::reaper::{self, SIGCHLD};
 use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, is_in_our_group};
 
 /// Once the shim is gone, a server that saves its work at the end of its stdin has this long before SIGTERM.
@@ -29,10 +29,10 @@ const BEFORE_SIGTERM: Duration = Duration::from_secs(3);
 const WHILE_STDOUT_IS_OPEN: Duration = Duration::from_secs(7);
 const BEFORE_SIGKILL: Duration = Duration::from_secs(30);
 
-/// How often the keeper looks for what no signal tells it of: the end of a grandchild, or of its own stderr.
+/// How often the reaper looks for what no signal tells it of: the end of a grandchild, or of its own stderr.
 const PACE: Duration = Duration::from_millis(250);
 
-/// A signal that reaches both the keeper and its shim within this time went to their whole process group.
+/// A signal that reaches both the reaper and its shim within this time went to their whole process group.
 const SAME_SIGNAL: Duration = Duration::from_secs(1);
 const SIGNAL_LAG: Duration = Duration::from_millis(2);
 
@@ -43,7 +43,7 @@ pub const LINGER: Duration = Duration::from_millis(100);
 ///
 /// `explain` gives the line and the exit code for a server that can't be started.
 pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (String, u8)) -> io::Result<()> {
-    let (channel, stdout) = keeper::take_over(&mut server)?;
+    let (channel, stdout) = reaper::take_over(&mut server)?;
     let (mut shim, signals) = (Endpoint::new(channel), Signals::listen(&[SIGCHLD])?);
     let (stderr, servers_stderr) = io::pipe()?;
     let root = match server.stderr(servers_stderr).spawn() {
@@ -57,17 +57,17 @@ pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (Stri
     };
     // It holds the other end of the server's stderr.
     drop(server);
-    keeper::close_stdio()?;
+    reaper::close_stdio()?;
     let family = Family { root: Some(root), members: None };
-    let mut keeper = Keeper { shim, signals, family, stderr: Stderr::pass(stderr)?, own_signals: Vec::new() };
-    match keeper.serve().await {
+    let mut reaper = Reaper { shim, signals, family, stderr: Stderr::pass(stderr)?, own_signals: Vec::new() };
+    match reaper.serve().await {
         Some(Order::Leave) => drop(stdout),
         release => {
-            keeper.end(release, tokio::spawn(drain(stdout))).await;
-            keeper.family.signal(SIGKILL);
+            reaper.end(release, tokio::spawn(drain(stdout))).await;
+            reaper.family.signal(SIGKILL);
         }
     }
-    keeper.outlast_stderr().await;
+    reaper.outlast_stderr().await;
     Ok(())
 }
 
@@ -76,16 +76,16 @@ async fn drain(mut stdout: impl AsyncRead + Unpin) {
     let _ = tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await;
 }
 
-struct Keeper {
+struct Reaper {
     shim: Endpoint<Report, Order>,
     signals: Signals,
     family: Family,
     stderr: Stderr,
-    /// Those that the keeper has got itself, and its shim has not passed on yet.
+    /// Those that the reaper has got itself, and its shim has not passed on yet.
     own_signals: Vec<(i32, Instant)>,
 }
 
-impl Keeper {
+impl Reaper {
     /// Returns the order with which the shim lets go of the server, or none if the shim is gone.
     async fn serve(&mut self) -> Option<Order> {
         let mut reported_stderr: Option<Instant> = None;
@@ -110,7 +110,7 @@ impl Keeper {
 
     /// A server in the same process group has had a group's signal already, and a second one often means "quit at once".
     async fn pass_signal(&mut self, signal: i32) {
-        // The runtime may hand over the shim's order a moment before the keeper's own signal.
+        // The runtime may hand over the shim's order a moment before the reaper's own signal.
         while let Ok(own) = timeout(SIGNAL_LAG, self.signals.next()).await {
             self.got_signal(own).await;
         }
@@ -121,7 +121,7 @@ impl Keeper {
             .position(|(own, _)| *own == signal)
             .map(|index| self.own_signals.remove(index));
         if let Some(root) = self.family.root.filter(|root| own.is_none() || !is_in_our_group(*root)) {
-            keeper::signal_child(root, signal);
+            reaper::signal_child(root, signal);
         }
     }
 
@@ -137,7 +137,7 @@ impl Keeper {
         let Some(status) = self.family.reap().filter(|_| self.family.root.is_none()) else { return };
         let is_anything_left = !self.family.living().is_empty();
         if had_root || !is_anything_left {
-            let (code, signal) = keeper::ending(status);
+            let (code, signal) = reaper::ending(status);
             let stderr = self.stderr.tail().await;
             self.shim.send(&Report::Exited(Exited { code, signal, stderr, is_anything_left }));
         }
@@ -180,7 +180,7 @@ impl Keeper {
 
     /// What a call has started may still write to the server's stderr, and would die if nobody read that.
     async fn outlast_stderr(&mut self) {
-        while !self.stderr.has_ended() && !keeper::stderr_is_closed() {
+        while !self.stderr.has_ended() && !reaper::stderr_is_closed() {
             tokio::select! {
                 signal = self.signals.next() => if ends_process(signal) { return },
                 _ = self.stderr.written.changed() => {}
@@ -201,7 +201,7 @@ struct Family {
 impl Family {
     /// Returns the status of the root if it has just ended, and else that of the last child which has.
     fn reap(&mut self) -> Option<ExitStatus> {
-        let ended: Vec<_> = std::iter::from_fn(keeper::reap).collect();
+        let ended: Vec<_> = std::iter::from_fn(reaper::reap).collect();
         let root = ended.iter().find(|(pid, _)| self.root.take_if(|root| root == pid).is_some());
         root.or(ended.last()).map(|(_, status)| *status)
     }
@@ -214,7 +214,7 @@ impl Family {
     }
 
     fn to_end(&self) -> impl Iterator<Item = Process> {
-        let session = Process::read(std::process::id()).map(|keeper| keeper.session);
+        let session = Process::read(std::process::id()).map(|reaper| reaper.session);
         self.living()
             .into_iter()
             .filter(move |member| Some(member.pid) == self.root || Some(member.session) == session)
@@ -234,11 +234,11 @@ impl Family {
         self.root
             .filter(|_| members.is_empty())
             .into_iter()
-            .for_each(|root| keeper::signal_child(root, signal));
+            .for_each(|root| reaper::signal_child(root, signal));
     }
 }
 
-/// The server's stderr, which a thread passes on to the keeper's own.
+/// The server's stderr, which a thread passes on to the reaper's own.
 struct Stderr {
     tail: Arc<Mutex<Tail>>,
     /// It changes with each write, and closes at the end.

@@ -15,7 +15,7 @@ pub type LineRate = Rate<1024, 100>;
 
 /// What a pane lends to its policy's loop for a step.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct StepServices<'a> {
     pub clock: &'a Clock,
     pub settings: &'a Settings,
     /// Removes the secrets from a text, and cuts it to so many characters.
@@ -33,7 +33,7 @@ impl Log {
     pub fn admit<T>(
         &mut self,
         reply: Reply<T>,
-        Surroundings { clock, clean, .. }: Surroundings<'_>,
+        StepServices { clock, clean, .. }: StepServices<'_>,
     ) -> (Reply<T>, bool) {
         let Reply { result, mut log } = reply;
         let written = log.len();
