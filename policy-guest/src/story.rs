@@ -155,7 +155,7 @@ impl<'a> Story<'a> {
                 Action::Record(notice) => self.notices.push(notice),
                 Action::Page(_) => self.pages.extend(self.notices.last().cloned()),
                 Action::Fail(failure) => {
-                    (self.failure, self.facts.failed_starts.failed_a_call) = (Some(failure.words), true);
+                    self.failure = Some(failure.words);
                     self.facts.waiting.clear();
                 }
                 _ => {}
@@ -197,4 +197,4 @@ impl<'a> Story<'a> {
     }
 }
 
-const NO_FAILED_STARTS: FailedStarts = FailedStarts { count: 0, took: 0, set_aside: 0, failed_a_call: false };
+const NO_FAILED_STARTS: FailedStarts = FailedStarts { count: 0, took: 0, set_aside: 0 };

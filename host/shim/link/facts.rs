@@ -32,7 +32,6 @@ impl Link {
                 count: self.failed_starts.count,
                 took: self.failed_starts.took,
                 set_aside: self.failed_starts.set_aside,
-                failed_a_call: self.failed_starts.has_failed_a_call,
             },
             last_start_took: self.memory.start_ms(),
             silence: self.silence(services),

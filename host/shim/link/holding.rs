@@ -182,7 +182,6 @@ impl Link {
 
     fn fail_unsent(&mut self, pending: &Pending, mut words: String, services: &mut Services) {
         let kind = pending.request.kind;
-        self.failed_starts.has_failed_a_call |= kind.is_call();
         self.failed_starts.has_failed_discover = kind == Kind::Discover;
         if let Some(refusal) =
             self.outage.as_ref().and_then(|it| it.refusal.as_ref()).filter(|_| kind == Kind::Initialize)

@@ -47,7 +47,6 @@ pub struct FailedStarts {
     pub set_aside: u32,
     /// How many have exited with `server/discover` read and unanswered.
     died_in_discover: u32,
-    pub has_failed_a_call: bool,
     /// The last request that was failed was `server/discover`, so the client may try `initialize` next.
     pub has_failed_discover: bool,
 }

@@ -23,6 +23,7 @@ impl Step<'_> {
             exit,
             tuning: settings.of(name),
             is_required: settings.requires(name),
+            has_failed_a_call: self.state.has_failed_a_call,
         };
         let (oldest, newest) = (self.needing_a_process().next(), self.needing_a_process().last());
         let due = match (oldest.zip(newest), self.state.wanted_since) {

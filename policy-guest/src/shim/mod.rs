@@ -36,6 +36,8 @@ pub struct State {
     wanted_since: Option<Millis>,
     /// It has exited again soon after such a start, and no process has lasted since.
     has_relapsed: bool,
+    /// A call has failed after all the starts that it buys, and no process has been up since.
+    has_failed_a_call: bool,
     /// A person wants a new process.
     is_asked_for: bool,
     /// It has given no sign of life for `silence-seconds`.
@@ -64,6 +66,7 @@ pub fn step(
     event: &Event,
 ) -> (Vec<Action>, Option<Millis>) {
     (state.server, state.status) = (facts.server.clone(), snapshot::status(facts.state).into());
+    state.has_failed_a_call &= facts.state != ProcessState::Up;
     let mut step = Step { now, seed, settings, facts, state, actions: Vec::new(), tick_at: None };
     match event {
         Event::Replace(_) => step.state.is_asked_for = true,

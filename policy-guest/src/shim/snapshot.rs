@@ -40,6 +40,7 @@ pub fn restore(last: PaneSnapshot, now: Millis) -> State {
     let Some(server) = last.servers.into_iter().next() else { return state };
     let is_well = matches!(server.phase, Phase::Ok | Phase::Checking);
     (state.server, state.status) = (server.name, server.status);
+    state.has_failed_a_call = server.phase == Phase::GaveUp;
     state.episodes = state.episodes.max(server.episode.unwrap_or(0));
     state.outage = server.episode.map(|number| Outage {
         number,

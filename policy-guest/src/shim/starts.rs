@@ -25,6 +25,7 @@ pub struct Starts<'a> {
     pub exit: &'a Exit,
     pub tuning: &'a Tuning,
     pub is_required: bool,
+    pub has_failed_a_call: bool,
 }
 
 impl Starts<'_> {
@@ -35,13 +36,13 @@ impl Starts<'_> {
         newest: &WaitingRequest,
         length: Millis,
     ) -> Option<Millis> {
-        let FailedStarts { count, took, failed_a_call, .. } = self.facts.failed_starts;
+        let FailedStarts { count, took, .. } = self.facts.failed_starts;
         if newest.starts == 0 || (oldest.is_handshake() && count == 1) {
             Some(self.exit.at)
         } else if oldest.is_handshake() && !self.is_required {
             let is_quick = took + self.exit.ran <= QUICK_RETRIES && (count as usize) < SERIES.len();
             (is_quick && !self.suggests_login()).then_some(self.exit.at + QUICK_PAUSE)
-        } else if failed_a_call {
+        } else if self.has_failed_a_call {
             None
         } else {
             self.in_series(oldest.starts, oldest.since, length)

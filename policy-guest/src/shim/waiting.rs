@@ -23,10 +23,12 @@ impl<'a> Step<'a> {
     pub(super) fn end_waits(&mut self, is_given_up: bool) {
         let mut ended = 0;
         for request in &self.facts.waiting {
-            if ended < MOST_AT_ONCE
-                && (is_given_up || self.deadline(request).is_some_and(|at| self.is_up(at)))
-            {
+            let has_had_its_starts =
+                is_given_up || self.failures_end_wait_at(request).is_some_and(|at| self.is_up(at));
+            let is_over = has_had_its_starts || self.deadline(request).is_some_and(|at| self.is_up(at));
+            if is_over && ended < MOST_AT_ONCE {
                 ended += 1;
+                self.state.has_failed_a_call |= has_had_its_starts && request.is_call();
                 self.actions.push(match request.obstacle {
                     Obstacle::UnansweredPing => Action::Forward(request.id),
                     _ if request.is_remembered => Action::Recall(request.id),
@@ -37,27 +39,30 @@ impl<'a> Step<'a> {
     }
 
     /// While no start has failed, a slow one or a busy server is the client's to give up on.
+    fn failures_end_wait_at(&self, request: &WaitingRequest) -> Option<Millis> {
+        let is_failing = self.facts.failed_starts.count > 0 || self.facts.state == ProcessState::Exited;
+        (is_failing && request.obstacle == Obstacle::NoProcess)
+            .then(|| request.since + self.patience_for_failures(request))
+    }
+
+    /// When a request stops waiting for a reason of its own.
     fn deadline(&self, request: &WaitingRequest) -> Option<Millis> {
-        let (facts, arrived) = (self.facts, request.arrived);
-        let has_failed = facts.failed_starts.count > 0;
-        let for_failures = (request.obstacle == Obstacle::NoProcess
-            && (has_failed || facts.state == ProcessState::Exited))
-            .then(|| request.since + self.patience_for_failures(request));
-        let own = match &request.kind {
-            _ if facts.has_session && request.can_do_without_process() => Some(0),
+        let facts = self.facts;
+        let wait = match &request.kind {
+            _ if facts.has_session && request.can_do_without_process() => 0,
             // A call is kept from a running process only while another process could take it.
-            _ if request.obstacle == Obstacle::UnansweredPing && !self.repairs() => Some(0),
+            _ if request.obstacle == Obstacle::UnansweredPing && !self.repairs() => 0,
             RequestKind::ToolCall(tool) => {
-                self.settings.rules.longest_wait(&self.settings.server(&facts.server), tool)
+                self.settings.rules.longest_wait(&self.settings.server(&facts.server), tool)?
             }
             // A failed start must not use up the time in which the client would find out that the server is of the new era.
-            RequestKind::Discover if request.is_remembered && has_failed => Some(DISCOVER_WAIT),
+            RequestKind::Discover if request.is_remembered && facts.failed_starts.count > 0 => DISCOVER_WAIT,
             RequestKind::Initialize if request.is_remembered && request.obstacle == Obstacle::SlowStart => {
-                Some(self.patience_for_start())
+                self.patience_for_start()
             }
-            _ => None,
+            _ => return None,
         };
-        own.map(|wait| arrived.saturating_add(wait)).into_iter().chain(for_failures).min()
+        Some(request.arrived.saturating_add(wait))
     }
 
     /// How long a handshake waits for a start that is only slow: almost as long as the client would.
@@ -76,10 +81,8 @@ impl<'a> Step<'a> {
     fn words_for(&self, request: &WaitingRequest) -> String {
         let (host, name) = (&self.settings.host, &self.facts.server);
         // Any other request than a call may have been sent, and may be what the server dies of.
-        let effect = match request.kind {
-            RequestKind::ToolCall(_) | RequestKind::OtherCall => "this request was not sent to it",
-            _ => "this request has no answer",
-        };
+        let effect =
+            if request.is_call() { "this request was not sent to it" } else { "this request has no answer" };
         let opening = format!("[{}] The MCP server {}", host.host_name, quote(name));
         let Some(exit) = &self.facts.last_exit else {
             return format!("{opening} is not ready, so {effect}.");
@@ -98,6 +101,10 @@ impl<'a> Step<'a> {
 impl WaitingRequest {
     pub(super) fn is_handshake(&self) -> bool {
         matches!(self.kind, RequestKind::Initialize | RequestKind::Discover)
+    }
+
+    fn is_call(&self) -> bool {
+        matches!(self.kind, RequestKind::ToolCall(_) | RequestKind::OtherCall)
     }
 
     /// In a session that stands, a list is no reason to start a process, or to wait for one.

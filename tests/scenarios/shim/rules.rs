@@ -75,7 +75,7 @@ fn a_destructive_call_is_never_held() {
     let (mut stage, _) = under("destructive", |habits| habits.tools = vec![destructive]);
     assert!(stage.can_call());
 
-    stage.break_for(SECOND);
+    stage.break_for(5 * SECOND);
     let (text, took) = stage.call(json!({}));
     assert!(text.contains("this request was not sent") && took == 0, "{text}");
     stage.run_for(2 * SECOND);
