@@ -69,9 +69,15 @@ pub fn edited(name: &str, edits: &[(&str, &str, &str)]) -> PathBuf {
     write("Cargo.toml", &format!("[workspace]\nmembers = [\"policy-guest\"]\nresolver = \"3\"\n{shared}"));
     write("Cargo.lock", &read("Cargo.lock"));
     write("wit/policy.wit", &read("wit/policy.wit"));
-    // All copies share a target folder, so each needs a name of its own there.
-    let renamed = format!("name = {name:?}\npath = \"examples/builtin.rs\"");
-    let edits = [edits, &[("Cargo.toml", "name = \"builtin\"", &renamed)]].concat();
+    // All copies share a target folder, so each needs names of its own there.
+    let (package, example) =
+        (format!("name = {name:?}"), format!("name = {name:?}\npath = \"examples/builtin.rs\""));
+    let renamings = [
+        ("Cargo.toml", "name = \"mcpmend-policy\"", &*package),
+        ("Cargo.toml", "name = \"builtin\"", &*example),
+        ("Cargo.toml", "[dependencies]", "[lib]\nname = \"mcpmend_policy\"\n[dependencies]"),
+    ];
+    let edits = [edits, &renamings].concat();
     let mut made = 0;
     for file in
         walkdir::WalkDir::new(root.join("policy-guest")).into_iter().map(|entry| entry.unwrap().into_path())
@@ -85,7 +91,7 @@ pub fn edited(name: &str, edits: &[(&str, &str, &str)]) -> PathBuf {
         write(&format!("policy-guest/{}", path.display()), &text);
     }
     assert_eq!(made, edits.len(), "a file of {edits:?} is gone");
-    build(&copy, "mcpmend-policy", Some(name))
+    build(&copy, name, Some(name))
 }
 
 fn build(workspace: &Path, package: &str, example: Option<&str>) -> PathBuf {

@@ -72,6 +72,7 @@ fn what_belongs_to_one_module_is_in_no_other() {
         "supervisor/",
         "os/",
         "build.rs",
+        "internal.rs",
         "policy/cache.rs",
         "claude/logs.rs",
         "claude/config/",

@@ -70,6 +70,9 @@ fn a_server_that_exits_when_idle_pages_nobody_and_is_started_for_the_next_call()
         for _ in 0..if side.is_shimmed { 3 } else { 1 } {
             assert!(client.can_call());
             wait_until("its exit", || side.db.running().is_empty());
+            wait_until("the shim to see that", || {
+                !side.is_shimmed || side.project.pane()["servers"][0]["status"] == "exited"
+            });
         }
         do_nothing_for_a_while();
         (side.db.starts().len(), side.pages())

@@ -64,8 +64,9 @@ fn what_a_call_has_started_outlives_the_server_and_the_agent(client: Client) {
     let alive = both(json!({}), |side| {
         let (entry, socket) = (side.db.with_habits(), side.project.path("users-tmux"));
         let mut turn = side.agent(client, &entry);
+        // The end of a terminal sends the job SIGHUP, with or without a shim, a moment after the agent has gone.
         let line = format!(
-            "{} -S {} new -d 'sleep 600'; exec sleep 601 2>/dev/null",
+            "{} -S {} new -d 'sleep 600'; trap '' HUP; exec sleep 601 2>/dev/null",
             on_path("tmux").display(),
             socket.display()
         );
