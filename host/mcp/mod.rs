@@ -99,6 +99,12 @@ impl<'a> Message<'a> {
         serde_json::from_str(members(self.error?.get()).get("message")?.get()).ok()
     }
 
+    /// Whether it is the error with which a server turns down a version of the protocol.
+    pub fn refuses_version(&self) -> bool {
+        self.error
+            .is_some_and(|error| members(error.get()).get("code").is_some_and(|code| code.get() == "-32022"))
+    }
+
     fn params(&self) -> Value {
         let params = self.params.and_then(|params| serde_json::from_str(params.get()).ok());
         params

@@ -80,6 +80,7 @@ impl Link {
     fn admit(&mut self, request: Request, services: &mut Services) {
         let now = services.clock.real();
         self.signalled_at = None;
+        self.client_has_discovered |= request.kind == Kind::Discover;
         if !self.session.has_handshake()
             && let Some(name) = request.params().client_name()
         {

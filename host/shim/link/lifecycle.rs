@@ -172,8 +172,10 @@ impl Link {
     }
 
     /// An error for the first handshake of a process is a failed start. Later, it is the server's answer to an odd client.
+    /// A client that speaks both eras takes the refusal of the old one as its cue to use the new one, with the same process.
     pub(super) fn is_refusal_a_failed_start(&self, message: &Message<'_>, services: &Services) -> bool {
         message.error.is_some()
+            && !(self.client_has_discovered && message.refuses_version())
             && !self.process.was_up
             && self.is_supervised()
             && services.runner.stranded().is_none()

@@ -48,6 +48,8 @@ pub struct Link {
     client: Client,
     client_lines: Splitter,
     client_has_closed: bool,
+    /// It has sent `server/discover`, so it can speak the new era.
+    client_has_discovered: bool,
     /// When a signal that normally ends a process last went to the server, in real time, unless the client has asked anything since.
     signalled_at: Option<u64>,
     held: Held,
@@ -92,6 +94,7 @@ impl Link {
             client: Client::default(),
             client_lines: Splitter::default(),
             client_has_closed: false,
+            client_has_discovered: false,
             signalled_at: None,
             held: Held::default(),
             session: Session::default(),

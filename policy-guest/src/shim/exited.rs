@@ -25,7 +25,8 @@ impl Step<'_> {
             is_required: settings.requires(name),
             has_failed_a_call: self.state.has_failed_a_call,
         };
-        let (oldest, newest) = (self.needing_a_process().next(), self.needing_a_process().last());
+        let needy = || self.facts.waiting.iter().filter(|request| self.needs_a_process(request));
+        let (oldest, newest) = (needy().next(), needy().next_back());
         let due = match (oldest.zip(newest), self.state.wanted_since) {
             _ if self.state.is_asked_for => Some(self.now),
             _ if !self.repairs() => None,

@@ -12,11 +12,11 @@ const DISCOVER_WAIT: Millis = 2 * SECOND;
 /// The host limits the actions of one step. Requests past these get the next.
 const MOST_AT_ONCE: usize = 256;
 
-impl<'a> Step<'a> {
-    /// Those that a start is worth it for, oldest first.
-    pub(super) fn needing_a_process(&self) -> impl Iterator<Item = &'a WaitingRequest> + use<'a> {
-        let facts = self.facts;
-        facts.waiting.iter().filter(|request| !(facts.has_session && request.can_do_without_process()))
+impl Step<'_> {
+    /// Whether a process that is started now would be of any use to the request.
+    pub(super) fn needs_a_process(&self, request: &WaitingRequest) -> bool {
+        !(self.facts.has_session && request.can_do_without_process())
+            && self.failures_end_wait_at(request).is_none_or(|at| at > self.now)
     }
 
     /// With `is_given_up`, no further start comes for the requests that wait now.

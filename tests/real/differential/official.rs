@@ -30,20 +30,6 @@ fn servers_are_left_alone(sdk: Sdk) {
     }));
 }
 
-/// The CLI stops waiting for `server/discover` after 2.4 s, and sends `initialize` behind it.
-fn a_server_that_is_slow_to_start_is_no_worse_off(sdk: Sdk) {
-    compare(|trial| {
-        trial.be_patient();
-        let entry = sdk.stdio("high");
-        let mut args =
-            vec![json!("-c"), json!("sleep 4; exec \"$@\""), json!("sh"), entry["command"].clone()];
-        args.extend(entry["args"].as_array().unwrap().iter().cloned());
-        trial.add("slow", json!({ "command": "/bin/sh", "args": args }));
-        trial.start();
-        trial.call("slow");
-    });
-}
-
 fn a_server_that_was_away_works_in_the_next_turn(sdk: Sdk) {
     let [_, wrapped] = compare_remote(|trial| {
         trial.be_patient();
@@ -66,11 +52,6 @@ macro_rules! for_each_sdk {
             #[test]
             fn servers_are_left_alone() {
                 super::servers_are_left_alone($sdk);
-            }
-
-            #[test]
-            fn a_server_that_is_slow_to_start_is_no_worse_off() {
-                super::a_server_that_is_slow_to_start_is_no_worse_off($sdk);
             }
 
             #[test]

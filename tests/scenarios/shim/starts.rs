@@ -183,3 +183,13 @@ fn a_server_that_the_agent_requires_is_never_answered_for_from_memory() {
         assert_eq!(stage.greet()["result"].is_object(), is_answered);
     }
 }
+
+#[test]
+fn a_handshake_that_has_outlasted_its_wait_buys_no_start_that_it_would_not_see() {
+    let mut stage = Stage::new(Era::Old, |it| it.start_takes = 60 * SECOND);
+    let id = stage.send("initialize", json!({ "protocolVersion": "2025-11-25" }));
+    stage.run_for(26 * SECOND);
+    stage.kill();
+    assert!(stage.answer(id)["error"].is_object());
+    assert_eq!((stage.starts.len(), stage.states.last()), (1, Some(&GaveUp)));
+}

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Side, both};
 use crate::rig::client::Client;
+use crate::rig::official::Sdk;
 use crate::rig::{WRAPPER, installed, on_path, run, wait_until};
 
 /// Long enough for a supervisor that starts servers by itself to show it.
@@ -133,4 +134,21 @@ fn a_failed_first_start_does_not_make_claude_code_take_a_new_server_for_an_old_o
         side.project.read("heard").lines().next().unwrap().contains("server/discover")
     });
     assert!(discovered);
+}
+
+/// Claude Code stops waiting for `server/discover` after 2.4 s, and sends `initialize` behind it. A server from the Python SDK
+/// answers the first and refuses the second, and the CLI then goes back to the new protocol.
+#[test]
+fn a_slow_server_that_turns_down_the_old_protocol_is_started_once_and_pages_nobody() {
+    let outcomes = both(json!({}), |side| {
+        let mut entry = Sdk::Python(2).stdio("high");
+        let line =
+            format!("echo >> ../starts; {} 4; exec {} \"$@\"", on_path("sleep").display(), entry["command"]);
+        entry["command"] = json!(side.project.script("slow", &line));
+        let mut turn = side.agent(Client::ClaudePrint, &entry);
+        let works = turn.can_call();
+        turn.end();
+        (works, side.project.read("starts").len(), side.pages())
+    });
+    assert_eq!(outcomes, [(true, 1, 0); 2]);
 }
