@@ -19,7 +19,7 @@ pub fn problem(case: &Case<'_>, in_entry: &[Problem], pane: &PaneStatus) -> Opti
         ),
         Some(Cause::Frozen) if pane.long_calls.iter().any(|call| call.server == case.server.name) => case.problem(
             "stuck",
-            format!("The agent waits for it, but {error}. A call is never cut by itself."),
+            format!("The agent waits for it, but {error}. By default a call is never cut."),
             "`mcpmend doctor --heal --force --server NAME` fails the call and reconnects the server. If its calls \
              do take that long, raise `stuck-seconds`.",
         ),

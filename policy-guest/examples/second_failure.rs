@@ -1,12 +1,12 @@
-//! Page from the second failure in a minute.
+//! Page from the second failure in a minute. A server that stays down fails only once, so giving up pages too.
 
-use mcpmend_policy::{MINUTE, Outage, Rules, Server};
+use mcpmend_policy::{MINUTE, Outage, Phase, Rules, Server};
 
 struct SecondFailure;
 
 impl Rules for SecondFailure {
     fn pages(&self, _: &Server<'_>, outage: &Outage<'_>) -> bool {
-        outage.failures_within(MINUTE) >= 2
+        outage.failures_within(MINUTE) >= 2 || outage.notice.state == Phase::GaveUp
     }
 }
 
@@ -20,4 +20,11 @@ fn one_failure_pages_nobody() {
         assert!(db.call("query").is_ok());
         assert_eq!(db.pages.len(), pages);
     }
+}
+
+#[test]
+fn a_server_that_stays_down_pages() {
+    let mut db = mcpmend_policy::Story::new(&SecondFailure, "db");
+    db.break_for(mcpmend_policy::HOUR);
+    assert!(db.call("query").is_err() && db.pages.len() == 1);
 }

@@ -19,13 +19,15 @@ pub trait Rules {
         &[]
     }
 
-    /// Whether the server may be started or reconnected when no person has asked. `auto = false` overrules a yes.
+    /// Whether the server may be started or reconnected, or a stuck call of it cut, when no person has asked.
+    /// `auto = false` overrules a yes.
     fn may_repair(&self, server: &Server<'_>) -> bool {
         true
     }
 
-    /// Whether a server that is down is tried without end, even when nothing calls it. The pauses are those of
-    /// `backoff-seconds`. A server that seems to have refused a login is still left alone.
+    /// Whether a server that is down is tried without end, even when nothing calls it. Once the usual
+    /// tries are over, the pauses are those of `backoff-seconds`.
+    /// A server that seems to have refused a login is still left alone.
     fn retries_for_ever(&self, server: &Server<'_>) -> bool {
         false
     }
@@ -72,7 +74,8 @@ pub struct Outage<'a> {
 }
 
 impl Outage<'_> {
-    /// How often the server has gone down in this last span of time, the present outage included. Only the last 32
+    /// How often the server has gone down in this last span of time, the present outage included. The failed starts
+    /// of one outage do not count. Only the last 32
     /// failures of the last 24 hours are kept.
     pub fn failures_within(&self, span: Millis) -> usize {
         self.failures.iter().filter(|at| self.now.saturating_sub(**at) <= span).count()

@@ -197,4 +197,5 @@ impl<'a> Story<'a> {
     }
 }
 
-const NO_FAILED_STARTS: FailedStarts = FailedStarts { count: 0, took: 0, set_aside: 0 };
+const NO_FAILED_STARTS: FailedStarts =
+    FailedStarts { count: 0, took: 0, set_aside: 0, timed_out_a_call: false };

@@ -143,7 +143,7 @@ fn repairs(policy: &Arc<Policy>, settings: &Settings) -> Finding {
         places.into_iter().filter(|(_, repairs)| *repairs == Ok(false)).map(|(place, _)| place).collect();
     let remark = (!idle.is_empty())
         .then(|| format!("It never repaired a server that had failed once {}.", idle.join(" or ")));
-    Finding { scenario: "may repair, or only watch", failure: None, remark, log: Vec::new() }
+    Finding { scenario: "was tried on a server that fails once", failure: None, remark, log: Vec::new() }
 }
 
 fn accepts(policy: &Policy, settings: &Settings) -> Finding {

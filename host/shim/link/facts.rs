@@ -32,6 +32,7 @@ impl Link {
                 count: self.failed_starts.count,
                 took: self.failed_starts.took,
                 set_aside: self.failed_starts.set_aside,
+                timed_out_a_call: self.failed_starts.has_timed_out_a_call,
             },
             last_start_took: self.memory.start_ms(),
             silence: self.silence(services),
@@ -43,6 +44,7 @@ impl Link {
     /// A call that waits a moment for a ping, or for roots to be applied, is not among them.
     fn waiting(&self, services: &Services) -> Vec<WaitingRequest> {
         let obstacle = match self.process.stage {
+            _ if !self.is_supervised() => return Vec::new(),
             Stage::Up if self.process.silence.is_examined() && !self.is_being_set_up() => {
                 Obstacle::UnansweredPing
             }

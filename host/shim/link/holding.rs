@@ -175,6 +175,7 @@ impl Link {
         if let Some(result) = self.recall(&pending.request) {
             return self.answer_for_server(pending.request, &result, services);
         }
+        self.failed_starts.has_timed_out_a_call |= pending.request.kind.is_call();
         let error = self.outage.as_ref().map(|outage| &*outage.exit.error);
         let words = services.words().unserved(error, pending.request.kind.is_call());
         self.fail_unsent(&pending, words, services);

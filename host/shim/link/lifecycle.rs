@@ -47,6 +47,7 @@ pub struct FailedStarts {
     pub set_aside: u32,
     /// How many have exited with `server/discover` read and unanswered.
     died_in_discover: u32,
+    pub has_timed_out_a_call: bool,
     /// The last request that was failed was `server/discover`, so the client may try `initialize` next.
     pub has_failed_discover: bool,
 }
@@ -111,6 +112,8 @@ impl Link {
             services.stats.count_reconnect();
         }
         self.start(services);
+        // A handshake that waits goes to the new process at once, so that it still has one if the policy then answers from memory.
+        self.pass_held(services);
     }
 
     fn start(&mut self, services: &mut Services) {
@@ -166,7 +169,7 @@ impl Link {
         }
         self.go_down(exit, None, suspect, services);
         // With no policy to decide, the shim still makes up for a death that it may have caused.
-        if is_stranded {
+        if suspect.is_some() && (is_stranded || services.runner.policy().is_none()) {
             self.start_again(services);
         }
     }

@@ -94,7 +94,10 @@ impl<'a> Settings<'a> {
                 None if server.is_none() && key == "servers" => continue,
                 None => match (meant(&key), server) {
                     (Some(known), _) => format!("is no setting; did you mean `{known}`?"),
-                    (None, Some(_)) => format!("is no setting; the settings are {}", KEYS.join(", ")),
+                    (None, Some(_)) => format!(
+                        "is no setting; the settings are {}",
+                        [&KEYS, self.rules.settings()].concat().join(", ")
+                    ),
                     (None, None) if has_known_key(value) => {
                         format!("is no setting; for one server, write [policy-settings.servers.{written}]")
                     }

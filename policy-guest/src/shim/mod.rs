@@ -66,6 +66,7 @@ pub fn step(
     event: &Event,
 ) -> (Vec<Action>, Option<Millis>) {
     (state.server, state.status) = (facts.server.clone(), snapshot::status(facts.state).into());
+    state.has_failed_a_call |= facts.failed_starts.timed_out_a_call;
     state.has_failed_a_call &= facts.state != ProcessState::Up;
     let mut step = Step { now, seed, settings, facts, state, actions: Vec::new(), tick_at: None };
     match event {

@@ -32,7 +32,10 @@ impl Step<'_> {
                 self.actions.push(match request.obstacle {
                     Obstacle::UnansweredPing => Action::Forward(request.id),
                     _ if request.is_remembered => Action::Recall(request.id),
-                    _ => Action::Fail(Failure { request: request.id, words: self.words_for(request) }),
+                    _ => Action::Fail(Failure {
+                        request: request.id,
+                        words: self.words_for(request, has_had_its_starts),
+                    }),
                 });
             }
         }
@@ -78,7 +81,7 @@ impl Step<'_> {
     }
 
     /// None of it comes from the server's stderr, which may hold anything.
-    fn words_for(&self, request: &WaitingRequest) -> String {
+    fn words_for(&self, request: &WaitingRequest, has_had_its_starts: bool) -> String {
         let (host, name) = (&self.settings.host, &self.facts.server);
         // Any other request than a call may have been sent, and may be what the server dies of.
         let effect =
@@ -93,7 +96,12 @@ impl Step<'_> {
              `mcpmend logs {}`, in their own terminal.{}",
             quote(&exit.error),
             if is_plain && !name.starts_with('-') { name } else { "NAME" },
-            if self.repairs() { "" } else { " Only the user may have it started again." },
+            match (self.repairs(), has_had_its_starts) {
+                (false, _) => " Only the user may have it started again.",
+                (true, false) =>
+                    " It is being started, so you can repeat the request if it still makes sense.",
+                (true, true) => "",
+            },
         )
     }
 }

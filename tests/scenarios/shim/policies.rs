@@ -99,3 +99,19 @@ fn a_policy_that_fails_leaves_a_plain_relay() {
     stage.kill();
     assert!(stage.has_exited);
 }
+
+#[test]
+fn a_death_that_the_shim_has_caused_does_not_wait_for_the_compiler() {
+    let mut stage =
+        Stage::with(Era::Old, None, Memory::default(), |it| it.dies_of = Some("ping")).connected();
+    assert!(stage.can_call() && stage.starts.len() == 2);
+}
+
+#[test]
+fn a_shim_that_only_relays_shows_its_policy_no_request_to_end() {
+    let mut stage = Stage::again(Era::Old, |it| it.start_takes = 2 * MINUTE);
+    stage.send("initialize", json!({ "protocolVersion": "2025-11-25" }));
+    stage.write(json!([{ "id": 9, "method": "ping" }]));
+    stage.run_for(MINUTE);
+    assert_eq!(stage.shim.view().status(stage.time()).policy_trouble, None);
+}

@@ -77,7 +77,10 @@ fn a_destructive_call_is_never_held() {
 
     stage.break_for(5 * SECOND);
     let (text, took) = stage.call(json!({}));
-    assert!(text.contains("this request was not sent") && took == 0, "{text}");
+    assert!(
+        text.contains("this request was not sent") && text.contains("you can repeat") && took == 0,
+        "{text}"
+    );
     stage.run_for(2 * SECOND);
     let other = stage.ask("tools/call", json!({ "name": "other" }));
     assert_eq!((super::text_of(&other), stage.count("tools/call")), ("echoed".into(), 2));

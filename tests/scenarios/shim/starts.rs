@@ -193,3 +193,31 @@ fn a_handshake_that_has_outlasted_its_wait_buys_no_start_that_it_would_not_see()
     assert!(stage.answer(id)["error"].is_object());
     assert_eq!((stage.starts.len(), stage.states.last()), (1, Some(&GaveUp)));
 }
+
+#[test]
+fn a_call_that_has_run_into_the_clients_limit_leaves_each_later_one_a_single_start() {
+    let mut stage = Stage::new(Era::Old, |it| {
+        it.client = "codex-mcp-client";
+        it.configs.codex = AgentConfig { call_limit: Some(6 * SECOND), ..AgentConfig::default() };
+    })
+    .connected();
+    // Each start outlasts the call, and only then fails.
+    stage.break_for(SECOND);
+    stage.habits.start_takes = HOUR;
+    stage.call(json!({}));
+    stage.break_for(HOUR);
+    let before = stage.starts.len();
+    stage.call(json!({}));
+    assert_eq!(stage.starts.len() - before, 1);
+}
+
+#[test]
+fn a_process_that_is_started_as_discover_is_answered_from_memory_still_comes_up() {
+    let mut stage = Stage::again(Era::New, |it| it.start_takes = MINUTE);
+    let id = stage.send("server/discover", json!({}));
+    stage.run_for(2100);
+    stage.habits.start_takes = 100;
+    stage.crash_in(0, true);
+    assert!(stage.answer(id)["result"].is_object() && stage.can_call());
+    assert_eq!(stage.states, [Healing, Ok]);
+}
