@@ -187,8 +187,8 @@ pub enum Watch {
     Servers(Vec<Launch>),
     /// These have just been reported as connected, each with whether the agent has called it already.
     Connected(Vec<(String, bool)>),
-    /// Note what belongs to each, and answer with [`Found::Running`].
-    Look,
+    /// Note what belongs to each, and answer with [`Found::Running`]. These have answered a call or a probe, each so long ago.
+    Look(Vec<(String, Millis)>),
     /// Answer with [`Found::Examined`], after [`EXAMINATION`].
     Examine(Vec<(String, Token)>),
     /// A reconnect is about to end this server's process, or to start the first of a `newcomer`.

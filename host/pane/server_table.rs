@@ -41,6 +41,8 @@ struct Record {
     env: Box<[u64]>,
     /// When the first and the last call to its present process ended, in real time.
     called: Option<(u64, u64)>,
+    /// When it last answered a call or a probe, or 0 if a look has been told of that.
+    answered: Millis,
     /// Empty for a success.
     first_probe: Option<Box<str>>,
     probe: Option<Box<Probe>>,
@@ -177,6 +179,7 @@ impl ServerTable {
             in_episode = record.in_episode;
             if record.is_program {
                 record.called = Some((record.called.map_or(real, |(first, _)| first), real));
+                record.answered = services.clock.now();
                 self.wants_look = true;
             }
         }
@@ -194,12 +197,18 @@ impl ServerTable {
     }
 
     /// Returns the server, if that was its latest probe.
-    pub fn probe_answered(&mut self, token: Token, error: impl FnOnce() -> String) -> Option<&str> {
+    pub fn probe_answered(
+        &mut self,
+        token: Token,
+        now: Millis,
+        error: impl FnOnce() -> String,
+    ) -> Option<&str> {
         let record = self.records.iter_mut().find(|record| record.awaits(token))?;
         record.slow = record.probe.take().is_some_and(|probe| probe.stage == ProbeStage::Examined);
         record.first_probe.get_or_insert_with(|| error().into());
         // The CLI starts a dead program again for a probe.
         self.wants_look |= record.is_program;
+        record.answered = now;
         Some(&record.name)
     }
 
@@ -212,7 +221,10 @@ impl ServerTable {
     pub fn tend(&mut self, now: Millis, out: &mut Outbox) -> bool {
         if self.look_due().is_some_and(|due| due <= now) {
             (self.looked, self.wants_look) = (Some(now), false);
-            out.watch(Watch::Look);
+            let answered = self.records.iter_mut().filter(|record| record.is_program && record.answered > 0);
+            let age =
+                |record: &mut Record| (record.name.to_string(), now - std::mem::take(&mut record.answered));
+            out.watch(Watch::Look(answered.map(age).collect()));
         }
         let mut needs_fence = false;
         for (_, probe) in self.probes().filter(|(_, probe)| probe.slow_at().is_some_and(|at| at <= now)) {

@@ -205,7 +205,7 @@ impl SharedPane {
     /// Ends once the pane has heard which of its servers have a process.
     pub async fn look(&self) {
         if let Some(watcher) = self.watcher() {
-            watcher.wish(Watch::Look);
+            watcher.wish(Watch::Look(Vec::new()));
             watcher.locate().await;
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::monitoring::{brief, pages, paging};
-use crate::rig::{Project, Server, installed, wait_until};
+use crate::rig::{Project, Server, installed, is_running, on_path, wait_until};
 
 on_both_versions!(
     a_stuck_call_is_an_outage_until_a_person_cuts_it,
@@ -170,4 +170,22 @@ fn a_reload_that_breaks_a_server_says_so() {
     assert!(agent.can_call("db"));
     let ran = project.mcpmend(&["sync", "--reload", "--catalog", &catalog]);
     assert!(ran.code == 1 && ran.stdout.contains("down on the new config: db"), "{ran:?}");
+}
+
+#[test]
+fn a_stopped_server_is_replaced_and_ended_also_after_the_cli_has_started_it_again_behind_a_slow_launcher() {
+    let mut project = Project::new();
+    let db = project.unlisted_server("db", json!({}));
+    project.list("db", db.behind_shell(&format!("{} 3; \"$@\"; true", on_path("sleep").display())));
+    let mut agent = project.set("MCPMEND_PROBE_SECONDS", 1).wrapped();
+    assert!(agent.can_call("db"));
+
+    db.kill();
+    wait_until("the next process", || db.starts().len() == 2);
+    let probes = db.probes();
+    wait_until("its answers", || db.probes() > probes + 3);
+    let frozen = db.starts()[1];
+    db.freeze();
+    wait_until("its end", || !is_running(frozen));
+    assert!(agent.can_call("db"));
 }

@@ -103,8 +103,9 @@ impl Spawn {
         match purpose {
             Purpose::Status(_) => status = self.read_status(answer, is_overtaken, services),
             Purpose::Probe(token) => {
-                let server =
-                    self.server_table.probe_answered(token, || answer.clean_error(&services.secrets));
+                let server = self
+                    .server_table
+                    .probe_answered(token, services.clock.now(), || answer.clean_error(&services.secrets));
                 let alive = server.filter(|_| !answer.error().is_some_and(is_unanswered));
                 let news = alive.and_then(|server| self.call_watchdog.spoke(server, services.clock.now()));
                 news.into_iter().for_each(|news| services.runner.queue(news));

@@ -19,6 +19,9 @@ const GRACE: Duration = Duration::from_secs(30);
 /// The CLI may take some seconds to end a process that it has given up on.
 const LINGER: Duration = Duration::from_secs(6);
 
+/// In milliseconds. A process's age is rounded up by less than this.
+const AGE_ERROR: u64 = 30;
+
 /// A process that the CLI started, and all that came from it.
 struct Family {
     root: Process,
@@ -29,8 +32,10 @@ struct Family {
     is_named: bool,
     /// With the root, while that lives.
     members: Vec<Process>,
-    /// Those of them that are the server. None until its handshake has ended: any later process is the user's.
+    /// Those of them that are the server. While it is None, all are.
     own: Option<Vec<Process>>,
+    /// Its handshake is known to have ended, so any later process is the user's.
+    is_settled: bool,
     /// Until when it is ended, should the CLI end its root.
     doomed: Option<Instant>,
     /// When it was asked to end.
@@ -79,31 +84,39 @@ impl Families {
             }
         }
         self.families.retain_mut(Family::refresh);
-        // The CLI has started these by itself, perhaps for a call.
+        // The CLI has started these by itself, perhaps for a call. A launcher may have yet to start the server itself.
         for server in self.connected.clone() {
-            self.mark(&server, true);
+            self.mark(&server, true, |_| false);
         }
         folders
     }
 
     /// Call it after a [look](Self::look), when a status first shows the server as connected.
     pub fn connected(&mut self, server: String, was_called: bool) {
-        self.mark(&server, was_called);
+        self.mark(&server, was_called, |_| true);
         self.connected
             .retain(|known| *known != server && self.servers.iter().any(|launch| launch.name == *known));
         self.connected.push(server);
     }
 
-    /// Settles which processes are the server. Where a call may have started some, only those on its stdin count.
-    fn mark(&mut self, server: &str, may_have_been_called: bool) {
-        if self.families.iter().all(|family| family.own.is_some()) {
+    /// Call it after a [look](Self::look). The server has answered this long ago, so a process from before that has had its handshake.
+    pub fn answered(&mut self, server: &str, age: u64) {
+        if self.connected.iter().any(|known| known == server) {
+            self.mark(server, true, |family| family.root.age().is_some_and(|own| own > age + AGE_ERROR));
+        }
+    }
+
+    /// Notes which processes are the server. Where a call may have started some, only those on its stdin count.
+    fn mark(&mut self, server: &str, may_have_been_called: bool, settles: impl Fn(&Family) -> bool) {
+        if self.families.iter().all(|family| family.is_settled) {
             return;
         }
         let is_candidate = self.candidates(server);
-        for family in self.families.iter_mut().filter(|family| family.own.is_none() && is_candidate(family)) {
+        for family in self.families.iter_mut().filter(|family| !family.is_settled && is_candidate(family)) {
             let own =
                 family.members.iter().filter(|member| !may_have_been_called || member.reads(&family.stdin));
             family.own = Some(own.copied().collect());
+            family.is_settled = settles(family);
         }
     }
 
@@ -116,6 +129,7 @@ impl Families {
                 is_named: false,
                 members: vec![root],
                 own: None,
+                is_settled: false,
                 doomed: None,
                 warned: None,
             };

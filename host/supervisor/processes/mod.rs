@@ -144,8 +144,12 @@ impl Worker {
                 let due = Instant::now() + Duration::from_millis(EXAMINATION);
                 self.examinations.push_back(Examination { due, probes, before: self.families.members() });
             }
-            Job::Wish(Watch::Look) => {
-                self.aside(Families::look).await;
+            Job::Wish(Watch::Look(answers)) => {
+                self.aside(|families| {
+                    families.look();
+                    answers.into_iter().for_each(|(server, age)| families.answered(&server, age));
+                })
+                .await;
                 let (asked, mut found) = (Instant::now(), self.aside(|families| families.running()).await);
                 // The pane counts back from when it hears of them.
                 found.iter_mut().for_each(|running| running.age += asked.elapsed().as_millis() as u64);
