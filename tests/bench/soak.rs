@@ -113,6 +113,8 @@ impl Soak {
             (3, Some(pid)) => {
                 self.tally.faults += 1;
                 signal(pid, Signal::STOP);
+                // The signal takes a moment to stop it.
+                sleep(Duration::from_millis(200));
                 let began = Instant::now();
                 let is_stopped =
                     || fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") T "));
