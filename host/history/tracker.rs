@@ -43,13 +43,13 @@ pub struct Record {
 /// A notice, and what it has made of its episode.
 #[derive(Clone, Debug)]
 pub struct Update {
-    /// The latest.
+    /// The episode's latest notice.
     pub notice: Notice,
     /// Its episode.
     pub record: Record,
     /// What the diagnosis advises.
     pub fix: Option<String>,
-    /// Whether the operator is to have it.
+    /// Whether this update is paged without the policy asking for that.
     pub(crate) is_page: bool,
 }
 

@@ -70,7 +70,7 @@ pub struct Entry {
 pub struct Checkpoint {
     /// The policy that decides from here on.
     pub policy: PolicyInfo,
-    /// Those that hold from here on.
+    /// The settings that hold from here on.
     pub settings: Settings,
     /// Before the step.
     #[serde(with = "hex")]

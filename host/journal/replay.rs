@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use super::{Checkpoint, Decision, Entry, Journal};
 use crate::limits::LONGEST_LOG_LINE;
-use crate::policy::types::{
-    Action, Answer, Context, Event, Probe, Reconnect, Refusal, Settings, State, Token,
-};
+use crate::policy::types::{Answer, Context, Event, Refusal, Settings, State, Token};
 use crate::policy::{LogLine, Policy};
 use crate::text::shorten;
 
@@ -105,22 +103,12 @@ impl<'a> Run<'a> {
     fn agrees(&mut self, recorded: &Decision, replayed: &Decision) -> bool {
         let (mut recorded, mut replayed) = (recorded.clone(), replayed.clone());
         for (theirs, ours) in recorded.actions.iter_mut().zip(&mut replayed.actions) {
-            if let (Some(theirs), Some(ours)) = (token(theirs), token(ours)) {
+            if let (Some(theirs), Some(ours)) = (theirs.token_mut(), ours.token_mut()) {
                 self.tokens.insert(std::mem::take(theirs), std::mem::take(ours));
             }
         }
         // The words of a fault have had secrets taken out.
         (&recorded.actions, recorded.tick_at, recorded.fault.is_some())
             == (&replayed.actions, replayed.tick_at, replayed.fault.is_some())
-    }
-}
-
-fn token(action: &mut Action) -> Option<&mut Token> {
-    match action {
-        Action::AskStatus(token)
-        | Action::Restart(token)
-        | Action::Probe(Probe { token, .. })
-        | Action::Reconnect(Reconnect { token, .. }) => Some(token),
-        _ => None,
     }
 }

@@ -273,7 +273,7 @@ impl Pane {
             Action::Start | Action::SetAside | Action::Forward(_) | Action::Recall(_) | Action::Fail(_) => {
                 services
                     .runner
-                    .queue(Denial::never("that action is for a shim, and this is an agent").into_event(None));
+                    .queue(Denial::never("that action is for a shim, and this is an agent").to_event(None));
             }
             Action::Record(notice) if notice.state == types::Phase::Checking => {}
             Action::Record(notice) if services.stats.allows_notice(now) => self.notice(notice),
@@ -307,7 +307,7 @@ impl Pane {
                 spawn.write_off_calls(&server, true);
                 services.runner.queue(Event::Replace(server));
             }
-            Err(denial) => services.runner.queue(denial.into_event(None)),
+            Err(denial) => services.runner.queue(denial.to_event(None)),
         }
     }
 

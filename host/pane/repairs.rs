@@ -14,7 +14,7 @@ use super::spawn::Spawn;
 use crate::claude::Invocation;
 use crate::claude::config::Configs;
 use crate::claude::resume::Obstacle;
-use crate::policy::types::{Event, Millis, Probe, Reconnect, Refusal, RefusalKind, Token};
+use crate::policy::types::{Millis, Probe, Reconnect, RefusalKind, Token};
 use crate::runner::Denial;
 
 pub struct Repairs {
@@ -230,11 +230,7 @@ fn permitted(life: &mut Life) -> &mut Spawn {
 }
 
 fn refuse(token: Token, denial: &Denial, services: &mut Services) {
-    services.runner.queue(Event::Refusal(Refusal {
-        token: Some(token),
-        kind: denial.kind,
-        reason: denial.reason.clone(),
-    }));
+    services.runner.queue(denial.to_event(Some(token)));
 }
 
 fn refuse_on_record(token: Token, server: Option<&str>, denial: &Denial, services: &mut Services) {

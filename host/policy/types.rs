@@ -35,6 +35,19 @@ impl From<&crate::settings::Settings> for Settings {
     }
 }
 
+impl Action {
+    /// The token that its answer or refusal will carry, if it has one.
+    pub(crate) fn token_mut(&mut self) -> Option<&mut Token> {
+        match self {
+            Self::AskStatus(token)
+            | Self::Restart(token)
+            | Self::Probe(Probe { token, .. })
+            | Self::Reconnect(Reconnect { token, .. }) => Some(token),
+            _ => None,
+        }
+    }
+}
+
 impl Context {
     pub(crate) fn agent(&self) -> Option<&Agent> {
         if let Pane::Agent(agent) = &self.pane { Some(agent) } else { None }

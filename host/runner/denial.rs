@@ -18,8 +18,8 @@ impl Denial {
     }
 
     /// What the policy hears of it.
-    pub fn into_event(self, token: Option<Token>) -> Event {
-        Event::Refusal(Refusal { token, kind: self.kind, reason: self.reason })
+    pub fn to_event(&self, token: Option<Token>) -> Event {
+        Event::Refusal(Refusal { token, kind: self.kind, reason: self.reason.clone() })
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Shim;
 use super::link::Cut;
 use super::messages::Report;
-use crate::policy::types::{self, Action, Event, Failure, Probe, Reconnect, Token};
+use crate::policy::types::{self, Action, Event, Failure, Probe};
 use crate::runner::{Denial, may_cut_calls};
 
 impl Shim {
@@ -22,9 +22,9 @@ impl Shim {
                 self.heal = Some(answer)
             }
             Action::AnswerHeal(_) => {}
-            request => {
+            mut request => {
                 if let Err(denial) = self.carry_out(&request) {
-                    self.services.runner.queue(denial.into_event(token_of(&request)));
+                    self.services.runner.queue(denial.to_event(request.token_mut().copied()));
                 }
             }
         }
@@ -66,15 +66,5 @@ impl Shim {
             _ => return Err(Denial::never("that action is for an agent, and this is a shim")),
         }
         Ok(())
-    }
-}
-
-fn token_of(request: &Action) -> Option<Token> {
-    match request {
-        Action::AskStatus(token)
-        | Action::Restart(token)
-        | Action::Probe(Probe { token, .. })
-        | Action::Reconnect(Reconnect { token, .. }) => Some(*token),
-        _ => None,
     }
 }

@@ -130,12 +130,7 @@ impl<'a> Answer<'a> {
 
     /// The outcome alone, for a policy.
     pub fn outline(&self, secrets: &Secrets) -> String {
-        Self::outcome(self.error().map(|error| secrets.clean(error, LONGEST_TEXT)).as_deref())
-    }
-
-    /// The same, for an `error` that has no secrets.
-    pub fn outcome(error: Option<&str>) -> String {
-        match error {
+        match self.error().map(|error| secrets.clean(error, LONGEST_TEXT)) {
             None => json!({ "subtype": "success" }),
             Some(error) => json!({ "subtype": "error", "error": error }),
         }

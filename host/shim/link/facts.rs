@@ -20,7 +20,7 @@ impl Link {
             connect_limit: self.client.connect_limit(),
             call_limit: self.client.call_limit(),
             has_session: self.session.has_handshake(),
-            is_relied_on: self.session.relies_on_pushes(),
+            is_relied_on: has_exited && self.session.relies_on_pushes(),
             process: self.starts,
             state: match self.process.was_up {
                 _ if has_exited => ProcessState::Exited,

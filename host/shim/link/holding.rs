@@ -21,7 +21,8 @@ impl Link {
         self.process.takes(request) && !(request.kind.is_call() && calls_wait())
     }
 
-    /// With no process, what only changes the session is answered at once. The next process gets it in its setup.
+    /// With no process, the shim itself answers a ping, and a request that sets the log level or a subscription.
+    /// The next process gets those settings in its setup. Any other request waits.
     pub(super) fn hold(&mut self, pending: Pending, services: &mut Services) {
         let (request, stands) = (&pending.request, self.session.has_handshake());
         match request.kind {
@@ -81,7 +82,8 @@ impl Link {
         Ok(())
     }
 
-    /// A starting process that has been sent this handshake carries on, as if the shim had sent it.
+    /// Answers a waiting request from the server's last good start. If the request is a handshake that a starting process
+    /// has been sent, that process carries on, and its own answer goes only to the shim.
     pub fn answer_from_memory(&mut self, number: u64, services: &mut Services) -> Result<(), Denial> {
         let sent = self.process.handshakes().filter(|_| self.process.stage == Stage::Opening);
         let pending =

@@ -104,7 +104,7 @@ impl Link {
         self.start_again(services);
     }
 
-    /// After an exit that a request of the shim's or the client's may have caused, that counts as no repair.
+    /// Starts a process. The start counts as a repair, unless the last process may only have died of a ping or of `server/discover`.
     pub fn start_again(&mut self, services: &mut Services) {
         self.cut = None;
         self.is_repairing = self.outage.take_if(|outage| outage.exit.suspect.is_some()).is_none();

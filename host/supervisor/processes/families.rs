@@ -32,7 +32,7 @@ struct Family {
     is_named: bool,
     /// With the root, while that lives.
     members: Vec<Process>,
-    /// Those of them that are the server. While it is None, all are.
+    /// The members that are the server itself, and no job of the user's. While this is None, all members count as the server.
     own: Option<Vec<Process>>,
     /// Its handshake is known to have ended, so any later process is the user's.
     is_settled: bool,

@@ -9,7 +9,7 @@ impl Step<'_> {
     /// Starts a process if one is due. Returns whether the requests that wait have had all the starts that they buy.
     pub(super) fn tend_exited(&mut self, exit: &Exit) -> bool {
         self.state.is_silent = false;
-        // The process had had no call, and may be well but for one request, which the shim now spares it.
+        // The process had no call, so no state is lost. It may only have died of a ping or of `server/discover`, which the shim stops sending.
         if exit.suspect.is_some() {
             self.new_process();
             return false;
@@ -45,7 +45,7 @@ impl Step<'_> {
         let retries = self.repairs() && settings.retries_for_ever(name);
         if due
             .or_else(|| starts.after_giving_up(self.seed).filter(|_| retries))
-            .is_some_and(|at| self.is_up(at))
+            .is_some_and(|at| self.has_come(at))
         {
             self.new_process();
         }

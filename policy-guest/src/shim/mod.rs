@@ -106,7 +106,7 @@ impl Step<'_> {
     }
 
     fn new_process(&mut self) {
-        if self.is_up(self.state.not_before) {
+        if self.has_come(self.state.not_before) {
             self.state.is_asked_for = false;
             self.state.outage.iter_mut().for_each(|outage| outage.reconnects += 1);
             let has_exited = self.facts.state == ProcessState::Exited;
@@ -115,7 +115,7 @@ impl Step<'_> {
     }
 
     /// Whether that time has come. If not, a tick is asked for then.
-    fn is_up(&mut self, at: Millis) -> bool {
+    fn has_come(&mut self, at: Millis) -> bool {
         if at > self.now {
             self.tick_at = Some(self.tick_at.map_or(at, |earlier| earlier.min(at)));
         }

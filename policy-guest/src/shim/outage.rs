@@ -31,7 +31,7 @@ impl Step<'_> {
         let Some(outage) = &mut self.state.outage else { return };
         let (repaired, step) = (*outage.repaired.get_or_insert(self.now), outage.step.clone());
         self.announce(Phase::Ok, &step, None);
-        if self.is_up(repaired + LASTING) {
+        if self.has_come(repaired + LASTING) {
             self.state.outage = None;
         }
     }

@@ -17,7 +17,7 @@ impl Step<'_> {
     pub(super) fn tend_running(&mut self) {
         self.show_silence();
         let is_in_call = !self.facts.calls.is_empty();
-        if self.stuck_at().is_some_and(|at| self.is_up(at)) {
+        if self.stuck_at().is_some_and(|at| self.has_come(at)) {
             self.tend_stuck(is_in_call);
         } else if self.facts.state == ProcessState::Up
             && self.silent_since().is_none()
@@ -37,13 +37,13 @@ impl Step<'_> {
         };
         if is_in_call || !self.repairs() {
             self.announce(Phase::GaveUp, "call", Some((Cause::Frozen, &error)));
-            if self.settings.cut_at(&self.facts.server, &self.facts.calls).is_some_and(|at| self.is_up(at)) {
+            if self.settings.cut_at(&self.facts.server, &self.facts.calls).is_some_and(|at| self.has_come(at))
+            {
                 self.actions.push(Action::CutCalls(self.facts.server.clone()));
             }
         } else {
             let cause = if self.facts.state == ProcessState::Up { Cause::Frozen } else { Cause::TimedOut };
             self.announce(Phase::Healing, "reconnect", Some((cause, &error)));
-            self.state.is_asked_for = false;
             self.new_process();
         }
     }
@@ -75,7 +75,7 @@ impl Step<'_> {
     /// Silence alone is only shown: in the status, and in the progress of a call that waits.
     fn show_silence(&mut self) {
         let (name, limit) = (&self.facts.server, self.settings.of(&self.facts.server).silence);
-        let is_silent = self.silent_since().is_some_and(|since| self.is_up(since + limit));
+        let is_silent = self.silent_since().is_some_and(|since| self.has_come(since + limit));
         match (std::mem::replace(&mut self.state.is_silent, is_silent), is_silent) {
             (false, true) => {
                 let wit::Settings { host_name, doctor_command, .. } = &self.settings.host;

@@ -24,8 +24,8 @@ impl Step<'_> {
         let mut ended = 0;
         for request in &self.facts.waiting {
             let has_had_its_starts =
-                is_given_up || self.failures_end_wait_at(request).is_some_and(|at| self.is_up(at));
-            let is_over = has_had_its_starts || self.deadline(request).is_some_and(|at| self.is_up(at));
+                is_given_up || self.failures_end_wait_at(request).is_some_and(|at| self.has_come(at));
+            let is_over = has_had_its_starts || self.deadline(request).is_some_and(|at| self.has_come(at));
             if is_over && ended < MOST_AT_ONCE {
                 ended += 1;
                 self.state.has_failed_a_call |= has_had_its_starts && request.is_call();
@@ -115,7 +115,7 @@ impl WaitingRequest {
         matches!(self.kind, RequestKind::ToolCall(_) | RequestKind::OtherCall)
     }
 
-    /// In a session that stands, a list is no reason to start a process, or to wait for one.
+    /// Once the client has had its handshake, a remembered list or `server/discover` is no reason to start a process, or to wait for one.
     fn can_do_without_process(&self) -> bool {
         self.is_remembered
             && self.obstacle == Obstacle::NoProcess
