@@ -1,6 +1,6 @@
 //! A pane with one server, on that server's own pipes, with no I/O: lines and time in; lines, effects and a deadline out.
 //!
-//! This file passes inputs to the `Link`, and has the policy hear of the facts that follow. `actions.rs` carries out what it decides.
+//! This file passes inputs to the `Router`, and has the policy hear of the facts that follow. `actions.rs` carries out what it decides.
 
 #![allow(missing_docs, reason = "it is public only for the tests")]
 
@@ -11,7 +11,6 @@ mod held;
 mod link;
 mod memory;
 mod messages;
-mod probes;
 mod process;
 mod server_requests;
 mod services;
@@ -29,7 +28,7 @@ pub use messages::{Effect, Exit, Input, Report};
 pub use services::SOURCE;
 pub use view::View;
 
-use self::link::{Cut, Link};
+use self::link::{Cut, Router};
 use self::services::Services;
 use crate::claude::Secrets;
 use crate::policy::PolicySlot;
@@ -45,7 +44,7 @@ use crate::status::HealOutcome;
 /// [effects](Self::take_effects), and see to it that an [`Input::Tick`] comes at the [deadline](View::deadline).
 pub struct Shim {
     seed: u64,
-    link: Link,
+    link: Router,
     rates: Rates,
     services: Services,
     /// The facts that the policy has last had a step for.
@@ -70,7 +69,7 @@ impl Shim {
         let services = Services { name: name.into(), settings, clock, runner, stats, notes, secrets, out };
         Self {
             seed,
-            link: Link::new(seed, memory, configs),
+            link: Router::new(seed, memory, configs),
             rates: Rates::default(),
             services,
             reported: None,

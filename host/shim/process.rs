@@ -104,6 +104,10 @@ impl Process {
         matches!(self.stage, Stage::Opening | Stage::Replaying)
     }
 
+    pub fn is_being_set_up(&self) -> bool {
+        self.setup_ends.is_some() || self.roots_apply_until.is_some()
+    }
+
     /// Those whose answer the client itself waits for.
     pub fn handshakes(&self) -> impl Iterator<Item = &Pending> {
         self.sent.iter().map(|sent| &sent.pending).filter(|pending| pending.request.kind.is_handshake())

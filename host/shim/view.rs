@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::link::Link;
+use super::link::Router;
 use super::services::{SOURCE, Services};
 use crate::claude::config::{Configs, Entry};
 use crate::claude::logs::Log;
@@ -20,12 +20,12 @@ use crate::status::{LongCall, Notice, PaneStatus, Problem};
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     seed: u64,
-    link: &'a Link,
+    link: &'a Router,
     services: &'a Services,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(seed: u64, link: &'a Link, services: &'a Services) -> Self {
+    pub(super) fn new(seed: u64, link: &'a Router, services: &'a Services) -> Self {
         Self { seed, link, services }
     }
 

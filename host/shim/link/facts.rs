@@ -1,6 +1,6 @@
-//! What a link shows of itself, to its policy and in its status. Nothing here changes it.
+//! What a shim shows of its server and its requests, to its policy and in its status. Nothing here changes any state.
 
-use super::Link;
+use super::Router;
 use crate::claude::Status;
 use crate::mcp::Kind;
 use crate::policy::types::{
@@ -10,32 +10,32 @@ use crate::shim::held::Pending;
 use crate::shim::process::Stage;
 use crate::shim::services::Services;
 
-impl Link {
+impl Router {
     /// All but the calls in flight. The rest does not change with the traffic of a server that is well, so that
     /// traffic costs the policy no step.
     pub fn facts(&self, services: &Services) -> Shim {
-        let has_exited = self.process.stage == Stage::Down;
+        let has_exited = self.server.process.stage == Stage::Down;
         Shim {
             server: services.name.clone(),
-            connect_limit: self.client.connect_limit(),
-            call_limit: self.client.call_limit(),
-            has_session: self.session.has_handshake(),
-            is_relied_on: has_exited && self.session.relies_on_pushes(),
-            process: self.starts,
-            state: match self.process.was_up {
+            connect_limit: self.client.agent().connect_limit(),
+            call_limit: self.client.agent().call_limit(),
+            has_session: self.client.session.has_handshake(),
+            is_relied_on: has_exited && self.client.session.relies_on_pushes(),
+            process: self.server.starts(),
+            state: match self.server.process.was_up {
                 _ if has_exited => ProcessState::Exited,
                 true => ProcessState::Up,
                 false => ProcessState::Starting,
             },
-            last_exit: self.outage.as_ref().map(|outage| outage.exit.clone()),
+            last_exit: self.server.outage().map(|outage| outage.exit.clone()),
             failed_starts: types::FailedStarts {
-                count: self.failed_starts.count,
-                took: self.failed_starts.took,
-                set_aside: self.failed_starts.set_aside,
-                timed_out_a_call: self.failed_starts.has_timed_out_a_call,
+                count: self.server.failed_starts().count,
+                took: self.server.failed_starts().took,
+                set_aside: self.server.failed_starts().set_aside,
+                timed_out_a_call: self.server.failed_starts().has_timed_out_a_call,
             },
-            last_start_took: self.memory.start_ms(),
-            silence: self.silence(services),
+            last_start_took: self.server.memory.start_ms(),
+            silence: self.watchdog.silence(&self.client, &self.server, services),
             waiting: self.waiting(services),
             calls: Vec::new(),
         }
@@ -43,15 +43,16 @@ impl Link {
 
     /// A call that waits a moment for a ping, or for roots to be applied, is not among them.
     fn waiting(&self, services: &Services) -> Vec<WaitingRequest> {
-        let obstacle = match self.process.stage {
+        let process = &self.server.process;
+        let obstacle = match process.stage {
             _ if !self.is_supervised() => return Vec::new(),
-            Stage::Up if self.process.silence.is_examined() && !self.is_being_set_up() => {
+            Stage::Up if process.silence.is_examined() && !process.is_being_set_up() => {
                 Obstacle::UnansweredPing
             }
             Stage::Up => return Vec::new(),
             _ => Obstacle::NoProcess,
         };
-        let handshakes = self.process.handshakes().filter(|_| self.process.stage == Stage::Opening);
+        let handshakes = process.handshakes().filter(|_| process.stage == Stage::Opening);
         let handshakes = handshakes.map(|pending| (pending, Obstacle::SlowStart));
         let show = |(pending, obstacle): (&Pending, _)| WaitingRequest {
             id: pending.number,
@@ -59,10 +60,10 @@ impl Link {
             obstacle,
             arrived: services.clock.time_of(pending.arrived),
             since: services.clock.time_of(pending.since),
-            starts: self.starts - pending.starts_before,
-            is_remembered: self.recall(&pending.request).is_some(),
+            starts: self.server.starts() - pending.starts_before,
+            is_remembered: self.client.recall(&pending.request, &self.server.memory).is_some(),
         };
-        handshakes.chain(self.held.iter().map(|pending| (pending, obstacle))).map(show).collect()
+        handshakes.chain(self.dispatcher.held().iter().map(|pending| (pending, obstacle))).map(show).collect()
     }
 
     fn kind_of(&self, pending: &Pending) -> RequestKind {
@@ -71,7 +72,8 @@ impl Link {
             Kind::Discover => RequestKind::Discover,
             Kind::List(_) => RequestKind::Listing,
             Kind::ToolCall => {
-                let listed = pending.tool.as_ref().and_then(|name| self.session.tools().for_policy(name));
+                let listed =
+                    pending.tool.as_ref().and_then(|name| self.client.session.tools().for_policy(name));
                 let unlisted =
                     Tool { name: String::new(), read_only: None, destructive: None, idempotent: None };
                 RequestKind::ToolCall(listed.unwrap_or(unlisted))
@@ -83,7 +85,7 @@ impl Link {
 
     /// When each call began that is in flight, and may not be cut.
     pub fn calls_since(&self) -> impl Iterator<Item = Millis> {
-        self.process.calls().filter(|_| self.cut.is_none()).map(|call| call.since)
+        self.server.process.calls().filter(|_| !self.server.may_cut_calls()).map(|call| call.since)
     }
 
     pub fn calls(&self, server: &str) -> Vec<Call> {
@@ -91,26 +93,26 @@ impl Link {
     }
 
     pub fn status(&self) -> Status {
-        match self.process.stage {
+        match self.server.process.stage {
             Stage::Down => Status::Failed,
-            _ if self.process.was_up => Status::Connected,
+            _ if self.server.process.was_up => Status::Connected,
             _ => Status::Pending,
         }
     }
 
     /// Whether the server has exited with no call lost, and waits to be needed.
     pub fn is_resting(&self) -> bool {
-        self.process.stage == Stage::Down
-            && self.failed_starts.count == 0
-            && self.outage.as_ref().is_some_and(|outage| !outage.exit.lost_a_call)
+        self.server.process.stage == Stage::Down
+            && self.server.failed_starts().count == 0
+            && self.server.outage().is_some_and(|outage| !outage.exit.lost_a_call)
     }
 
     /// The end of what the last process wrote there. It may hold secrets.
     pub fn stderr(&self) -> Option<&str> {
-        self.outage.as_ref().map(|outage| &*outage.stderr)
+        self.server.outage().map(|outage| &*outage.stderr)
     }
 
     pub fn tools(&self) -> usize {
-        self.session.tools().len()
+        self.client.session.tools().len()
     }
 }

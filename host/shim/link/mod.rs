@@ -1,178 +1,432 @@
-//! The traffic between one client and whichever process its server has.
+//! Routing between one client and whichever process its server has.
 //!
-//! | File | Deals with |
+//! [`Router`] takes each input and each action of the policy to the parts that it concerns. The parts keep their own state.
+//!
+//! | File | Has |
 //! |---|---|
-//! | `client` | What the client writes |
-//! | `holding` | Sending a request, holding it, and ending its wait as the policy says |
-//! | `server` | What the server writes |
-//! | `lifecycle` | Starting a process, and its end |
-//! | `replay` | Setting up a new process as the client had set up the old one |
-//! | `watchdog` | Probes, and a process that is silent |
-//! | `facts` | What the policy is told of all that |
-//!
-//! A call that has been sent has no line any more, so that nothing here could send it again.
+//! | `client_end` | What is known of the client, whether the shim still supervises, and the answers that it gives in the server's place |
+//! | `server` | The server's process, its starts, and what happens when it exits |
+//! | `dispatcher` | Why a request is sent or held, and how its wait ends |
+//! | `watchdog` | When the server is probed, and when its silence counts |
+//! | `replay` | The steps that set up a new process as the client had set up the old one |
+//! | `facts` | What the policy and the status are shown of all those |
 
-mod client;
+mod client_end;
+mod dispatcher;
 mod facts;
-mod holding;
-mod lifecycle;
 mod replay;
 mod server;
 mod watchdog;
 
-pub use lifecycle::Cut;
+use std::borrow::Cow;
+
 use serde_json::Value;
+pub use server::Cut;
 
-use self::lifecycle::{FailedStarts, Outage};
-use super::changes::Changes;
-use super::clients::{AgentConfigs, Client};
-use super::held::Held;
+use self::client_end::ClientEnd;
+use self::dispatcher::Dispatcher;
+use self::server::{Retired, Server};
+use self::watchdog::Watchdog;
+use super::changes::Change;
+use super::clients::AgentConfigs;
 use super::memory::Memory;
-use super::messages::Effect;
-use super::probes::Probing;
-use super::process::{Process, Stage};
-use super::server_requests::ServerRequests;
+use super::messages::{Effect, Exit};
+use super::process::{InternalRequest, Stage};
 use super::services::Services;
-use super::session::Session;
-use crate::lines::Splitter;
-use crate::policy::types::Millis;
+use crate::lines::Piece;
+use crate::mcp::{self, ACKNOWLEDGED, CANCELLED, Kind, Message, ROOTS, Request};
+use crate::policy::types::{FatalRequest, Millis};
+use crate::runner::Denial;
 
-pub struct Link {
-    /// Our own ids begin with it.
-    mark: String,
-    ids: u64,
-    /// How many requests the client has made.
-    requests: u64,
-    mode: Mode,
-    configs: AgentConfigs,
-    client: Client,
-    client_lines: Splitter,
-    client_has_closed: bool,
-    /// It has sent `server/discover`, so it can speak the new era.
-    client_has_discovered: bool,
-    /// When a signal that normally ends a process last went to the server, in real time, unless the client has asked anything since.
-    signalled_at: Option<u64>,
-    held: Held,
-    session: Session,
-    changes: Changes,
-    server_requests: ServerRequests,
-    memory: Memory,
-    probing: Probing,
-    process: Process,
-    /// How many processes have been started.
-    starts: u32,
-    failed_starts: FailedStarts,
-    /// From a process's end until the next is up.
-    outage: Option<Outage>,
-    /// The latest process is a repair, and has yet to come up or fail.
-    is_repairing: bool,
-    /// Why the process may be ended though it has calls.
-    cut: Option<Cut>,
+/// A client's line is buffered whole, as its request may have to wait. After a longer line than this, the shim only relays.
+const LONGEST_CLIENT_LINE: usize = 512 << 20;
+
+/// A server's line is buffered whole, as half a line from a process that dies would spoil the next line that the client
+/// gets. A longer line than this streams through.
+const LONGEST_SERVER_LINE: usize = 16 << 20;
+
+pub struct Router {
+    client: ClientEnd,
+    server: Server,
+    dispatcher: Dispatcher,
+    watchdog: Watchdog,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Supervised,
-    /// The client has sent requests that can't be followed. Bytes pass, and the server's end is the shim's.
-    Plain,
-    /// The server's stdin is closed, and its end is the shim's.
-    Closed {
-        was_plain: bool,
-    },
-    Exited,
+/// What the client gets of a line that the server has written.
+enum Delivery {
+    Unchanged,
+    Rewritten(String),
+    Withheld,
 }
 
-impl Link {
-    /// The first process has been started.
+impl Router {
+    /// The server's first process must have been started already.
     pub fn new(seed: u64, memory: Memory, configs: AgentConfigs) -> Self {
         Self {
-            mark: format!("mcpmend-{seed:x}-"),
-            ids: 0,
-            requests: 0,
-            mode: Mode::Supervised,
-            configs,
-            client: Client::default(),
-            client_lines: Splitter::default(),
-            client_has_closed: false,
-            client_has_discovered: false,
-            signalled_at: None,
-            held: Held::default(),
-            session: Session::default(),
-            changes: Changes::default(),
-            server_requests: ServerRequests::default(),
-            probing: if memory.dies_of_probes() { Probing::Fatal } else { Probing::Untried },
-            memory,
-            process: Process::new(Stage::Opening, 0),
-            starts: 1,
-            failed_starts: FailedStarts::default(),
-            outage: None,
-            is_repairing: false,
-            cut: None,
+            client: ClientEnd::new(configs),
+            watchdog: Watchdog::new(&memory),
+            server: Server::new(seed, memory),
+            dispatcher: Dispatcher::default(),
         }
     }
 
     pub fn is_supervised(&self) -> bool {
-        self.mode == Mode::Supervised
+        self.client.is_supervised()
     }
 
     pub fn is_plain(&self) -> bool {
-        matches!(self.mode, Mode::Plain | Mode::Closed { was_plain: true })
+        self.client.is_plain()
     }
 
-    /// Whether any line may pass before its end has come.
+    /// Whether lines pass before their end has come. A plain relay still needs whole lines if it has ids to rename.
     fn streams(&self) -> bool {
-        self.is_plain() && !self.server_requests.are_renamed()
+        self.is_plain() && !self.server.requests.are_renamed()
     }
 
-    /// Does all that is due.
+    // Time.
+
+    /// Does all that is due. Call it after every input, and after the policy's actions.
     pub fn tend(&mut self, services: &mut Services) {
         let is_stranded = services.runner.stranded().is_some();
-        self.end_setup(services);
-        self.send_probes(services);
-        self.pass_held(services);
-        self.watch_silence(services);
-        if self.client_has_closed && matches!(self.mode, Mode::Supervised | Mode::Plain) {
-            self.mode = Mode::Closed { was_plain: self.is_plain() };
-            services.out.write_to_server(self.client_lines.take());
-            services.out.effects.push(Effect::CloseServer);
-        }
-        services.out.effects.extend(self.memory.take_change().map(Effect::Remember));
-        if self.process.stage == Stage::Down && (is_stranded || !self.is_supervised()) {
-            self.exit(services);
+        let Self { client, server, dispatcher, watchdog } = self;
+        replay::end_if_due(client, server, services);
+        watchdog.send_probes(dispatcher.held(), client, server, services);
+        dispatcher.pass_held(client, server, watchdog, services);
+        watchdog.watch_silence(dispatcher.held(), client, server, services);
+        client.pass_on_close(services);
+        services.out.effects.extend(server.memory.take_change().map(Effect::Remember));
+        if server.process.stage == Stage::Down && (is_stranded || !client.is_supervised()) {
+            client.exit(services);
         }
     }
 
-    fn exit(&mut self, services: &mut Services) {
-        if std::mem::replace(&mut self.mode, Mode::Exited) != Mode::Exited {
-            services.out.effects.push(Effect::Exit);
-        }
-    }
-
-    /// On the shim's clock.
+    /// When more will be due, on the shim's clock, which stops while the client does not read.
     pub fn next_timer(&self, services: &Services) -> Option<Millis> {
-        let Process { setup_ends, roots_apply_until, silence, .. } = &self.process;
-        let trial = self.trial_ends().filter(|end| *end > services.clock.now());
-        [
-            *setup_ends,
-            *roots_apply_until,
-            silence.next_examination(),
-            trial,
-            self.next_probe(services),
-            self.second_probe_at(services),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        let Self { client, server, dispatcher, watchdog } = self;
+        let for_watchdog = watchdog.next_timer(dispatcher.held(), client, server, services);
+        [server.process.setup_ends, server.process.roots_apply_until, for_watchdog]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
-    /// In real time, as the client waits.
+    /// When a held request is next due its progress or its answer. This is in real time, as the client's own limits are.
     pub fn next_promise(&self) -> Option<u64> {
-        let deadline = self.held.first().and_then(|first| self.deadline_of(first));
-        deadline.into_iter().chain(self.held.next_report()).min()
+        self.dispatcher.next_promise(&self.client, &self.server)
     }
 
-    fn own_id(&mut self) -> Value {
-        self.ids += 1;
-        format!("{}{}", self.mark, self.ids).into()
+    fn pass_held(&mut self, services: &mut Services) {
+        self.dispatcher.pass_held(&mut self.client, &mut self.server, &self.watchdog, services);
     }
+
+    // What the client does.
+
+    pub fn client_sent(&mut self, mut bytes: &[u8], services: &mut Services) {
+        while let streams = self.streams()
+            && let Some(piece) =
+                self.client.lines.next(&mut bytes, |line| streams || line.len() > LONGEST_CLIENT_LINE)
+        {
+            match piece {
+                Piece::Line(line) if !streams => self.client_line(line, services),
+                Piece::Line(bytes) | Piece::Head(bytes) => self.relay_plainly(bytes, services),
+                Piece::Rest(rest) => self.relay_plainly(rest.into(), services),
+            }
+        }
+    }
+
+    pub fn client_closed(&mut self) {
+        self.client.closed();
+    }
+
+    pub fn signalled(&mut self, services: &Services) {
+        self.client.signalled(services.clock.real());
+    }
+
+    fn client_line(&mut self, line: Cow<'_, [u8]>, services: &mut Services) {
+        let Self { client, server, dispatcher, watchdog } = self;
+        let text = String::from_utf8_lossy(&line);
+        match Message::read(&text) {
+            // An answer to the server's own request is never held: a process may need it before it can come up.
+            Some(Message { id: Some(id), method: None, .. }) => {
+                let Some(server_request) = server.requests.answered(&id) else { return };
+                let renamed = (server_request.own != id)
+                    .then(|| mcp::with_value(&text, &["id"], &server_request.own))
+                    .flatten();
+                services.out.write_to_server(renamed.map_or(line, |line| line.into_bytes().into()));
+                if server_request.is_for_roots {
+                    replay::roots_answered(&mut server.process, services.clock.now());
+                }
+                return;
+            }
+            _ if client.is_plain() => return self.relay_plainly(line, services),
+            None if mcp::is_opaque(&text) => return self.relay_plainly(line, services),
+            Some(Message { id: Some(id), method: Some(method), .. }) => {
+                let kind = Kind::of(&method);
+                let request = Request::new(id, kind, line.into());
+                client.asked(&request);
+                return dispatcher.admit(request, client, server, watchdog, services);
+            }
+            Some(message) if message.method.as_deref() == Some(CANCELLED) => {
+                let id = message.cancelled();
+                if dispatcher.cancel(&id) {
+                    return;
+                }
+                client.session.stop_listening(&id);
+                server.process.settle(&id);
+            }
+            Some(Message { method: Some(_), .. }) => client.session.went_on(),
+            _ => {}
+        }
+        if server.process.is_listening() {
+            services.out.write_to_server(line);
+            server.come_up_if_ready(&client.session, services);
+        }
+    }
+
+    /// These bytes may hold calls that the shim can't track, and a new process would lose those without a word.
+    /// So from now on the shim only relays, and never replaces the server's process.
+    fn relay_plainly(&mut self, bytes: Cow<'_, [u8]>, services: &mut Services) {
+        if self.is_supervised() {
+            self.client.stop_supervising();
+            self.pass_held(services);
+        }
+        services.out.write_to_server(bytes);
+    }
+
+    // What the server writes.
+
+    pub fn server_sent(&mut self, mut bytes: &[u8], services: &mut Services) {
+        self.server.process.heard(services.clock.now());
+        while self.server.process.stage != Stage::Down
+            && let streams = self.streams()
+            && let Some(piece) =
+                self.server.process.lines.next(&mut bytes, |line| streams || line.len() > LONGEST_SERVER_LINE)
+        {
+            match piece {
+                Piece::Line(line) => {
+                    let text = String::from_utf8_lossy(&line);
+                    match Message::read(&text)
+                        .map_or(Delivery::Unchanged, |it| self.server_message(&it, Some(&text), services))
+                    {
+                        Delivery::Unchanged => services.out.write_to_client(line),
+                        Delivery::Rewritten(changed) => services.out.write_to_client(changed),
+                        Delivery::Withheld => {}
+                    }
+                }
+                Piece::Head(head) => self.stream(head.into(), services),
+                Piece::Rest(rest) => self.stream(rest.into(), services),
+            }
+        }
+    }
+
+    pub fn heard_stderr(&mut self) {
+        self.server.process.silence.heard_line();
+    }
+
+    pub fn examined(&mut self, cpu: u64, now: Millis) {
+        self.server.process.silence.examined(cpu, now);
+    }
+
+    /// Passes on a piece of a long line at once, and skims it to learn which message the line was.
+    fn stream(&mut self, piece: Vec<u8>, services: &mut Services) {
+        let skimmer = &mut self.server.process.skimmer;
+        skimmer.push(&piece);
+        let is_last = piece.ends_with(b"\n");
+        services.out.stream_to_client(piece);
+        if is_last && let Some(message) = std::mem::take(skimmer).finish() {
+            self.server_message(&message, None, services);
+        }
+    }
+
+    /// `line` is none for a message that has streamed to the client already, and so can't be changed.
+    fn server_message(
+        &mut self,
+        message: &Message<'_>,
+        line: Option<&str>,
+        services: &mut Services,
+    ) -> Delivery {
+        let Self { client: ClientEnd { session, .. }, server, watchdog, .. } = self;
+        server.process.writes_version |= message.has_version;
+        if server.process.writes_version && !message.has_version {
+            return Delivery::Unchanged;
+        }
+        let renamed = |path, old: &Value, new: &Value| {
+            let changed = line.filter(|_| old != new).and_then(|line| mcp::with_value(line, path, new));
+            changed.map_or(Delivery::Unchanged, Delivery::Rewritten)
+        };
+        match (&message.id, message.method.as_deref()) {
+            (Some(id), None) if message.is_answer() => self.server_answered(id, message, services),
+            (Some(id), Some(method)) => {
+                let is_for_roots = method == ROOTS && !server.process.is_in_call();
+                if is_for_roots {
+                    server.memory.note_roots(true);
+                }
+                let can_be_renamed = line.is_some_and(|line| Message::parse(line).is_some());
+                renamed(&["id"], id, &server.requests.asked(id, is_for_roots, can_be_renamed))
+            }
+            (None, Some(CANCELLED)) => match server.requests.cancelled(&message.cancelled()) {
+                Some(server_request) => {
+                    renamed(&["params", "requestId"], &server_request.own, &server_request.outward)
+                }
+                // A server also ends the client's `subscriptions/listen` by cancelling it.
+                None => {
+                    session.stop_listening(&message.cancelled());
+                    Delivery::Unchanged
+                }
+            },
+            (None, None) if message.error.is_some() && watchdog.probe_was_unreadable(server, services) => {
+                Delivery::Withheld
+            }
+            (None, Some(ACKNOWLEDGED)) if !session.acknowledge(&message.subscription()) => Delivery::Withheld,
+            _ => Delivery::Unchanged,
+        }
+    }
+
+    /// The answers to the shim's own requests are withheld from the client.
+    fn server_answered(&mut self, id: &Value, message: &Message<'_>, services: &mut Services) -> Delivery {
+        let Self { client, server, dispatcher, watchdog } = self;
+        // A result that could only be skimmed counts as an empty one.
+        let result = message.has_result.then(|| message.result.map_or("{}", |result| result.get()));
+        if let Some(request) = server.process.take_internal_request(id) {
+            match (request, result) {
+                (request, Some(result)) => replay::answered(request, result, client, server, services),
+                (InternalRequest::Handshake(initialize), None) => {
+                    // A server that refuses `server/discover` may have gone back to the old era. The next run must
+                    // find that out, rather than be answered from memory.
+                    if initialize.is_none() {
+                        server.memory.forget_answers();
+                    }
+                    self.handshake_refused(message, services);
+                }
+                (request, None) => replay::setup_refused(&request, &mut client.changes),
+            }
+            return Delivery::Withheld;
+        } else if server.is_own_id(id) {
+            watchdog.probe_answered(id, server, services);
+            return Delivery::Withheld;
+        }
+        let Some(pending) = server.process.settle(id) else {
+            client.session.stop_listening(id);
+            return Delivery::Unchanged;
+        };
+        match result {
+            None if pending.request.kind == Kind::Initialize
+                && is_failed_start(message, client, server, services) =>
+            {
+                dispatcher.hold_again(pending);
+                self.handshake_refused(message, services);
+                return Delivery::Withheld;
+            }
+            Some(result) if !pending.request.line.is_empty() => {
+                client.session.answered(pending.request, result, &mut server.memory);
+                server.process.has_handshake |= client.session.has_handshake();
+                server.come_up_if_ready(&client.session, services);
+            }
+            _ => {}
+        }
+        Delivery::Unchanged
+    }
+
+    // The end of a process.
+
+    pub fn hung_up(&mut self) {
+        self.server.hung_up();
+    }
+
+    /// The shim exits with its server if it only relays, if the client has ended the server, or if no policy can run.
+    /// Otherwise the server is down until the policy starts it.
+    pub fn exited(&mut self, exit: Exit, services: &mut Services) {
+        let Self { client, server, watchdog, .. } = self;
+        let goes_on = !client.take_dismissal(&exit, services.clock.real()) && client.is_supervised();
+        let suspect = match goes_on {
+            true if watchdog.died_of_probe(&exit, server, services) => Some(FatalRequest::Ping),
+            true if server.died_of_discover(&exit, &client.session, services) => Some(FatalRequest::Discover),
+            _ => None,
+        };
+        let is_stranded = services.runner.stranded().is_some();
+        if suspect.is_none() && (!goes_on || is_stranded) {
+            services.out.stream_to_client(std::mem::take(&mut server.process).lines.take());
+            return client.exit(services);
+        }
+        let retired = server.exited(exit, suspect, services);
+        self.process_retired(retired, services);
+        // There is no policy to ask for a start, but the shim still makes up for a death that it may have caused.
+        if suspect.is_some() && (is_stranded || services.runner.policy().is_none()) {
+            self.start_again(services);
+        }
+    }
+
+    fn handshake_refused(&mut self, message: &Message<'_>, services: &mut Services) {
+        let retired = self.server.refused_handshake(message, services);
+        self.process_retired(retired, services);
+    }
+
+    fn process_retired(&mut self, retired: Retired, services: &mut Services) {
+        if retired.process.may_have_state && !services.settings.is_stateless(&services.name) {
+            self.client.changes.add(Change::StateLost);
+        }
+        self.dispatcher.take_back(retired, &mut self.client, &mut self.server, services);
+    }
+
+    // The policy's actions.
+
+    pub fn may_start(&self) -> Result<(), Denial> {
+        self.server.may_start()
+    }
+
+    pub fn start_again(&mut self, services: &mut Services) {
+        self.server.start(&self.client.session, services);
+        if self.server.process.stage == Stage::Replaying {
+            replay::begin(&self.client.session, &mut self.server, services);
+        }
+        // A held handshake goes to the new process at once. If the policy went on to answer it from memory first, the
+        // process would never get a handshake.
+        self.pass_held(services);
+    }
+
+    pub fn allow_cutting_calls(&mut self, cut: Option<Cut>) {
+        self.server.allow_cutting_calls(cut);
+    }
+
+    pub fn may_set_aside(&self) -> Result<(), Denial> {
+        self.server.may_set_aside()
+    }
+
+    /// Replaces a process that still runs.
+    pub fn set_aside(&mut self, services: &mut Services) {
+        self.dispatcher.restart_waits(services.clock.real());
+        let retired = self.server.set_aside(services);
+        self.process_retired(retired, services);
+        self.start_again(services);
+    }
+
+    pub fn may_probe(&self) -> Result<(), Denial> {
+        self.watchdog.may_probe(&self.server)
+    }
+
+    pub fn probe(&mut self, services: &mut Services) {
+        self.server.probe(&self.client.session, services);
+    }
+
+    pub fn forward(&mut self, number: u64, services: &mut Services) -> Result<(), Denial> {
+        self.dispatcher.forward(number, &mut self.client, &mut self.server, services)
+    }
+
+    pub fn answer_from_memory(&mut self, number: u64, services: &mut Services) -> Result<(), Denial> {
+        self.dispatcher.answer_from_memory(number, &mut self.client, &mut self.server, services)
+    }
+
+    pub fn fail_waiting(&mut self, number: u64, words: &str, services: &mut Services) -> Result<(), Denial> {
+        self.dispatcher.fail_waiting(number, words, &mut self.client, &mut self.server, services)
+    }
+}
+
+/// Whether this error in answer to the client's `initialize` counts as a failed start. If not, the client gets the error.
+/// A process that has been up is only turning down a second handshake.
+fn is_failed_start(refusal: &Message<'_>, client: &ClientEnd, server: &Server, services: &Services) -> bool {
+    refusal.error.is_some()
+        && !client.goes_on_in_new_era(refusal)
+        && !server.process.was_up
+        && client.is_supervised()
+        && services.runner.stranded().is_none()
 }

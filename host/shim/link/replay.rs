@@ -1,125 +1,127 @@
 //! Setting up a new process as the client had set up the old one, and finding out what differs.
+//!
+//! The steps are the handshake, then the log level, the subscriptions and the lists, and last the client's roots.
+//! How far they have got is kept in the [`Process`], so it ends with that.
 
-use super::Link;
-use crate::mcp::{Kind, List, Message, Request, write};
+use super::client_end::ClientEnd;
+use super::server::Server;
+use crate::mcp::{Kind, List, Request, write};
 use crate::policy::types::Millis;
-use crate::shim::changes::Change;
-use crate::shim::process::{InternalRequest, Stage};
+use crate::shim::changes::{Change, Changes};
+use crate::shim::process::{InternalRequest, Process, Stage};
 use crate::shim::services::Services;
+use crate::shim::session::Session;
 
-/// How long calls wait at most for a new process to list its tools, and to ask for the client's roots.
+/// The longest that calls wait for a new process to list its tools, and to ask for the client's roots.
 const SETUP: Millis = 10_000;
 
-/// A server does not say when it has applied the roots that it was given. `server-filesystem` first looks at each on disk.
+/// Calls wait this long after a new process has been given the client's roots, as a server does not say when it has
+/// applied them. `server-filesystem`, for one, first looks at each on disk.
 const APPLYING_ROOTS: Millis = 300;
 
-impl Link {
-    /// Copies keep the client's ids, which are of a form that the server is known to take.
-    pub(super) fn replay_handshake(&mut self, services: &mut Services) {
-        if let Some(request) = self.session.initialize() {
-            services.out.write_to_server(&request.line[..]);
-            self.process
-                .add_internal_request(request.id.clone(), InternalRequest::Handshake(Some(request.clone())));
-        } else {
-            let id = self.own_id();
-            services.out.write_to_server(write::probe(&id, self.session.envelope()));
-            self.process.add_internal_request(id, InternalRequest::Handshake(None));
-        }
-    }
+/// Sends the handshake. A copy of a client's request keeps its id, as the server is known to take ids of that form.
+pub fn begin(session: &Session, server: &mut Server, services: &mut Services) {
+    let initialize = session.initialize();
+    let id = if let Some(request) = initialize {
+        services.out.write_to_server(&request.line[..]);
+        request.id.clone()
+    } else {
+        let id = server.own_id();
+        services.out.write_to_server(write::probe(&id, session.envelope()));
+        id
+    };
+    server.process.add_internal_request(id, InternalRequest::Handshake(initialize.cloned()));
+}
 
-    /// There is no `result` if the `message` is an error.
-    pub(super) fn internal_request_answered(
-        &mut self,
-        internal_request: InternalRequest,
-        result: Option<&str>,
-        message: &Message<'_>,
-        services: &mut Services,
-    ) {
-        match (internal_request, result) {
-            (InternalRequest::Handshake(request), Some(result)) => {
-                request.inspect(|request| self.session.remember(request, result, &mut self.memory));
-                self.session.reintroduce(result).for_each(|change| self.changes.add(change));
-                self.set_up(services);
-            }
-            (InternalRequest::Handshake(request), None) => {
-                // The server may have gone back to the old era, which the next run must find out.
-                if request.is_none() {
-                    self.memory.forget_answers();
-                }
-                self.handshake_refused(message, services);
-            }
-            (InternalRequest::Setup(request @ Request { kind: Kind::List(list), .. }), Some(result)) => {
-                self.session.remember(&request, result, &mut self.memory);
-                if list == List::Tools {
-                    self.tools_listed(result, services);
-                } else if self.session.differs(list, result) {
-                    services.out.write_to_client(self.session.list_changed(list));
-                }
-            }
-            (InternalRequest::MoreTools, Some(result)) => self.tools_listed(result, services),
-            (InternalRequest::Setup(Request { kind: Kind::SetLevel | Kind::Subscribe, .. }), None) => {
-                self.changes.add(Change::RefusedSetup);
-            }
-            (InternalRequest::Setup(_) | InternalRequest::MoreTools, _) => {}
+pub fn answered(
+    request: InternalRequest,
+    result: &str,
+    client: &mut ClientEnd,
+    server: &mut Server,
+    services: &mut Services,
+) {
+    let ClientEnd { session, changes, .. } = client;
+    match request {
+        InternalRequest::Handshake(initialize) => {
+            initialize.inspect(|request| session.remember(request, result, &mut server.memory));
+            session.reintroduce(result).for_each(|change| changes.add(change));
+            send_setup(session, server, services);
         }
-    }
-
-    fn set_up(&mut self, services: &mut Services) {
-        if self.process.stage != Stage::Replaying {
-            return;
-        } else if self.session.is_open() && self.session.envelope().is_none() {
-            services.out.write_to_server(write::initialized());
-        }
-        self.session.listeners().for_each(|request| services.out.write_to_server(&request.line[..]));
-        for request in self.session.setup() {
-            services.out.write_to_server(&request.line[..]);
-            self.process.add_internal_request(request.id.clone(), InternalRequest::Setup(request.clone()));
-        }
-        services.out.write_to_client(self.session.resources_updated());
-        (self.process.stage, self.process.has_handshake) = (Stage::Opening, true);
-        self.process.setup_ends = Some(services.clock.now() + SETUP);
-        self.process.awaits_roots = self.memory.asks_for_roots() && self.process.roots_apply_until.is_none();
-    }
-
-    fn tools_listed(&mut self, page: &str, services: &mut Services) {
-        let listed_before = self.process.tools.len();
-        // A cursor that brings nothing new might never end.
-        match self.process.tools.add_page(page).filter(|_| self.process.tools.len() > listed_before) {
-            Some(cursor) => {
-                let id = self.own_id();
-                services.out.write_to_server(write::list_tools(&id, Some(&cursor), self.session.envelope()));
-                self.process.add_internal_request(id, InternalRequest::MoreTools);
-            }
-            None => {
-                let (given, real) = (self.session.tools(), std::mem::take(&mut self.process.tools));
-                self.changes.outdate(given.outdated_by(&real).cloned());
-                if *given != real {
-                    services.out.write_to_client(self.session.list_changed(List::Tools));
-                }
-                self.session.set_tools(real);
+        InternalRequest::Setup(request @ Request { kind: Kind::List(list), .. }) => {
+            session.remember(&request, result, &mut server.memory);
+            if list == List::Tools {
+                tools_listed(result, client, server, services);
+            } else if session.differs(list, result) {
+                services.out.write_to_client(session.list_changed(list));
             }
         }
+        InternalRequest::MoreTools => tools_listed(result, client, server, services),
+        InternalRequest::Setup(_) => {}
     }
+}
 
-    pub(super) fn roots_answered(&mut self, now: Millis) {
-        if self.process.awaits_roots || self.process.stage == Stage::Replaying {
-            (self.process.awaits_roots, self.process.roots_apply_until) = (false, Some(now + APPLYING_ROOTS));
+/// The model is told if the log level or a subscription could not be restored. An error for a list is passed over.
+pub fn setup_refused(request: &InternalRequest, changes: &mut Changes) {
+    if let InternalRequest::Setup(Request { kind: Kind::SetLevel | Kind::Subscribe, .. }) = request {
+        changes.add(Change::RefusedSetup);
+    }
+}
+
+pub fn roots_answered(process: &mut Process, now: Millis) {
+    if process.awaits_roots || process.stage == Stage::Replaying {
+        (process.awaits_roots, process.roots_apply_until) = (false, Some(now + APPLYING_ROOTS));
+    }
+}
+
+/// Ends the setup once the process has answered all of it, or its time is up.
+pub fn end_if_due(client: &ClientEnd, server: &mut Server, services: &mut Services) {
+    let (process, now) = (&mut server.process, services.clock.now());
+    process.roots_apply_until.take_if(|until| *until <= now);
+    let is_done = !process.has_internal_requests() && !process.awaits_roots;
+    if process.setup_ends.take_if(|end| is_done || *end <= now).is_none() {
+        return;
+    } else if std::mem::take(&mut process.awaits_roots) && !server.requests.are_open() {
+        server.memory.note_roots(false);
+    }
+    server.come_up_if_ready(&client.session, services);
+}
+
+fn send_setup(session: &Session, server: &mut Server, services: &mut Services) {
+    let process = &mut server.process;
+    if process.stage != Stage::Replaying {
+        return;
+    } else if session.is_open() && session.envelope().is_none() {
+        services.out.write_to_server(write::initialized());
+    }
+    session.listeners().for_each(|request| services.out.write_to_server(&request.line[..]));
+    for request in session.setup() {
+        services.out.write_to_server(&request.line[..]);
+        process.add_internal_request(request.id.clone(), InternalRequest::Setup(request.clone()));
+    }
+    services.out.write_to_client(session.resources_updated());
+    (process.stage, process.has_handshake) = (Stage::Opening, true);
+    process.setup_ends = Some(services.clock.now() + SETUP);
+    process.awaits_roots = server.memory.asks_for_roots() && process.roots_apply_until.is_none();
+}
+
+/// Asks for the next page of tools. After the last page, it compares them with those that the client was given.
+fn tools_listed(page: &str, client: &mut ClientEnd, server: &mut Server, services: &mut Services) {
+    let (ClientEnd { session, changes, .. }, tools) = (client, &mut server.process.tools);
+    let listed_before = tools.len();
+    // A page with no new tool counts as the last, as a server could hand out such cursors for ever.
+    match tools.add_page(page).filter(|_| tools.len() > listed_before) {
+        Some(cursor) => {
+            let id = server.own_id();
+            services.out.write_to_server(write::list_tools(&id, Some(&cursor), session.envelope()));
+            server.process.add_internal_request(id, InternalRequest::MoreTools);
         }
-    }
-
-    pub(super) fn is_being_set_up(&self) -> bool {
-        self.process.setup_ends.is_some() || self.process.roots_apply_until.is_some()
-    }
-
-    pub(super) fn end_setup(&mut self, services: &mut Services) {
-        let (process, now) = (&mut self.process, services.clock.now());
-        process.roots_apply_until.take_if(|until| *until <= now);
-        let is_done = !process.has_internal_requests() && !process.awaits_roots;
-        if process.setup_ends.take_if(|end| is_done || *end <= now).is_none() {
-            return;
-        } else if std::mem::take(&mut process.awaits_roots) && !self.server_requests.are_open() {
-            self.memory.note_roots(false);
+        None => {
+            let (given, real) = (session.tools(), std::mem::take(tools));
+            changes.outdate(given.outdated_by(&real).cloned());
+            if *given != real {
+                services.out.write_to_client(session.list_changed(List::Tools));
+            }
+            session.set_tools(real);
         }
-        self.come_up(services);
     }
 }

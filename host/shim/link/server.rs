@@ -1,122 +1,350 @@
-//! What the server writes: it is passed on, unless it answers a request of ours.
+//! The server across its processes: starting one, what happens when it exits, and the outage until the next is up.
+//!
+//! The policy decides when to start or replace a process. The `may_` methods are the limits that no policy can move.
 
 use serde_json::Value;
 
-use super::Link;
-use crate::lines::Piece;
-use crate::mcp::{self, ACKNOWLEDGED, CANCELLED, Kind, Message, ROOTS};
-use crate::shim::process::Stage;
+use crate::claude::phrases;
+use crate::limits::LONGEST_ERROR;
+use crate::mcp::{Kind, Message, write};
+use crate::policy::types::{self, FatalRequest, Millis};
+use crate::runner::Denial;
+use crate::shim::held::Pending;
+use crate::shim::memory::Memory;
+use crate::shim::messages::{Effect, Exit};
+use crate::shim::process::{Process, Stage};
+use crate::shim::server_requests::ServerRequests;
 use crate::shim::services::Services;
+use crate::shim::session::Session;
+use crate::shim::words;
+use crate::status::Attempt;
 
-/// A line is held until it is whole, as half of one would spoil the next. A longer one than this streams through.
-const LONGEST_HELD_LINE: usize = 16 << 20;
-
-/// What becomes of a line.
-enum Fate {
-    Passes,
-    Becomes(String),
-    Stays,
+pub struct Server {
+    /// The current process. While the server has none, this is an empty one in the stage `Down`.
+    pub process: Process,
+    pub requests: ServerRequests,
+    pub memory: Memory,
+    /// The ids of the shim's own requests are this prefix and a serial number.
+    own_id_prefix: String,
+    own_ids: u64,
+    /// How many processes have been started.
+    starts: u32,
+    failed_starts: FailedStarts,
+    /// It is set from the exit of a process until the next one is up.
+    outage: Option<Outage>,
+    /// The current process was started as a repair, and has yet to come up or fail.
+    is_repairing: bool,
+    cut: Option<Cut>,
 }
 
-impl Link {
-    pub fn server_sent(&mut self, mut bytes: &[u8], services: &mut Services) {
-        self.process.heard(services.clock.now());
-        while self.process.stage != Stage::Down
-            && let streams = self.streams()
-            && let Some(piece) =
-                self.process.lines.next(&mut bytes, |line| streams || line.len() > LONGEST_HELD_LINE)
+/// Why a process may be ended though it has calls in flight.
+#[derive(Clone, Copy)]
+pub enum Cut {
+    /// A person or the embedder has asked for it.
+    OnRequest,
+    /// A call has run for `cut-after-seconds`.
+    AfterLimit,
+}
+
+/// Why the server has no working process.
+pub struct Outage {
+    pub exit: types::Exit,
+    /// The end of the server's stderr, for a person. It may hold secrets.
+    pub stderr: String,
+    /// The error with which the server has refused the handshake, as JSON.
+    pub refusal: Option<String>,
+}
+
+/// The starts that have failed since a process was last up.
+#[derive(Default)]
+pub struct FailedStarts {
+    pub count: u32,
+    /// How long they have taken in all.
+    pub took: Millis,
+    /// How many were set aside because they never answered.
+    pub set_aside: u32,
+    /// How many have exited with `server/discover` read and unanswered.
+    died_in_discover: u32,
+    /// The shim has had to fail a held call meanwhile, without the policy asking for that.
+    pub has_timed_out_a_call: bool,
+    /// The last request that the shim failed was `server/discover`, so the client may try `initialize` next.
+    has_failed_discover: bool,
+}
+
+/// A process that the server no longer has. The client's requests that it still owes must be failed or held.
+#[must_use]
+pub struct Retired {
+    pub process: Process,
+    /// How it ended, in words that the model may be given.
+    pub error: String,
+}
+
+impl Server {
+    /// The first process must have been started already.
+    pub fn new(seed: u64, memory: Memory) -> Self {
+        Self {
+            process: Process::new(Stage::Opening, 0),
+            requests: ServerRequests::default(),
+            memory,
+            own_id_prefix: format!("mcpmend-{seed:x}-"),
+            own_ids: 0,
+            starts: 1,
+            failed_starts: FailedStarts::default(),
+            outage: None,
+            is_repairing: false,
+            cut: None,
+        }
+    }
+
+    pub fn starts(&self) -> u32 {
+        self.starts
+    }
+
+    pub fn failed_starts(&self) -> &FailedStarts {
+        &self.failed_starts
+    }
+
+    pub fn outage(&self) -> Option<&Outage> {
+        self.outage.as_ref()
+    }
+
+    // Requests.
+
+    /// Sends a request of the client's. A call gives up its line, so that nothing could send it again. Only a call that
+    /// comes before any handshake keeps it, as the session learns the client's protocol from the first request that is answered.
+    pub fn send(&mut self, mut pending: Pending, session: &mut Session, services: &mut Services) {
+        let request = &mut pending.request;
+        session.asked(request);
+        if request.kind.is_call() {
+            self.mark_processes(services);
+        }
+        if request.kind.is_call() && session.has_handshake() {
+            services.out.write_to_server(std::mem::take(&mut request.line));
+        } else {
+            services.out.write_to_server(&request.line[..]);
+        }
+        match request.kind {
+            Kind::Initialize => (self.process.stage, self.process.has_handshake) = (Stage::Opening, false),
+            Kind::Discover | Kind::Ping => {}
+            _ => session.went_on(),
+        }
+        if request.kind != Kind::Listen {
+            self.process.owe(pending, services.clock.now());
+        }
+        self.come_up_if_ready(session, services);
+    }
+
+    pub fn probe(&mut self, session: &Session, services: &mut Services) {
+        let id = self.own_id();
+        services.out.write_to_server(write::probe(&id, session.envelope()));
+        self.process.add_probe(id, services.clock.now());
+    }
+
+    /// A new id for a request that the shim makes itself.
+    pub fn own_id(&mut self) -> Value {
+        self.own_ids += 1;
+        format!("{}{}", self.own_id_prefix, self.own_ids).into()
+    }
+
+    pub fn is_own_id(&self, id: &Value) -> bool {
+        id.as_str().is_some_and(|id| id.starts_with(&self.own_id_prefix))
+    }
+
+    /// Notes that the shim has failed a request of this kind, which was never sent.
+    pub fn note_failed_request(&mut self, kind: Kind) {
+        self.failed_starts.has_failed_discover = kind == Kind::Discover;
+    }
+
+    pub fn note_timed_out_call(&mut self) {
+        self.failed_starts.has_timed_out_a_call = true;
+    }
+
+    /// Says, once, whether the last request that the shim failed was `server/discover`.
+    pub fn take_failed_discover(&mut self) -> bool {
+        std::mem::take(&mut self.failed_starts.has_failed_discover)
+    }
+
+    // Starting a process.
+
+    pub fn may_start(&self) -> Result<(), Denial> {
+        if self.process.stage == Stage::Down {
+            Ok(())
+        } else {
+            Err(Denial::not_now("the server has a process"))
+        }
+    }
+
+    /// The start counts as a repair, unless the last process may only have died of a ping or of `server/discover`.
+    pub fn start(&mut self, session: &Session, services: &mut Services) {
+        self.cut = None;
+        self.is_repairing = self.outage.take_if(|outage| outage.exit.suspect.is_some()).is_none();
+        if self.is_repairing {
+            services.stats.count_reconnect();
+        }
+        services.out.effects.push(Effect::Start);
+        self.starts += 1;
+        let stage = if session.has_handshake() { Stage::Replaying } else { Stage::Opening };
+        self.process = Process::new(stage, services.clock.now());
+    }
+
+    /// Ends the start, and any outage, once the process has had its handshake and its setup.
+    pub fn come_up_if_ready(&mut self, session: &Session, services: &mut Services) {
+        // Some servers log in only when they are asked for their tools, so the setup is a part of the start.
+        let is_set_up = self.process.has_handshake && self.process.setup_ends.is_none();
+        if self.process.stage != Stage::Opening || !is_set_up || !session.is_open() {
+            return;
+        }
+        let now = services.clock.now();
+        self.mark_processes(services);
+        if !self.process.was_up {
+            self.memory.note_start(now - self.process.started);
+        }
+        (self.process.stage, self.process.was_up, self.process.heard_at) = (Stage::Up, true, now);
+        (self.outage, self.failed_starts) = Default::default();
+        self.end_repair(None, services);
+    }
+
+    /// Settles which of the system's processes count as the server. That happens when it comes up or is first called,
+    /// whichever is sooner, as what a call starts is the user's.
+    fn mark_processes(&self, services: &mut Services) {
+        if !self.process.was_up && !self.process.was_called {
+            services.out.effects.push(Effect::MarkServer);
+        }
+    }
+
+    fn end_repair(&mut self, error: Option<&str>, services: &mut Services) {
+        if std::mem::take(&mut self.is_repairing) {
+            let (timestamp, server) = (services.clock.timestamp(), Some(services.name.clone()));
+            services.stats.remember(Attempt { timestamp, server, error: error.map(Into::into) });
+        }
+    }
+
+    // Replacing a process that still runs.
+
+    pub fn allow_cutting_calls(&mut self, cut: Option<Cut>) {
+        self.cut = cut;
+    }
+
+    pub fn may_cut_calls(&self) -> bool {
+        self.cut.is_some()
+    }
+
+    pub fn may_set_aside(&self) -> Result<(), Denial> {
+        let is_silent =
+            self.process.silence.for_policy().is_some_and(|silence| silence.no_cpu_since.is_some());
+        Err(Denial::not_now(match () {
+            _ if self.process.stage == Stage::Down => "the server has no process",
+            _ if self.may_cut_calls() => return Ok(()),
+            _ if self.process.is_in_call() => "a call to the server is in flight",
+            _ if self.process.handshakes().next().is_some() => "the client still waits for this start",
+            _ if self.is_repairing && !is_silent => "another repair is out",
+            _ => return Ok(()),
+        }))
+    }
+
+    /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut.
+    pub fn set_aside(&mut self, services: &mut Services) -> Retired {
+        let (effect, error) = match self.cut.take() {
+            Some(Cut::OnRequest) => (Effect::End, "it was restarted on request"),
+            Some(Cut::AfterLimit) => {
+                (Effect::End, "it was stuck for longer than the setting cut-after-seconds allows")
+            }
+            None => (Effect::SetAside, "it was set aside"),
+        };
+        self.failed_starts.set_aside += u32::from(!self.process.was_up);
+        self.retire(effect, error, services)
+    }
+
+    // The exit of a process.
+
+    pub fn hung_up(&mut self) {
+        if self.process.stage != Stage::Down {
+            self.process.stage = Stage::Ending;
+        }
+    }
+
+    /// Says whether the process may have exited because it was sent `server/discover`, as some servers of the old era do.
+    /// A start that fails for another reason looks the same, so the request gets a second try, unless the server is known to be
+    /// of the old era. After that the shim refuses the request itself, and the client goes on with `initialize`.
+    pub fn died_of_discover(&mut self, exit: &Exit, session: &Session, services: &mut Services) -> bool {
+        let is_new_to_it =
+            |request| !session.has_handshake() && session.recall(request, &self.memory).is_none();
+        if exit.has_unread_input
+            || !self.process.owes(Kind::Discover).is_some_and(|it| is_new_to_it(&it.request))
         {
-            match piece {
-                Piece::Line(line) => {
-                    let text = String::from_utf8_lossy(&line);
-                    match Message::read(&text)
-                        .map_or(Fate::Passes, |it| self.server_message(&it, Some(&text), services))
-                    {
-                        Fate::Passes => services.out.write_to_client(line),
-                        Fate::Becomes(changed) => services.out.write_to_client(changed),
-                        Fate::Stays => {}
-                    }
-                }
-                Piece::Head(head) => self.stream(head.into(), services),
-                Piece::Rest(rest) => self.stream(rest.into(), services),
-            }
+            return false;
         }
+        self.failed_starts.died_in_discover += 1;
+        if (self.failed_starts.died_in_discover > 1 || Session::is_known_to_be_old(&self.memory))
+            && let Some(pending) = self.process.write_off(Kind::Discover)
+        {
+            services.out.write_to_client(write::error(
+                &pending.request.id,
+                write::NO_SUCH_METHOD,
+                "Method not found",
+            ));
+        }
+        true
     }
 
-    fn stream(&mut self, piece: Vec<u8>, services: &mut Services) {
-        self.process.skimmer.push(&piece);
-        let is_last = piece.ends_with(b"\n");
-        services.out.stream_to_client(piece);
-        if is_last && let Some(message) = std::mem::take(&mut self.process.skimmer).finish() {
-            self.server_message(&message, None, services);
+    /// `suspect` is the request that may have been all that the process died of.
+    pub fn exited(&mut self, exit: Exit, suspect: Option<FatalRequest>, services: &mut Services) -> Retired {
+        services.log(&words::ending(&exit), &exit.stderr);
+        if suspect.is_none() && exit.code != Some(0) {
+            services.stats.note_loss(&services.name);
         }
+        self.go_down(exit, None, suspect, services)
     }
 
-    /// There is no `line` for one that has gone to the client already.
-    fn server_message(&mut self, message: &Message<'_>, line: Option<&str>, services: &mut Services) -> Fate {
-        self.process.writes_version |= message.has_version;
-        if self.process.writes_version && !message.has_version {
-            return Fate::Passes;
-        }
-        let renamed = |path, old: &Value, new: &Value| {
-            let changed = line.filter(|_| old != new).and_then(|line| mcp::with_value(line, path, new));
-            changed.map_or(Fate::Passes, Fate::Becomes)
+    /// A process that refuses its handshake is ended, as a failed start. Most agents keep the words of such a refusal from
+    /// their model, so the shim keeps them as private as stderr.
+    pub fn refused_handshake(&mut self, message: &Message<'_>, services: &mut Services) -> Retired {
+        let words = services.secrets.clean(&message.error_message().unwrap_or_default(), LONGEST_ERROR);
+        services.log(words::REFUSAL, &words);
+        let exit = Exit { stderr: words, ..Exit::default() };
+        self.go_down(exit, message.error.map(|it| it.get().into()), None, services)
+    }
+
+    /// Records the outage, and leaves the server with no process until the policy starts one.
+    fn go_down(
+        &mut self,
+        exit: Exit,
+        refusal: Option<String>,
+        suspect: Option<FatalRequest>,
+        services: &mut Services,
+    ) -> Retired {
+        let error = if refusal.is_some() { words::REFUSAL.into() } else { words::ending(&exit) };
+        let Exit { code, signal, stderr, .. } = exit;
+        let (at, own_phrases) = (services.clock.now(), services.settings.phrases());
+        let has_worked = self.process.was_called || (self.process.was_up && self.process.owes_nothing());
+        let said = if has_worked {
+            String::new()
+        } else {
+            format!("{stderr}\n{}", refusal.as_deref().unwrap_or(""))
         };
-        match (&message.id, message.method.as_deref()) {
-            (Some(id), None) if message.is_answer() => self.answered(id, message, services),
-            (Some(id), Some(method)) => {
-                let is_for_roots = method == ROOTS && !self.process.is_in_call();
-                if is_for_roots {
-                    self.memory.note_roots(true);
-                }
-                let can_be_renamed = line.is_some_and(|line| Message::parse(line).is_some());
-                renamed(&["id"], id, &self.server_requests.asked(id, is_for_roots, can_be_renamed))
-            }
-            (None, Some(CANCELLED)) => match self.server_requests.cancelled(&message.cancelled()) {
-                Some(server_request) => {
-                    renamed(&["params", "requestId"], &server_request.own, &server_request.outward)
-                }
-                // That is how a server ends a `subscriptions/listen`.
-                None => {
-                    self.session.stop_listening(&message.cancelled());
-                    Fate::Passes
-                }
-            },
-            (None, None) if message.error.is_some() && self.probe_was_unreadable(services) => Fate::Stays,
-            (None, Some(ACKNOWLEDGED)) if !self.session.acknowledge(&message.subscription()) => Fate::Stays,
-            _ => Fate::Passes,
-        }
+        let phrases = phrases::among(&said, &own_phrases).into_iter().map(Into::into).collect();
+        let (ran, lost_a_call) = (at - self.process.started, self.process.is_in_call());
+        let retired = self.retire(Effect::End, &error, services);
+        let exit = types::Exit { code, signal, error, at, ran, lost_a_call, phrases, suspect };
+        self.outage = Some(Outage { exit, stderr, refusal });
+        retired
     }
 
-    fn answered(&mut self, id: &Value, message: &Message<'_>, services: &mut Services) -> Fate {
-        // A result that could only be skimmed counts as an empty one.
-        let result = message.has_result.then(|| message.result.map_or("{}", |result| result.get()));
-        if let Some(internal_request) = self.process.take_internal_request(id) {
-            self.internal_request_answered(internal_request, result, message, services);
-            return Fate::Stays;
-        } else if id.as_str().is_some_and(|id| id.starts_with(&self.mark)) {
-            self.probe_answered(id, services);
-            return Fate::Stays;
+    /// Lets go of the process with this `effect`, and cancels the requests that it has made of the client.
+    fn retire(&mut self, effect: Effect, error: &str, services: &mut Services) -> Retired {
+        let process = std::mem::take(&mut self.process);
+        services.out.abandon_stream();
+        services.notes.take();
+        if !process.was_up {
+            self.failed_starts.count += 1;
+            self.failed_starts.took += services.clock.now() - process.started;
+            services.out.effects.push(Effect::KillEarlier);
         }
-        let Some(pending) = self.process.settle(id) else {
-            self.session.stop_listening(id);
-            return Fate::Passes;
-        };
-        match result {
-            None if pending.request.kind == Kind::Initialize
-                && self.is_refusal_a_failed_start(message, services) =>
-            {
-                self.held.push(pending);
-                self.handshake_refused(message, services);
-                return Fate::Stays;
-            }
-            Some(result) if !pending.request.line.is_empty() => {
-                self.session.answered(pending.request, result, &mut self.memory);
-                self.process.has_handshake |= self.session.has_handshake();
-                self.come_up(services);
-            }
-            _ => {}
+        services.out.effects.push(effect);
+        for server_request in self.requests.process_ended() {
+            services.out.write_to_client(write::cancelled(&server_request.outward, "The server has ended."));
         }
-        Fate::Passes
+        self.end_repair(Some(error), services);
+        Retired { process, error: error.into() }
     }
 }

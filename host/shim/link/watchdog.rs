@@ -1,89 +1,135 @@
 //! Probing a process, so that one which has frozen is not sent a call, and timing its silence.
+//!
+//! A probe is a `ping`, or `server/discover` in the new era. Some servers exit on a request that they don't know. So the
+//! first two probes, the *trial*, go only to a process that has had no call and has no state to lose. The second shows that
+//! the server did not exit after answering the first.
 
 use serde_json::Value;
 
-use super::{Link, Mode};
+use super::client_end::ClientEnd;
+use super::server::Server;
 use crate::mcp::write;
 use crate::policy::types::{Millis, RefusalKind, Silence};
 use crate::runner::Denial;
+use crate::shim::held::Held;
+use crate::shim::memory::Memory;
 use crate::shim::messages::{Effect, Exit};
-use crate::shim::probes::{Probing, TRIAL};
-use crate::shim::process::Stage;
+use crate::shim::process::{Process, Stage};
 use crate::shim::services::Services;
 
-/// The trial waits for this long a lull, so that it delays none of the client's own first requests.
+/// The trial begins once the server has been idle for this long, so that it delays none of the client's own first requests.
 const LULL: Millis = 100;
+
+/// The longest that the first call waits for the trial. If the first probe takes longer, the trial has no second one.
+const TRIAL: Millis = 750;
 
 /// A server that has written nothing for this long is probed before it is sent a call.
 const QUIET: Millis = 1000;
 
-/// A server may be stuck only in its ping. So after this long it is also asked for its tools, as the client has done before.
+/// Only a server that has answered a probe this quickly is probed before a call, as the call has to wait for the answer.
+const QUICK: Millis = 250;
+
+/// A server may ignore pings and still work. So if a call has waited this long behind a probe, the server is also asked for
+/// its tools, which it is known to answer.
 const SECOND_PROBE: Millis = 500;
 
 /// A process that exits this soon after a probe may have died of it.
 const PROBE_WOUND: Millis = 2000;
 
-impl Link {
-    pub fn may_probe(&self) -> Result<(), Denial> {
-        self.against_probes().map_or(Ok(()), |(kind, reason)| Err(Denial { kind, reason: reason.into() }))
+pub struct Watchdog {
+    probing: Probing,
+}
+
+/// What this run has shown of how the server takes a probe.
+#[derive(Clone, Copy, PartialEq)]
+enum Probing {
+    Untried,
+    /// The trial's first probe was answered after this long.
+    AnsweredOnce(Millis),
+    /// The server has survived the trial, and its quickest answer took this long.
+    Harmless(Millis),
+    /// The server has exited during the trial.
+    Fatal,
+}
+
+impl Probing {
+    fn answered(&mut self, took: Millis) {
+        *self = match *self {
+            Self::Untried if took < TRIAL => Self::AnsweredOnce(took),
+            Self::Untried => Self::Harmless(took),
+            Self::AnsweredOnce(before) | Self::Harmless(before) => Self::Harmless(before.min(took)),
+            Self::Fatal => Self::Fatal,
+        }
     }
 
-    fn against_probes(&self) -> Option<(RefusalKind, &'static str)> {
-        let is_safe = self.probing.is_harmless() || !self.process.was_called || self.memory.survives_probes();
+    fn is_on_trial(self) -> bool {
+        matches!(self, Self::Untried | Self::AnsweredOnce(_))
+    }
+
+    fn is_harmless(self) -> bool {
+        matches!(self, Self::Harmless(_))
+    }
+
+    fn is_quick(self) -> bool {
+        matches!(self, Self::Harmless(took) if took < QUICK)
+    }
+}
+
+impl Watchdog {
+    pub fn new(memory: &Memory) -> Self {
+        Self { probing: if memory.dies_of_probes() { Probing::Fatal } else { Probing::Untried } }
+    }
+
+    /// When a probe, an examination or the end of the trial is next due.
+    pub fn next_timer(
+        &self,
+        held: &Held,
+        client: &ClientEnd,
+        server: &Server,
+        services: &Services,
+    ) -> Option<Millis> {
+        let process = &server.process;
+        [
+            process.silence.next_examination(),
+            self.trial_ends(process).filter(|end| *end > services.clock.now()),
+            self.next_probe(client, server, services),
+            self.second_probe_at(held, client, process, services),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    // Sending probes.
+
+    pub fn may_probe(&self, server: &Server) -> Result<(), Denial> {
+        self.against_probes(server)
+            .map_or(Ok(()), |(kind, reason)| Err(Denial { kind, reason: reason.into() }))
+    }
+
+    fn against_probes(&self, server: &Server) -> Option<(RefusalKind, &'static str)> {
+        let is_safe =
+            self.probing.is_harmless() || !server.process.was_called || server.memory.survives_probes();
         match self.probing {
-            _ if self.process.stage != Stage::Up => Some((RefusalKind::NotNow, "the server is not up")),
-            // A simple server takes the next line that it reads for the answer.
-            _ if self.server_requests.are_open() => {
-                Some((RefusalKind::NotNow, "the server waits for an answer"))
-            }
+            _ if server.process.stage != Stage::Up => Some((RefusalKind::NotNow, "the server is not up")),
+            // A simple server that has asked its client something would take the probe for the answer.
+            _ if server.requests.are_open() => Some((RefusalKind::NotNow, "the server waits for an answer")),
             Probing::Fatal => Some((RefusalKind::Never, "the server dies of probes")),
             _ if !is_safe => Some((RefusalKind::Never, "the server may have state, and may die of a probe")),
             _ => None,
         }
     }
 
-    fn probes_by_itself(&self, services: &Services) -> bool {
-        self.is_supervised()
+    /// Whether the shim may now probe without the policy asking for it.
+    fn probes_by_itself(&self, client: &ClientEnd, server: &Server, services: &Services) -> bool {
+        client.is_supervised()
             && services.settings.probe_seconds > 0
-            && self.against_probes().is_none()
+            && self.against_probes(server).is_none()
             && services.runner.stranded().is_none()
     }
 
-    pub fn probe(&mut self, services: &mut Services) {
-        let id = self.own_id();
-        services.out.write_to_server(write::probe(&id, self.session.envelope()));
-        self.process.add_probe(id, services.clock.now());
-    }
-
-    /// An error shows that it is alive just as well.
-    pub(super) fn probe_answered(&mut self, id: &Value, services: &mut Services) {
-        let Some(probe) = self.process.take_probe(id) else { return };
-        self.probing.answered(services.clock.now() - probe.sent);
-        if self.probing.is_harmless() {
-            self.memory.note_probes(false);
-        }
-    }
-
-    /// A server that can't read a probe's id answers with an error that has none. Says whether this is such an error.
-    pub(super) fn probe_was_unreadable(&mut self, services: &mut Services) -> bool {
-        let id = self.process.last_probe_id().filter(|_| self.process.owes_nothing()).cloned();
-        id.inspect(|id| self.probe_answered(id, services)).is_some()
-    }
-
-    pub(super) fn died_of_probe(&mut self, exit: &Exit, services: &Services) -> bool {
-        let is_likely = self.probing.is_on_trial()
-            && !self.process.was_called
-            && !(self.probing == Probing::Untried && exit.has_unread_input)
-            && self.process.probed.is_some_and(|(_, last)| services.clock.now() < last + PROBE_WOUND);
-        if is_likely {
-            self.probing = Probing::Fatal;
-            self.memory.note_probes(true);
-        }
-        is_likely
-    }
-
-    pub(super) fn probe_ahead_of_call(&mut self, services: &mut Services) {
-        let process = &self.process;
+    pub fn probe_ahead_of_call(&self, client: &ClientEnd, server: &mut Server, services: &mut Services) {
+        let process = &server.process;
         let is_due = match self.probing.is_on_trial() {
             true => !process.has_probes(),
             false => {
@@ -93,13 +139,25 @@ impl Link {
                     && !process.is_in_call()
             }
         };
-        if is_due && self.probes_by_itself(services) {
-            self.probe(services);
+        if is_due && self.probes_by_itself(client, server, services) {
+            server.probe(&client.session, services);
         }
     }
 
-    pub(super) fn next_probe(&self, services: &Services) -> Option<Millis> {
-        let (process, seconds) = (&self.process, |seconds: u32| Millis::from(seconds) * 1000);
+    pub fn send_probes(&self, held: &Held, client: &ClientEnd, server: &mut Server, services: &mut Services) {
+        let now = services.clock.now();
+        if self.next_probe(client, server, services).is_some_and(|at| at <= now) {
+            server.probe(&client.session, services);
+        }
+        if self.second_probe_at(held, client, &server.process, services).is_some_and(|at| at <= now) {
+            let id = server.own_id();
+            services.out.write_to_server(write::list_tools(&id, None, client.session.envelope()));
+            server.process.second_probe();
+        }
+    }
+
+    fn next_probe(&self, client: &ClientEnd, server: &Server, services: &Services) -> Option<Millis> {
+        let (process, seconds) = (&server.process, |seconds: u32| Millis::from(seconds) * 1000);
         let (usual, stuck) =
             (seconds(services.settings.probe_seconds), seconds(services.settings.stuck_seconds));
         let pause = match self.probing {
@@ -110,73 +168,104 @@ impl Link {
             Probing::Harmless(_) if process.is_in_call() || services.settings.probes_idle_servers => usual,
             _ => return None,
         };
-        self.probes_by_itself(services).then_some(process.heard_at + pause)
+        self.probes_by_itself(client, server, services).then_some(process.heard_at + pause)
     }
 
-    pub(super) fn second_probe_at(&self, services: &Services) -> Option<Millis> {
-        let probe = self.process.open_probe().filter(|probe| !probe.is_seconded)?;
-        let is_wanted = self.is_in_doubt(services) && self.held.has_call() && self.session.has_listed_tools();
+    fn second_probe_at(
+        &self,
+        held: &Held,
+        client: &ClientEnd,
+        process: &Process,
+        services: &Services,
+    ) -> Option<Millis> {
+        let probe = process.open_probe().filter(|probe| !probe.is_seconded)?;
+        let is_wanted =
+            self.is_in_doubt(process, services) && held.has_call() && client.session.has_listed_tools();
         is_wanted.then_some(probe.sent + SECOND_PROBE)
     }
 
-    pub(super) fn send_probes(&mut self, services: &mut Services) {
-        let now = services.clock.now();
-        if self.next_probe(services).is_some_and(|at| at <= now) {
-            self.probe(services);
+    // What comes of a probe.
+
+    /// The answer may be an error, which shows just as well that the process is alive.
+    pub fn probe_answered(&mut self, id: &Value, server: &mut Server, services: &Services) {
+        let Some(probe) = server.process.take_probe(id) else { return };
+        self.probing.answered(services.clock.now() - probe.sent);
+        if self.probing.is_harmless() {
+            server.memory.note_probes(false);
         }
-        if self.second_probe_at(services).is_some_and(|at| at <= now) {
-            let id = self.own_id();
-            services.out.write_to_server(write::list_tools(&id, None, self.session.envelope()));
-            self.process.second_probe();
+    }
+
+    /// Call it for an error with no id, which is how a server answers a request whose id it can't read. If the process owes
+    /// nothing but a probe, the error is taken as the answer to that, and this returns true.
+    pub fn probe_was_unreadable(&mut self, server: &mut Server, services: &Services) -> bool {
+        let id = server.process.last_probe_id().filter(|_| server.process.owes_nothing()).cloned();
+        id.inspect(|id| self.probe_answered(id, server, services)).is_some()
+    }
+
+    /// Says whether the trial is likely to have caused this exit. If so, the server gets no more probes in this run.
+    pub fn died_of_probe(&mut self, exit: &Exit, server: &mut Server, services: &Services) -> bool {
+        let is_likely = self.probing.is_on_trial()
+            && !server.process.was_called
+            && !(self.probing == Probing::Untried && exit.has_unread_input)
+            && server.process.probed.is_some_and(|(_, last)| services.clock.now() < last + PROBE_WOUND);
+        if is_likely {
+            self.probing = Probing::Fatal;
+            server.memory.note_probes(true);
         }
+        is_likely
     }
 
     /// Whether calls wait for the process to answer a probe.
-    pub(super) fn awaits_probe(&self, services: &Services) -> bool {
-        self.trial_ends().is_some_and(|end| services.clock.now() < end) || self.is_in_doubt(services)
+    pub fn awaits_probe(&self, process: &Process, services: &Services) -> bool {
+        self.trial_ends(process).is_some_and(|end| services.clock.now() < end)
+            || self.is_in_doubt(process, services)
     }
 
-    pub(super) fn trial_ends(&self) -> Option<Millis> {
-        let (first, _) = self.process.probed?;
-        (self.probing.is_on_trial() && !self.process.was_called).then_some(first + TRIAL)
+    fn trial_ends(&self, process: &Process) -> Option<Millis> {
+        let (first, _) = process.probed?;
+        (self.probing.is_on_trial() && !process.was_called).then_some(first + TRIAL)
     }
 
-    /// A call is kept from a process only while another process could take it.
-    fn is_in_doubt(&self, services: &Services) -> bool {
-        self.process.open_probe().is_some()
+    /// Whether the process may be frozen, as it has not answered a probe. That only counts while the shim could replace the
+    /// process, since otherwise a call would gain nothing by waiting.
+    fn is_in_doubt(&self, process: &Process, services: &Services) -> bool {
+        process.open_probe().is_some()
             && self.probing.is_harmless()
-            && !self.process.is_in_call()
+            && !process.is_in_call()
             && services.settings.auto
             && services.runner.stranded().is_none()
     }
 
-    pub(super) fn watch_silence(&mut self, services: &mut Services) {
-        let (process, now) = (&mut self.process, services.clock.now());
+    // Silence.
+
+    /// Times the silence of a process that owes an answer, and has its CPU time read when that is due.
+    pub fn watch_silence(
+        &self,
+        held: &Held,
+        client: &ClientEnd,
+        server: &mut Server,
+        services: &mut Services,
+    ) {
+        let (process, now) = (&mut server.process, services.clock.now());
         let owes_probe = self.probing.is_harmless() && process.open_probe().is_some();
         let owes_answer = !process.owes_nothing() || owes_probe || process.stage == Stage::Ending;
-        // A server that has asked something may wait for a person's answer.
-        let counts = owes_answer && !self.server_requests.are_open() && self.mode == Mode::Supervised;
-        process.silence.follow(counts, self.held.has_call() && !process.is_in_call(), now);
+        // Silence does not count while the server has asked its client something, as a person may have to answer that.
+        let counts = owes_answer && !server.requests.are_open() && client.is_supervised();
+        process.silence.follow(counts, held.has_call() && !process.is_in_call(), now);
         if process.silence.next_examination().is_some_and(|at| at <= now) {
             process.silence.examine(now);
             services.out.effects.push(Effect::Examine { wakes: services.settings.auto });
         }
     }
 
-    pub fn examined(&mut self, cpu: u64, now: Millis) {
-        self.process.silence.examined(cpu, now);
-    }
-
-    pub fn heard_stderr(&mut self) {
-        self.process.silence.heard_line();
-    }
-
-    /// A server that answers probes may be at work on a call in silence, so it owes no answer until it has been probed.
-    pub(super) fn silence(&self, services: &Services) -> Option<Silence> {
-        let mut silence = self.process.silence.for_policy()?;
-        let is_probed = self.probing.is_harmless() && self.probes_by_itself(services);
-        if is_probed && (self.process.is_in_call() || self.process.owes_nothing()) {
-            silence.unanswered_since = self.process.open_probe().map(|probe| probe.sent);
+    /// The silence as the policy is told of it. A server may work on a call without writing anything. So for one that
+    /// answers probes, only an open probe counts as unanswered during a call.
+    pub fn silence(&self, client: &ClientEnd, server: &Server, services: &Services) -> Option<Silence> {
+        let process = &server.process;
+        let mut silence = process.silence.for_policy()?;
+        let is_probed = self.probing.is_harmless() && self.probes_by_itself(client, server, services);
+        if is_probed && (process.is_in_call() || process.owes_nothing()) {
+            silence.unanswered_since = process.open_probe().map(|probe| probe.sent);
         }
         Some(silence)
     }

@@ -1,0 +1,162 @@
+//! The client's end of a shim: what is known of the client, and the answers that the shim gives it in the server's place.
+
+use crate::lines::Splitter;
+use crate::mcp::{Kind, Message, Request, write};
+use crate::shim::changes::{ChangeSet, Changes};
+use crate::shim::clients::{AgentConfigs, Client};
+use crate::shim::held::Pending;
+use crate::shim::memory::Memory;
+use crate::shim::messages::{Effect, Exit};
+use crate::shim::services::Services;
+use crate::shim::session::Session;
+
+/// If the server exits within this many milliseconds of a signal from the client, the client is taken to have ended it.
+const DISMISSAL: u64 = 30_000;
+
+/// A shim can't catch this signal to pass it on, so a server that dies of it was not ended by its client.
+const SIGKILL: i32 = 9;
+
+pub struct ClientEnd {
+    pub lines: Splitter,
+    pub session: Session,
+    pub changes: Changes,
+    mode: Mode,
+    configs: AgentConfigs,
+    agent: Client,
+    has_closed: bool,
+    /// The client has sent `server/discover`, so it can speak the new era of the protocol.
+    has_discovered: bool,
+    /// When a signal that normally ends a process last went to the server, in real time. The client's next request clears it.
+    signalled_at: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Supervised,
+    /// The client has sent requests that the shim can't track. The shim only relays, and exits when the server does.
+    Plain,
+    /// The client has closed its end, and the shim has closed the server's stdin. The shim exits when the server does.
+    Closed {
+        was_plain: bool,
+    },
+    Exited,
+}
+
+impl ClientEnd {
+    pub fn new(configs: AgentConfigs) -> Self {
+        Self {
+            lines: Splitter::default(),
+            session: Session::default(),
+            changes: Changes::default(),
+            mode: Mode::Supervised,
+            configs,
+            agent: Client::default(),
+            has_closed: false,
+            has_discovered: false,
+            signalled_at: None,
+        }
+    }
+
+    /// The limits and habits of the agent that the client has named itself as.
+    pub fn agent(&self) -> Client {
+        self.agent
+    }
+
+    pub fn is_supervised(&self) -> bool {
+        self.mode == Mode::Supervised
+    }
+
+    pub fn is_plain(&self) -> bool {
+        matches!(self.mode, Mode::Plain | Mode::Closed { was_plain: true })
+    }
+
+    /// Whether the client's requests may be held. Once they may not, each is sent or answered at once.
+    pub fn can_wait(&self) -> bool {
+        self.is_supervised() && !self.has_closed
+    }
+
+    /// Whether the client takes this refusal of its `initialize` as its cue to use the new era, with the same process.
+    pub fn goes_on_in_new_era(&self, refusal: &Message<'_>) -> bool {
+        self.has_discovered && refusal.refuses_version()
+    }
+
+    /// Learns what a new request shows of the client.
+    pub fn asked(&mut self, request: &Request) {
+        self.signalled_at = None;
+        self.has_discovered |= request.kind == Kind::Discover;
+        if !self.session.has_handshake()
+            && let Some(name) = request.params().client_name()
+        {
+            self.agent = Client::named(name, self.configs);
+        }
+    }
+
+    pub fn stop_supervising(&mut self) {
+        self.mode = Mode::Plain;
+    }
+
+    pub fn signalled(&mut self, now: u64) {
+        self.signalled_at = Some(now);
+    }
+
+    /// Says whether the client has brought about this exit with a signal. One signal accounts for one exit.
+    pub fn take_dismissal(&mut self, exit: &Exit, now: u64) -> bool {
+        self.signalled_at.take().is_some_and(|at| now < at + DISMISSAL) && exit.signal != Some(SIGKILL)
+    }
+
+    pub fn closed(&mut self) {
+        self.has_closed = true;
+    }
+
+    /// Closes the server's stdin if the client has closed its end. Call it only after the held requests have been passed on.
+    pub fn pass_on_close(&mut self, services: &mut Services) {
+        if self.has_closed && matches!(self.mode, Mode::Supervised | Mode::Plain) {
+            self.mode = Mode::Closed { was_plain: self.is_plain() };
+            services.out.write_to_server(self.lines.take());
+            services.out.effects.push(Effect::CloseServer);
+        }
+    }
+
+    /// Ends the shim, and with it the client's connection.
+    pub fn exit(&mut self, services: &mut Services) {
+        if std::mem::replace(&mut self.mode, Mode::Exited) != Mode::Exited {
+            services.out.effects.push(Effect::Exit);
+        }
+    }
+
+    /// The result that this request had at the server's last good start, if the client may be given that.
+    pub fn recall(&self, request: &Request, memory: &Memory) -> Option<String> {
+        let is_allowed = self.session.has_handshake() || !self.agent.requires_server();
+        is_allowed.then(|| self.session.recall(request, memory))?
+    }
+
+    /// Answers in the server's place. The session takes note, so that the next process is set up to match.
+    pub fn answer(&mut self, request: Request, result: &str, memory: &mut Memory, services: &mut Services) {
+        services.out.write_to_client(write::result(&request.id, result));
+        self.session.asked(&request);
+        self.session.answered(request, result, memory);
+    }
+
+    /// A tool call fails with a result, which every agent shows its model. A client that has asked for a task can take only
+    /// a task or an error, so it gets a JSON-RPC error, as any other request does.
+    pub fn fail(&self, request: &Request, words: String, services: &mut Services) {
+        let is_new_era = self.session.envelope().is_some() || request.params().envelope().is_some();
+        services.out.write_to_client(match request.kind {
+            Kind::ToolCall if !request.wants_task => write::failed_tool_call(&request.id, &words, is_new_era),
+            _ => write::error(&request.id, write::INTERNAL_ERROR, &words),
+        });
+    }
+
+    /// The changes that the error for this request is to tell of. Only a tool call's error is sure to reach the model.
+    /// They stay untold if the client may have dropped the call.
+    pub fn take_news_for(&mut self, pending: &Pending, services: &Services) -> ChangeSet {
+        if pending.request.kind != Kind::ToolCall {
+            return ChangeSet::new();
+        }
+        let (changes, now) = (self.changes.for_call(pending.arrived), services.clock.real());
+        if !self.agent.may_have_dropped(now - pending.arrived) {
+            self.changes.mark_told(now);
+        }
+        changes
+    }
+}
