@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-/// Calls that come this soon after the news were written before the model read it, in the same message.
+/// A call that comes within this many milliseconds of an error with news is taken for a *sibling* of the failed call: the model
+/// wrote both in one message, before it could read the news.
 const SIBLINGS: u64 = 1000;
 
-/// More than this many at once would only lengthen the text.
+/// The most changes that are kept for one error. More would only lengthen its text.
 const MOST: usize = 8;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +51,12 @@ impl Changes {
         }
     }
 
-    /// What the error of a call that `arrived` then must say. If it is empty, the call may run.
+    /// The changes that a call which arrived at this time must be told of. If there are none, the call may run.
     pub fn for_call(&self, arrived: u64) -> ChangeSet {
         self.untold.iter().chain(self.just_told(arrived).into_iter().flatten()).cloned().collect()
     }
 
-    /// Whether a call that `arrived` then may be a sibling of the one that brought the latest news.
+    /// Whether a call that arrived at this time may be a sibling of the one whose error had the latest news.
     pub fn is_sibling(&self, arrived: u64) -> bool {
         self.just_told(arrived).is_some()
     }

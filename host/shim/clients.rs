@@ -12,7 +12,7 @@ const REACTION: u64 = 1000;
 pub struct AgentConfig {
     pub connect_limit: Option<u64>,
     pub call_limit: Option<u64>,
-    /// The agent stops if the handshake fails, so that must not be answered from memory.
+    /// The agent is meant to stop if the handshake fails, so the shim must not answer the handshake from memory.
     pub is_required: bool,
 }
 
@@ -59,7 +59,8 @@ impl Client {
         self.config.call_limit.map(|limit| limit - (limit / 6).min(1000))
     }
 
-    /// Whether it may have dropped a call of this age without a word. Such a call must not run, and its answer tells nobody.
+    /// Whether the client may have given up on a call of this age without cancelling it. Such a call must not run, and the
+    /// model may never see its answer.
     pub fn may_have_dropped(self, age: u64) -> bool {
         (self.never_cancels && age > REACTION) || self.config.call_limit.is_some_and(|limit| age >= limit)
     }

@@ -1,4 +1,4 @@
-//! The requests that wait for a process.
+//! The queue of requests that wait for a process, and the progress that the client is sent for them meanwhile.
 
 use std::collections::VecDeque;
 
@@ -13,26 +13,28 @@ const MOST_BYTES: usize = 64 << 20;
 const PROGRESS_AFTER: u64 = 1000;
 const PROGRESS_EVERY: u64 = 4000;
 
-/// Progress must increase, and the server's own will follow ours, perhaps from zero. So ours creeps up from just below that.
+/// MCP requires progress to increase, and the server's own reports may later start from zero. So the shim's reports begin just
+/// below zero, and creep towards it.
 const FIRST_PROGRESS: f64 = -1e-6;
 
-/// A request of the client's that has no answer yet. Its times are real, as the client's limits are.
+/// A request of the client's that has no answer yet. Its times are in real time, as the client's own limits are.
 pub struct Pending {
     pub request: Request,
     /// Names it for the policy, which must not see the client's own id.
     pub number: u64,
-    /// The tool that it calls. That is only read once it is held.
+    /// The name of the tool that it calls. It is parsed only when the request is held, to spare other requests the work.
     pub tool: Option<String>,
     pub arrived: u64,
     /// Since when it has waited for a start. That is later than its arrival if it has first waited for a silent process.
     pub since: u64,
-    /// How many processes had been started by then, less one that was still starting.
+    /// How many processes had been started when it arrived, less one that was still starting. The starts after those count as
+    /// made for this request.
     pub starts_before: u32,
 }
 
 struct Entry {
     pending: Pending,
-    /// The token, and how many reports it has had.
+    /// The request's progress token, and how many reports have been due for it.
     progress: Option<(Value, u32)>,
 }
 
@@ -43,7 +45,7 @@ impl Entry {
     }
 }
 
-/// The oldest first.
+/// The held requests, in the order in which they arrived.
 #[derive(Default)]
 pub struct Held {
     queue: VecDeque<Entry>,
@@ -73,7 +75,7 @@ impl Held {
 
     pub fn push(&mut self, mut pending: Pending) {
         let params = pending.request.params();
-        // Only a call is never held twice, and so never has its progress begun again.
+        // Only calls get progress. Any other request may be sent and then held again, and its progress would start over.
         let token = params.progress_token().filter(|_| pending.request.kind.is_call()).cloned();
         pending.tool = params.name;
         self.bytes += pending.request.line.len();
@@ -92,7 +94,7 @@ impl Held {
         Some(pending)
     }
 
-    /// The process that some have waited for is gone, so their wait for a start begins now.
+    /// A process is gone. For the requests that have waited for it, the wait for a new start begins now.
     pub fn restart_waits(&mut self, has_waited: impl Fn(&Pending) -> bool, now: u64) {
         let all = self.queue.iter_mut().map(|entry| &mut entry.pending);
         all.filter(|pending| has_waited(pending)).for_each(|pending| pending.since = now);

@@ -9,18 +9,18 @@ use crate::json::members;
 /// No further answer is kept past this size in all.
 pub const MOST_BYTES: usize = 8 << 20;
 
-/// It is kept between runs, for one command in one folder and environment.
+/// What a shim keeps between runs. Each is for one command, in one folder and environment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Memory {
     /// What probes did to the server in the last run that tried them.
     probes: Probes,
-    /// They were fatal in the run before that too.
+    /// Probes killed the server in each of the last two runs that tried them.
     #[serde(default)]
     died_twice: bool,
     /// The server asks for the client's roots by itself, outside any call.
     #[serde(default)]
     asks_for_roots: bool,
-    /// How long it took to answer its handshake, in whole seconds.
+    /// How long the server's last good start took, in whole seconds.
     #[serde(default)]
     start_seconds: u64,
     /// The results of handshakes and lists, as JSON, by protocol and request.
@@ -65,7 +65,7 @@ impl Memory {
         self.has_changed |= !std::mem::take(&mut self.answers).is_empty();
     }
 
-    /// One death may be a coincidence, so it takes one in each of two runs.
+    /// One death after a probe may be a coincidence, so this is true only after one in each of two runs.
     pub(super) fn dies_of_probes(&self) -> bool {
         self.died_twice
     }
@@ -74,7 +74,7 @@ impl Memory {
         self.probes == Probes::Harmless
     }
 
-    /// Call it at most once in a run with `is_fatal`.
+    /// Call it with `is_fatal` at most once in a run, as a second such call would count as a second run.
     pub(super) fn note_probes(&mut self, is_fatal: bool) {
         self.has_changed |= is_fatal || !self.survives_probes();
         self.died_twice = is_fatal && self.probes == Probes::Fatal;

@@ -27,7 +27,7 @@ pub enum Input<'a> {
     Examined(u64),
     /// A write to the client has started or stopped waiting for its reader.
     Blocked(bool),
-    /// Somebody wants the server reconnected: between calls, unless that `cuts_calls`.
+    /// Somebody wants the server's process replaced. Calls in flight are ended for that only if `cuts_calls` is set.
     Replace {
         cuts_calls: bool,
     },
@@ -42,7 +42,7 @@ pub struct Exit {
     /// None if a signal ended it.
     pub code: Option<i32>,
     pub signal: Option<i32>,
-    /// The end of it. It may hold secrets.
+    /// The end of its stderr. It may hold secrets.
     pub stderr: String,
     /// It has not read all that was written to it.
     pub has_unread_input: bool,
@@ -57,15 +57,15 @@ pub enum Effect {
     Start,
     /// The handshake is over. The processes that there are now are the server, and any later one is the user's.
     MarkServer,
-    /// Close its stdin, once all that is for it has been written.
+    /// Close the server's stdin, once all that is queued for it has been written.
     CloseServer,
-    /// Close its stdin, send SIGTERM to what is left of it, and feed nothing more of it.
+    /// Close the process's stdin, send SIGTERM to what is left of it, and give the shim no more inputs from it.
     End,
-    /// Close its stdin, leave it to finish, and feed nothing more of it.
+    /// Close the process's stdin, leave it to finish, and give the shim no more inputs from it.
     SetAside,
     /// Send SIGKILL to what is left of the earlier processes, as they may hold a lock or a port.
     KillEarlier,
-    /// Read its CPU time. If it is stopped and this `wakes` it, send it SIGCONT.
+    /// Read the server's CPU time. If the server is stopped and `wakes` is set, send it SIGCONT.
     Examine {
         wakes: bool,
     },
@@ -73,7 +73,7 @@ pub enum Effect {
     Remember(Box<Memory>),
     /// Keep this text, which has no known secret, in the server's private log.
     Log(String),
-    /// Exit as the server last did, once the client has had all that is for it.
+    /// Exit with the server's last status, once all that is queued for the client has been written.
     Exit,
 }
 
@@ -82,7 +82,7 @@ pub enum Report {
     Notice(Notice),
     /// The last notice about this server is to be paged.
     Page(String),
-    /// It has gone to the agent.
+    /// This note has been delivered to the agent.
     Note(Note),
 }
 
@@ -103,7 +103,7 @@ impl Outbox {
         }
     }
 
-    /// For whole lines.
+    /// Takes only whole lines.
     pub fn write_to_client(&mut self, bytes: impl AsRef<[u8]> + Into<Vec<u8>>) {
         match (&mut self.behind_stream, self.effects.last_mut()) {
             (Some(waiting), _) => waiting.extend(bytes.as_ref()),
@@ -114,7 +114,7 @@ impl Outbox {
         }
     }
 
-    /// For a piece of a line. The last one ends in a newline.
+    /// Takes a piece of a long line. The last piece ends in a newline.
     pub fn stream_to_client(&mut self, piece: Vec<u8>) {
         let (mut waiting, is_last) = (self.behind_stream.take().unwrap_or_default(), piece.ends_with(b"\n"));
         self.write_to_client(piece);

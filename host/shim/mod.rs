@@ -1,6 +1,7 @@
 //! A pane with one server, on that server's own pipes, with no I/O: lines and time in; lines, effects and a deadline out.
 //!
-//! This file passes inputs to the `Router`, and has the policy hear of the facts that follow. `actions.rs` carries out what it decides.
+//! This file passes each input to the `Router`, and then runs the policy on any facts that have changed. `actions.rs` carries
+//! out what the policy decides.
 
 #![allow(missing_docs, reason = "it is public only for the tests")]
 
@@ -47,9 +48,9 @@ pub struct Shim {
     link: Router,
     rates: Rates,
     services: Services,
-    /// The facts that the policy has last had a step for.
+    /// The facts as they were last reported to the policy. Any change from these brings a step.
     reported: Option<types::Shim>,
-    /// Only during [`Self::heal`].
+    /// The policy's answer to the heal that is under way. It is set only during [`Self::heal`].
     heal: Option<HealAnswer>,
 }
 
@@ -77,7 +78,7 @@ impl Shim {
         }
     }
 
-    /// Has every step reported, for a journal.
+    /// From now on, each step of the policy is recorded for a journal.
     pub fn record_steps(&mut self) {
         self.services.runner.record_steps();
     }
@@ -126,11 +127,11 @@ impl Shim {
             Input::Tick => {}
         }
         self.settle();
-        // Leave to cut calls that the policy has not used at once must not cut a later call.
+        // Permission to cut calls lasts for this input only. If the policy has not used it, it must not cut a later call.
         self.link.allow_cutting_calls(None);
     }
 
-    /// Asks the policy to start the ladder over.
+    /// Asks the policy to repair the server now, and to begin its series of repairs again.
     pub fn heal(&mut self, now: Now, server: Option<&str>) -> HealOutcome {
         self.handle(now, Input::Tick);
         if server.is_some_and(|server| server != self.services.name) {

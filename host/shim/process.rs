@@ -1,4 +1,4 @@
-//! One process of the server: where it is in its life, and what it owes.
+//! One process of the server: where it is in its life, and which requests it *owes* an answer to.
 //!
 //! ```text
 //! Opening ───┐
@@ -22,7 +22,7 @@ const MOST_PROBES: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Stage {
-    /// The client's own handshake passes.
+    /// It takes requests, but is not up yet: the client's own handshake, or the rest of the setup, is under way.
     Opening,
     /// The client has had its handshake, and this process is given a copy.
     Replaying,
@@ -41,7 +41,7 @@ pub struct Sent {
 
 /// A request that the shim makes to set up a new process. Its answer is not for the client.
 pub enum InternalRequest {
-    /// With the client's own `initialize`, in the old era.
+    /// The handshake. It holds the client's own `initialize` in the old era, and nothing for `server/discover`.
     Handshake(Option<Request>),
     /// A copy of a request that the client has had its answer to.
     Setup(Request),
@@ -52,9 +52,9 @@ pub enum InternalRequest {
 pub struct Probe {
     id: Value,
     pub sent: Millis,
-    /// The process has written something else since, so the lack of an answer says nothing.
+    /// The process has written something else since the probe, so it is alive even if it never answers.
     is_overtaken: bool,
-    /// The tools have been asked for as well.
+    /// The probe has gone unanswered, and the shim has followed it with a `tools/list`.
     pub is_seconded: bool,
 }
 
@@ -63,9 +63,9 @@ pub struct Process {
     pub stage: Stage,
     pub started: Millis,
     pub lines: Splitter,
-    /// For the long line that is streaming through.
+    /// Finds out which message a long line is, while that streams through to the client.
     pub skimmer: Skimmer,
-    /// It has written `jsonrpc` in a message, so a line without that is no message.
+    /// It has written the member `jsonrpc` in a message. So a later JSON line without that member is taken for a log line.
     pub writes_version: bool,
     /// It has answered a handshake.
     pub has_handshake: bool,
@@ -78,12 +78,12 @@ pub struct Process {
     pub silence: Silence,
     /// When it was first and last probed.
     pub probed: Option<(Millis, Millis)>,
-    /// Calls wait while it is being set up, up to this time.
+    /// It is being set up as the client had set up the old process. Calls wait for that until this time at the latest.
     pub setup_ends: Option<Millis>,
     pub awaits_roots: bool,
     /// It has had the client's roots, and may need until this time to apply them.
     pub roots_apply_until: Option<Millis>,
-    /// The pages that it has listed so far in its setup.
+    /// The tools that it has listed so far in its setup.
     pub tools: Tools,
     sent: VecDeque<Sent>,
     internal_requests: VecDeque<(Value, InternalRequest)>,
@@ -108,12 +108,13 @@ impl Process {
         self.setup_ends.is_some() || self.roots_apply_until.is_some()
     }
 
-    /// Those whose answer the client itself waits for.
+    /// The client's own handshakes that it has yet to answer. A replayed handshake is not among them.
     pub fn handshakes(&self) -> impl Iterator<Item = &Pending> {
         self.sent.iter().map(|sent| &sent.pending).filter(|pending| pending.request.kind.is_handshake())
     }
 
-    /// A call waits for the answer to `initialize`, so that a start which fails does not take it along.
+    /// Whether it can be sent this request now. A call waits for the answer to `initialize`, so that it is not lost if the
+    /// start fails. A request also waits while one of the shim's own is open under the same id.
     pub fn takes(&self, request: &Request) -> bool {
         self.is_listening()
             && !(self.stage == Stage::Opening
@@ -136,7 +137,7 @@ impl Process {
         self.sent.is_empty() && self.internal_requests.is_empty()
     }
 
-    /// Those that it has been sent, and that are neither answered nor cancelled.
+    /// The calls that it has been sent, and that are neither answered nor cancelled.
     pub fn calls(&self) -> impl Iterator<Item = &Sent> {
         self.sent.iter().filter(|sent| sent.pending.request.kind.is_call())
     }
@@ -151,7 +152,7 @@ impl Process {
         self.sent.remove(index).map(|sent| sent.pending)
     }
 
-    /// The client no longer waits for this process to answer that.
+    /// Takes out the oldest request of this kind, as the client no longer waits for this process to answer it.
     pub fn write_off(&mut self, kind: Kind) -> Option<Pending> {
         let index = self.sent.iter().position(|sent| sent.pending.request.kind == kind)?;
         self.sent.remove(index).map(|sent| sent.pending)
@@ -192,7 +193,7 @@ impl Process {
         !self.probes.is_empty()
     }
 
-    /// The latest, if the process has written nothing since.
+    /// The latest unanswered probe, if the process has written nothing since.
     pub fn open_probe(&self) -> Option<&Probe> {
         self.probes.back().filter(|probe| !probe.is_overtaken)
     }

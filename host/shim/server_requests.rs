@@ -1,11 +1,13 @@
-//! The server's own requests, such as for roots or for sampling. Each process numbers them afresh, so an answer
-//! that was meant for one could be mistaken by the next.
+//! The requests that the server makes of its client, such as for roots or for sampling.
+//!
+//! Each process numbers its requests afresh, so a new process could take a late answer to the old one for its own. The shim
+//! therefore renames the ids of every process after the first one that asks anything.
 
 use std::collections::VecDeque;
 
 use serde_json::Value;
 
-/// Past this many unanswered ones, the oldest are not cancelled when their process ends.
+/// Past this many unanswered requests, the oldest are forgotten. They are then not cancelled when their process ends.
 const MOST_OPEN: usize = 1024;
 
 #[derive(Default)]
@@ -32,7 +34,8 @@ impl ServerRequests {
         !self.open.is_empty()
     }
 
-    /// Returns the id that the client is to know. A line that has gone out already can't be renamed.
+    /// Notes a new request, and returns the id that the client is to know it by. A request can't be renamed if its line has
+    /// streamed to the client already, or is not valid JSON.
     pub fn asked(&mut self, own: &Value, is_for_roots: bool, can_be_renamed: bool) -> Value {
         let is_renamed = self.are_renamed() && can_be_renamed;
         let outward = if is_renamed { format!("{}{own}", self.prefix()).into() } else { own.clone() };
@@ -47,7 +50,7 @@ impl ServerRequests {
         self.open.remove(self.open.iter().position(|open| open.own == *own)?)
     }
 
-    /// None if the process that asked is gone.
+    /// The request that the client has answered under this id. None if the process that made it is gone.
     pub fn answered(&mut self, outward: &Value) -> Option<ServerRequest> {
         let forgotten = || {
             let own = match self.askers {
@@ -62,7 +65,7 @@ impl ServerRequests {
         }
     }
 
-    /// Returns those that nobody waits for any more.
+    /// Returns the requests that the process has left open, whose answers nobody waits for any more.
     pub fn process_ended(&mut self) -> VecDeque<ServerRequest> {
         self.askers += u32::from(std::mem::take(&mut self.has_asked));
         std::mem::take(&mut self.open)

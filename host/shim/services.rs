@@ -13,7 +13,7 @@ use crate::settings::Settings;
 pub const SOURCE: &str = "shim";
 
 pub struct Services {
-    /// The server's.
+    /// The server's name.
     pub name: String,
     pub settings: Arc<Settings>,
     pub clock: Clock,
@@ -35,7 +35,7 @@ impl Services {
         self.out.effects.push(Effect::Log(format!("{} {error}\n{output}", self.clock.timestamp())));
     }
 
-    /// The notes that wait, as one text.
+    /// The policy's notes for the agent that have yet to be delivered, as one text.
     pub fn note(&self) -> Option<String> {
         (!self.notes.is_empty()).then(|| self.notes.texts().collect::<Vec<_>>().join("\n"))
     }

@@ -16,23 +16,24 @@ const MOST_SUBSCRIPTIONS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Session {
-    /// None until the client has had an answer.
+    /// None until the client has had the answer to its handshake, or to any request of the new era.
     handshake: Option<Handshake>,
-    /// The client has gone on from its `initialize`. Some servers take nothing else before that.
+    /// The client has followed its `initialize` with another message, normally `notifications/initialized`. Some servers take
+    /// no request before that.
     has_gone_on: bool,
     level: Option<Request>,
     subscriptions: BTreeMap<String, Request>,
     listeners: Vec<Listener>,
     lists: Vec<Listing>,
-    /// As the client was last given them, or as a new process has listed them since.
+    /// The tools as the client was last given them, or as a new process has listed them since.
     tools: Tools,
 }
 
 struct Handshake {
-    /// The version that the client has asked for.
+    /// The version of the protocol that the client has asked for.
     protocol: String,
     era: Era,
-    /// None for a client of the new era that has not asked.
+    /// None if a client of the new era has begun without `server/discover`.
     server: Option<Introduction>,
 }
 
@@ -70,7 +71,7 @@ struct Listener {
 /// The first page of a list, as the client has it.
 struct Listing {
     request: Request,
-    /// None if there are more pages, as a change could be on any.
+    /// A hash of the items. None if the list has more pages, as a change could be on any of them.
     digest: Option<u64>,
 }
 
@@ -79,12 +80,12 @@ impl Session {
         self.handshake.is_some()
     }
 
-    /// Whether a server may be sent anything.
+    /// Whether the client has finished its handshake, so that a server may be sent any request.
     pub fn is_open(&self) -> bool {
         self.envelope().is_some() || (self.has_handshake() && self.has_gone_on)
     }
 
-    /// None in the old era.
+    /// The `_meta` members that the client puts on each request of the new era. None in the old era.
     pub fn envelope(&self) -> Option<&Map<String, Value>> {
         if let Era::New { envelope } = &self.handshake.as_ref()?.era { Some(envelope) } else { None }
     }
@@ -116,7 +117,7 @@ impl Session {
         self.has_gone_on = true;
     }
 
-    /// The request has gone to a server, or will with the rest of the session.
+    /// Notes a request that has been sent to the server, or that the next process will get in its setup.
     pub fn asked(&mut self, request: &Request) {
         match request.kind {
             Kind::Initialize => *self = Self::default(),
@@ -133,7 +134,7 @@ impl Session {
         }
     }
 
-    /// The client has had this `result` for it.
+    /// Notes what the client has set up or learnt, now that it has had this `result` for its request.
     pub fn answered(&mut self, request: Request, result: &str, memory: &mut Memory) {
         let params = request.params();
         let server = || request.kind.is_handshake().then(|| Introduction::read(result));
@@ -170,7 +171,7 @@ impl Session {
         self.key(request).into_iter().for_each(|key| memory.note(key, result));
     }
 
-    /// An empty list of tools would hide an outage, so none is given.
+    /// The remembered result for this request. An empty list of tools is never returned, as it would hide an outage.
     pub fn recall(&self, request: &Request, memory: &Memory) -> Option<String> {
         let is_fit = |result: &&str| request.kind != Kind::List(List::Tools) || has_tools(result);
         memory.answer(&self.key(request)?).filter(is_fit).map(Into::into)
@@ -204,7 +205,8 @@ impl Session {
         self.listeners.iter().map(|listener| &listener.request)
     }
 
-    /// Says whether the client has yet to hear that this subscription stands.
+    /// Marks a `subscriptions/listen` as acknowledged. Returns false if it was already, so that the client does not get a
+    /// second acknowledgement from a new process.
     pub fn acknowledge(&mut self, id: &Value) -> bool {
         let listener = self.listeners.iter_mut().find(|listener| is_same_id(&listener.request.id, id));
         listener.is_none_or(|listener| !std::mem::replace(&mut listener.is_acknowledged, true))
@@ -227,7 +229,7 @@ impl Session {
         changes.into_iter().flatten().flatten()
     }
 
-    /// Whether a new process's `result` for a list is, or may be, other than the one that the client has.
+    /// Whether a new process's `result` for a list differs, or may differ, from the one that the client has.
     pub fn differs(&self, list: List, result: &str) -> bool {
         self.listing(list).is_some_and(|known| known.digest.is_none() || known.digest != digest(list, result))
     }

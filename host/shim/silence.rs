@@ -1,10 +1,11 @@
 //! How long a process that owes an answer has written nothing, and how long it has used no CPU.
 //!
-//! It counts as using none only once two examinations in a row have found the same CPU time in its whole tree.
+//! An *examination* reads the CPU time of the process's whole tree. The process counts as using no CPU only once two
+//! examinations in a row have found the same time.
 
 use crate::policy::types::{self, Millis};
 
-/// The time from the start of a silence to its first examination, and between two later ones.
+/// The time from the start of a silence to its first examination, and the least and the most between two later ones.
 const FIRST_EXAMINATION: Millis = 500;
 const QUICKEST: Millis = 2000;
 const SLOWEST: Millis = 30_000;
@@ -15,16 +16,16 @@ pub struct Silence {
     since_line: Option<Millis>,
     /// The latest examination: when it was asked for, and the CPU time that it found.
     examined: Option<(Millis, Option<u64>)>,
-    /// Since when it has used no CPU either.
+    /// When an examination last found that the process had used CPU.
     since_work: Millis,
     is_confirmed: bool,
-    /// For how long calls that it never got have waited in this silence, one after another, up to `counted_to`.
+    /// For how long held calls have waited in this silence, summed up to `counted_to`. That is none while no call waits.
     waited: Millis,
     counted_to: Option<Millis>,
 }
 
 impl Silence {
-    /// Call it after every change.
+    /// Starts, continues or ends the timing. Call it whenever either of the two conditions may have changed.
     pub fn follow(&mut self, owes_answer: bool, has_waiting_call: bool, now: Millis) {
         if !owes_answer {
             return *self = Self::default();
@@ -60,12 +61,13 @@ impl Silence {
         }
     }
 
-    /// Whether it has lasted until an examination.
+    /// Whether the silence has lasted long enough for an examination to report.
     pub fn is_examined(&self) -> bool {
         self.examined.is_some_and(|(_, cpu)| cpu.is_some())
     }
 
-    /// None until it has been examined. Any request that the process owes counts as unanswered here.
+    /// None until the process has been examined. Any request that it owes counts as unanswered here; the watchdog narrows that
+    /// for a server that answers probes.
     pub fn for_policy(&self) -> Option<types::Silence> {
         let since = self.since_line.filter(|_| self.is_examined())?;
         Some(types::Silence {

@@ -9,10 +9,10 @@ use serde_json::Value;
 use crate::policy::types;
 use crate::text::shorten;
 
-/// Past this many, a list never counts as whole.
+/// Once this many tools are known, further pages are not read, and the list never counts as whole.
 const MOST: usize = 100_000;
 
-/// The longest that the protocol recommends.
+/// The longest name of a tool that the protocol recommends.
 pub const LONGEST_NAME: usize = 128;
 
 #[derive(Default, PartialEq)]
@@ -24,10 +24,10 @@ pub struct Tools {
 
 #[derive(Clone, PartialEq)]
 struct Tool {
-    /// Digests of its `inputSchema`, and of all of it.
+    /// Hashes of the tool's `inputSchema`, and of its whole definition.
     schema: u64,
     definition: u64,
-    /// Its hints, where it has them.
+    /// The hints in its `annotations`, where it has them.
     read_only: Option<bool>,
     destructive: Option<bool>,
     idempotent: Option<bool>,
@@ -70,13 +70,13 @@ impl Tools {
         self.is_whole && self.len() > 0 && self.by_name.values().all(|tool| tool.read_only == Some(true))
     }
 
-    /// None unless the server has listed it. Any other name is the model's own text, which no policy gets.
+    /// None unless the server has listed a tool of this name. Any other name is the model's own text, which no policy may see.
     pub fn for_policy(&self, name: &str) -> Option<types::Tool> {
         let &Tool { read_only, destructive, idempotent, .. } = self.by_name.get(name)?;
         Some(types::Tool { name: shorten(name, LONGEST_NAME), read_only, destructive, idempotent })
     }
 
-    /// Those of these tools that the `real` list lacks, or has with another schema.
+    /// The names of the tools here that the `real` list lacks, or has with another schema.
     pub fn outdated_by<'a>(&'a self, real: &'a Self) -> impl Iterator<Item = &'a String> {
         let differs = |(name, own): &(&String, &Tool)| {
             real.by_name.get(*name).map_or(real.is_whole, |real| real.schema != own.schema)

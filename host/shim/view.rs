@@ -83,7 +83,7 @@ impl<'a> View<'a> {
         }
     }
 
-    /// What is wrong with the `server`, which was started in this way.
+    /// What is wrong with the server. `server` is the command that starts it.
     pub fn problems(self, now: Now, server: Invocation) -> Vec<Problem> {
         diagnose(self.status(now), &self.facts(server), &Watched::default(), |_, _| self.log()).problems
     }

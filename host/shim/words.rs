@@ -9,7 +9,7 @@ const REPEAT: &str = "You can repeat it if it still makes sense.";
 
 pub const REFUSAL: &str = "it refuses the handshake";
 
-/// How a process has ended, in the words that Claude Code would begin with.
+/// How a process has ended. Each text begins as Claude Code's own error for that case does.
 pub fn ending(Exit { code, signal, .. }: &Exit) -> String {
     match (code, signal) {
         (Some(127), _) => "Executable not found (exit code 127)".into(),
@@ -52,7 +52,8 @@ impl Words<'_> {
         self.about_server(&news) + &self.foretell(changes)
     }
 
-    /// With no `changes`, the call has waited for so long that its user may have interrupted it.
+    /// For a tool call that the shim refuses. If there are no `changes`, the reason is that the call has waited for so long
+    /// that its user may have interrupted it.
     pub fn not_run(&self, changes: &ChangeSet, was_started: bool, is_up: bool) -> String {
         let why = match (was_started, is_up) {
             (true, true) => "was started anew",
@@ -62,7 +63,7 @@ impl Words<'_> {
         self.about_server(&format!("{why}, so this call was not run.{} {REPEAT}", describe(changes)))
     }
 
-    /// For a server that has no new process yet.
+    /// The sentences that add the `changes` to an error, while the server has no new process yet.
     pub fn foretell(&self, changes: &ChangeSet) -> String {
         if changes.is_empty() {
             String::new()

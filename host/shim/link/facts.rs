@@ -11,8 +11,8 @@ use crate::shim::process::Stage;
 use crate::shim::services::Services;
 
 impl Router {
-    /// All but the calls in flight. The rest does not change with the traffic of a server that is well, so that
-    /// traffic costs the policy no step.
+    /// The facts for the policy, with `calls` left empty. The other facts do not change with the traffic of a server that is
+    /// well, so that traffic costs the policy no step.
     pub fn facts(&self, services: &Services) -> Shim {
         let has_exited = self.server.process.stage == Stage::Down;
         Shim {
@@ -41,7 +41,8 @@ impl Router {
         }
     }
 
-    /// A call that waits a moment for a ping, or for roots to be applied, is not among them.
+    /// The requests whose wait the policy may end. It leaves out a call that waits only a moment, for the answer to a ping or
+    /// for roots to be applied.
     fn waiting(&self, services: &Services) -> Vec<WaitingRequest> {
         let process = &self.server.process;
         let obstacle = match process.stage {
@@ -107,7 +108,7 @@ impl Router {
             && self.server.outage().is_some_and(|outage| !outage.exit.lost_a_call)
     }
 
-    /// The end of what the last process wrote there. It may hold secrets.
+    /// The end of the last process's stderr, during an outage. It may hold secrets.
     pub fn stderr(&self) -> Option<&str> {
         self.server.outage().map(|outage| &*outage.stderr)
     }
