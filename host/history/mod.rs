@@ -25,36 +25,36 @@ pub(crate) use tracker::{Place, Record, Tracker, Update};
 
 use crate::status::Phase;
 
-/// One server's run from a failure to its outcome. A relapse soon after a repair belongs to the same one.
+/// One server's course from a failure to its outcome. A relapse soon after a repair belongs to the same episode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Episode {
-    /// Tells it from every other.
+    /// An id that no other episode has.
     pub id: String,
     /// The pane's id.
     pub pane: String,
     /// The project's folder.
     pub cwd: String,
-    /// As in its notices.
+    /// The server's name, as in the episode's notices.
     pub server: String,
-    /// Its number in its notices.
+    /// The episode's number, as in its notices.
     pub episode: u32,
     /// The time of its first notice, in RFC 3339.
     pub started: String,
-    /// The time of its last, or of its agent's end.
+    /// The time of its last notice, or of its agent's end.
     pub updated: String,
-    /// For how long the server had been down by then, in all.
+    /// For how long the server had been down in all, up to `updated`.
     pub seconds: f64,
     /// The state of its last notice.
     pub outcome: Phase,
-    /// Whether the server was still down then, and its agent still running.
+    /// Whether the server was still down at `updated`, and its agent still running.
     pub open: bool,
-    /// That of its [problem](crate::Problem).
+    /// The code of the [problem](crate::Problem) that was diagnosed.
     pub code: String,
     /// The last error in its notices.
     pub error: Option<String>,
     /// The agent's conversation, if one was known.
     pub session_id: Option<String>,
-    /// Where its steps were written.
+    /// The path of the journal that has the policy's steps, if one was written.
     pub journal: Option<String>,
 }

@@ -17,14 +17,14 @@ use super::{Episode, Record, Totals};
 use crate::json::without_mark;
 use crate::os::files::{append_privately, create_private_folder, files_in, read_bounded, write_atomically};
 
-/// The format's version. Each has a folder, so that two releases can run side by side.
+/// The format's version. Each version has its own folder, so that two releases can run side by side.
 const FORMAT: &str = "v1";
 
-/// A segment of this size is full. Only the newest ones are kept.
+/// A segment is full at `SEGMENT_BYTES`, and only the newest `SEGMENTS` are kept.
 const SEGMENT_BYTES: u64 = 4 << 20;
 const SEGMENTS: usize = 64;
 
-/// Writers that come at once can overfill a segment, but not by this much.
+/// The largest file that is read. Writers that append at the same time can overfill a segment, but not up to this size.
 const MOST_BYTES: usize = 64 << 20;
 
 /// The episodes of every process that writes to one folder. Its methods block.
@@ -37,13 +37,13 @@ pub struct History {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Recalled {
-    /// By their start.
+    /// The episodes, in the order in which they started.
     pub episodes: Vec<Episode>,
     /// How many lines were passed over, such as those of a writer that was killed or found the disk full.
     pub unreadable: usize,
 }
 
-/// The totals of all segments up to a number.
+/// The totals of the segments that have been removed, up to and including number `through`.
 #[derive(Default, Serialize, Deserialize)]
 struct Folded {
     through: u64,
@@ -51,12 +51,12 @@ struct Folded {
 }
 
 impl History {
-    /// The folder need not exist.
+    /// The history in this folder, which need not exist.
     pub fn at(folder: impl AsRef<Path>) -> Self {
         Self { folder: folder.as_ref().join(FORMAT) }
     }
 
-    /// All that are kept, or those that may have gone on at or after a time.
+    /// All the episodes that are kept. With `since`, only those that are still open or were updated at or after that time.
     pub fn episodes(&self, since: Option<SystemTime>) -> io::Result<Recalled> {
         let (mut all, mut places) = (Recalled::default(), HashMap::new());
         for number in self.segments()? {
@@ -72,7 +72,7 @@ impl History {
                 unreadable => all.unreadable += unreadable?,
             }
         }
-        // Timestamps of one form are in order as text.
+        // All timestamps have the same format, so comparing them as text compares their times.
         if let Some(since) = since.and_then(|since| Timestamp::try_from(since).ok()) {
             let since = format!("{since:.3}");
             all.episodes.retain(|episode| episode.open || episode.updated >= since);
@@ -81,13 +81,13 @@ impl History {
         Ok(all)
     }
 
-    /// Over every episode that there has been, also those that are no longer kept.
+    /// The totals over every episode that there has been, including those that are no longer kept.
     pub fn totals(&self) -> io::Result<Totals> {
         loop {
             let Folded { through, mut totals } = self.folded()?;
             let mut later = self.segments()?.into_iter().filter(|number| *number > through);
             let read = later.try_for_each(|number| self.read(number, |record| totals.add(&record)).map(drop));
-            // Otherwise a writer has folded some meanwhile.
+            // If a writer has moved segments into the totals file meanwhile, some may have been missed, so read again.
             if self.folded()?.through == through {
                 return read.and(Ok(totals));
             }
@@ -108,7 +108,7 @@ impl History {
         if is_new { self.fold() } else { Ok(()) }
     }
 
-    /// Removes the oldest segments, once their totals are safe.
+    /// Adds the oldest segments to the totals file, and then removes them.
     fn fold(&self) -> io::Result<()> {
         let segments = self.segments()?;
         let old = &segments[..segments.len().saturating_sub(SEGMENTS)];
@@ -132,7 +132,7 @@ impl History {
         old.iter().try_for_each(|&number| fs::remove_file(self.segment(number)))
     }
 
-    /// Returns how many lines were no records.
+    /// Passes each record of a segment to `each`, and returns how many lines could not be read.
     fn read(&self, number: u64, mut each: impl FnMut(Record)) -> io::Result<usize> {
         let path = self.segment(number);
         let bytes = read_bounded(&path, MOST_BYTES).map_err(|error| about(&path, &error))?;
@@ -154,7 +154,7 @@ impl History {
         }
     }
 
-    /// Their numbers, in order.
+    /// The numbers of the segments on disk, in order.
     fn segments(&self) -> io::Result<Vec<u64>> {
         if let Err(error) = fs::read_dir(&self.folder)
             && error.kind() != ErrorKind::NotFound

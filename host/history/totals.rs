@@ -10,7 +10,7 @@ use super::Record;
 use crate::status::{PaneStatus, Phase};
 use crate::text::printable;
 
-/// In seconds. They are a part of the stored format.
+/// The upper bounds of the buckets for repair times, in seconds. Changing them changes the stored format.
 const BOUNDS: [f64; 10] = [0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0];
 
 /// Servers past this many share one label, as each label costs Prometheus memory.
@@ -60,10 +60,10 @@ impl Totals {
         self.metrics_with(panes, None)
     }
 
-    /// With the number of processes that have not answered.
+    /// Like [`Self::metrics`], with a gauge for the number of supervising processes that have not answered.
     #[doc(hidden)]
     pub fn metrics_with(&self, panes: &[PaneStatus], unreachable: Option<usize>) -> String {
-        // A series has to be there before its first increase, or no rule sees that.
+        // Each running server gets its series at zero. An alert rule can't see the first increase of a series that was absent.
         let (mut all, mut down) = (self.clone(), BTreeMap::<String, usize>::new());
         for server in panes.iter().flat_map(|pane| &pane.servers) {
             let label = all.label(&server.name);
@@ -143,7 +143,7 @@ impl OfServer {
     }
 }
 
-// The crate's own collectors can't be given stored values, so its data model is filled in directly.
+// The `prometheus` crate's collectors can't be set to stored values, so these functions fill in its data model directly.
 
 fn family(
     name: &str,

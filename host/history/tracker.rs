@@ -1,4 +1,4 @@
-//! From notices to episodes.
+//! Turning each pane's notices into episodes, and into the records that a history keeps of them.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -11,10 +11,10 @@ use super::Episode;
 use crate::limits::MAX_SERVERS;
 use crate::status::{Notice, Phase, Problem};
 
-/// With these steps, a server has left the ladder and is no longer missed.
+/// A notice with one of these steps closes its episode, as the server is no longer wanted and so is not repaired.
 const LEAVING_STEPS: [&str; 3] = ["removed", "ignored", "disabled"];
 
-/// The step of the notice that an agent's end stands for.
+/// The step that is put in an episode's last notice when its agent ends with the server still down.
 const EXIT: &str = "exit";
 
 /// Where a notice has come from.
@@ -34,9 +34,9 @@ impl Place {
 /// An episode as it stands after a change. Each record is whole, so that none depends on another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
-    /// As `history` shows it.
+    /// The episode, as `mcpmend history` shows it.
     pub row: Episode,
-    /// It has come to this outcome for the first time.
+    /// Whether the totals count this record. They do when the episode has come to this outcome for the first time.
     pub counts: bool,
 }
 
@@ -45,7 +45,7 @@ pub struct Record {
 pub struct Update {
     /// The episode's latest notice.
     pub notice: Notice,
-    /// Its episode.
+    /// The episode as it stands after that notice.
     pub record: Record,
     /// What the diagnosis advises.
     pub fix: Option<String>,
@@ -76,7 +76,8 @@ struct Followed {
 }
 
 impl<Ids: BuildHasher> Tracker<Ids> {
-    /// The first of the two is the end of an episode that this one has displaced.
+    /// Adds a notice to its episode, or begins a new one, and returns the update. If a new episode displaces one that was still
+    /// open, the closing record of that one is returned too.
     pub fn noticed(
         &mut self,
         pane: &str,
@@ -98,7 +99,7 @@ impl<Ids: BuildHasher> Tracker<Ids> {
         });
         let displaced = earlier.and_then(|mut it| it.close(EXIT, &notice.timestamp)).map(|end| end.record);
         episode.hear(notice, place, problem);
-        // A notice with no episode is the host's own, so no policy pages for it.
+        // A notice with no episode comes from the host itself. No policy will ask to page it, so it is paged here.
         let update = Update { is_page: episode.latest.notice.episode == 0, ..episode.latest.clone() };
         episode.is_paged &= update.record.row.open;
         followed.push(episode);
@@ -118,8 +119,8 @@ impl<Ids: BuildHasher> Tracker<Ids> {
         }
     }
 
-    /// A server that has been given up on gets no further notice if it is removed or disabled. Its outage ends all the same.
-    /// `left_by` has the step for each of those.
+    /// Closes the episodes of servers that were given up on and have since been removed or disabled, as the policy records no
+    /// further notice for those. `left_by` gives the step by which a server has left, or none if it is still there.
     pub fn servers_left(
         &mut self,
         pane: &str,
@@ -185,7 +186,7 @@ impl Followed {
         self.latest.notice = notice;
     }
 
-    /// None unless the server is still down.
+    /// Ends the episode with this `step`. None if it has ended already.
     fn close(&mut self, step: &str, timestamp: &str) -> Option<Update> {
         if !self.latest.record.row.open {
             return None;
@@ -201,7 +202,7 @@ impl Followed {
         let row = &mut self.latest.record.row;
         let millis = |timestamp: &str| timestamp.parse().map_or(0, Timestamp::as_millisecond);
         if row.open {
-            // The wall clock may have been set back.
+            // The difference is negative if the wall clock has been set back, and then counts as zero.
             let down = (millis(timestamp) - millis(&row.updated)).max(0);
             row.seconds = ((row.seconds * 1000.0).round() + down as f64) / 1000.0;
         }

@@ -1,13 +1,13 @@
 //! Reading a journal of format 1, which was written under interface 1.0.0 or 1.1.0.
 //!
-//! Each entry is rewritten in today's terms, so that it can be shown. It can't be run again: a shim's facts were
-//! others then, and no policy of that time still loads.
+//! Each entry is converted to the current format, so that it can be shown. It can't be replayed: those interfaces gave a shim's
+//! policy other facts, and no policy that was built for them still loads.
 
 use serde_json::{Map, Value, json};
 
 use super::Entry;
 
-/// These were in the same object as the policy's own settings.
+/// The host's settings, which format 1 keeps in the same object as the policy's own.
 const HOST_SETTINGS: [&str; 9] = [
     "auto",
     "required",
@@ -24,7 +24,7 @@ const HOST_SETTINGS: [&str; 9] = [
 pub fn read(line: &str) -> Option<Entry> {
     let mut entry: Map<String, Value> = serde_json::from_str(line).ok()?;
     let context = entry.get_mut("context")?;
-    // A shim was shown to its policy as an agent with one server.
+    // Every context of format 1 is an agent's, as it shows a shim as an agent with one server.
     *context = json!({ "now": context["now"], "seed": context["seed"], "pane": { "Agent": context } });
     if let Some(settings) = entry.get_mut("checkpoint").and_then(|checkpoint| checkpoint.get_mut("settings"))
     {
@@ -43,7 +43,7 @@ pub fn read(line: &str) -> Option<Entry> {
 fn split(mut all: Map<String, Value>) -> Value {
     let host = HOST_SETTINGS.iter().filter_map(|name| Some((name.replace('-', "_"), all.remove(*name)?)));
     let mut settings = Value::Object(host.collect());
-    // Format 1 did not record these two.
+    // Format 1 does not record these two settings.
     (settings["stuck_seconds"], settings["cut_after_seconds"]) = (0.into(), 0.into());
     settings["policy_settings"] = Value::Object(all).to_string().into();
     settings

@@ -21,16 +21,16 @@ const FORMAT: u32 = 2;
 /// The largest journal that is read. A pane starts a new file long before this.
 pub const MAX_BYTES: usize = 64 << 20;
 
-/// The least time between a checkpoint and one that only marks an episode.
+/// An episode gets a checkpoint at its start only if the last checkpoint is at least this old, to keep the journal small.
 const BETWEEN_CHECKPOINTS: Millis = 10_000;
 
-/// A journal, read.
+/// A journal that has been parsed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Journal {
     /// The pane's id.
     pub pane: String,
-    /// One for each step, in order.
+    /// One entry for each step of the policy, in order.
     pub entries: Vec<Entry>,
     /// It was written under an earlier interface. Its steps can be shown, but no policy can take them again.
     pub is_outdated: bool,
@@ -44,16 +44,16 @@ struct Header {
     pane: String,
 }
 
-/// One step.
+/// One step of the policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Entry {
-    /// RFC 3339.
+    /// When the step was taken, in RFC 3339.
     pub at: String,
     /// Set where the step does not simply follow from the one before, and where an episode begins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
-    /// The facts. The last checkpoint has the settings.
+    /// The facts that the policy was given. Its settings are in the latest checkpoint.
     pub context: Context,
     /// What happened.
     pub event: Event,
@@ -64,7 +64,8 @@ pub struct Entry {
     pub log: Vec<LogLine>,
 }
 
-/// All that it takes to replay from here: at the start of a file or an episode, and after a swap, new settings or lost entries.
+/// All that a replay needs to begin at an entry. One is written at the start of a file or an episode, and after a swap, new
+/// settings or lost entries.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Checkpoint {
@@ -72,12 +73,13 @@ pub struct Checkpoint {
     pub policy: PolicyInfo,
     /// The settings that hold from here on.
     pub settings: Settings,
-    /// Before the step.
+    /// The policy's state before the step.
     #[serde(with = "hex")]
     pub state: State,
-    /// Of that state, for other policies to start from.
+    /// A snapshot of that state, from which another policy can start.
     pub snapshot: Option<PaneSnapshot>,
-    /// Whether the step does follow from the one before, so that this is only a place to take a replay up again.
+    /// Whether the step follows from the one before it. If so, a replay needs this checkpoint only to resume after a
+    /// difference.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows: bool,
 }
@@ -88,9 +90,9 @@ pub struct Checkpoint {
 pub struct Decision {
     /// What the policy asked for.
     pub actions: Vec<Action>,
-    /// When it asked to be ticked.
+    /// The time for which it asked for its next tick.
     pub tick_at: Option<Millis>,
-    /// How it failed instead.
+    /// How the policy failed, if it did. There are no actions then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
 }
@@ -142,7 +144,7 @@ pub(crate) struct StepRecord {
 /// Turns one pane's steps into the lines of one file.
 #[derive(Default)]
 pub(crate) struct Recorder {
-    /// A hash of where the last step left off.
+    /// A hash of the state, policy and settings after the last step. A step that begins from others needs a checkpoint.
     left_off: Option<u64>,
     last_episode: u32,
     last_checkpoint: Millis,

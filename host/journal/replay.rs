@@ -28,7 +28,7 @@ pub struct Difference {
 pub struct Replayed {
     /// How many steps were run.
     pub compared: usize,
-    /// In order.
+    /// Where the replay departed from the journal, in order.
     pub differences: Vec<Difference>,
     /// What was logged this time, with the index of the entry.
     pub log: Vec<(usize, LogLine)>,
@@ -68,17 +68,18 @@ struct Run<'a> {
     policy: &'a Policy,
     settings: &'a Settings,
     state: State,
-    /// From the journal's tokens to this policy's, which need not be the same.
+    /// Maps the tokens of the journal's requests to those that this policy gave the same requests, as they may differ.
     tokens: HashMap<Token, Token>,
 }
 
 impl<'a> Run<'a> {
     fn from(checkpoint: &'a Checkpoint, policy: &'a Policy, context: &Context) -> Option<Self> {
         let Checkpoint { state, settings, snapshot, follows, .. } = checkpoint;
-        // A policy that can show the state can also carry on from it.
+        // If this policy makes the recorded snapshot of the state, it can read that state and carry on from it.
         let state = match snapshot.as_ref().filter(|last| policy.snapshot(state).as_ref() != Ok(last)) {
             None => state.clone(),
-            // It would differ at once, only because it never sent the request that is answered here.
+            // Another policy can't take over at the start of an episode. It would differ at once, only because it never sent
+            // the request that is answered here.
             Some(_) if *follows => return None,
             Some(last) => policy.call_adopt(state, last, settings, context).result.unwrap_or_default(),
         };
@@ -107,7 +108,7 @@ impl<'a> Run<'a> {
                 self.tokens.insert(std::mem::take(theirs), std::mem::take(ours));
             }
         }
-        // The words of a fault have had secrets taken out.
+        // A fault's text is not compared, as secrets were removed from the recorded one.
         (&recorded.actions, recorded.tick_at, recorded.fault.is_some())
             == (&replayed.actions, replayed.tick_at, replayed.fault.is_some())
     }

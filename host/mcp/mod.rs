@@ -1,4 +1,5 @@
-//! MCP on stdio, in both its eras: with `initialize`, and since 2026-07-28 with `server/discover`.
+//! MCP on stdio, in both of its *eras*. In the old era a session opens with `initialize`. In the new era, from version
+//! 2026-07-28 on, the client may ask `server/discover`, and each request says which client and version it is from.
 //!
 //! A line is read only as far as needed to tell what it is, and is changed only by splicing.
 
@@ -34,11 +35,11 @@ const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 pub struct Message<'a> {
     pub id: Option<Value>,
     pub method: Option<Cow<'a, str>>,
-    /// Whether it has the member `jsonrpc`, which a line of a log lacks.
+    /// Whether it has the member `jsonrpc`. That tells a message from a JSON log line on the same stream.
     pub has_version: bool,
     pub has_result: bool,
     has_error: bool,
-    /// These three are also none where the line could only be skimmed.
+    /// `params`, `result` and `error` are none for a line that could only be skimmed, even if it has them.
     params: Option<&'a RawValue>,
     pub result: Option<&'a RawValue>,
     pub error: Option<&'a RawValue>,
@@ -72,7 +73,7 @@ impl<'a> Message<'a> {
         Some(Self { id, method, has_version, has_result: result.is_some(), has_error, params, result, error })
     }
 
-    /// The same, but a line that is only nearly JSON is skimmed.
+    /// Like [`Self::parse`], but a line that is not quite JSON, such as one with `NaN`, is skimmed instead.
     pub fn read(line: &'a str) -> Option<Self> {
         Self::parse(line).or_else(|| {
             let mut skimmer = Skimmer::default();
@@ -85,12 +86,12 @@ impl<'a> Message<'a> {
         self.id.is_some() && (self.has_result || self.has_error)
     }
 
-    /// The request that a cancellation is about.
+    /// The id of the request that a cancellation is about.
     pub fn cancelled(&self) -> Value {
         self.params()["requestId"].take()
     }
 
-    /// The `subscriptions/listen` that a notification belongs to.
+    /// The id of the `subscriptions/listen` that a notification belongs to.
     pub fn subscription(&self) -> Value {
         self.params()["_meta"][SUBSCRIPTION].take()
     }
@@ -120,7 +121,7 @@ pub fn opens_session(start: &[u8]) -> bool {
     first.and_then(|first| first.method).is_some_and(|method| Kind::of(&method).is_handshake())
 }
 
-/// Whether a client's line holds requests that can't be followed one by one: it is a batch, or a header of another framing.
+/// Whether a client's line means that its requests can't be tracked one by one: it is a batch, or a `Content-Length` header.
 pub fn is_opaque(line: &str) -> bool {
     let is_batch =
         serde_json::from_str::<Vec<HashMap<String, IgnoredAny>>>(line).is_ok_and(|all| !all.is_empty());
@@ -134,7 +135,7 @@ pub fn with_value(line: &str, path: &[&str], value: &Value) -> Option<String> {
     Some(spliced(line, place(line, old), &value.to_string()))
 }
 
-/// Clients take `"1"` and `1.0` for an answer to `1`.
+/// Compares ids as loosely as clients do, which accept an answer with the id `"1"` or `1.0` for the request `1`.
 pub fn is_same_id(a: &Value, b: &Value) -> bool {
     let number = |id: &Value| id.as_f64().or_else(|| id.as_str()?.parse().ok());
     a == b

@@ -9,27 +9,28 @@ use super::{Kind, List, Message, is_same_id};
 use crate::lines::{Piece, Splitter, Tail};
 use crate::text::shorten;
 
-/// How much is kept of its stray output.
+/// The most that is kept of a stray line, which is a line on the server's stdout that is no message.
 const MOST_BYTES: usize = 8 << 10;
 
-/// A longer line is not looked into.
+/// A longer line than this is not parsed.
 const LONGEST_LINE: usize = 16 << 20;
 
 const MOST_TOOLS: usize = 1024;
 
-/// Times are in milliseconds from its start. The texts may hold secrets.
+/// What has been seen of one process. Times are in milliseconds from its start. The texts may hold secrets.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "it is public only for the commands")]
 pub struct Observation {
     pub server: String,
     pub handshake_ms: Option<u64>,
     pub tools_ms: Option<u64>,
-    /// The first line on its stdout that is no message, or rather the first that has a reply inside.
+    /// The first line on its stdout that is no message. A later such line replaces it if that is the first with a reply inside,
+    /// as the client has then lost an answer.
     pub stray: Option<String>,
     /// Its tools' names, each with whether its `inputSchema` has the root type `object`.
     pub tools: BTreeMap<String, bool>,
     pub stderr: String,
-    /// Unless its client has ended it.
+    /// How the process exited by itself. None if it still runs, or if its client has ended it.
     pub exit: Option<Exit>,
 }
 
@@ -78,7 +79,8 @@ impl Watcher {
         }
     }
 
-    /// A message without its newline is never read.
+    /// A client never reads a message that lacks its newline. So if the handshake is still unanswered, an unfinished line
+    /// counts as stray output.
     pub fn client_gave_up(&mut self) {
         self.server_ended();
         let unfinished = String::from_utf8_lossy(&self.server_lines.take()).into_owned();
@@ -92,7 +94,7 @@ impl Watcher {
         self.complaints.text().clone_into(&mut self.observation.stderr);
     }
 
-    /// It writes no more, or has been given up on.
+    /// The server has exited or its client has given up on it, so the rest of its stderr is taken as it stands.
     pub fn server_ended(&mut self) {
         self.complaints.end();
         self.server_complained(&[]);

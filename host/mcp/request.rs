@@ -9,7 +9,7 @@ use crate::json::texts;
 const PROTOCOL: &str = "io.modelcontextprotocol/protocolVersion";
 const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
 
-/// What every request of the new era says of its client.
+/// The *envelope*: the members of `_meta` in which every request of the new era describes its client.
 const ENVELOPE: [&str; 3] = [PROTOCOL, CLIENT, "io.modelcontextprotocol/clientCapabilities"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,10 +21,10 @@ pub enum Kind {
     SetLevel,
     Subscribe,
     Unsubscribe,
-    /// It is answered only when the subscription ends.
+    /// `subscriptions/listen`, which is answered only when the subscription ends.
     Listen,
     ToolCall,
-    /// Any other. It may have an effect, for all that is known.
+    /// Any other request. It is treated as a call, as it may have an effect.
     Call,
 }
 
@@ -55,7 +55,7 @@ impl Kind {
         }
     }
 
-    /// Whether to send it twice could do harm.
+    /// Whether it is a *call*: a request that could do harm if it were sent twice.
     pub fn is_call(self) -> bool {
         matches!(self, Self::ToolCall | Self::Call)
     }
@@ -76,7 +76,7 @@ impl List {
         }
     }
 
-    /// Its word in a notification of a change, and in a subscription to those.
+    /// The list's name in a `list_changed` notification, and in a subscription to those.
     pub fn topic(self) -> &'static str {
         if self == Self::Templates { Self::Resources } else { self }.member()
     }
@@ -86,13 +86,13 @@ impl List {
 pub struct Request {
     pub id: Value,
     pub kind: Kind,
-    /// As the client wrote it. It is emptied for a call that has been sent.
+    /// The line as the client wrote it. It is emptied when a call is sent, so that the call can't be sent again.
     pub line: Vec<u8>,
     /// The client wants a task back, in place of a result.
     pub wants_task: bool,
 }
 
-/// All but a call's arguments, which may be large.
+/// The parameters that a shim needs. A call's arguments are left out, as they may be large.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Params {
@@ -100,7 +100,7 @@ pub struct Params {
     meta: Value,
     protocol_version: Option<String>,
     client_info: Value,
-    /// The tool's, in a call.
+    /// The tool's name, in a tool call.
     pub name: Option<String>,
     task: Option<IgnoredAny>,
     pub cursor: Option<String>,
@@ -112,7 +112,7 @@ pub struct Params {
 impl Request {
     pub fn new(id: Value, kind: Kind, line: Vec<u8>) -> Self {
         let mut request = Self { id, kind, line, wants_task: false };
-        // The search spares most calls a second parse.
+        // Searching for the word first spares most calls a second parse.
         request.wants_task = kind == Kind::ToolCall
             && memchr::memmem::find(&request.line, b"\"task\"").is_some()
             && request.params().task.is_some();
@@ -129,12 +129,12 @@ impl Request {
 }
 
 impl Params {
-    /// Only `initialize` and the requests of the new era name one.
+    /// The version of the protocol. Only `initialize` and the requests of the new era name one.
     pub fn protocol(&self) -> Option<&str> {
         self.meta[PROTOCOL].as_str().or(self.protocol_version.as_deref())
     }
 
-    /// Only `initialize` and the requests of the new era have one.
+    /// What the client calls itself. Only `initialize` and the requests of the new era say that.
     pub fn client_name(&self) -> Option<&str> {
         self.meta[CLIENT]["name"].as_str().or(self.client_info["name"].as_str())
     }
@@ -148,7 +148,7 @@ impl Params {
         self.meta.get("progressToken")
     }
 
-    /// None unless the request is of the new era.
+    /// The members of `_meta` that describe the client. None unless the request is of the new era.
     pub fn envelope(&self) -> Option<Map<String, Value>> {
         let member = |key: &str| Some((key.into(), self.meta.get(key)?.clone()));
         self.meta.get(PROTOCOL).map(|_| ENVELOPE.into_iter().filter_map(member).collect())

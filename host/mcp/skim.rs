@@ -1,12 +1,12 @@
 //! Telling what a line is without parsing it: for one that is too long to hold, or that is not quite JSON.
 //!
-//! Python writes `NaN` into results, and its clients read that. Such a line still answers its request.
+//! A Python server can write `NaN` into a result, and a Python client reads that. So such a line still answers its request.
 
 use std::borrow::Cow;
 
 use super::Message;
 
-/// A longer key, id or method is none that matters here.
+/// The most bytes that are kept of a key or a value. No key, id or method that matters here is longer.
 const LONGEST_WORD: usize = 1024;
 
 /// Reads the members at the top level of one object, from pieces of any size.

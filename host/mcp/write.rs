@@ -6,7 +6,8 @@ use super::{ACKNOWLEDGED, CANCELLED, INITIALIZED, List, SUBSCRIPTION};
 
 pub const NO_SUCH_METHOD: i32 = -32601;
 
-/// Not -32000, which clients take for a lost connection and may answer by sending the request again.
+/// The code of the shim's own errors. It is not -32000, as clients take that for a lost connection and may send the request
+/// again.
 pub const INTERNAL_ERROR: i32 = -32603;
 
 fn line(mut message: Value) -> String {
@@ -52,7 +53,7 @@ pub fn servers_error(id: &Value, error: &str) -> String {
     format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n")
 }
 
-/// A result and no error, as that is what every client shows its model.
+/// A result with `isError`, rather than a JSON-RPC error, as every client shows such a result to its model.
 pub fn failed_tool_call(id: &Value, text: &str, is_new_era: bool) -> String {
     let mut result = json!({ "content": [{ "type": "text", "text": text }], "isError": true });
     if is_new_era {
@@ -79,12 +80,12 @@ pub fn acknowledged(subscription: &Value, notifications: &Value) -> String {
     )
 }
 
-/// In the new era it goes out on a `subscription`.
+/// In the new era, `subscription` is the id of the `subscriptions/listen` that the notification belongs to.
 pub fn list_changed(list: List, subscription: Option<&Value>) -> String {
     pushed(&format!("notifications/{}/list_changed", list.topic()), json!({}), subscription)
 }
 
-/// In the new era it goes out on a `subscription`.
+/// In the new era, `subscription` is the id of the `subscriptions/listen` that the notification belongs to.
 pub fn resource_updated(uri: &str, subscription: Option<&Value>) -> String {
     pushed("notifications/resources/updated", json!({ "uri": uri }), subscription)
 }

@@ -17,10 +17,10 @@ const PREFIX: &str = "compiled-";
 /// The most files that are kept. The oldest go first.
 const KEPT: usize = 64;
 
-/// The built-in policy's file. It is empty, unless this is a package's build.
+/// The built-in policy, compiled, in the format of a cache file. It is empty unless the program was built for a package.
 static PRECOMPILED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/precompiled"));
 
-/// The file of one policy, as one engine compiles it.
+/// The cache file for one policy, as one version and configuration of wasmtime compiles it.
 pub(super) struct Compiled {
     name: String,
 }
@@ -49,11 +49,12 @@ impl Compiled {
         unsafe { Component::deserialize(engine, code) }.ok()
     }
 
-    /// A write that fails leaves nothing in the way of the next.
+    /// The file is written under a temporary name and then renamed, so a write that fails leaves no partial file.
     pub fn write(&self, component: &Component, folder: &Path) -> io::Result<()> {
         let code = component.serialize().map_err(io::Error::other)?;
         fs::create_dir_all(folder)?;
-        // With the usual mode: a cache that is filled while an image is built may be read by another user.
+        // The file gets the usual permissions, not the private ones of a temporary file, as a cache that is filled while a
+        // container image is built may be read by another user.
         let mut file = Builder::new().prefix(PREFIX).make_in(folder, |path| fs::File::create_new(path))?;
         file.write_all(&self.seal(&code))?;
         file.write_all(&code)?;
@@ -61,7 +62,7 @@ impl Compiled {
         prune(folder, PREFIX, KEPT)
     }
 
-    /// It covers the name too, so that one policy's code can't pass for another's.
+    /// The hash at the start of a file. It covers the file's name too, so that one policy's code can't pass for another's.
     fn seal(&self, code: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
     }

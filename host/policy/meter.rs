@@ -43,7 +43,7 @@ pub enum PolicyFault {
 }
 
 impl PolicyFault {
-    /// With the policy's own words changed.
+    /// The same fault, with `change` applied to any text that came from the policy.
     pub(crate) fn reworded(mut self, change: impl FnOnce(&str) -> String) -> Self {
         if let Self::Trapped(words) | Self::Said(words) | Self::BadSetting(words) = &mut self {
             *words = change(words);
@@ -64,7 +64,7 @@ pub struct Cost {
     pub fuel: u64,
     /// Linear memory, at its largest.
     pub memory_bytes: usize,
-    /// The state that it returned.
+    /// The size of the state that the step returned.
     pub state_bytes: usize,
 }
 
@@ -118,7 +118,7 @@ impl Meter {
 }
 
 impl log::Host for Meter {
-    /// Too much ends the call: fuel does not count the time that the host takes to drop a line.
+    /// Logging past the limits ends the call. Dropping the extra lines would not do, as fuel does not count the host's time.
     fn write(&mut self, level: log::Level, text: String) -> wasmtime::Result<()> {
         self.log_bytes += text.len();
         ensure!(

@@ -26,19 +26,19 @@ pub mod limits {
     pub const FILE_BYTES: usize = 16 << 20;
     /// Fuel, roughly instructions, before the allowance for the size of the arguments.
     pub const FUEL: u64 = 100_000_000;
-    /// Fuel for each byte of the state, the settings and the event.
+    /// The further fuel for each byte of the state, the settings and the event.
     pub const FUEL_PER_BYTE: u64 = 200;
     /// Linear memory.
     pub const MEMORY_BYTES: usize = 32 << 20;
     /// Native stack. Call a policy only from a thread with at least 1 MB.
     pub const STACK_BYTES: usize = 256 << 10;
-    /// One pane's state.
+    /// The size of one pane's state.
     pub const STATE_BYTES: usize = 1 << 20;
-    /// Everything that a call returns.
+    /// The size of everything that a call returns.
     pub const RESULT_BYTES: usize = 4 << 20;
-    /// The actions of one step.
+    /// The number of actions in one step.
     pub const ACTIONS: usize = 1024;
-    /// The lines that it logs.
+    /// The number of lines that one call logs.
     pub const LOG_LINES: usize = 1024;
     /// The size of all those lines.
     pub const LOG_BYTES: usize = 256 << 10;

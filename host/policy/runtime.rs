@@ -1,4 +1,4 @@
-//! From bytes to a compiled component.
+//! Checking a policy's bytes, and compiling them into a component.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -80,8 +80,8 @@ impl Runtime {
             // A replay must give the same result on every machine.
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true);
-        // Naming the target turns off this CPU's extensions, so that code which is compiled for a package or an image runs on any.
-        // Elsewhere it would also keep wasmtime from falling back to its interpreter.
+        // Naming the target turns off this CPU's extensions, so that code which is compiled for a package or an image runs on
+        // any CPU of the architecture. On other architectures it would keep wasmtime from falling back to its interpreter.
         if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
             let _ = config.target(env!("TARGET"));
         }
@@ -91,7 +91,7 @@ impl Runtime {
 
     /// Compiles the built-in policy.
     pub fn builtin(&self) -> Result<Arc<Policy>, LoadError> {
-        // Its bytes are sound, so any failure is this machine's.
+        // The built-in policy is known to be valid, so any failure means that this machine can't run WebAssembly.
         self.load(BUILTIN).map_err(|error| match error {
             LoadError::Damaged(why) | LoadError::WrongInterface(why) => LoadError::Engine(why),
             other => LoadError::Engine(other.to_string()),

@@ -1,4 +1,4 @@
-//! The one pointer that a swap switches, and what each pane makes of it.
+//! The policy that all panes share, which a swap replaces, and each pane's fallback from a policy that fails in it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -7,10 +7,10 @@ use parking_lot::RwLock;
 
 use super::{Policy, PolicyFault, PolicyInfo};
 
-/// How many policies are kept to go back to. The first, normally the built-in one, always is.
+/// How many policies are kept, with the one in force. The first one, normally the built-in policy, is never dropped.
 const KEPT: usize = 4;
 
-/// A policy is replaced everywhere once it has failed in this many of the open panes, and in one of every so many.
+/// A policy is replaced in all panes once it has failed in at least `MANY` of the open ones, and in at least one in `ONE_IN`.
 const MANY: usize = 3;
 const ONE_IN: usize = 4;
 
@@ -28,7 +28,8 @@ struct Stack {
     settings_trouble: Option<String>,
 }
 
-/// Each pane that has given up on it holds one weak reference, and nobody else does.
+/// A policy in the slot. Each pane that has given up on it holds one weak reference, and nobody else does, so the weak count is
+/// the number of those panes.
 #[derive(Debug)]
 struct Installed(Arc<Policy>);
 
@@ -43,7 +44,7 @@ impl PolicySlot {
         self.stack.write().push(policies);
     }
 
-    /// Puts `policy` in force in place of the one that is, which nothing will then go back to.
+    /// Puts `policy` in force, and drops the one that it replaces, so that no rollback returns to that.
     pub fn replace(&self, policy: Arc<Policy>) {
         let mut stack = self.stack.write();
         stack.pop(None);
@@ -64,7 +65,7 @@ impl PolicySlot {
         self.stack.write().trouble = trouble;
     }
 
-    /// The same, for its settings.
+    /// Why the settings in force are not those that the operator chose.
     pub(crate) fn settings_trouble(&self) -> Option<String> {
         self.stack.read().settings_trouble.clone()
     }
@@ -105,7 +106,7 @@ pub struct Choice {
     shunned: Vec<(Weak<Installed>, PolicyFault)>,
 }
 
-/// A policy has `failed`, and another is `now` in its place.
+/// The news that one policy has failed, and that another has taken its place.
 pub struct Fallback {
     pub failed: PolicyInfo,
     pub fault: PolicyFault,
@@ -131,7 +132,7 @@ impl Choice {
         self.usable(&self.slot.stack.read()).nth(1).is_some()
     }
 
-    /// Gives up on `failing`, unless it is the last one or has been swapped out already.
+    /// Gives up on `failing` in this pane, unless there is no other policy to go back to or it has been swapped out already.
     pub fn fall_back(&mut self, failing: &Arc<Policy>, fault: PolicyFault) -> Option<Fallback> {
         let mut stack = self.slot.stack.write();
         let [installed, before] = *self.usable(&stack).take(2).collect::<Vec<_>>() else { return None };
@@ -154,7 +155,7 @@ impl Choice {
         self.shunned = Vec::new();
     }
 
-    /// Why this is not the policy that the operator chose.
+    /// Why this pane does not run the policy that the operator chose.
     pub fn trouble(&self) -> Option<String> {
         let stack = self.slot.stack.read();
         let own = stack.policies.last().and_then(|last| Some((last.0.info(), self.fault_of(last)?)));
@@ -164,7 +165,7 @@ impl Choice {
         stack.trouble.clone().or(own)
     }
 
-    /// The latest first.
+    /// The policies that this pane has not given up on, the latest first. The oldest in the slot always counts as usable.
     fn usable<'s>(&self, stack: &'s Stack) -> impl Iterator<Item = &'s Arc<Installed>> {
         let is_usable =
             |(index, installed): &(usize, &Arc<_>)| *index == 0 || self.fault_of(installed).is_none();
