@@ -1,8 +1,8 @@
 //! Carrying out what the policy decides, as far as the guard rails allow.
 
 use super::Shim;
-use super::link::Cut;
 use super::messages::Report;
+use super::router::Cut;
 use crate::policy::types::{self, Action, Event, Failure, Probe};
 use crate::runner::{Denial, may_cut_calls};
 
@@ -36,33 +36,33 @@ impl Shim {
     }
 
     fn carry_out(&mut self, request: &Action) -> Result<(), Denial> {
-        let Self { link, rates, services, .. } = self;
+        let Self { router, rates, services, .. } = self;
         let now = services.clock.now();
         match request {
-            _ if !link.is_supervised() => return Err(Denial::never("the shim only relays")),
+            _ if !router.is_supervised() => return Err(Denial::never("the shim only relays")),
             Action::Probe(Probe { server, .. }) | Action::CutCalls(server) if *server != services.name => {
                 return Err(Denial::never("a shim has one server"));
             }
             Action::Probe(_) => {
-                link.may_probe().and_then(|()| rates.probe(now))?;
-                link.probe(services);
+                router.may_probe().and_then(|()| rates.probe(now))?;
+                router.probe(services);
             }
             Action::CutCalls(server) => {
-                may_cut_calls(link.calls_since(), &services.settings, now)?;
-                link.allow_cutting_calls(Some(Cut::AfterLimit));
+                may_cut_calls(router.calls_since(), &services.settings, now)?;
+                router.allow_cutting_calls(Some(Cut::AfterLimit));
                 services.runner.queue(Event::Replace(server.clone()));
             }
             Action::Start => {
-                link.may_start().and_then(|()| rates.reconnect(None, now))?;
-                link.start_again(services);
+                router.may_start().and_then(|()| rates.reconnect(None, now))?;
+                router.start_again(services);
             }
             Action::SetAside => {
-                link.may_set_aside().and_then(|()| rates.reconnect(None, now))?;
-                link.set_aside(services);
+                router.may_set_aside().and_then(|()| rates.reconnect(None, now))?;
+                router.set_aside(services);
             }
-            Action::Forward(id) => link.forward(*id, services)?,
-            Action::Recall(id) => link.answer_from_memory(*id, services)?,
-            Action::Fail(Failure { request, words }) => link.fail_waiting(*request, words, services)?,
+            Action::Forward(id) => router.forward(*id, services)?,
+            Action::Recall(id) => router.answer_from_memory(*id, services)?,
+            Action::Fail(Failure { request, words }) => router.fail_waiting(*request, words, services)?,
             _ => return Err(Denial::never("that action is for an agent, and this is a shim")),
         }
         Ok(())

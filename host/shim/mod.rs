@@ -9,10 +9,10 @@ mod actions;
 mod changes;
 mod clients;
 mod held;
-mod link;
 mod memory;
 mod messages;
 mod process;
+mod router;
 mod server_requests;
 mod services;
 mod session;
@@ -29,7 +29,7 @@ pub use messages::{Effect, Exit, Input, Report};
 pub use services::SOURCE;
 pub use view::View;
 
-use self::link::{Cut, Router};
+use self::router::{Cut, Router};
 use self::services::Services;
 use crate::claude::Secrets;
 use crate::policy::PolicySlot;
@@ -45,7 +45,7 @@ use crate::status::HealOutcome;
 /// [effects](Self::take_effects), and see to it that an [`Input::Tick`] comes at the [deadline](View::deadline).
 pub struct Shim {
     seed: u64,
-    link: Router,
+    router: Router,
     rates: Rates,
     services: Services,
     /// The facts as they were last reported to the policy. Any change from these brings a step.
@@ -70,7 +70,7 @@ impl Shim {
         let services = Services { name: name.into(), settings, clock, runner, stats, notes, secrets, out };
         Self {
             seed,
-            link: Router::new(seed, memory, configs),
+            router: Router::new(seed, memory, configs),
             rates: Rates::default(),
             services,
             reported: None,
@@ -84,7 +84,7 @@ impl Shim {
     }
 
     pub fn view(&self) -> View<'_> {
-        View::new(self.seed, &self.link, &self.services)
+        View::new(self.seed, &self.router, &self.services)
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -101,18 +101,18 @@ impl Shim {
 
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
         self.services.clock.advance(now);
-        let Self { link, services, .. } = self;
+        let Self { router, services, .. } = self;
         match input {
-            Input::Client(bytes) => link.client_sent(bytes, services),
-            Input::ClientClosed => link.client_closed(),
-            Input::Signalled => link.signalled(services),
-            Input::Server(bytes) => link.server_sent(bytes, services),
-            Input::Stderr => link.heard_stderr(),
-            Input::HungUp => link.hung_up(),
-            Input::Exited(exit) => link.exited(exit, services),
-            Input::Examined(cpu) => link.examined(cpu, services.clock.now()),
+            Input::Client(bytes) => router.client_sent(bytes, services),
+            Input::ClientClosed => router.client_closed(),
+            Input::Signalled => router.signalled(services),
+            Input::Server(bytes) => router.server_sent(bytes, services),
+            Input::Stderr => router.heard_stderr(),
+            Input::HungUp => router.hung_up(),
+            Input::Exited(exit) => router.exited(exit, services),
+            Input::Examined(cpu) => router.examined(cpu, services.clock.now()),
             Input::Replace { cuts_calls } => {
-                link.allow_cutting_calls(cuts_calls.then_some(Cut::OnRequest));
+                router.allow_cutting_calls(cuts_calls.then_some(Cut::OnRequest));
                 services.runner.queue(Event::Replace(services.name.to_string()));
             }
             Input::Blocked(blocked) => services.clock.set_blocked(blocked),
@@ -128,7 +128,7 @@ impl Shim {
         }
         self.settle();
         // Permission to cut calls lasts for this input only. If the policy has not used it, it must not cut a later call.
-        self.link.allow_cutting_calls(None);
+        self.router.allow_cutting_calls(None);
     }
 
     /// Asks the policy to repair the server now, and to begin its series of repairs again.
@@ -147,16 +147,16 @@ impl Shim {
 
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
-        self.link.tend(&mut self.services);
+        self.router.tend(&mut self.services);
         while self.consult_policy() {
-            self.link.tend(&mut self.services);
+            self.router.tend(&mut self.services);
         }
         if let Some(trouble) = self.services.runner.stranded() {
             self.services.stats.stranded(trouble).into_iter().for_each(|notice| self.record(notice));
         }
         let timer =
-            self.services.runner.deadline().into_iter().chain(self.link.next_timer(&self.services)).min();
-        self.services.clock.wake_for(timer, self.link.next_promise());
+            self.services.runner.deadline().into_iter().chain(self.router.next_timer(&self.services)).min();
+        self.services.clock.wake_for(timer, self.router.next_promise());
         self.services.secrets.shrink();
     }
 
@@ -171,12 +171,12 @@ impl Shim {
     }
 
     fn next_event(&mut self) -> Option<Event> {
-        let facts = Some(self.link.facts(&self.services));
+        let facts = Some(self.router.facts(&self.services));
         if self.reported != facts {
             self.reported = facts;
             self.services.runner.facts_changed();
         }
-        let outline = Outline::of_shim(self.link.calls_since().count());
+        let outline = Outline::of_shim(self.router.calls_since().count());
         self.services.runner.next_event(self.services.clock.now(), outline)
     }
 

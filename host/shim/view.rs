@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::link::Router;
+use super::router::Router;
 use super::services::{SOURCE, Services};
 use crate::claude::config::{Configs, Entry};
 use crate::claude::logs::Log;
@@ -20,13 +20,13 @@ use crate::status::{LongCall, Notice, PaneStatus, Problem};
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     seed: u64,
-    link: &'a Router,
+    router: &'a Router,
     services: &'a Services,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(seed: u64, link: &'a Router, services: &'a Services) -> Self {
-        Self { seed, link, services }
+    pub(super) fn new(seed: u64, router: &'a Router, services: &'a Services) -> Self {
+        Self { seed, router, services }
     }
 
     pub fn settings(self) -> &'a Arc<Settings> {
@@ -48,7 +48,8 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn context(self) -> Context {
-        let facts = Shim { calls: self.link.calls(&self.services.name), ..self.link.facts(self.services) };
+        let facts =
+            Shim { calls: self.router.calls(&self.services.name), ..self.router.facts(self.services) };
         Context { now: self.services.clock.now(), seed: self.seed, pane: Pane::Shim(facts) }
     }
 
@@ -58,8 +59,8 @@ impl<'a> View<'a> {
     }
 
     fn observed(self) -> ObservedServer {
-        let (name, status) = (self.services.name.clone(), self.link.status());
-        let tools = if status == Status::Connected { self.link.tools() } else { 0 };
+        let (name, status) = (self.services.name.clone(), self.router.status());
+        let tools = if status == Status::Connected { self.router.tools() } else { 0 };
         ObservedServer { name, status: status.word().into(), source: SOURCE.into(), tools }
     }
 
@@ -68,16 +69,16 @@ impl<'a> View<'a> {
         let Services { name, settings, clock, runner, stats, .. } = self.services;
         let (now, snapshot) = (clock.peek(now), runner.snapshot());
         let mut server = self.observed();
-        if self.link.is_plain() || runner.stranded().is_some() {
+        if self.router.is_plain() || runner.stranded().is_some() {
             server.status = "unsupervised".into();
-        } else if self.link.is_resting() {
+        } else if self.router.is_resting() {
             server.status = "exited".into();
         }
         let servers = vec![server.joined(&snapshot, settings, now)];
         PaneStatus {
             is_shim: true,
             reported: true,
-            long_calls: LongCall::among(&self.link.calls(name), &servers, now),
+            long_calls: LongCall::among(&self.router.calls(name), &servers, now),
             servers,
             ..runner.status(stats, settings, |text| self.clean(text))
         }
@@ -94,7 +95,7 @@ impl<'a> View<'a> {
     }
 
     fn log(self) -> Log {
-        Log { stderr: self.link.stderr().map(Into::into), ..Log::default() }
+        Log { stderr: self.router.stderr().map(Into::into), ..Log::default() }
     }
 
     fn facts(self, server: Invocation) -> Facts {
