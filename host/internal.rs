@@ -46,7 +46,9 @@ pub mod supervisor {
 }
 
 pub mod text {
-    pub use crate::text::{decode, decode_lossy, is_unprintable, printable, shorten};
+    pub use crate::text::{
+        Splice, decode, decode_lossy, is_unprintable, line_at, printable, shorten, spliced,
+    };
 }
 
 #[cfg(unix)]

@@ -1,6 +1,7 @@
 //! Text as people save it, and as terminals should get it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// Cuts a text to `most` characters, and marks the cut.
 pub fn shorten(text: &str, most: usize) -> String {
@@ -57,7 +58,7 @@ pub struct NotText {
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     match text.find(|c| c == '\0' || (is_damaged && c == char::REPLACEMENT_CHARACTER)) {
-        Some(flaw) => Err(NotText { line: 1 + text[..flaw].matches('\n').count() }),
+        Some(flaw) => Err(NotText { line: line_at(&text, flaw) }),
         None => Ok(text),
     }
 }
@@ -67,7 +68,28 @@ pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Where `part`, which must be a slice of `whole`, begins in it.
-pub(crate) fn offset_in(whole: &[u8], part: &str) -> usize {
-    part.as_ptr().addr() - whole.as_ptr().addr()
+/// The number of the line, from 1, that has the byte at `offset`.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
+/// Where `part`, which must be a slice of `whole`, is in it.
+pub(crate) fn place_in(whole: &[u8], part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// A place in a text, and what is to replace it.
+pub type Splice = (Range<usize>, String);
+
+/// The text with these changes, which may be in any order but must not overlap.
+pub fn spliced(text: &str, splices: impl IntoIterator<Item = Splice>) -> String {
+    let mut splices = Vec::from_iter(splices);
+    splices.sort_by_key(|(place, _)| place.start);
+    let (mut changed, mut done) = (String::with_capacity(text.len()), 0);
+    for (place, new) in splices {
+        changed.extend([&text[done..place.start], &new]);
+        done = place.end;
+    }
+    changed + &text[done..]
 }

@@ -13,7 +13,7 @@ use serde_json::ser::{PrettyFormatter, Serializer};
 use super::Row;
 use crate::claude::config::{Flaw, McpJson};
 use crate::json::{entries, members};
-use crate::text::offset_in;
+use crate::text::{place_in, spliced};
 
 /// Lays rows over the text of a `.mcp.json`.
 ///
@@ -23,7 +23,7 @@ pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
     let file = McpJson::parse(text.as_bytes())?;
     let servers = servers_in(text);
     let entries = members(servers);
-    let span = |part: &str| offset_in(text.as_bytes(), part)..offset_in(text.as_bytes(), part) + part.len();
+    let span = |part: &str| place_in(text.as_bytes(), part);
     let layout = Layout::of(text, span(servers));
 
     let rows = rows.iter().filter(|row| !row.is_skipped());
@@ -44,20 +44,13 @@ pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
             false => (content_end..content_end, format!(",{}", added.join(","))),
         });
     }
-
-    edits.sort_by_key(|(range, _)| range.start);
-    let (mut edited, mut done) = (String::new(), 0);
-    for (range, replacement) in edits {
-        edited.extend([&text[done..range.start], &replacement]);
-        done = range.end;
-    }
-    Ok(edited + &text[done..])
+    Ok(spliced(text, edits))
 }
 
 /// Takes entries out of a text that [`McpJson`] has accepted.
 pub(super) fn without(text: &str, names: &BTreeSet<String>) -> String {
     let servers = servers_in(text);
-    let end_of = |part: &str| offset_in(text.as_bytes(), part) + part.len();
+    let end_of = |part: &str| place_in(text.as_bytes(), part).end;
     let open = end_of(&servers[..1]);
     // Each entry goes with what is between it and the one before.
     let (mut kept, mut done) = (String::new(), open);

@@ -11,7 +11,6 @@ pub mod write;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::ops::Range;
 
 pub use request::{Kind, List, Request};
 use serde::de::IgnoredAny;
@@ -21,7 +20,7 @@ use serde_json::value::RawValue;
 pub use skim::Skimmer;
 
 use crate::json::members;
-use crate::text::offset_in;
+use crate::text::place_in;
 
 pub const INITIALIZED: &str = "notifications/initialized";
 pub const CANCELLED: &str = "notifications/cancelled";
@@ -132,7 +131,8 @@ pub fn is_opaque(line: &str) -> bool {
 pub fn with_value(line: &str, path: &[&str], value: &Value) -> Option<String> {
     let whole = serde_json::from_str::<&RawValue>(line).ok()?;
     let old = path.iter().try_fold(whole, |object, key| members(object.get()).remove(*key))?;
-    Some(spliced(line, place(line, old), &value.to_string()))
+    let old = place_in(line.as_bytes(), old.get());
+    Some([&line[..old.start], &value.to_string(), &line[old.end..]].concat())
 }
 
 /// Compares ids as loosely as clients do, which accept an answer with the id `"1"` or `1.0` for the request `1`.
@@ -141,13 +141,4 @@ pub fn is_same_id(a: &Value, b: &Value) -> bool {
     a == b
         || (a.is_number() != b.is_number() || a.is_f64() != b.is_f64())
             && number(a).is_some_and(|a| Some(a) == number(b))
-}
-
-fn place(line: &str, part: &RawValue) -> Range<usize> {
-    let start = offset_in(line.as_bytes(), part.get());
-    start..start + part.get().len()
-}
-
-fn spliced(line: &str, old: Range<usize>, new: &str) -> String {
-    [&line[..old.start], new, &line[old.end..]].concat()
 }

@@ -126,9 +126,8 @@ impl Config {
         );
         // Text pasted from a web page has no-break spaces, and old editors end lines with a bare CR.
         let text = text::decode(&bytes)?.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
-        let line = |offset: usize| 1 + text[..offset].matches('\n').count();
         let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
-            let line = line(error.span().map_or(0, |span| span.start));
+            let line = text::line_at(&text, error.span().map_or(0, |span| span.start));
             anyhow!(
                 "line {line}: {}; write settings like `strict = true` or `required = [\"db\"]`",
                 error.message().trim_end()
@@ -144,7 +143,7 @@ impl Config {
                 ("policy-settings", Value::Table(extra)) => self.set_extra(extra),
                 _ => self.set(&name, value, path.parent()),
             };
-            set.with_context(|| format!("line {}", line(key.span().start)))?;
+            set.with_context(|| format!("line {}", text::line_at(&text, key.span().start)))?;
         }
         Ok(seen)
     }

@@ -155,7 +155,7 @@ impl<'a> McpJson<'a> {
 }
 
 fn before<'a>(text: &'a str, value: &RawValue) -> &'a str {
-    &text[..text::offset_in(text.as_bytes(), value.get())]
+    &text[..text::place_in(text.as_bytes(), value.get()).start]
 }
 
 fn misplaced_servers(text: &str) -> Flaw {

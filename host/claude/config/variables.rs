@@ -1,6 +1,6 @@
 //! `${VAR}` and `${VAR:-default}` in a config's strings.
 
-use crate::text::offset_in;
+use crate::text::{place_in, spliced};
 
 /// Looks up an environment variable.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -32,13 +32,6 @@ pub fn variables(mut text: &str) -> impl Iterator<Item = Variable<'_>> {
 
 /// As the CLI does it: an unset variable stays as typed.
 pub fn expand(text: &str, env: Lookup<'_>) -> String {
-    let (mut expanded, mut done) = (String::new(), 0);
-    for variable in variables(text) {
-        if let Some(value) = variable.value(env) {
-            let start = offset_in(text.as_bytes(), variable.whole);
-            expanded.extend([&text[done..start], &value]);
-            done = start + variable.whole.len();
-        }
-    }
-    expanded + &text[done..]
+    let splice = |it: Variable<'_>| Some((place_in(text.as_bytes(), it.whole), it.value(env)?));
+    spliced(text, variables(text).filter_map(splice))
 }

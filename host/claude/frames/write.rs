@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::status::Notice;
-use crate::text::offset_in;
+use crate::text::place_in;
 
 /// Slash commands that never reach the model, so that a note would be lost with them.
 const LOCAL_COMMANDS: [&str; 6] = ["/clear", "/compact", "/context", "/cost", "/model", "/usage"];
@@ -93,8 +93,8 @@ pub fn splice_notes<'a>(line: &[u8], notes: impl IntoIterator<Item = &'a str>) -
     if user.parent_tool_use_id.is_some() || LOCAL_COMMANDS.contains(&first_word) {
         return None;
     }
-    let start = offset_in(line, content);
-    Some([&line[..start], spliced.as_bytes(), &line[start + content.len()..]].concat())
+    let old = place_in(line, content);
+    Some([&line[..old.start], spliced.as_bytes(), &line[old.end..]].concat())
 }
 
 impl Notice {

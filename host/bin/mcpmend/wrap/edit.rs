@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use mcpmend::internal::prefix::{CodexLink, servers_command};
+use mcpmend::internal::text::Splice;
 use serde_json::Value;
 
 use super::fitness;
@@ -64,20 +65,6 @@ pub struct List {
 pub struct Gap {
     pub at: usize,
     pub lead: String,
-}
-
-pub struct Splice(Range<usize>, String);
-
-impl Splice {
-    pub fn apply(mut splices: Vec<Self>, text: &str) -> String {
-        splices.sort_by_key(|Self(place, _)| place.start);
-        let (mut changed, mut done) = (String::new(), 0);
-        for Self(place, new) in splices {
-            changed.extend([&text[done..place.start], &new]);
-            done = place.end;
-        }
-        changed + &text[done..]
-    }
 }
 
 impl Entry {
@@ -156,14 +143,14 @@ impl Entry {
     }
 
     fn with_shim(&self, command: &Word, program: &str, text: &str) -> Vec<Splice> {
-        let replace = |new: String| Splice(command.place.clone(), new);
+        let replace = |new: String| (command.place.clone(), new);
         let moved =
             format!("\"shim\", {}, \"--\", {}", literal(&self.name_option()), &text[command.place.clone()]);
         match &self.start {
             Start::Parts(_, Ok(args)) => vec![replace(literal(program)), args.prepend(&moved, text)],
             // The spaces tell it from a list that was there, and empty.
             Start::Parts(_, Err(Gap { at, lead })) => {
-                vec![replace(literal(program)), Splice(*at..*at, format!("{lead}[ {moved} ]"))]
+                vec![replace(literal(program)), (*at..*at, format!("{lead}[ {moved} ]"))]
             }
             _ => vec![replace(format!("{}, {moved}", literal(program)))],
         }
@@ -175,9 +162,9 @@ impl Entry {
         let own = args[index].place.clone();
         match &self.start {
             Start::Parts(_, Ok(args)) => {
-                vec![Splice(command.place.clone(), text[own].into()), args.remove_through(index, text)]
+                vec![(command.place.clone(), text[own].into()), args.remove_through(index, text)]
             }
-            _ => vec![Splice(command.place.start..own.start, String::new())],
+            _ => vec![(command.place.start..own.start, String::new())],
         }
     }
 }
@@ -191,7 +178,7 @@ impl Word {
     fn replaced(&self, new: &str, text: &str) -> Splice {
         let is_literal = text[self.place.clone()].starts_with('\'')
             && !new.contains(|c: char| c == '\'' || c.is_control());
-        Splice(self.place.clone(), if is_literal { format!("'{new}'") } else { literal(new) })
+        (self.place.clone(), if is_literal { format!("'{new}'") } else { literal(new) })
     }
 }
 
@@ -203,7 +190,7 @@ impl List {
             _ if text[at..].starts_with(['\r', '\n']) => ",",
             _ => ", ",
         };
-        Splice(at..at, [words, joint].concat())
+        (at..at, [words, joint].concat())
     }
 
     fn remove_through(&self, index: usize, text: &str) -> Splice {
@@ -212,13 +199,13 @@ impl List {
             text.get(*at..self.place.end) == Some(&format!("{lead}[ {} ]", &text[words.clone()]))
         };
         if let Some(gap) = self.gap.as_ref().filter(is_added) {
-            return Splice(gap.at..self.place.end, String::new());
+            return (gap.at..self.place.end, String::new());
         }
         let joint = text[words.end..]
             .trim_start()
             .strip_prefix(',')
             .map(|rest| rest.strip_prefix(' ').unwrap_or(rest));
-        Splice(words.start..joint.map_or(words.end, |rest| text.len() - rest.len()), String::new())
+        (words.start..joint.map_or(words.end, |rest| text.len() - rest.len()), String::new())
     }
 }
 

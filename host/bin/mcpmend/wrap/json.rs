@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+use mcpmend::internal::text::line_at;
 
 use super::edit::{Entry, Gap, List, Start, Word};
 
@@ -28,7 +29,7 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     if let (None, Some(near)) =
         (own, file.properties.iter().find(|it| super::is_like_servers(it.name.as_str())))
     {
-        let line = super::line_at(text, near.start());
+        let line = line_at(text, near.start());
         bail!("line {line}: no agent finds servers there; it must be an object named `mcpServers`");
     }
     let projects = table_in(&file, "projects").into_iter().flat_map(|projects| &projects.properties);

@@ -10,10 +10,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use mcpmend::internal::files::{check_replaceable, read_bounded, replace_if_unchanged};
-use mcpmend::internal::text::{decode, printable};
+use mcpmend::internal::text::{decode, printable, spliced};
 use serde_json::json;
 
-use self::edit::{Entry, Shims, Splice};
+use self::edit::{Entry, Shims};
 use crate::args::Wrap;
 use crate::codex;
 use crate::output::{Output, count};
@@ -114,7 +114,7 @@ fn edited(path: &Path, text: &str, shims: Option<&Shims<'_>>) -> Option<(String,
         if splices.is_empty() {
             return Some((text, entries));
         }
-        text = Splice::apply(splices, &text);
+        text = spliced(&text, splices);
     }
     None
 }
@@ -167,10 +167,6 @@ fn entries_in(path: &Path, text: &str) -> Result<Vec<Entry>> {
 
 fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-}
-
-fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 fn is_like_servers(key: &str) -> bool {

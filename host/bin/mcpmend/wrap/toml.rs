@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, bail};
+use mcpmend::internal::text::line_at;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -10,13 +11,13 @@ use super::edit::{Entry, Gap, List, Start, Word};
 
 pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let file = DeTable::parse(text).map_err(|error| {
-        let line = super::line_at(text, error.span().map_or(0, |span| span.start));
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
         anyhow!("line {line}: {}; mend its TOML first", error.message().trim_end())
     })?;
     let servers = file.get_ref().get("mcp_servers").and_then(|servers| servers.get_ref().as_table());
     let near = file.get_ref().keys().find(|key| super::is_like_servers(key.get_ref()));
     if let (None, Some(near)) = (servers, near) {
-        let line = super::line_at(text, near.span().start);
+        let line = line_at(text, near.span().start);
         bail!("line {line}: Codex finds no servers there; it must be a table named `mcp_servers`");
     }
     let mut servers: Vec<_> = servers.into_iter().flatten().collect();
