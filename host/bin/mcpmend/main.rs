@@ -26,7 +26,7 @@ use clap::{CommandFactory, Parser};
 
 fn main() -> ExitCode {
     let Args { command, json } = Args::parse();
-    let output = output::Output::new(json);
+    let output = output::Output { json };
     shared::main(async {
         match command {
             Command::Run(args) => run::run(args, &output).await,

@@ -25,10 +25,6 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(json: bool) -> Self {
-        Self { json }
-    }
-
     /// Prints one form of a report. The exit code is 1 unless all is `well`.
     pub fn report(
         &self,

@@ -22,16 +22,15 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     }
     let mut servers: Vec<_> = servers.into_iter().flatten().collect();
     servers.sort_by_key(|(name, _)| name.span().start);
-    let entry = |(name, server): (&Spanned<_>, _)| Entry {
-        name: ToString::to_string(name.get_ref()),
+    let entries = servers.into_iter().map(|(name, server)| Entry {
+        name: name.get_ref().to_string(),
         start: start(server, text).unwrap_or(Start::ODD),
-        runs_elsewhere: ["environment_id", "experimental_environment"].into_iter().any(|key| {
-            Spanned::<DeValue<'_>>::get_ref(server)
-                .get(key)
-                .is_some_and(|place| place.get_ref().as_str() != Some("local"))
-        }),
-    };
-    Ok(servers.into_iter().map(entry).collect())
+        runs_elsewhere: ["environment_id", "experimental_environment"]
+            .into_iter()
+            .filter_map(|key| server.get_ref().get(key))
+            .any(|place| place.get_ref().as_str() != Some("local")),
+    });
+    Ok(entries.collect())
 }
 
 fn start(server: &Spanned<DeValue<'_>>, text: &str) -> Option<Start> {
