@@ -126,6 +126,14 @@ fn servers_are_found_where_editors_and_claude_code_keep_them() {
 }
 
 #[test]
+fn of_opencodes_two_files_the_one_with_servers_is_wrapped_even_if_it_has_a_byte_order_mark() {
+    let project = Project::new();
+    project.write("home/.config/opencode/opencode.json", "{}");
+    let commented = project.write("home/.config/opencode/opencode.jsonc", format!("\u{feff}{OPENCODE}"));
+    assert_eq!(project.mcpmend(&["wrap", "opencode", "--json"]).json()["file"], commented);
+}
+
+#[test]
 fn a_dry_run_changes_nothing_and_a_real_one_keeps_the_link_and_the_mode() {
     let project = Project::new();
     let real = project.write("dotfiles/mcp.json", GEMINI);

@@ -130,7 +130,7 @@ fn locate(target: &Path) -> Result<PathBuf> {
             let plain =
                 given("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("opencode/opencode.json");
             let has_servers = |path: &PathBuf| {
-                read(path).and_then(|text| json::entries(&text)).is_ok_and(|all| !all.is_empty())
+                read(path).and_then(|text| entries_in(path, &text)).is_ok_and(|all| !all.is_empty())
             };
             let commented = plain.with_extension("jsonc");
             if has_servers(&commented) || (commented.exists() && !plain.exists()) { commented } else { plain }
