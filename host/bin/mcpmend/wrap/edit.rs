@@ -1,4 +1,7 @@
 //! The changes to one entry, in JSON or TOML. Wrapping keeps all the text that was there, so that unwrapping can give back every byte.
+//!
+//! The changes are splices, because editing a syntax tree loses bytes: `toml_edit` drops carriage returns and a byte order mark,
+//! and `jsonc-parser` changes the spacing and drops comments in a list that it edits.
 
 use std::ffi::OsStr;
 use std::ops::Range;
