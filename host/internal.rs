@@ -30,8 +30,10 @@ pub mod history {
 
 pub mod prefix {
     pub use crate::claude::PREFIX_VARIABLE;
-    pub use crate::claude::config::prefix::{Hindrance, PROGRAM, is_own, offer, server_started_by, withdraw};
-    pub use crate::launcher::{CodexLink, servers_command};
+    pub use crate::claude::config::prefix::{
+        Hindrance, PROGRAM, is_own, offer, plain_path, server_started_by, withdraw,
+    };
+    pub use crate::launcher::{CodexLink, servers_command, shimmed_command};
     pub use crate::mcp::opens_session;
 }
 
@@ -42,7 +44,7 @@ pub mod shim {
 pub mod supervisor {
     pub use crate::supervisor::{PANE_VARIABLE, SettingsFile};
     #[cfg(unix)]
-    pub use crate::supervisor::{control, shim};
+    pub use crate::supervisor::{SOCKET_VARIABLE, control, shim};
 }
 
 pub mod text {

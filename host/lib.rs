@@ -29,6 +29,7 @@
 //!   which it should have. [`history`] remembers outages, and has the metrics.
 //! - [`policy`], [`harness`] and [`journal`] are for the authors of policies.
 
+mod attach;
 mod claude;
 mod diagnose;
 pub mod harness;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// The server that an AgentMux-like host gives its agents. No row of a catalog replaces or adds it.
@@ -15,7 +16,7 @@ pub const RESERVED_NAME: &str = "agentmux";
 /// let mut settings = mcpmend::Settings::standalone();
 /// settings.required = vec!["db".into()];
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Settings {
     /// Whether to repair. Noticing and telling go on without. Default: yes.
@@ -34,11 +35,11 @@ pub struct Settings {
     pub stateless: Vec<String>,
     /// The longest wait of a spawn's first message; 0 is off. Default: 15.
     pub hold_seconds: u32,
-    /// The time between probes; 0 is off. Default: 60.
+    /// The time between a shim's pings; 0 is off. Default: 60.
     pub probe_seconds: u32,
     /// Whether a shim also probes a server that has no call. That can open a sign-in which nobody has asked for. Default: no.
     pub probes_idle_servers: bool,
-    /// For how long a server in a call may give no sign of life before it counts as down; 0 is off. Default: 120.
+    /// For how long a shim's server in a call may give no sign of life before it counts as down; 0 is off. Default: 120.
     pub stuck_seconds: u32,
     /// How long a stuck call must have run before the policy may cut it; 0 is never. Default: 0.
     pub cut_after_seconds: u32,

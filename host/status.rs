@@ -95,6 +95,8 @@ twin! {
         QuietRetry = "quiet_retry",
         /// The check that shows that a repair has lasted.
         LastingRepair = "lasting_repair",
+        /// The agent's next call, for which the CLI tries the server again by itself.
+        NextCall = "next_call",
     }
 }
 
@@ -145,6 +147,19 @@ impl Notice {
     }
 }
 
+impl From<Notice> for types::Notice {
+    fn from(Notice { server, episode, state, step, error, .. }: Notice) -> Self {
+        let state = match state {
+            Phase::Ok => types::Phase::Ok,
+            Phase::Checking => types::Phase::Checking,
+            Phase::Healing => types::Phase::Healing,
+            Phase::Restarting => types::Phase::Restarting,
+            Phase::GaveUp => types::Phase::GaveUp,
+        };
+        Self { server, episode, state, step, error }
+    }
+}
+
 /// One pane, at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -187,7 +202,7 @@ pub struct PaneStatus {
     pub lost: Vec<String>,
     /// The CLI's version.
     pub cli_version: Option<String>,
-    /// What this CLI version has turned out to lack: `probe`, `state_frames`.
+    /// What this CLI version has turned out to lack: `state_frames`.
     pub cli_lacks: Vec<String>,
     /// Totals since the pane was opened.
     pub counters: Counters,
@@ -223,6 +238,9 @@ pub struct ServerStatus {
     pub awaiting: Option<Wait>,
     /// Whether the settings say to leave it alone.
     pub ignored: bool,
+    /// Whether a shim stands in front of it.
+    #[serde(default, rename = "shim")]
+    pub has_shim: bool,
 }
 
 impl ServerStatus {

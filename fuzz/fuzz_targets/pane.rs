@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|script: &[u8]| {
         match kind {
             b't' => agent.run_for(span(rest)),
             b'k' => agent.server("a").kill(),
-            b'f' => agent.server("a").freeze(),
+            b'f' => agent.server("a").hang(),
             b'h' => drop(agent.heal(None)),
             b'r' => agent.replace("a", rest.is_empty()),
             b'm' => agent.deliver_answers(|_| Vec::new()),

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use mcpmend::Invocation;
 use mcpmend::internal::prefix::{
-    CodexLink, PREFIX_VARIABLE, is_own, opens_session, server_started_by, servers_command,
+    CodexLink, PREFIX_VARIABLE, is_own, opens_session, server_started_by, servers_command, shimmed_command,
 };
 use mcpmend::internal::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
 
@@ -99,7 +99,7 @@ fn unprefixed(mut command: Command) -> Command {
 /// The line is the entry's command and arguments, quoted. None if that is a shim already.
 fn shim(line: &OsStr) -> Option<Command> {
     let words = shlex::split(line.to_str()?)?;
-    if matches!(&words[..], [program, command, ..] if program.ends_with("mcpmend") && command == "shim") {
+    if shimmed_command(&words).is_some() {
         return None;
     }
     let cli =

@@ -67,8 +67,3 @@ impl Failure {
         signs.into_iter().find(|(sign, _)| error.contains(sign)).map_or(Self::Other, |(_, failure)| failure)
     }
 }
-
-/// Whether the error is the CLI's own, for a request that the server has not answered.
-pub fn is_unanswered(error: &str) -> bool {
-    error.contains("Request timed out")
-}

@@ -36,6 +36,11 @@ pub struct Log {
 }
 
 impl Log {
+    /// A shim has its server's stderr at first hand.
+    pub fn of_shim(stderr: &str) -> Self {
+        Self { stderr: Some(stderr.into()), ..Self::default() }
+    }
+
     /// That of the CLI which was started then. Others in its folder have logs of their own, which are older or newer.
     pub fn read(cli: &Invocation, server: &str, since: SystemTime) -> Self {
         let logs = folder(cli, server).into_iter().flat_map(|folder| files_in(&folder));

@@ -18,7 +18,7 @@ pub mod servers;
 mod setup;
 
 pub use args::STREAM_JSON_ARGS;
-pub use errors::{Failure, is_unanswered};
+pub use errors::Failure;
 pub use invocation::Invocation;
 pub use secrets::Secrets;
 pub use servers::{ObservedServer, Status};

@@ -74,6 +74,7 @@ impl ObservedServer {
             in_ms: wait.until.map(|until| until.saturating_sub(now)),
         };
         ServerStatus {
+            has_shim: false,
             ignored: settings.ignore.contains(&name),
             name,
             status,

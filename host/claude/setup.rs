@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::config::prefix::is_foreign;
+use super::config::prefix::{is_foreign, unreadable};
 use super::frames::{CliSettings, Init};
 use super::resume::{Agreement, Obstacle};
 use super::{Invocation, PREFIX_VARIABLE};
@@ -104,11 +104,22 @@ impl Setup {
         limit.filter(|&ms| ms > 0).map_or(DEFAULT_CONNECT_LIMIT, u64::from)
     }
 
-    /// The flag settings' `env` that changes that limit. It replaces the client's whole `env`, and so includes that.
+    /// The flag settings' `env` that changes that limit.
     pub fn flag_env_with_connect_limit(&self, ms: u64) -> Map<String, Value> {
+        self.flag_env_with(Some((TIMEOUT_VARIABLE, &ms.max(1).to_string())))
+    }
+
+    /// A request with an `env` replaces the whole of the client's own, and so has to include that.
+    pub fn flag_env_with(&self, variable: Option<(&str, &str)>) -> Map<String, Value> {
         let mut env = self.agreement.flag_env().cloned().unwrap_or_default();
-        env.insert(TIMEOUT_VARIABLE.into(), ms.max(1).to_string().into());
+        env.extend(variable.map(|(name, value)| (name.into(), value.into())));
         env
+    }
+
+    /// Whether its sandbox may be unable to read some program. A Bash call under such a prefix would fail.
+    pub fn may_hide_files(&self) -> bool {
+        let hides = |request: &Value| unreadable(&request["settings"]).next().is_some();
+        self.settings.as_ref().is_none_or(CliSettings::hides_files) || self.agreement.requests().any(hides)
     }
 
     /// Whether its settings, some of which may be in no file, could keep any server out.

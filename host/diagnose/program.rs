@@ -62,7 +62,9 @@ fn not_found(case: &Case<'_>, command: &str, error: &str) -> Problem {
         _ if case.config["env"]["PATH"].is_string() => OWN_PATH,
         _ => "Install it, or give its full path. The agent's `PATH` may not be your shell's.",
     };
-    case.problem("command_not_found", format!("Its command was not found: {error}"), fix)
+    // A shell says on its stderr which command it lacks.
+    let said = if refusal(case).is_none() { stderr_tail(case) } else { String::new() };
+    case.problem("command_not_found", format!("Its command was not found: {error}{said}"), fix)
 }
 
 fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {

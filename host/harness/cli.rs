@@ -9,7 +9,6 @@ use super::{Prompt, Seen, Server};
 use crate::claude::servers::tool_prefix;
 use crate::claude::{Invocation, PREFIX_VARIABLE};
 use crate::policy::types::Millis;
-use crate::policy::types::ProcessActivity;
 
 const BOOT: Millis = 300;
 const TURN: Millis = 100;
@@ -29,12 +28,6 @@ pub struct World {
 }
 
 impl World {
-    pub fn doing(&self, name: &str) -> ProcessActivity {
-        let program =
-            self.servers.iter().find(|server| server.name == name && server.config["command"].is_string());
-        program.map_or(ProcessActivity::Unknown, |server| server.silent.unwrap_or(ProcessActivity::Waiting))
-    }
-
     pub fn saw(&mut self, seen: Seen) {
         self.timeline.push((self.now, seen));
     }
@@ -116,7 +109,7 @@ impl Cli {
     fn attempt(&self, server: &mut Server, now: Millis) -> Attempt {
         let fails = server.failures > 0 || server.is_away || (server.refused_by_prefix && self.has_prefix);
         server.failures = server.failures.saturating_sub(1);
-        (server.is_dead, server.silent) = (false, None);
+        (server.is_dead, server.is_silent) = (false, false);
         let has_tools = server.toolless_starts == 0;
         server.toolless_starts = server.toolless_starts.saturating_sub(1);
         let error = match fails {
@@ -142,8 +135,7 @@ impl Cli {
             self.prompts.push_back(text.clone());
             world.saw(Seen::Prompt(Prompt { at: world.now, text, notes }));
         } else if let Some(subtype) = frame["request"]["subtype"].as_str() {
-            let Some(answer) = self.answer(subtype, &frame["request"], world) else { return };
-            let response = match answer {
+            let response = match self.answer(subtype, &frame["request"], world) {
                 Ok(body) => {
                     json!({ "subtype": "success", "request_id": frame["request_id"], "response": body })
                 }
@@ -158,21 +150,20 @@ impl Cli {
         }
     }
 
-    fn answer(&mut self, subtype: &str, request: &Value, world: &mut World) -> Option<Result<Value, String>> {
+    fn answer(&mut self, subtype: &str, request: &Value, world: &mut World) -> Result<Value, String> {
         let name = request["serverName"].as_str().unwrap_or_default();
         let index = world.servers.iter().position(|server| server.name == name);
         world.saw(match subtype {
             "mcp_status" => Seen::Status,
-            "mcp_read_resource" => Seen::Probe(name.into()),
             "mcp_reconnect" => Seen::Reconnect { server: name.into(), limit: self.connect_limit },
             _ => Seen::Request(subtype.into()),
         });
-        Some(match (subtype, index) {
-            ("mcp_read_resource" | "list_permission_rules", _) if world.is_old => {
+        match (subtype, index) {
+            ("list_permission_rules", _) if world.is_old => {
                 Err(format!("Unsupported control request subtype: {subtype}"))
             }
             ("mcp_status", _) => Ok(json!({ "mcpServers": self.statuses(world) })),
-            ("mcp_reconnect" | "mcp_read_resource", None) => Err(format!("Server not found: {name}")),
+            ("mcp_reconnect", None) => Err(format!("Server not found: {name}")),
             ("mcp_reconnect", Some(index)) => {
                 let attempt = self.attempt(&mut world.servers[index], world.now);
                 self.reads_from = attempt.ends;
@@ -180,22 +171,6 @@ impl Cli {
                 self.attempts.insert(index, attempt);
                 answer
             }
-            ("mcp_read_resource", Some(index)) => Err(match self.status(index, world) {
-                "connected" if self.is_dead(index, world) => {
-                    format!("mcp_read_resource: MCP server \"{name}\" is not connected")
-                }
-                "connected"
-                    if world.servers[index].silent.is_some() || world.servers[index].ignores_probes =>
-                {
-                    return None;
-                }
-                "connected" => match &world.servers[index] {
-                    server if server.is_away => format!("mcp_read_resource: {UNREACHED}"),
-                    server if server.dies_of_probes => "mcp_read_resource: Connection closed".into(),
-                    server => format!("mcp_read_resource: {}", server.probe_error),
-                },
-                status => format!("MCP server {name} is not connected (status: {status})"),
-            }),
             ("apply_flag_settings", _) => {
                 let limit = request["settings"]["env"]["MCP_TIMEOUT"].as_str().and_then(|ms| ms.parse().ok());
                 self.connect_limit = limit.unwrap_or(self.connect_limit);
@@ -208,7 +183,7 @@ impl Cli {
             ("get_settings", _) => Ok(json!({ "effective": {} })),
             ("list_permission_rules", _) => Ok(json!({ "state": { "rules": [] } })),
             _ => Ok(json!({})),
-        })
+        }
     }
 
     fn status<'w>(&self, index: usize, world: &'w World) -> &'w str {
@@ -270,20 +245,20 @@ impl Cli {
                 .filter(|&index| self.status(index, world) == "connected" && self.attempts[&index].has_tools);
             let (text, source) = match index {
                 None => ("No such tool available".into(), None),
-                Some(index) if self.is_dead(index, world) => (
-                    format!("MCP server \"{name}\" is not connected"),
-                    (!world.is_old).then_some("downstream_unreachable"),
-                ),
+                Some(index) if self.is_dead(index, world) => {
+                    (format!("MCP server \"{name}\" is not connected"), Some("downstream_unreachable"))
+                }
                 Some(index) if world.servers[index].is_away => {
                     (UNREACHED.into(), Some("downstream_unreachable"))
                 }
                 Some(_) => ("echo".into(), None),
             };
-            if index.is_some_and(|index| world.servers[index].silent.is_some()) {
+            if index.is_some_and(|index| world.servers[index].is_silent) {
                 length = Millis::MAX;
             }
             let result = json!({ "type": "tool_result", "tool_use_id": id, "is_error": text != "echo", "content": text });
-            let meta = json!([{ "id": id, "mcp_error_source": source }]);
+            let meta =
+                Vec::from_iter((!world.is_old).then(|| json!({ "id": id, "mcp_error_source": source })));
             last.push(
                 json!({ "type": "user", "message": { "content": [result] }, "tool_result_meta": meta }),
             );

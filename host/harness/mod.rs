@@ -22,7 +22,6 @@ mod server;
 mod shim;
 mod timeline;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -37,8 +36,8 @@ use crate::claude::config::{Configs, Entry};
 use crate::claude::frames::user_message;
 use crate::claude::{Invocation, STREAM_JSON_ARGS};
 use crate::journal::{Journal, Recorder};
-use crate::pane::{EXAMINATION, Effect, Found, Input, Pane, Report, Watch};
-use crate::policy::types::{Millis, Token};
+use crate::pane::{Effect, Input, Pane, Report};
+use crate::policy::types::Millis;
 use crate::policy::{Cost, Policy, PolicyFault, PolicySlot};
 use crate::runner::{News, Now, Trial};
 use crate::settings::Settings;
@@ -51,7 +50,7 @@ pub const MINUTE: Millis = 60 * SECOND;
 /// Sixty minutes.
 pub const HOUR: Millis = 60 * MINUTE;
 
-/// One simulated agent, with the settings of the `mcpmend` commands.
+/// One simulated agent, with the settings of the `mcpmend` commands. Its servers have no shims.
 ///
 /// The prompt `call NAME` makes it call that server, `call NAME MILLIS` makes that a long call,
 /// `work MILLIS` is a long turn, and `fail` ends in an error result.
@@ -67,8 +66,6 @@ pub struct Harness {
     recorder: Recorder,
     journal: String,
     peak: Cost,
-    /// When each look at silent servers ends.
-    examinations: VecDeque<(Millis, Vec<(String, Token)>)>,
 }
 
 impl Harness {
@@ -90,7 +87,6 @@ impl Harness {
             recorder: Recorder::default(),
             journal: String::new(),
             peak: Cost::default(),
-            examinations: VecDeque::new(),
         }
     }
 
@@ -115,7 +111,7 @@ impl Harness {
         self
     }
 
-    /// Simulates a CLI with no probe, no state frames and no list of permission rules.
+    /// Simulates a CLI that does not say why a call has failed, with no state frames and no list of permission rules.
     #[must_use]
     pub fn old_cli(mut self) -> Self {
         self.world.is_old = true;
@@ -179,17 +175,11 @@ impl Harness {
                 self.cli_writes(line.as_bytes());
             }
             let deadline = self.pane.view().deadline();
-            let examined = self.examinations.front().map(|(ends, _)| *ends);
-            let next =
-                [self.cli.as_ref().and_then(Cli::deadline), deadline, examined].into_iter().flatten().min();
+            let next = [self.cli.as_ref().and_then(Cli::deadline), deadline].into_iter().flatten().min();
             let Some(next) = next.filter(|&next| next <= end) else { break };
             self.world.now = self.world.now.max(next);
             if deadline == Some(next) {
                 self.feed(Input::Tick);
-            }
-            if let Some((_, probes)) = self.examinations.pop_front_if(|(ends, _)| *ends <= next) {
-                let doing = |(name, token): (String, _)| (self.world.doing(&name), name, token);
-                self.feed(Input::Found(Found::Examined(probes.into_iter().map(doing).collect())));
             }
         }
         self.world.now = end;
@@ -231,7 +221,7 @@ impl Harness {
     /// Approves `.mcp.json` as it is now.
     pub fn approve(&mut self) {
         let fingerprints = self.configs().entries.iter().map(Entry::fingerprint).collect();
-        self.feed(Input::Found(Found::Approved(fingerprints)));
+        self.feed(Input::Approved(fingerprints));
     }
 
     /// Asks for these names to be loaded, as `mcpmend sync` does.
@@ -340,7 +330,7 @@ impl Harness {
     fn spawn(&mut self, invocation: Invocation) {
         self.exit();
         self.spawns += 1;
-        let actual = match self.pane.start(self.clock(), self.spawns, invocation, self.configs()) {
+        let actual = match self.pane.start(self.clock(), self.spawns, invocation, self.configs(), None) {
             Ok(start) => start.invocation(|_| {}),
             Err(why) => return self.world.saw(Seen::Abort(why)),
         };
@@ -361,14 +351,10 @@ impl Harness {
                     let configs = Configs { for_restart: query.for_restart, ..self.configs() };
                     self.pane.handle(self.clock(), Input::Configs(configs));
                 }
-                Report::Watch(Watch::Examine(probes)) => {
-                    self.examinations.push_back((self.world.now + EXAMINATION, probes))
-                }
                 Report::Notice(notice) => self.world.saw(Seen::Notice(notice)),
                 Report::Page(server) => self.world.saw(Seen::Page(server)),
                 Report::Missing(names) => self.world.saw(Seen::Missing(names)),
-                Report::Watch(_)
-                | Report::ReadStderr(_)
+                Report::Order(..)
                 | Report::Observed { .. }
                 | Report::Note(_)
                 | Report::Conversation(_)

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use crate::policy::types::Millis;
-use crate::policy::types::ProcessActivity;
 
 /// A server with one tool. Make one with the constructors; change its fields while the agent runs.
 #[derive(Clone, Debug)]
@@ -23,19 +22,12 @@ pub struct Server {
     pub refused_by_prefix: bool,
     /// How long it lives after each start. The status still says `connected` after that.
     pub lifetime: Millis,
-    /// Whether it never answers a probe.
-    pub ignores_probes: bool,
-    /// The error that it answers a probe with.
-    pub probe_error: String,
-    /// Whether it exits on a probe. The CLI starts it again for the next request.
-    pub dies_of_probes: bool,
     /// How many more connections will list no tools.
     pub toolless_starts: u32,
     /// A status that the CLI reports whatever happens, such as `needs-auth`.
     pub status: Option<String>,
     pub(super) is_dead: bool,
-    /// What its process does while it answers nothing.
-    pub(super) silent: Option<ProcessActivity>,
+    pub(super) is_silent: bool,
     pub(super) is_away: bool,
 }
 
@@ -50,13 +42,10 @@ impl Server {
             start_time: 200,
             refused_by_prefix: false,
             lifetime: Millis::MAX,
-            ignores_probes: false,
-            probe_error: "Method not found".into(),
-            dies_of_probes: false,
             toolless_starts: 0,
             status: None,
             is_dead: false,
-            silent: None,
+            is_silent: false,
             is_away: false,
         }
     }
@@ -103,19 +92,9 @@ impl Server {
         self.is_dead = true;
     }
 
-    /// Its process is stopped. It answers nothing until it is reconnected, though the status says `connected`.
-    pub fn freeze(&mut self) {
-        self.silent = Some(ProcessActivity::Stopped);
-    }
-
-    /// It answers nothing, and its process waits for something.
+    /// It answers no call until it is reconnected, though the status says `connected`.
     pub fn hang(&mut self) {
-        self.silent = Some(ProcessActivity::Waiting);
-    }
-
-    /// It answers nothing, and its process uses CPU.
-    pub fn toil(&mut self) {
-        self.silent = Some(ProcessActivity::Busy);
+        self.is_silent = true;
     }
 
     /// The network does not reach it, though the status says `connected` until a reconnect fails.
@@ -123,8 +102,8 @@ impl Server {
         self.is_away = true;
     }
 
-    /// It is no longer frozen, hanging, toiling or away.
+    /// It is no longer hanging or away.
     pub fn come_back(&mut self) {
-        (self.silent, self.is_away) = (None, false);
+        (self.is_silent, self.is_away) = (false, false);
     }
 }

@@ -16,8 +16,6 @@ pub enum Seen {
     Spawn(Invocation),
     /// The status was asked for.
     Status,
-    /// This server was probed.
-    Probe(String),
     /// This `server` was reconnected, under this time `limit`.
     Reconnect { server: String, limit: Millis },
     /// Any other control request, by its subtype.

@@ -33,8 +33,12 @@ pub fn read(line: &str) -> Option<Entry> {
     let decision = entry.get_mut("decision")?;
     let holds = decision["holds"] == true;
     let actions = decision.get_mut("actions")?.as_array_mut()?;
-    for action in actions.iter_mut().filter(|action| action.get("Notice").is_some()) {
-        *action = json!({ "Record": action["Notice"] });
+    for action in actions.iter_mut() {
+        if let Some(notice) = action.get("Notice") {
+            *action = json!({ "Record": notice });
+        } else if let Some(probe) = action.get("Probe") {
+            *action = json!({ "Probe": probe["server"] });
+        }
     }
     actions.extend(holds.then(|| "HoldInput".into()));
     serde_json::from_value(entry.into()).ok()

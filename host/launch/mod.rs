@@ -13,12 +13,14 @@
 mod catalog;
 mod overlay;
 mod receipt;
+mod shims;
 pub(crate) mod sync;
 
 use std::path::Path;
 
 pub use catalog::{Catalog, CatalogError, MAX_ROWS, Row};
 pub use overlay::overlay_mcp_servers;
+pub use shims::with_shims;
 pub use sync::{SyncError, Synced, sync};
 
 use crate::claude::ObservedServer;

@@ -20,14 +20,17 @@ use crate::text::{place_in, spliced};
 /// A row replaces the entry of its name, whole, or is added at the end. Other entries, their order
 /// and the file's layout survive. [Skipped](Row::is_skipped) rows change nothing.
 pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
+    let rows = rows.iter().filter(|row| !row.is_skipped());
+    set_entries(text, &rows.map(|row| (row.name.clone(), row.config.clone())).collect())
+}
+
+pub(super) fn set_entries(text: &str, latest: &serde_json::Map<String, Value>) -> Result<String, Flaw> {
     let file = McpJson::parse(text.as_bytes())?;
     let servers = servers_in(text);
     let entries = members(servers);
     let span = |part: &str| place_in(text.as_bytes(), part);
     let layout = Layout::of(text, span(servers));
 
-    let rows = rows.iter().filter(|row| !row.is_skipped());
-    let latest: serde_json::Map<_, _> = rows.map(|row| (row.name.clone(), row.config.clone())).collect();
     let mut edits = Vec::new();
     let mut added = Vec::new();
     for (name, config) in latest.iter().filter(|(name, config)| file.servers().get(name) != Some(config)) {

@@ -6,6 +6,12 @@ use std::ffi::OsStr;
 
 pub use codex_link::CodexLink;
 
+/// The server's own command, if this command line runs `mcpmend shim`.
+pub fn shimmed_command(words: &[String]) -> Option<&[String]> {
+    let (_, args) = words.split_first().filter(|(program, _)| program.ends_with("mcpmend"))?;
+    Some(&args[servers_command(args)?..])
+}
+
 /// Where the server's own command is among the arguments of `mcpmend`, which a person may have written.
 ///
 /// None unless they are `shim`, its options and a command.

@@ -133,6 +133,14 @@ pub fn lock_folder(path: &Path) -> io::Result<Option<File>> {
     Ok(File::open(path).ok().filter(|folder| folder.lock().is_ok()))
 }
 
+/// Whether it is a file that this user may run.
+pub fn is_program(path: &Path) -> bool {
+    #[cfg(unix)]
+    return path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    #[cfg(not(unix))]
+    return path.is_file();
+}
+
 /// Nothing, if the folder can't be read.
 pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())

@@ -54,27 +54,10 @@ impl Process {
         self.state == b'T'
     }
 
-    /// Whether it has or wants the CPU, or waits for a disk.
-    pub fn is_running(&self) -> bool {
-        b"RD".contains(&self.state)
-    }
-
-    /// In milliseconds, rounded up.
-    pub fn age(&self) -> Option<u64> {
-        let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
-        let tick = 1000 / ticks_per_second();
-        Some(((uptime * 1000.0) as u64 + 2 * tick).saturating_sub(self.start * tick))
-    }
-
     /// None once that has ended.
     #[cfg(unix)]
     pub fn parent(&self) -> Option<Self> {
         Self::read(self.parent).filter(|parent| parent.start <= self.start)
-    }
-
-    /// Whether one of its [inputs](Self::inputs) has this name.
-    pub fn reads(&self, name: &str) -> bool {
-        self.inputs().any(|input| input == name)
     }
 
     /// Whether its stdout or one of its [inputs](Self::inputs) has one of these names.
@@ -190,13 +173,6 @@ impl Parent {
             libraries: files.filter(|file| file.ends_with(".so")).map(Into::into).collect(),
         })
     }
-}
-
-fn ticks_per_second() -> u64 {
-    #[cfg(unix)]
-    return rustix::param::clock_ticks_per_second();
-    #[cfg(not(unix))]
-    return 100;
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -33,14 +33,6 @@ impl SocketFile {
         fs::rename(unlisted, &path)?;
         Ok((Self(path), listener))
     }
-
-    pub fn folder(&self) -> &Path {
-        self.0.parent().unwrap_or(&self.0)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
 }
 
 impl Drop for SocketFile {

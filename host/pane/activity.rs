@@ -55,8 +55,13 @@ impl Activity {
         self.working
     }
 
-    pub fn awaits_client(&self) -> bool {
-        self.open.iter().any(|open| open.asker == Asker::Cli)
+    /// Whether a Bash call or a hook may begin at any moment.
+    pub fn may_run_commands(&self) -> bool {
+        self.working || self.background
+    }
+
+    pub fn is_changing_servers(&self) -> bool {
+        self.open.iter().any(|open| open.changes_servers)
     }
 
     pub fn lacks_state_frames(&self) -> bool {

@@ -5,7 +5,8 @@ use super::approvals::Approvals;
 use super::requests::Requests;
 use super::server_table::ServerTable;
 use super::services::Services;
-use crate::claude::config::{Configs, Entry, Launch};
+use super::shims::Shims;
+use crate::claude::config::{Configs, Entry};
 use crate::claude::resume::Obstacle;
 use crate::claude::{Invocation, Setup, Status};
 use crate::limits::MAX_NAME_BYTES;
@@ -13,20 +14,12 @@ use crate::policy::types::RefusalKind;
 use crate::runner::{Denial, Rates};
 
 pub struct StatusPermit(());
-pub struct ProbePermit<'a>(&'a str);
-pub struct ReconnectPermit<'a>(&'a str, Option<Launch>);
+pub struct ReconnectPermit<'a>(&'a str);
 pub struct RestartPermit(Invocation);
 
-impl<'a> ProbePermit<'a> {
+impl<'a> ReconnectPermit<'a> {
     pub fn server(self) -> &'a str {
         self.0
-    }
-}
-
-impl<'a> ReconnectPermit<'a> {
-    /// With how it is started, if it is a program that the CLI has not loaded yet.
-    pub fn server(self) -> (&'a str, Option<Launch>) {
-        (self.0, self.1)
     }
 }
 
@@ -57,6 +50,7 @@ pub struct CliState<'a> {
     pub activity: &'a Activity,
     pub requests: &'a Requests,
     pub server_table: &'a ServerTable,
+    pub shims: &'a Shims,
     /// Somebody has told it to end.
     pub is_dismissed: bool,
 }
@@ -70,17 +64,8 @@ pub struct Guard {
 
 impl Guard {
     pub fn status(&mut self, cli: CliState<'_>, services: &Services) -> Result<StatusPermit, Denial> {
-        check_room(cli, self.rates.status(services.clock.now())).map(StatusPermit)
-    }
-
-    pub fn probe<'a>(
-        &mut self,
-        server: &'a str,
-        cli: CliState<'_>,
-        services: &Services,
-    ) -> Result<ProbePermit<'a>, Denial> {
-        check_tended(server, cli, services)?;
-        check_room(cli, self.rates.probe(services.clock.now())).map(|()| ProbePermit(server))
+        self.rates.status(services.clock.now())?;
+        cli.requests.check_room().map(StatusPermit)
     }
 
     /// Whether the reconnect of a `server`, or a restart, is worth reading the configs for.
@@ -115,14 +100,10 @@ impl Guard {
     ) -> Result<ReconnectPermit<'a>, Denial> {
         check_reconnect(server, cli, services)?;
         let mut read = configs.entries.iter().filter(|entry| entry.read_by_reconnect_of(server));
-        if let Some(entry) = read.clone().find(|entry| !cli.approvals.covers(entry)) {
-            return Err(Denial::config_changed(entry, "its"));
+        match read.find(|entry| !cli.approvals.covers(entry)) {
+            Some(entry) => Err(Denial::config_changed(entry, "its")),
+            None => Ok(ReconnectPermit(server)),
         }
-        let newcomer = read.next_back().filter(|_| cli.server_table.server(server).is_none());
-        Ok(ReconnectPermit(
-            server,
-            newcomer.and_then(|entry| Launch::new(server, &entry.config, Box::default())),
-        ))
     }
 
     /// `rules` says whether a new CLI would have this one's permission rules again. After any turn, there is no
@@ -167,10 +148,6 @@ impl Guard {
     }
 }
 
-fn check_room(cli: CliState<'_>, in_rate: Result<(), Denial>) -> Result<(), Denial> {
-    in_rate.and_then(|()| cli.requests.check_room())
-}
-
 fn check_tended(server: &str, cli: CliState<'_>, services: &Services) -> Result<(), Denial> {
     if server.len() > MAX_NAME_BYTES || services.settings.ignore.iter().any(|ignored| ignored == server) {
         Err(Denial::never("the server is to be left alone"))
@@ -191,7 +168,10 @@ fn check_line_free(cli: CliState<'_>) -> Result<(), Denial> {
 fn check_reconnect(server: &str, cli: CliState<'_>, services: &Services) -> Result<(), Denial> {
     check_tended(server, cli, services)?;
     check_line_free(cli)?;
-    if cli.activity.calls().any(|call| call.server == server) {
+    // A person's leave to cut the calls that the pane can see covers those that only the shim does.
+    let has_unseen_call = !cli.activity.is_in_call(server)
+        && cli.shims.in_charge_of(server).is_some_and(|shim| shim.is_in_call);
+    if has_unseen_call || cli.activity.calls().any(|call| call.server == server) {
         Err(Denial::not_now("a call to the server is in flight"))
     } else if cli.server_table.server(server).is_none() && cli.setup.keeps_out(server) {
         Err(Denial::never("the CLI was told not to load the server"))

@@ -3,17 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::claude::config::{self, Configs, Fingerprint, Launch};
+use super::shims::ShimId;
+use crate::attach::{Order, Update};
+use crate::claude::config::{self, Configs, Fingerprint};
 use crate::claude::resume::Obstacle;
-use crate::claude::{Invocation, ObservedServer};
-use crate::policy::types::ProcessActivity;
-use crate::policy::types::{Millis, Note, Token};
+use crate::claude::{Invocation, ObservedServer, PREFIX_VARIABLE};
+use crate::policy::types::Note;
 use crate::runner::News;
 use crate::settings::Settings;
 use crate::status::Notice;
-
-/// How long a process is watched for the use of CPU.
-pub const EXAMINATION: Millis = 750;
 
 /// What a pane needs done, in the order given.
 #[derive(Debug, PartialEq, Eq)]
@@ -63,6 +61,7 @@ pub enum Stop {
 }
 
 /// Something that happened to a pane.
+#[cfg_attr(not(unix), allow(dead_code, reason = "there are no shims"))]
 pub enum Input<'a> {
     Client(&'a [u8]),
     ClientClosed,
@@ -77,12 +76,13 @@ pub enum Input<'a> {
     Blocked(bool),
     /// The answer to [`Report::ReadConfigs`].
     Configs(Configs),
-    Found(Found),
-    /// The answer to [`Report::ReadStderr`].
-    Stderr {
-        server: String,
-        text: String,
-    },
+    /// These configs may be started, though they were not there when the spawn began.
+    Approved(Vec<Fingerprint>),
+    /// These entries have been written to `.mcp.json`, and may be started too.
+    Synced(Vec<SyncedEntry>),
+    /// From a shim that has [attached](super::Pane::attach).
+    Shim(ShimId, Box<Update>),
+    ShimEnded(ShimId),
     /// The pane's owner has evidence of its own.
     Dead {
         server: &'a str,
@@ -106,25 +106,6 @@ pub enum Input<'a> {
     Tick,
 }
 
-/// What a pane's owner has found out about the running spawn.
-pub enum Found {
-    /// These configs may be started, though they were not there when the spawn began.
-    Approved(Vec<Fingerprint>),
-    /// These entries have been written to `.mcp.json`, and may be started too.
-    Synced(Vec<SyncedEntry>),
-    /// The answer to [`Watch::Look`].
-    Running(Vec<Running>),
-    /// The answer to [`Watch::Examine`].
-    Examined(Vec<(ProcessActivity, String, Token)>),
-}
-
-/// A server's process.
-pub struct Running {
-    pub server: String,
-    pub pid: u32,
-    pub age: Millis,
-}
-
 pub struct SyncedEntry {
     pub name: String,
     pub fingerprint: Fingerprint,
@@ -137,6 +118,7 @@ pub struct Start {
     pub(super) invocation: Invocation,
     pub(super) needs_safe_profile: bool,
     pub(super) variable: Option<(&'static str, &'static str)>,
+    pub(super) own_prefix: Option<Arc<str>>,
     pub(super) prefix_stays: Option<Obstacle>,
 }
 
@@ -144,14 +126,14 @@ impl Start {
     /// `safe_profile` is the owner's own, if it has told the pane of one. It is kept apart from the pane, so that
     /// it need not run under the pane's lock.
     pub fn invocation(self, safe_profile: impl FnOnce(&mut Invocation)) -> Invocation {
-        let Self { mut invocation, needs_safe_profile, variable, prefix_stays } = self;
+        let Self { mut invocation, needs_safe_profile, variable, own_prefix, prefix_stays } = self;
         if let Some(why) = prefix_stays {
             tracing::warn!(%why, "the shell prefix stays");
         }
         if needs_safe_profile {
             safe_profile(&mut invocation);
         }
-        if variable.is_some() { invocation.envs(variable) } else { invocation }
+        invocation.envs(variable).envs(own_prefix.as_deref().map(|program| (PREFIX_VARIABLE, program)))
     }
 }
 
@@ -174,29 +156,9 @@ pub enum Report {
     Missing(Vec<String>),
     /// The pane waits for [`Input::Configs`].
     ReadConfigs(config::Query),
-    /// This program has failed to start. What it wrote is in the CLI's log.
-    ReadStderr(String),
-    Watch(Watch),
+    /// For the shim with this id.
+    Order(ShimId, Order),
     Policy(News),
-}
-
-/// A pane's wishes about its servers' processes. An owner that can't see them only answers `Examine`.
-#[derive(Debug)]
-pub enum Watch {
-    /// These are the stdio servers.
-    Servers(Vec<Launch>),
-    /// These have just been reported as connected, each with whether the agent has called it already.
-    Connected(Vec<(String, bool)>),
-    /// Note what belongs to each, and answer with [`Found::Running`]. These have answered a call or a probe, each so long ago.
-    Look(Vec<(String, Millis)>),
-    /// Answer with [`Found::Examined`], after [`EXAMINATION`].
-    Examine(Vec<(String, Token)>),
-    /// A reconnect is about to end this server's process, or to start the first of a `newcomer`.
-    Replacing { server: String, newcomer: Option<Launch> },
-    /// That reconnect has ended.
-    Replaced { connected: bool },
-    /// A restart is about to end them all.
-    Restarting,
 }
 
 /// What waits for the pane's owner.
@@ -213,10 +175,6 @@ impl Outbox {
 
     pub fn report(&mut self, report: Report) {
         self.reports.push_back(report);
-    }
-
-    pub fn watch(&mut self, wish: Watch) {
-        self.report(Report::Watch(wish));
     }
 
     pub fn write_to_cli(&mut self, bytes: &[u8]) {

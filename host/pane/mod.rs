@@ -5,6 +5,7 @@
 
 mod activity;
 mod approvals;
+mod episodes;
 mod guard;
 mod life;
 mod link;
@@ -15,14 +16,18 @@ mod requests;
 mod restart;
 mod server_table;
 mod services;
+mod shims;
 mod spawn;
+mod telling;
 mod view;
 
 use std::sync::Arc;
 
-pub use messages::{EXAMINATION, Effect, Found, Input, Report, Running, Start, Stop, SyncedEntry, Watch};
+pub use messages::{Effect, Input, Report, Start, Stop, SyncedEntry};
+pub use shims::ShimId;
 pub use view::View;
 
+use self::episodes::Source;
 use self::life::Life;
 use self::link::Link;
 use self::profile::Profile;
@@ -31,16 +36,19 @@ use self::requests::Marks;
 use self::restart::Restart;
 use self::services::Services;
 use self::spawn::{FrameOutcome, Spawn};
+use self::telling::Telling;
+use crate::attach::{Hello, Order, Welcome};
 use crate::claude::config::Configs;
+use crate::claude::config::prefix::is_foreign;
 use crate::claude::frames::{FromCli, FromClient};
-use crate::claude::{Invocation, phrases, state_frames_variable};
+use crate::claude::{Invocation, PREFIX_VARIABLE, state_frames_variable};
 use crate::limits::LONGEST_ERROR;
 use crate::lines::Piece;
 use crate::policy::PolicySlot;
-use crate::policy::types::{self, Action, DeathReport, Event, Heal, HealAnswer, StderrMatches};
-use crate::runner::{Denial, Now, may_cut_calls};
+use crate::policy::types::{self, Action, DeathReport, Event, Heal, HealAnswer};
+use crate::runner::{Denial, Now};
 use crate::settings::Settings;
-use crate::status::{HealOutcome, Phase};
+use crate::status::HealOutcome;
 
 /// One agent's place. It outlives its clients and their CLI processes.
 ///
@@ -93,13 +101,14 @@ impl Pane {
     }
 
     /// Begins a spawn, with `configs` as they are just before its process starts. It does not consult
-    /// the policy, so that the process need not wait.
+    /// the policy, so that the process need not wait. `own_prefix` is the program that gives servers their shims.
     pub fn start(
         &mut self,
         now: Now,
         number: u64,
         mut cli: Invocation,
         configs: Configs,
+        own_prefix: Option<Arc<str>>,
     ) -> Result<Start, Stop> {
         self.services.clock.advance(now);
         self.services.clock.set_blocked(false);
@@ -118,10 +127,26 @@ impl Pane {
         let (profile, variable) = (self.repairs.profile(&self.life).clone(), state_frames_variable(&cli));
         let mut invocation = cli.clone();
         let prefix_stays = profile.apply(&mut invocation, &configs).err();
+        let has_other_prefix =
+            configs.sets_prefix || cli.var(PREFIX_VARIABLE).is_some_and(|it| is_foreign(&it));
+        let own_prefix = own_prefix.filter(|_| !has_other_prefix && !profile.drops_prefix());
         let marks = Marks::new(self.seed, number, variable.is_some());
         self.link.outbound().began(marks, is_restart, &mut self.services.out);
-        self.life = Life::running(Spawn::begin(marks, cli, configs, inherited, &mut self.services));
-        Ok(Start { invocation, needs_safe_profile: profile.is_owners_to_apply(), variable, prefix_stays })
+        self.life = Life::running(Spawn::begin(
+            marks,
+            cli,
+            configs,
+            own_prefix.clone(),
+            inherited,
+            &mut self.services,
+        ));
+        Ok(Start {
+            invocation,
+            needs_safe_profile: profile.is_owners_to_apply(),
+            variable,
+            own_prefix,
+            prefix_stays,
+        })
     }
 
     pub fn handle(&mut self, now: Now, input: Input<'_>) {
@@ -154,29 +179,17 @@ impl Pane {
             Input::Stop if self.life.spawn().is_some() => self.close(Effect::Abort(Stop::Requested)),
             Input::Stop => self.signal(None, true),
             Input::Blocked(blocked) => services.clock.set_blocked(blocked),
-            Input::Replace { server, cuts_calls } => {
-                if let Some(spawn) = self.life.current_mut() {
-                    spawn.write_off_calls(server, cuts_calls);
-                }
-                services.runner.queue(Event::Replace(server.to_string()));
-            }
+            Input::Replace { server, cuts_calls } => self.replace(server, cuts_calls),
             Input::Load(names) => services.runner.queue(Event::Load(names)),
             Input::Settings(settings) => {
                 services.runner.settings_changed(settings.extra != services.settings.extra);
+                let order = Order::Settings(Settings::clone(&settings).into());
+                self.life.current().inspect(|spawn| spawn.shims().order_all(&order, &mut services.out));
                 services.settings = settings;
             }
             Input::Dead { server, reason } => {
                 let reason = services.secrets.clean(reason, LONGEST_ERROR);
                 services.runner.queue(Event::ReportedDead(DeathReport { server: server.into(), reason }));
-            }
-            Input::Stderr { server, text } => {
-                let phrases: Vec<_> = phrases::among(&text, &services.settings.phrases())
-                    .into_iter()
-                    .map(String::from)
-                    .collect();
-                if !phrases.is_empty() {
-                    services.runner.queue(Event::StderrMatches(StderrMatches { server, phrases }));
-                }
             }
             Input::Configs(configs) => {
                 self.life
@@ -185,11 +198,12 @@ impl Pane {
                     .for_each(|spawn| spawn.configs_read(&configs, &mut services.secrets));
                 self.repairs.configs_read(configs, &mut self.life, services);
             }
-            Input::Found(found) => {
-                if let Some(spawn) = self.life.current_mut() {
-                    spawn.found(found, services);
-                }
+            Input::Approved(configs) => {
+                self.life.current_mut().into_iter().for_each(|it| it.approve(&configs))
             }
+            Input::Synced(entries) => self.life.current_mut().into_iter().for_each(|it| it.synced(&entries)),
+            Input::Shim(id, update) => self.telling().hear_shim(id, *update),
+            Input::ShimEnded(id) => self.life.current_mut().into_iter().for_each(|it| it.shim_ended(id)),
             Input::Tick if services.runner.is_behind() => {
                 let context = self.view().context();
                 self.services.run_policy(|runner, services| runner.follow_swap(&context, services));
@@ -208,7 +222,10 @@ impl Pane {
             self.heal = Some(HealAnswer { token, outcome: types::HealOutcome::NoStatusYet });
             self.settle();
         }
-        match self.heal.take().map_or(HealOutcome::NoStatusYet, |answer| answer.outcome.into()) {
+        let of_ladder = self.heal.take().map_or(HealOutcome::NoStatusYet, |answer| answer.outcome.into());
+        let of_shims =
+            self.life.current_mut().and_then(|spawn| spawn.shims_mut().heal(server, &mut self.services.out));
+        match of_shims.filter(|_| of_ladder != HealOutcome::Started).unwrap_or(of_ladder) {
             HealOutcome::NoStatusYet | HealOutcome::Connected
                 if server.is_some_and(|server| self.view().lacks(server)) =>
             {
@@ -216,6 +233,28 @@ impl Pane {
             }
             outcome => outcome,
         }
+    }
+
+    /// Takes a shim on, if it can tell which server that stands in front of. The pane's owner fills in the folders.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "there are no shims"))]
+    pub fn attach(&mut self, now: Now, id: ShimId, hello: &Hello) -> Option<Welcome> {
+        let (name, has_lost_state) = self.life.current_mut()?.attach(id, hello)?;
+        self.services.episodes.shim_began(&name);
+        self.handle(now, Input::Tick);
+        let settings = Settings::clone(&self.services.settings);
+        Some(Welcome { name, settings, has_lost_state, cache_dir: None, journal_dir: None })
+    }
+
+    /// A shim replaces its server's process without blocking the CLI. Only the CLI can start a config that has changed.
+    fn replace(&mut self, server: &str, cuts_calls: bool) {
+        if let Some(spawn) = self.life.current_mut() {
+            let is_outdated = spawn.server_table().outdated().any(|outdated| outdated == server);
+            if !is_outdated && spawn.shims_mut().replace(server, cuts_calls, &mut self.services.out) {
+                return;
+            }
+            spawn.write_off_calls(server, cuts_calls);
+        }
+        self.services.runner.queue(Event::Replace(server.into()));
     }
 
     /// Does all that is due, and works out when more will be.
@@ -230,7 +269,7 @@ impl Pane {
         self.close_if_drained();
         if let Some(spawn) = self.life.current_mut() {
             spawn.tend(&mut self.services);
-            spawn.take_unloaded().into_iter().for_each(|notice| self.notice(notice));
+            spawn.take_unloaded().into_iter().for_each(|notice| self.telling().notice_of_ladder(notice));
         }
         self.consult_policy();
         self.do_without_policy();
@@ -266,19 +305,25 @@ impl Pane {
         let now = services.clock.now();
         match action {
             Action::AskStatus(token) => repairs.ask_status(Some(token), life, services),
-            Action::Probe(probe) => repairs.probe(probe, life, services),
             Action::Reconnect(reconnect) => repairs.reconnect(reconnect, life, services),
             Action::Restart(token) => repairs.restart(token, life, services),
-            Action::CutCalls(server) => self.cut_calls(server),
-            Action::Start | Action::SetAside | Action::Forward(_) | Action::Recall(_) | Action::Fail(_) => {
+            Action::Probe(_)
+            | Action::CutCalls
+            | Action::Start
+            | Action::SetAside
+            | Action::Forward(_)
+            | Action::Recall(_)
+            | Action::Fail(_) => {
                 services
                     .runner
                     .queue(Denial::never("that action is for a shim, and this is an agent").to_event(None));
             }
             Action::Record(notice) if notice.state == types::Phase::Checking => {}
-            Action::Record(notice) if services.stats.allows_notice(now) => self.notice(notice),
+            Action::Record(notice) if services.stats.allows_notice(now) => {
+                self.telling().notice_of_ladder(notice)
+            }
             Action::Page(server) if services.stats.allows_page(now) => {
-                services.out.report(Report::Page(server))
+                self.telling().page(Source::Ladder, server)
             }
             Action::Tell(note) if services.notes.add(&note, now) => {}
             Action::Record(_) | Action::Page(_) | Action::Tell(_) => services.runner.tells_too_much(),
@@ -299,22 +344,14 @@ impl Pane {
         self.flush_requests();
     }
 
-    fn cut_calls(&mut self, server: String) {
-        let (Some(spawn), services) = (self.life.current_mut(), &mut self.services) else { return };
-        let began = spawn.activity().calls().filter(|call| call.server == server).map(|call| call.since);
-        match may_cut_calls(began, &services.settings, services.clock.now()) {
-            Ok(()) => {
-                spawn.write_off_calls(&server, true);
-                services.runner.queue(Event::Replace(server));
-            }
-            Err(denial) => services.runner.queue(denial.to_event(None)),
-        }
-    }
-
     /// With no policy at work, the operator is told, and nothing is worth a wait but what `strict` insists on.
     fn do_without_policy(&mut self) {
         let Some(trouble) = self.services.runner.stranded() else { return };
-        self.services.stats.stranded(trouble).into_iter().for_each(|notice| self.notice(notice));
+        self.services
+            .stats
+            .stranded(trouble)
+            .into_iter()
+            .for_each(|notice| self.telling().notice_of_ladder(notice));
         if let Some(mut names) = self.services.runner.abandon_load() {
             names.retain(|name| self.view().observed().is_none() || self.view().lacks(name));
             self.perform(Action::ReportMissing(names));
@@ -327,14 +364,10 @@ impl Pane {
         }
     }
 
-    fn notice(&mut self, notice: types::Notice) {
-        let (is_safe, timestamp) = (self.view().is_safe_profile(), self.services.clock.timestamp());
-        let notice = self.services.stats.notice(notice, is_safe, timestamp);
-        if let Some(spawn) = self.life.current_mut() {
-            spawn.noticed(&notice.server, notice.state != Phase::Ok);
-        }
-        self.services.out.report(Report::Notice(notice.clone()));
-        self.link.outbound().show(notice, &mut self.services.out);
+    fn telling(&mut self) -> Telling<'_> {
+        let is_safe_profile = self.view().is_safe_profile();
+        let (spawn, outbound) = (self.life.current_mut(), self.link.outbound());
+        Telling { spawn, outbound, services: &mut self.services, is_safe_profile }
     }
 
     fn flush_requests(&mut self) {
@@ -400,7 +433,8 @@ impl Pane {
     }
 
     fn close_if_drained(&mut self) {
-        if self.life.reachable().is_some() && self.link.is_drained() {
+        if let Some(spawn) = self.life.reachable_mut().filter(|_| self.link.is_drained()) {
+            spawn.input_ends(&mut self.services);
             self.close(Effect::CloseCli);
         }
     }

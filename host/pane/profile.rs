@@ -63,6 +63,11 @@ impl Profile {
         resume::drop_prefix(cli, in_settings, configs.settings_file.as_ref())
     }
 
+    /// Whether a restart has been told to leave out a prefix.
+    pub fn drops_prefix(&self) -> bool {
+        self.drops.is_some()
+    }
+
     pub fn is_owners_to_apply(&self) -> bool {
         self.drops.is_some() && self.is_custom
     }

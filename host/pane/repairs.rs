@@ -14,7 +14,7 @@ use super::spawn::Spawn;
 use crate::claude::Invocation;
 use crate::claude::config::Configs;
 use crate::claude::resume::Obstacle;
-use crate::policy::types::{Millis, Probe, Reconnect, RefusalKind, Token};
+use crate::policy::types::{Millis, Reconnect, RefusalKind, Token};
 use crate::runner::Denial;
 
 pub struct Repairs {
@@ -69,13 +69,6 @@ impl Repairs {
         match life.cli_state().and_then(|cli| self.guard.status(cli, services)) {
             Ok(permit) => permitted(life).ask_status(permit, token),
             Err(denial) => token.into_iter().for_each(|token| refuse(token, &denial, services)),
-        }
-    }
-
-    pub fn probe(&mut self, Probe { token, server }: Probe, life: &mut Life, services: &mut Services) {
-        match life.cli_state().and_then(|cli| self.guard.probe(&server, cli, services)) {
-            Ok(permit) => permitted(life).probe(permit, token, services.clock.now()),
-            Err(denial) => refuse(token, &denial, services),
         }
     }
 

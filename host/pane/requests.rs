@@ -24,13 +24,10 @@ const MOST_UNSENT: usize = 64 << 10;
 pub enum Purpose {
     /// With no token, it is the pane's own.
     Status(Option<Token>),
-    Probe(Token),
     Reconnect(Token),
     PermissionRules,
     Settings,
     Version,
-    /// Only the fact of an answer matters.
-    Fence,
     /// It is `vital` if the agent could do more without it.
     Replay {
         vital: bool,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::approvals::Approvals;
 use super::guard::{CliState, RestartPermit};
-use super::messages::{Effect, Stop, Watch};
+use super::messages::{Effect, Stop};
 use super::profile::Profile;
 use super::services::Services;
 use crate::claude::Invocation;
@@ -71,7 +71,6 @@ impl Restart {
         let profile = profile.after_restart(&services.settings, cli.setup, &next, configs, &mut agreement)?;
         let replaces = cli.requests.marks().spawn();
         let args = (next.args != cli.setup.invocation().args).then(|| next.args.clone());
-        services.out.watch(Watch::Restarting);
         services.out.effect(Effect::Restart(next.envs([(TICKET, replaces.to_string())])));
         let (approvals, called) =
             (cli.approvals.clone(), cli.server_table.called().map(Into::into).collect());

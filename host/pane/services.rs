@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::episodes::Episodes;
 use super::messages::Outbox;
 use crate::claude::Secrets;
 use crate::limits::LONGEST_ERROR;
@@ -17,6 +18,7 @@ pub struct Services {
     pub runner: PolicyRunner,
     pub stats: Stats,
     pub notes: Notes,
+    pub episodes: Episodes,
     pub secrets: Secrets,
     pub out: Outbox,
 }
@@ -29,6 +31,7 @@ impl Services {
             runner: PolicyRunner::new(slot),
             stats: Stats::default(),
             notes: Notes::default(),
+            episodes: Episodes::default(),
             secrets: Secrets::default(),
             out: Outbox::default(),
         }

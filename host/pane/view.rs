@@ -1,5 +1,7 @@
 //! A pane as its policy, its operator and its owner see it.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::life::Life;
@@ -73,6 +75,23 @@ impl<'a> View<'a> {
 
     pub fn session_id(self) -> Option<&'a str> {
         self.life.spawn()?.setup().session_id()
+    }
+
+    /// The journal of the shim that has given the last notice about this server, if one has.
+    pub fn shims_journal(self, server: &str) -> Option<&'a Path> {
+        let shim = self.life.current()?.shims().last_words(server)?;
+        shim.journal.as_deref().filter(|_| self.services.episodes.is_a_shims(server))
+    }
+
+    /// For each server that a shim has found down, the end of its stderr. That may hold secrets.
+    pub fn stderr_by_server(self) -> BTreeMap<String, String> {
+        let stderr = |server: &ObservedServer| {
+            Some((
+                server.name.clone(),
+                self.life.current()?.shims().last_words(&server.name)?.stderr.clone()?,
+            ))
+        };
+        self.observed().into_iter().flatten().filter_map(stderr).collect()
     }
 
     pub fn config_query(self, for_restart: bool) -> Option<Query> {
@@ -181,12 +200,12 @@ impl<'a> View<'a> {
         let servers =
             self.observed().map_or_else(|| snapshot.servers.iter().map(recalled).collect(), <[_]>::to_vec);
         let activity = self.life.spawn().map(Spawn::activity);
-        let lacks = [
-            ("probe", snapshot.lacks_probe),
-            ("state_frames", activity.is_some_and(|activity| activity.lacks_state_frames())),
-        ];
+        let lacks_state_frames = activity.is_some_and(|activity| activity.lacks_state_frames());
+        let shims = self.life.current().map(Spawn::shims);
+        let rows = servers.into_iter().map(|server| server.joined(&snapshot, self.settings(), now));
         let servers: Vec<_> =
-            servers.into_iter().map(|server| server.joined(&snapshot, self.settings(), now)).collect();
+            rows.map(|row| if let Some(shims) = shims { shims.amend(row) } else { row }).collect();
+        let own = self.services.runner.status(&self.services.stats, self.settings(), |text| self.clean(text));
         let outdated = self.life.current().into_iter().flat_map(|spawn| spawn.server_table().outdated());
         PaneStatus {
             safe_profile: self.is_safe_profile(),
@@ -195,8 +214,11 @@ impl<'a> View<'a> {
             servers,
             outdated: outdated.map(Into::into).collect(),
             cli_version: self.life.spawn().and_then(Spawn::version).map(Into::into),
-            cli_lacks: lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(what, _)| what.into()).collect(),
-            ..self.services.runner.status(&self.services.stats, self.settings(), |text| self.clean(text))
+            cli_lacks: Vec::from_iter(lacks_state_frames.then(|| "state_frames".into())),
+            policy_trouble: own.policy_trouble.clone().or_else(|| shims?.policy_trouble()),
+            policy_log: shims
+                .map_or_else(|| own.policy_log.clone(), |shims| shims.policy_log(&own.policy_log)),
+            ..own
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Calling a policy, within its limits.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -9,13 +10,15 @@ use super::meter::Meter;
 use super::types::{
     Answer, CatalogRow, Context, Event, Guest, Linked, Outcome, PaneSnapshot, Settings, State,
 };
-use super::{Cost, LoadError, LogLine, PolicyFault, limits};
+use super::{BUILTIN, Cost, LoadError, LogLine, PolicyFault, limits};
 use crate::text::shorten;
 
 /// A compiled policy. Every call runs in a fresh instance, so calls can't affect each other.
 pub struct Policy {
     linked: Linked<Meter>,
     info: PolicyInfo,
+    /// Its file, to give to shims. That of the built-in policy is not copied.
+    bytes: Cow<'static, [u8]>,
 }
 
 /// Who a policy is.
@@ -48,7 +51,7 @@ impl<T> Reply<T> {
 }
 
 impl Policy {
-    pub(super) fn new(linked: Linked<Meter>, sha256: String) -> Result<Self, LoadError> {
+    pub(super) fn new(linked: Linked<Meter>, bytes: &[u8], sha256: String) -> Result<Self, LoadError> {
         // The exports' types are compared only when an instance is made.
         let mut store = Meter::store(linked.engine(), limits::FUEL);
         if let Err(error) = linked.instantiate(&mut store) {
@@ -57,11 +60,17 @@ impl Policy {
                 fault => fault.into(),
             });
         }
-        let mut policy = Self { linked, info: PolicyInfo::default() };
+        let bytes = if bytes == BUILTIN { BUILTIN.into() } else { bytes.to_vec().into() };
+        let mut policy = Self { linked, info: PolicyInfo::default(), bytes };
         let (said, _) = policy.call(0, |guest, store| guest.call_describe(store)).cut_short()?;
         policy.info =
             PolicyInfo { name: shorten(&said.name, 60), version: shorten(&said.version, 30), sha256 };
         Ok(policy)
+    }
+
+    #[cfg_attr(not(unix), allow(dead_code, reason = "there are no shims"))]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// Who it is.

@@ -112,7 +112,7 @@ impl Runtime {
         let linked = Instance::add_to_linker::<_, HasSelf<Meter>>(&mut linker, |meter| meter)
             .and_then(|()| Linked::new(linker.instantiate_pre(&component)?))
             .map_err(|error| LoadError::WrongInterface(root_cause(&error)))?;
-        Policy::new(linked, sha256).map(Arc::new)
+        Policy::new(linked, bytes, sha256).map(Arc::new)
     }
 
     fn compile(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {

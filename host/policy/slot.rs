@@ -114,6 +114,12 @@ pub struct Fallback {
     pub is_everywhere: bool,
 }
 
+impl std::fmt::Display for Fallback {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the policy {} failed ({}); {} has taken over", self.failed, self.fault, self.now)
+    }
+}
+
 impl Choice {
     pub fn new(slot: Arc<PolicySlot>) -> Self {
         slot.panes.fetch_add(1, Relaxed);

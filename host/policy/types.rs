@@ -25,7 +25,6 @@ impl From<&crate::settings::Settings> for Settings {
             strict: settings.strict,
             drop_prefix: settings.drop_prefix,
             hold_seconds: settings.hold_seconds,
-            probe_seconds: settings.probe_seconds,
             stuck_seconds: settings.stuck_seconds,
             cut_after_seconds: settings.cut_after_seconds,
             host_name: settings.host_name.clone(),
@@ -39,10 +38,9 @@ impl Action {
     /// The token that its answer or refusal will carry, if it has one.
     pub(crate) fn token_mut(&mut self) -> Option<&mut Token> {
         match self {
-            Self::AskStatus(token)
-            | Self::Restart(token)
-            | Self::Probe(Probe { token, .. })
-            | Self::Reconnect(Reconnect { token, .. }) => Some(token),
+            Self::AskStatus(token) | Self::Restart(token) | Self::Reconnect(Reconnect { token, .. }) => {
+                Some(token)
+            }
             _ => None,
         }
     }
@@ -65,6 +63,6 @@ impl Notice {
 #[allow(clippy::derivable_impls, reason = "the type is generated")]
 impl Default for PaneSnapshot {
     fn default() -> Self {
-        Self { reported: false, lacks_probe: false, episodes: 0, servers: Vec::new() }
+        Self { reported: false, episodes: 0, servers: Vec::new() }
     }
 }

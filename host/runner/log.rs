@@ -3,13 +3,10 @@
 use std::collections::VecDeque;
 
 use super::{Clock, Rate};
-use crate::limits::{LONGEST_ERROR, LONGEST_LOG_LINE};
+use crate::limits::{KEPT_LOG_LINES, LONGEST_ERROR, LONGEST_LOG_LINE};
 use crate::policy::{LogLine, Reply};
 use crate::settings::Settings;
 use crate::status::Logged;
-
-/// How many lines the doctor can show.
-const KEPT: usize = 20;
 
 pub type LineRate = Rate<1024, 100>;
 
@@ -41,8 +38,8 @@ impl Log {
         log.iter_mut().for_each(|line| line.text = clean(&line.text, LONGEST_LOG_LINE));
 
         let logged = |line: &LogLine| Logged { timestamp: clock.timestamp(), line: line.clone() };
-        self.latest.extend(log[log.len().saturating_sub(KEPT)..].iter().map(logged));
-        self.latest.drain(..self.latest.len().saturating_sub(KEPT));
+        self.latest.extend(log[log.len().saturating_sub(KEPT_LOG_LINES)..].iter().map(logged));
+        self.latest.drain(..self.latest.len().saturating_sub(KEPT_LOG_LINES));
 
         let result = result.map_err(|fault| fault.reworded(|words| clean(words, LONGEST_ERROR)));
         let is_cut = log.len() < written;

@@ -2,7 +2,6 @@
 //!
 //! Nothing here knows what the pane sits on.
 
-mod call_watchdog;
 mod clock;
 mod denial;
 mod handover;
@@ -15,7 +14,6 @@ mod stats;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub use call_watchdog::{CallWatchdog, NO_PROBE};
 pub use clock::{Clock, HEARTBEAT, Now};
 pub use denial::{Denial, may_cut_calls};
 pub use handover::Trial;
@@ -81,7 +79,7 @@ struct Conduct {
 
 /// What a pane's owner should hear of its policy.
 pub enum News {
-    /// Only from a policy runner that [records its steps](Decider::record_steps).
+    /// Only from a policy runner that [records its steps](PolicyRunner::record_steps).
     Step(Box<StepRecord>),
     Logged(Vec<LogLine>),
     Failed(Box<(PolicyInfo, PolicyFault)>),

@@ -64,7 +64,11 @@ impl Stats {
     }
 
     pub fn count_reconnect(&mut self) {
-        self.counters.reconnects += 1;
+        self.count_reconnects(1);
+    }
+
+    pub fn count_reconnects(&mut self, count: u32) {
+        self.counters.reconnects += count;
     }
 
     pub fn count_restart(&mut self) {

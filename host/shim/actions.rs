@@ -3,7 +3,7 @@
 use super::Shim;
 use super::messages::Report;
 use super::router::Cut;
-use crate::policy::types::{self, Action, Event, Failure, Probe};
+use crate::policy::types::{self, Action, Event, Failure};
 use crate::runner::{Denial, may_cut_calls};
 
 impl Shim {
@@ -40,17 +40,17 @@ impl Shim {
         let now = services.clock.now();
         match request {
             _ if !router.is_supervised() => return Err(Denial::never("the shim only relays")),
-            Action::Probe(Probe { server, .. }) | Action::CutCalls(server) if *server != services.name => {
+            Action::Probe(server) if *server != services.name => {
                 return Err(Denial::never("a shim has one server"));
             }
             Action::Probe(_) => {
                 router.may_probe().and_then(|()| rates.probe(now))?;
                 router.probe(services);
             }
-            Action::CutCalls(server) => {
+            Action::CutCalls => {
                 may_cut_calls(router.calls_since(), &services.settings, now)?;
                 router.allow_cutting_calls(Some(Cut::AfterLimit));
-                services.runner.queue(Event::Replace(server.clone()));
+                services.runner.queue(Event::Replace(services.name.clone()));
             }
             Action::Start => {
                 router.may_start().and_then(|()| rates.reconnect(None, now))?;

@@ -26,7 +26,6 @@ use std::sync::Arc;
 pub use clients::{AgentConfig, AgentConfigs};
 pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory};
 pub use messages::{Effect, Exit, Input, Report};
-pub use services::SOURCE;
 pub use view::View;
 
 use self::router::{Cut, Router};
@@ -52,6 +51,7 @@ pub struct Shim {
     reported: Option<types::Shim>,
     /// The policy's answer to the heal that is under way. It is set only during [`Self::heal`].
     heal: Option<HealAnswer>,
+    has_stepped: bool,
 }
 
 impl Shim {
@@ -67,7 +67,17 @@ impl Shim {
     ) -> Self {
         let runner = PolicyRunner::new(slot);
         let (clock, stats, notes, out) = Default::default();
-        let services = Services { name: name.into(), settings, clock, runner, stats, notes, secrets, out };
+        let services = Services {
+            name: name.into(),
+            has_pane: false,
+            settings,
+            clock,
+            runner,
+            stats,
+            notes,
+            secrets,
+            out,
+        };
         Self {
             seed,
             router: Router::new(seed, memory, configs),
@@ -75,12 +85,26 @@ impl Shim {
             services,
             reported: None,
             heal: None,
+            has_stepped: false,
         }
     }
 
     /// From now on, each step of the policy is recorded for a journal.
     pub fn record_steps(&mut self) {
         self.services.runner.record_steps();
+    }
+
+    /// Call it before any input, for a shim that the pane of its agent has taken on.
+    pub fn attach(&mut self, has_lost_state: bool) {
+        self.services.has_pane = true;
+        if has_lost_state && !self.services.settings.is_stateless(&self.services.name) {
+            self.router.inherit_lost_state();
+        }
+    }
+
+    /// Whether the policy has taken a step since this was last asked. The shim's status changes only then.
+    pub fn take_has_stepped(&mut self) -> bool {
+        std::mem::take(&mut self.has_stepped)
     }
 
     pub fn view(&self) -> View<'_> {
@@ -181,6 +205,7 @@ impl Shim {
     }
 
     fn step(&mut self, event: Event) {
+        self.has_stepped = true;
         let context = self.view().context();
         let actions = self.run_policy(|runner, services| runner.step(&context, event, services));
         actions.into_iter().for_each(|action| self.perform(action));

@@ -15,6 +15,8 @@ pub const SOURCE: &str = "shim";
 pub struct Services {
     /// The server's name.
     pub name: String,
+    /// Whether the shim is attached to the pane of its agent.
+    pub has_pane: bool,
     pub settings: Arc<Settings>,
     pub clock: Clock,
     pub runner: PolicyRunner,

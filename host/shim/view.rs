@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::router::Router;
 use super::services::{SOURCE, Services};
+use crate::attach::ShimStatus;
 use crate::claude::config::{Configs, Entry};
 use crate::claude::logs::Log;
 use crate::claude::{Invocation, ObservedServer, Status};
@@ -15,7 +16,7 @@ use crate::policy::Policy;
 use crate::policy::types::{Context, Pane, Shim};
 use crate::runner::{Now, Trial};
 use crate::settings::Settings;
-use crate::status::{LongCall, Notice, PaneStatus, Problem};
+use crate::status::{LongCall, Notice, PaneStatus, Problem, ServerStatus};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -74,13 +75,34 @@ impl<'a> View<'a> {
         } else if self.router.is_resting() {
             server.status = "exited".into();
         }
-        let servers = vec![server.joined(&snapshot, settings, now)];
+        let servers = vec![ServerStatus { has_shim: true, ..server.joined(&snapshot, settings, now) }];
         PaneStatus {
             is_shim: true,
             reported: true,
             long_calls: LongCall::among(&self.router.calls(name), &servers, now),
             servers,
             ..runner.status(stats, settings, |text| self.clean(text))
+        }
+    }
+
+    /// What the pane of its agent is told. The shim's owner fills in `journal` and `repairs_ordered`.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "there are no shims"))]
+    pub(crate) fn status_for_pane(self, now: Now) -> ShimStatus {
+        let PaneStatus { mut servers, lost, counters, tried, policy_trouble, policy_log, .. } =
+            self.status(now);
+        ShimStatus {
+            has_session: self.router.has_session(),
+            server: servers.remove(0),
+            is_in_call: self.router.calls_since().next().is_some(),
+            was_lost: !lost.is_empty(),
+            stderr: self.router.stderr().map(Into::into),
+            phrases: self.router.phrases().into(),
+            reconnects: counters.reconnects,
+            tried,
+            policy_trouble,
+            policy_log,
+            journal: None,
+            repairs_ordered: 0,
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Supervisor;
 use super::shared_pane::SharedPane;
+use crate::attach::Order;
 use crate::pane::Input;
 use crate::policy::Policy;
 use crate::runner::Trial;
@@ -55,6 +56,7 @@ impl AnyPane for SharedPane {
 
     fn tick(self: Arc<Self>, supervisor: &Supervisor) {
         self.send(supervisor, Input::Tick);
+        self.order_shims(None, &Order::Policy(0));
     }
 
     fn change_settings(self: Arc<Self>, supervisor: &Supervisor, change: SettingsChange<'_>) {

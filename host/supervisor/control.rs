@@ -13,13 +13,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::handle::SOCKET_VARIABLE;
 use super::servers::Written;
 use super::{Supervisor, Swapped, blocking};
+use crate::attach::Hello;
 use crate::launch::Row;
 use crate::os::files::create_private_folder;
 use crate::os::sockets::{SocketFile, Stream, check_private_folder, user_id};
@@ -58,14 +61,33 @@ pub fn default_folder() -> PathBuf {
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
-enum Operation {
+pub(super) enum Operation {
+    /// From a shim. The connection then stays open.
+    Attach(Hello),
     Panes,
-    Pane { pane: String },
-    Diagnose { pane: String },
-    Heal { pane: String, server: Option<String>, accept_changes: bool },
-    Load { pane: String, written: Vec<Written> },
-    Replace { pane: String, server: String, cuts_calls: bool },
-    ReloadPolicy { force: bool },
+    Pane {
+        pane: String,
+    },
+    Diagnose {
+        pane: String,
+    },
+    Heal {
+        pane: String,
+        server: Option<String>,
+        accept_changes: bool,
+    },
+    Load {
+        pane: String,
+        written: Vec<Written>,
+    },
+    Replace {
+        pane: String,
+        server: String,
+        cuts_calls: bool,
+    },
+    ReloadPolicy {
+        force: bool,
+    },
     Trials,
 }
 
@@ -73,12 +95,29 @@ impl Supervisor {
     /// Serves the control socket in `folder`, normally [`default_socket_folder`](crate::default_socket_folder), so that `mcpmend status`,
     /// `doctor`, `sync` and `policy` reach these panes. Call it before beginning any spawn.
     pub fn serve(&self, folder: &Path) -> io::Result<()> {
-        let folder = std::path::absolute(folder)?;
-        create_private_folder(&folder)?;
-        check_private_folder(&folder)?;
-        let name = format!("{}-{:04x}.sock", std::process::id(), RandomState::new().hash_one(()) as u16);
+        *self.0.socket.lock() = Some(self.listen(&std::path::absolute(folder)?.join(socket_name()), None)?);
+        Ok(())
+    }
+
+    /// Shims attach over the control socket. So where none is served, one is opened in a temporary folder.
+    pub(super) fn serve_for_shims(&self) {
+        let open = || {
+            let folder = tempfile::Builder::new().prefix("mcpmend-").tempdir()?;
+            self.listen(&folder.path().join("run").join(socket_name()), Some(folder))
+        };
+        let mut socket = self.0.socket.lock();
+        if socket.is_none() {
+            *socket =
+                open().inspect_err(|error| tracing::warn!(%error, "shims can't report to their panes")).ok();
+        }
+    }
+
+    fn listen(&self, path: &Path, temporary: Option<TempDir>) -> io::Result<Socket> {
+        let folder = path.parent().unwrap_or(path);
+        create_private_folder(folder)?;
+        check_private_folder(folder)?;
         let _runtime = self.0.runtime.enter();
-        let (file, listener) = SocketFile::bind(folder.join(name))?;
+        let (file, listener) = SocketFile::bind(path.into())?;
         let shared = Arc::downgrade(&self.0);
         let task = tokio::spawn(async move {
             loop {
@@ -90,21 +129,25 @@ impl Supervisor {
                 }
             }
         });
-        *self.0.socket.lock() = Some(Socket { file, task: task.abort_handle() });
-        Ok(())
+        Ok(Socket { file: Some(file), path: path.into(), temporary, task: task.abort_handle() })
     }
 
-    /// What tells an agent's own commands where the socket is.
-    pub(super) fn socket_variable(&self) -> Option<(&'static str, PathBuf)> {
-        self.0.socket.lock().as_ref().map(|socket| (FOLDER_VARIABLE, socket.file.folder().into()))
+    /// What tells an agent's own commands and shims where the socket is.
+    pub(super) fn socket_variables(&self) -> Vec<(&'static str, PathBuf)> {
+        let Some(Socket { path, .. }) = &*self.0.socket.lock() else { return Vec::new() };
+        vec![(FOLDER_VARIABLE, path.parent().unwrap_or(path).into()), (SOCKET_VARIABLE, path.clone())]
     }
 
-    /// Cleaners of `/tmp` remove sockets that are merely old.
+    /// Cleaners of `/tmp` remove sockets that are merely old. It gets its path again, as running CLIs know that.
     pub(super) fn restore_socket(&self) {
-        let path = self.0.socket.lock().as_ref().map(|socket| socket.file.path().to_owned());
-        let lost = path.filter(|path| !path.exists()).and_then(|path| path.parent().map(Path::to_owned));
-        if let Some(Err(error)) = lost.map(|folder| self.serve(&folder)) {
-            tracing::debug!(%error, "the control socket is gone");
+        let path = self.0.socket.lock().as_ref().map(|socket| socket.path.clone());
+        let Some(path) = path.filter(|path| !path.exists()) else { return };
+        let mut socket = self.0.socket.lock();
+        let Some(lost) = socket.as_mut() else { return };
+        lost.file = None;
+        match self.listen(&path, lost.temporary.take()) {
+            Ok(restored) => *socket = Some(restored),
+            Err(error) => tracing::debug!(%error, "the control socket is gone"),
         }
     }
 
@@ -114,6 +157,7 @@ impl Supervisor {
         timeout(ANSWER_LIMIT, BufReader::new((&mut stream).take(REQUEST_BYTES)).read_until(b'\n', &mut line))
             .await??;
         let answer = match serde_json::from_slice(&line) {
+            Ok(Operation::Attach(hello)) => return self.serve_shim(hello, stream).await,
             Ok(request) => self.carry_out(request).await.map_err(|error| error.to_string()),
             Err(_) => Err("it runs a release of mcpmend that does not know this request".into()),
         };
@@ -127,6 +171,7 @@ impl Supervisor {
         // Until then a pane has no policy to name. An error about the file is in each status.
         let _ = self.ready().await;
         match request {
+            Operation::Attach(_) => json(()),
             Operation::Panes => json(blocking(move || self.snapshots()).await),
             Operation::Pane { pane } => json(self.snapshot(&pane)?),
             Operation::Diagnose { pane } => json(self.diagnose(&pane).await?),
@@ -146,8 +191,15 @@ impl Supervisor {
     }
 }
 
+fn socket_name() -> String {
+    format!("{}-{:04x}.sock", std::process::id(), RandomState::new().hash_one(()) as u16)
+}
+
 pub(super) struct Socket {
-    file: SocketFile,
+    path: PathBuf,
+    file: Option<SocketFile>,
+    /// The folder, if it goes with the socket.
+    temporary: Option<TempDir>,
     task: tokio::task::AbortHandle,
 }
 

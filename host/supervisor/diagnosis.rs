@@ -29,7 +29,7 @@ impl Supervisor {
             .0
             .shim
             .get()
-            .filter(|shim| super::AnyPane::id(&***shim) == pane)
+            .filter(|shim| super::any_pane::AnyPane::id(&***shim) == pane)
             .map(|shim| shim.problems());
         #[cfg(not(unix))]
         return None;
@@ -52,10 +52,13 @@ impl Supervisor {
             let facts =
                 shared_pane.view(|pane| pane.facts()).ok_or_else(|| shared_pane.not_running())?.with(configs);
             let deadline = Instant::now() + Duration::from_millis(1500);
-            Ok(diagnose(shared_pane.status(), &facts, &watched, |server, needs_stderr| match needs_stderr {
-                true => Log::with_stderr(&cli, server, shared_pane.began(), deadline),
-                false => Log::read(&cli, server, shared_pane.began()),
-            }))
+            let of_shims = shared_pane.view(|pane| pane.stderr_by_server());
+            let log = |server: &str, needs_stderr| match of_shims.get(server) {
+                Some(stderr) => Log::of_shim(stderr),
+                None if needs_stderr => Log::with_stderr(&cli, server, shared_pane.began(), deadline),
+                None => Log::read(&cli, server, shared_pane.began()),
+            };
+            Ok(diagnose(shared_pane.status(), &facts, &watched, log))
         })
         .await
     }
@@ -65,8 +68,11 @@ impl Supervisor {
 pub(super) fn inquire(shared_pane: &SharedPane, notice: &Notice) -> Option<Inquiry> {
     let (facts, query) = shared_pane.view(|pane| pane.facts().zip(pane.config_query(false)))?;
     let (status, began, notice) = (shared_pane.status(), shared_pane.began(), notice.clone());
+    let stderr = shared_pane.view(|pane| pane.stderr_by_server()).remove(&notice.server);
     Some(Box::new(move || {
         let facts = facts.with(config::read(&query, &[], began));
-        explain(&notice, &status, &facts, |server, _| Log::read(&query.invocation, server, began))
+        explain(&notice, &status, &facts, |server, _| {
+            stderr.as_deref().map_or_else(|| Log::read(&query.invocation, server, began), Log::of_shim)
+        })
     }))
 }

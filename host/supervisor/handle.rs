@@ -10,20 +10,26 @@ use std::time::{Duration, SystemTime};
 use tempfile::NamedTempFile;
 use tokio::time::{Instant, Sleep};
 
-use super::processes::Finishing;
-use super::shared_pane::{Generation, SharedPane};
+use super::shared_pane::{Generation, OnDisk, SharedPane};
 use super::{Supervisor, blocking};
 use crate::claude::Invocation;
-use crate::claude::config::{self, Configs};
+use crate::claude::config;
 use crate::claude::resume::move_settings_to_file;
+#[cfg(unix)]
+use crate::launcher::shimmed_command;
 use crate::lines::terminated;
+use crate::os::files::is_program;
 use crate::pane::{Effect, Input, Stop};
 
 /// Holds the pane's id in its CLI's environment, so that a doctor run by the agent finds its own pane.
 pub const PANE_VARIABLE: &str = "MCPMEND_PANE";
 
-/// Holds the id of the supervising process there, so that a shim knows when its server has a ladder already.
+/// Holds the id of the supervising process there, so that a shim can tell whether it is one of this CLI's servers.
 pub(super) const PROCESS_VARIABLE: &str = "MCPMEND_PROCESS";
+
+/// Holds the path of the control socket there, over which such a shim attaches to the pane.
+#[cfg(unix)]
+pub const SOCKET_VARIABLE: &str = "MCPMEND_SOCKET";
 
 /// One CLI process of a pane. The numbers come from one counter that only grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,8 +73,6 @@ pub struct PaneHandle {
     timer: Pin<Box<Sleep>>,
     /// Stands in for the client's `--settings` file, in the safe profile.
     settings_copy: Option<NamedTempFile>,
-    /// The end of what the last spawn's repairs left behind.
-    sweep: Option<Finishing>,
     /// It has said that its generation is over.
     has_aborted: bool,
     /// A session shares its generation.
@@ -102,14 +106,7 @@ impl PaneHandle {
     fn under(lease: Arc<Lease>) -> Self {
         let _runtime = lease.supervisor.0.runtime.enter();
         let timer = Box::pin(tokio::time::sleep(Duration::MAX));
-        Self {
-            lease: lease.clone(),
-            timer,
-            settings_copy: None,
-            sweep: None,
-            has_aborted: false,
-            has_lent: false,
-        }
+        Self { lease: lease.clone(), timer, settings_copy: None, has_aborted: false, has_lent: false }
     }
 
     /// Ends any session, and gives a handle for the coming one.
@@ -118,9 +115,8 @@ impl PaneHandle {
         if self.shared_pane().is_let_to(self.lease.generation) {
             self.shared_pane().forget_dismissal();
         }
-        let mut lent = Self::under(self.lease.clone());
-        (lent.sweep, self.has_lent) = (self.sweep.take(), true);
-        lent
+        self.has_lent = true;
+        Self::under(self.lease.clone())
     }
 
     pub(super) fn supervisor(&self) -> &Supervisor {
@@ -144,10 +140,9 @@ impl PaneHandle {
     /// restart that is no longer safe, or if the pane has been taken over.
     pub async fn begin(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
         self.make_way();
-        self.swept().await;
-        let (began, configs) = blocking(self.config_reader(&invocation)).await;
-        let has_settings_file = configs.settings_file.is_some();
-        let (spawn, mut actual) = self.start(invocation, began, configs)?;
+        let disk = blocking(self.disk_reader(&invocation)).await;
+        let has_settings_file = disk.configs.settings_file.is_some();
+        let (spawn, mut actual) = self.start(invocation, disk)?;
         if has_settings_file {
             (self.settings_copy, actual) =
                 blocking(move || (move_settings_to_file(&mut actual), actual)).await;
@@ -155,13 +150,12 @@ impl PaneHandle {
         Ok((spawn, actual))
     }
 
-    /// [`Self::begin`], for synchronous code on any thread. It reads a few files, and does not wait for the end of
-    /// processes that the last spawn's repairs have left behind.
+    /// [`Self::begin`], for synchronous code on any thread. It reads a few files.
     pub fn begin_blocking(&mut self, invocation: Invocation) -> Result<(Spawn, Invocation), Stop> {
         self.make_way();
-        let (began, configs) = self.config_reader(&invocation)();
-        let has_settings_file = configs.settings_file.is_some();
-        let (spawn, mut actual) = self.start(invocation, began, configs)?;
+        let disk = self.disk_reader(&invocation)();
+        let has_settings_file = disk.configs.settings_file.is_some();
+        let (spawn, mut actual) = self.start(invocation, disk)?;
         if has_settings_file {
             self.settings_copy = move_settings_to_file(&mut actual);
         }
@@ -175,40 +169,36 @@ impl PaneHandle {
         self.set_pid(None);
     }
 
-    fn config_reader(&self, cli: &Invocation) -> impl FnOnce() -> (SystemTime, Configs) + use<> {
+    fn disk_reader(&self, cli: &Invocation) -> impl FnOnce() -> OnDisk + use<> {
         let (query, last_began) =
             (self.shared_pane().view(|pane| pane.start_query(cli)), self.shared_pane().began());
-        move || (SystemTime::now(), config::read(&query, &[], last_began))
+        let (supervisor, gives_shims) = (self.supervisor().clone(), self.shared_pane().gives_shims());
+        move || {
+            let (read_at, configs) = (SystemTime::now(), config::read(&query, &[], last_began));
+            let own_prefix = gives_shims.then(|| supervisor.usable_prefix()).flatten();
+            #[cfg(unix)]
+            if own_prefix.is_some() || configs.listed.iter().any(|it| shimmed_command(&it.start).is_some()) {
+                supervisor.serve_for_shims();
+            }
+            OnDisk { read_at, configs, own_prefix }
+        }
     }
 
-    fn start(
-        &self,
-        cli: Invocation,
-        began: SystemTime,
-        configs: Configs,
-    ) -> Result<(Spawn, Invocation), Stop> {
+    fn start(&self, cli: Invocation, disk: OnDisk) -> Result<(Spawn, Invocation), Stop> {
         let Lease { supervisor, shared_pane, generation } = &*self.lease;
         let number = supervisor.0.spawns.fetch_add(1, Ordering::Relaxed) + 1;
-        let actual = shared_pane.start(supervisor, *generation, (number, began), cli, configs)?;
+        let actual = shared_pane.start(supervisor, *generation, number, cli, disk)?;
         #[cfg(unix)]
-        let actual = actual.envs(supervisor.socket_variable());
+        let actual = actual.envs(supervisor.socket_variables());
         Ok((
             Spawn(number),
             actual.envs([(PANE_VARIABLE, self.id()), (PROCESS_VARIABLE, &std::process::id().to_string())]),
         ))
     }
 
-    /// Gives the CLI's process id. With it, on Linux, a stopped server can be told from a busy one, what a replaced
-    /// server leaves running is ended, and a CLI that has moved to a worktree is followed there.
+    /// Gives the CLI's process id. With it, on Linux, a CLI that has moved to a worktree is followed there.
     pub fn set_pid(&mut self, pid: Option<u32>) {
-        let Lease { supervisor, shared_pane, generation } = &*self.lease;
-        self.sweep = shared_pane.set_pid(supervisor, *generation, pid).or(self.sweep.take());
-    }
-
-    pub(super) async fn swept(&mut self) {
-        if let Some(sweep) = self.sweep.take() {
-            sweep.wait().await;
-        }
+        self.shared_pane().set_pid(self.lease.generation, pid);
     }
 
     /// The client wrote these bytes. They need not be whole lines, but keep the newlines in; or use [`Self::client_line`].
@@ -319,6 +309,19 @@ impl PaneHandle {
     pub(super) fn feed(&mut self, input: Input<'_>) -> Vec<Effect> {
         let Lease { supervisor, shared_pane, generation } = &*self.lease;
         shared_pane.feed(supervisor, *generation, input).unwrap_or_default()
+    }
+}
+
+impl Supervisor {
+    /// None unless shims can be given now. With a prefix that can't be run, no stdio server would start.
+    fn usable_prefix(&self) -> Option<Arc<str>> {
+        let program = self.0.options.shim_prefix.as_deref().filter(|_| cfg!(unix))?;
+        let usable =
+            config::prefix::plain_path(program).filter(|_| program.is_absolute() && is_program(program));
+        if usable.is_none() {
+            tracing::warn!(program = %program.display(), "servers get no shims; give a program's full path, with no space or quote in it");
+        }
+        usable.map(Into::into)
     }
 }
 

@@ -24,6 +24,9 @@ pub struct Options {
     pub journal_dir: Option<PathBuf>,
     /// Where the [history](crate::history) of episodes is written. That of the commands is `~/.local/state/mcpmend/history`.
     pub history_dir: Option<PathBuf>,
+    /// The program `mcpmend-prefix`, with `mcpmend` beside it, both of this release. With it, each stdio server gets a shim,
+    /// unless its CLI has a shell prefix already. On Windows it does nothing.
+    pub shim_prefix: Option<PathBuf>,
     /// How many events a listener may fall behind before it misses some.
     pub event_backlog: usize,
     #[doc(hidden)]
@@ -39,6 +42,7 @@ impl Options {
             cache_dir: None,
             journal_dir: None,
             history_dir: None,
+            shim_prefix: None,
             event_backlog: 4096,
             settings_file: None,
         }
@@ -67,18 +71,25 @@ pub struct PaneOptions {
     pub(super) id: String,
     pub(super) settings: Option<Settings>,
     pub(super) safe_profile: Option<SafeProfile>,
+    pub(super) gives_shims: bool,
 }
 
 impl PaneOptions {
     /// `id` names the pane in events and commands.
     pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into(), settings: None, safe_profile: None }
+        Self { id: id.into(), settings: None, safe_profile: None, gives_shims: true }
     }
 
     /// In place of the supervisor's.
     #[must_use]
     pub fn settings(self, settings: Settings) -> Self {
         Self { settings: Some(settings), ..self }
+    }
+
+    /// Keeps [`Options::shim_prefix`] from this pane's CLI. Call it for a CLI that can't run that program, as in a container.
+    #[must_use]
+    pub fn without_shims(self) -> Self {
+        Self { gives_shims: false, ..self }
     }
 
     /// What the safe profile means for your command, in place of dropping `CLAUDE_CODE_SHELL_PREFIX`.

@@ -99,14 +99,13 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         .await
     }
 
-    /// Relays what a CLI that has exited has left, and waits for the end of what its repairs have left.
+    /// Relays what a CLI that has exited has left.
     pub async fn exited(&mut self) -> Next {
         if let Some(cli) = self.cli.as_mut().filter(|cli| cli.stage == Stage::Running) {
             (cli.stage, cli.timer) = (Stage::Draining, None);
             cli.ends.stop_writing();
         }
         poll_fn(|cx| self.poll(cx)).await;
-        self.pane.swept().await;
         self.cli.take().and_then(|cli| cli.next).unwrap_or(Next::Exit { lost_message: false })
     }
 

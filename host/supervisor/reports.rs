@@ -2,19 +2,17 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::diagnosis::inquire;
 use super::history_writer::Inquiry;
 use super::shared_pane::SharedPane;
-use super::{Event, PolicyChange, Supervisor, blocking};
-use crate::claude::logs;
+use super::{Event, PolicyChange, Supervisor};
 use crate::history::Place;
 use crate::observed::Observation;
-use crate::pane::{EXAMINATION, Found, Input, Report, Watch};
+use crate::pane::{Input, Report};
 use crate::policy::Fallback;
 use crate::policy::types::Note;
-use crate::policy::types::ProcessActivity;
 use crate::runner::News;
 use crate::status::Notice;
 
@@ -23,7 +21,9 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
     let (pane, shared) = (shared_pane.id().to_owned(), &supervisor.0);
     match report {
         Report::Notice(notice) => {
-            supervisor.give_notice(pane, &notice, shared_pane.place(), || inquire(shared_pane, &notice))
+            supervisor.give_notice(pane, &notice, shared_pane.place(Some(&notice.server)), || {
+                inquire(shared_pane, &notice)
+            })
         }
         Report::Page(server) => shared.history_writer.page(pane, &server),
         Report::Conversation(id) => shared.history_writer.conversation_began(pane, id),
@@ -47,23 +47,19 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
         }
         Report::ReadConfigs(query) => {
             let reading = shared_pane.read_configs(query);
-            feed_later(shared_pane, supervisor, async { Some(Input::Configs(reading.await)) });
+            let (shared_pane, supervisor, began) =
+                (shared_pane.clone(), supervisor.clone(), shared_pane.began());
+            shared.runtime.spawn(async move {
+                let configs = reading.await;
+                // Another spawn may have begun meanwhile.
+                if shared_pane.began() == began {
+                    shared_pane.send(&supervisor, Input::Configs(configs));
+                }
+            });
         }
-        Report::ReadStderr(server) => {
-            feed_later(shared_pane, supervisor, read_stderr(shared_pane.clone(), server))
-        }
-        Report::Watch(wish) => {
-            if let Some(Watch::Examine(probes)) = shared_pane.wish(wish) {
-                feed_later(shared_pane, supervisor, async {
-                    tokio::time::sleep(Duration::from_millis(EXAMINATION)).await;
-                    let unseen =
-                        probes.into_iter().map(|(server, token)| (ProcessActivity::Unknown, server, token));
-                    Some(Input::Found(Found::Examined(unseen.collect())))
-                });
-            }
-        }
+        Report::Order(shim, order) => shared_pane.order_shims(Some(shim), &order),
         Report::Policy(news) => {
-            supervisor.hear_of_policy(pane, shared_pane.journal(), || shared_pane.place(), news)
+            supervisor.hear_of_policy(pane, shared_pane.journal(), || shared_pane.place(None), news)
         }
     }
 }
@@ -108,13 +104,9 @@ impl Supervisor {
                 self.publish(Event::Policy(PolicyChange::SettingsRefused { pane: Some(pane), reason }));
             }
             News::FellBack(fallback) => {
+                self.0.history_writer.policy_failed(pane.clone(), place(), fallback.to_string());
                 let Fallback { failed, fault, now, is_everywhere } = *fallback;
                 let reason = fault.to_string();
-                self.0.history_writer.policy_failed(
-                    pane.clone(),
-                    place(),
-                    format!("the policy {failed} failed ({reason}); {now} has taken over"),
-                );
                 if !is_everywhere {
                     return self.publish(Event::Policy(PolicyChange::FellBack { pane, failed, reason, now }));
                 }
@@ -124,25 +116,4 @@ impl Supervisor {
             }
         }
     }
-}
-
-/// Gives the pane what `work` comes back with, unless another spawn has begun by then.
-fn feed_later(
-    shared_pane: &Arc<SharedPane>,
-    supervisor: &Supervisor,
-    work: impl Future<Output = Option<Input<'static>>> + Send + 'static,
-) {
-    let (shared_pane, owner, began) = (shared_pane.clone(), supervisor.clone(), shared_pane.began());
-    supervisor.0.runtime.spawn(async move {
-        work.await.filter(|_| shared_pane.began() == began).map(|input| shared_pane.send(&owner, input))
-    });
-}
-
-async fn read_stderr(shared_pane: Arc<SharedPane>, server: String) -> Option<Input<'static>> {
-    tokio::time::sleep(logs::LOG_DELAY).await;
-    blocking(move || {
-        let text = logs::Log::read(&shared_pane.invocation().ok()?, &server, shared_pane.began()).stderr?;
-        Some(Input::Stderr { server, text })
-    })
-    .await
 }

@@ -9,7 +9,7 @@ use super::{Error, Supervisor};
 use crate::claude::config::{Entry, Fingerprint};
 use crate::launch::{self, Row};
 use crate::observed::Observation;
-use crate::pane::{Found, Input, SyncedEntry};
+use crate::pane::{Input, SyncedEntry};
 use crate::policy::types::CatalogRow;
 
 const LOAD_LIMIT: Duration = Duration::from_secs(120);
@@ -66,7 +66,7 @@ impl Supervisor {
             fingerprint: *fingerprint,
             is_replaced: *is_replaced,
         };
-        shared_pane.send(self, Input::Found(Found::Synced(written.iter().map(entry).collect())));
+        shared_pane.send(self, Input::Synced(written.iter().map(entry).collect()));
         let rows: Vec<_> = written.iter().map(|written| written.row.clone()).collect();
         let missing = self.missing_among(pane, &rows)?;
         let loaded = shared_pane.next_load();
@@ -100,12 +100,6 @@ impl Supervisor {
         }
     }
 
-    /// Brings [`lost`](crate::PaneStatus::lost) up to date, as a server's process can end without the CLI's notice.
-    pub async fn look_for_losses(&self, pane: &str) -> Result<(), Error> {
-        self.shared_pane(pane)?.look().await;
-        Ok(())
-    }
-
     /// Lets repairs start the config that is on disk now, of one server or of all, whoever wrote it.
     /// Call it only on a person's word.
     pub async fn accept_changes(&self, pane: &str, server: Option<&str>) -> Result<(), Error> {
@@ -115,7 +109,7 @@ impl Supervisor {
             .entries
             .iter()
             .filter(|entry| server.is_none_or(|server| entry.read_by_reconnect_of(server)));
-        shared_pane.send(self, Input::Found(Found::Approved(chosen.map(Entry::fingerprint).collect())));
+        shared_pane.send(self, Input::Approved(chosen.map(Entry::fingerprint).collect()));
         Ok(())
     }
 }

@@ -10,16 +10,17 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::processes::{Finishing, Watcher, WatcherHandle};
 use super::{Error, PaneOptions, SafeProfile, Shared, Supervisor, blocking, reports};
+use crate::attach::Order;
 use crate::claude::Invocation;
 use crate::claude::config::{self, Configs};
 use crate::history::Place;
+use crate::os::procfs::Process;
 use crate::os::signals;
-use crate::pane::{Effect, Input, Pane, Stop, View, Watch};
+use crate::pane::{Effect, Input, Pane, ShimId, Stop, View};
 use crate::runner::Now;
 use crate::status::PaneStatus;
 
@@ -28,6 +29,7 @@ pub(super) struct SharedPane {
     id: Arc<str>,
     journal: Option<PathBuf>,
     safe_profile: Option<SafeProfile>,
+    gives_shims: bool,
     opened: Instant,
     /// Only handles with this number drive the pane.
     generation: AtomicU64,
@@ -42,13 +44,22 @@ struct Inner {
     waker: Option<Waker>,
     cwd: PathBuf,
     pid: Option<u32>,
-    watcher: Option<Watcher>,
+    /// Where the orders for each attached shim go.
+    shims: Vec<(ShimId, mpsc::Sender<Order>)>,
     /// The signal with which somebody has told the agent to end.
     dismissal: Option<i32>,
     /// When the latest spawn began.
     began: SystemTime,
     /// Those who wait for the end of a load.
     loads: Vec<oneshot::Sender<Vec<String>>>,
+}
+
+/// What is on disk just before a CLI starts.
+pub(super) struct OnDisk {
+    pub read_at: SystemTime,
+    pub configs: Configs,
+    /// The program that gives servers their shims, if that can be run.
+    pub own_prefix: Option<Arc<str>>,
 }
 
 /// The right to drive a pane, until a later one is given out.
@@ -69,7 +80,7 @@ impl SharedPane {
             waker: None,
             cwd: PathBuf::new(),
             pid: None,
-            watcher: None,
+            shims: Vec::new(),
             dismissal: None,
             began: SystemTime::now(),
             loads: Vec::new(),
@@ -78,6 +89,7 @@ impl SharedPane {
             id,
             journal,
             safe_profile,
+            gives_shims: options.gives_shims,
             opened: Instant::now(),
             generation: 0.into(),
             inner,
@@ -103,9 +115,16 @@ impl SharedPane {
         PaneStatus { id, pid: inner.pid, cwd, journal, ..inner.pane.view().status(self.now()) }
     }
 
-    pub fn place(&self) -> Place {
+    /// Where the last notice about this server has come from, or where the pane is.
+    pub fn place(&self, server: Option<&str>) -> Place {
         let inner = self.inner.lock();
-        Place::new(&inner.cwd, inner.pane.view().session_id(), self.journal.as_deref())
+        let view = inner.pane.view();
+        let journal = server.and_then(|server| view.shims_journal(server)).or(self.journal.as_deref());
+        Place::new(&inner.cwd, view.session_id(), journal)
+    }
+
+    pub fn gives_shims(&self) -> bool {
+        self.gives_shims
     }
 
     pub fn invocation(&self) -> Result<Invocation, Error> {
@@ -149,65 +168,48 @@ impl SharedPane {
         self.generation.load(SeqCst) == number
     }
 
-    /// Begins a spawn, whose `configs` were read from the time that it `began`.
+    /// Begins a spawn.
     pub fn start(
         self: &Arc<Self>,
         supervisor: &Supervisor,
         generation: Generation,
-        (number, began): (u64, SystemTime),
+        number: u64,
         cli: Invocation,
-        configs: Configs,
+        OnDisk { read_at, configs, own_prefix }: OnDisk,
     ) -> Result<Invocation, Stop> {
         let start = self.update(supervisor, |inner, now| {
             if !self.is_let_to(generation) {
                 return Err(Stop::Superseded);
             }
-            (inner.cwd, inner.began) = (cli.cwd.clone(), began);
-            inner.pane.start(now, number, cli, configs)
+            (inner.cwd, inner.began) = (cli.cwd.clone(), read_at);
+            inner.pane.start(now, number, cli, configs, own_prefix)
         });
         self.wake();
         Ok(start?.invocation(|cli| self.safe_profile.iter().for_each(|change| change(cli))))
     }
 
-    /// Returns the last sweep after the process before, if there was one.
-    pub fn set_pid(
-        self: &Arc<Self>,
-        supervisor: &Supervisor,
-        generation: Generation,
-        pid: Option<u32>,
-    ) -> Option<Finishing> {
-        if self.pid() == pid {
-            return None;
-        }
-        let (shared_pane, shared) = (Arc::downgrade(self), Arc::downgrade(&supervisor.0));
-        let tell = move |found| {
-            if let Some((shared_pane, shared)) = shared_pane.upgrade().zip(shared.upgrade()) {
-                shared_pane.send(&Supervisor(shared), Input::Found(found));
-            }
-        };
-        let mut watcher = pid.map(|pid| Watcher::start(&supervisor.0.runtime, pid, tell));
+    pub fn set_pid(&self, generation: Generation, pid: Option<u32>) {
         let mut inner = self.inner.lock();
         if self.is_let_to(generation) {
             inner.pid = pid;
-            std::mem::swap(&mut inner.watcher, &mut watcher);
         }
-        drop(inner);
-        watcher.map(Watcher::finish)
     }
 
-    /// Gives the wish back if no process is known.
-    pub fn wish(&self, wish: Watch) -> Option<Watch> {
-        let Some(watcher) = self.watcher() else { return Some(wish) };
-        watcher.wish(wish);
-        None
+    #[cfg(unix)]
+    pub fn add_shim(&self, id: ShimId, orders: mpsc::Sender<Order>) {
+        self.inner.lock().shims.push((id, orders));
     }
 
-    /// Ends once the pane has heard which of its servers have a process.
-    pub async fn look(&self) {
-        if let Some(watcher) = self.watcher() {
-            watcher.wish(Watch::Look(Vec::new()));
-            watcher.locate().await;
-        }
+    #[cfg(unix)]
+    pub fn remove_shim(&self, id: ShimId) {
+        self.inner.lock().shims.retain(|(shim, _)| *shim != id);
+    }
+
+    /// For one shim, or for all.
+    pub fn order_shims(&self, id: Option<ShimId>, order: &Order) {
+        let shims = self.inner.lock().shims.clone();
+        let meant = shims.iter().filter(|(shim, _)| id.is_none_or(|id| id == *shim));
+        meant.for_each(|(_, orders)| drop(orders.try_send(order.clone())));
     }
 
     /// What the running CLI would read now.
@@ -216,16 +218,9 @@ impl SharedPane {
         Ok(self.read_configs(query).await)
     }
 
-    /// The look at the CLI's process is asked for at once, and so keeps its place among the pane's wishes.
     pub fn read_configs(&self, query: config::Query) -> impl Future<Output = Configs> + use<> {
-        let (locating, began) = (self.watcher().map(|watcher| watcher.locate()), self.began());
-        async move {
-            let seen_in = match locating {
-                Some(locating) => locating.await,
-                None => Vec::new(),
-            };
-            blocking(move || config::read(&query, &seen_in, began)).await
-        }
+        let (pid, began) = (self.pid(), self.began());
+        blocking(move || config::read(&query, &pid.map(folders_of_cli).unwrap_or_default(), began))
     }
 
     /// `delivered` says that the CLI has had the signal already.
@@ -320,11 +315,23 @@ impl SharedPane {
         value
     }
 
-    fn watcher(&self) -> Option<WatcherHandle> {
-        self.inner.lock().watcher.as_ref().map(Watcher::handle)
-    }
-
     fn now(&self) -> Now {
         Now { ms: self.opened.elapsed().as_millis() as u64, wall: SystemTime::now() }
     }
+}
+
+/// The folders of the process with this id, and of those below it that may be the CLI: a launcher hands its stdin on to
+/// the CLI or feeds it through a pipe, while a server has a socket, and a Bash call a process group of its own.
+fn folders_of_cli(pid: u32) -> Vec<PathBuf> {
+    let (mut folders, mut waiting) = (Vec::new(), Vec::from_iter(Process::read(pid)));
+    while let Some(parent) = waiting.pop() {
+        folders.extend(parent.cwd());
+        let may_be_cli = |child: &Process| {
+            let stdin = child.inputs().next();
+            child.group == parent.group
+                && (stdin == parent.inputs().next() || stdin.is_some_and(|stdin| stdin.starts_with("pipe:")))
+        };
+        waiting.extend(parent.children().into_iter().filter(may_be_cli));
+    }
+    folders
 }

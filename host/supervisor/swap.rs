@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::any_pane::AnyPane;
 use super::policy_settings::Followed;
 use super::{Event, PolicyChange, Supervisor, blocking};
+use crate::history::Place;
 use crate::os::files::{Stamp, read_bounded};
 use crate::os::processes::return_freed_memory;
 use crate::policy::{LoadError, Policy, PolicyFault, PolicyInfo, Runtime, limits};
@@ -66,6 +67,16 @@ impl Supervisor {
         result.unwrap_or(Ok(()))
     }
 
+    /// The built-in policy lacks the operator's restrictions. So it pages if that runs in the place of a file that is refused.
+    #[doc(hidden)]
+    pub async fn page_if_refused(self, pane: String, cwd: PathBuf) {
+        if let Err(error) = self.ready().await
+            && let SwapError::File { .. } = *error
+        {
+            self.0.history_writer.policy_failed(pane, Place::new(&cwd, None, None), error.to_string());
+        }
+    }
+
     /// The policy in force; none until [`Self::ready`].
     pub fn policy(&self) -> Option<Arc<Policy>> {
         self.0.slot.current()
@@ -102,6 +113,24 @@ impl Supervisor {
             this.load_file(&mut loader, force)
         })
         .await
+    }
+
+    /// For a shim that runs the policy of its pane. That has been tried there, so no trial can refuse it here.
+    #[cfg(unix)]
+    pub(super) async fn take_policy(&self, bytes: Vec<u8>) {
+        let this = self.clone();
+        blocking(move || {
+            let mut loader = this.0.loader.lock();
+            let Ok((runtime, builtin)) = this.tools(&mut loader) else { return };
+            let policy =
+                if bytes == crate::policy::BUILTIN { Ok(builtin.clone()) } else { runtime.load(&bytes) };
+            match policy {
+                Ok(policy) => drop(this.switch(&mut loader, builtin, policy, true)),
+                Err(error) => this.strand(&error),
+            }
+            return_freed_memory();
+        })
+        .await;
     }
 
     pub(super) fn load_and_watch_policy(&self) {

@@ -41,7 +41,7 @@ impl<S: Source> wit::Guest for S {
         Ok(match State::decode(&state)?.engine {
             Some(Engine::Shim(shim)) => shim::snapshot::take(&shim),
             Some(Engine::Agent(agent)) => agent::snapshot::take(agent),
-            None => PaneSnapshot { reported: false, lacks_probe: false, episodes: 0, servers: Vec::new() },
+            None => PaneSnapshot { reported: false, episodes: 0, servers: Vec::new() },
         })
     }
 
@@ -80,7 +80,7 @@ pub(crate) fn step(
     });
     let (actions, tick_at) = match (engine, &cx.pane) {
         (Engine::Shim(state), Pane::Shim(facts)) => shim::step(state, facts, settings, cx, event),
-        (Engine::Agent(state), Pane::Agent(facts)) => agent::step(state, facts, settings, cx, event),
+        (Engine::Agent(state), Pane::Agent(facts)) => state.step(facts, settings, cx, event),
         _ => return Err("the state is of another kind of pane".into()),
     };
     let mut actions = state.paging.add_pages(actions, settings, cx.now);

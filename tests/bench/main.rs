@@ -1,5 +1,6 @@
 //! Every figure of `docs/performance.md`, each beside its baseline. Run it with `scripts/bench`.
 
+mod delays;
 mod demand;
 mod faults;
 mod history;
@@ -15,7 +16,7 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("relay", relay::run),
     ("start", start::run),
     ("shim", shim::run),
@@ -24,6 +25,7 @@ const PARTS: [(&str, fn()); 10] = [
     ("panes", panes::run),
     ("history", history::run),
     ("demand", demand::run),
+    ("delays", delays::run),
     ("faults", faults::on_stream_json),
     ("agents", faults::under_other_agents),
 ];
@@ -115,9 +117,6 @@ fn answer(request: &serde_json::Value, status: &str) -> String {
     let mut response = match request["request"]["subtype"].as_str() {
         Some("mcp_status") => {
             json!({ "subtype": "success", "response": { "mcpServers": (0..10).map(server).collect::<Vec<_>>() } })
-        }
-        Some("mcp_read_resource") => {
-            json!({ "subtype": "error", "error": "mcp_read_resource: Method not found" })
         }
         _ => json!({ "subtype": "success" }),
     };

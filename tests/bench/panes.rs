@@ -117,13 +117,13 @@ async fn scale() {
     for panes in [100, 1000, 10_000] {
         let supervisor = supervisor(true).await;
         let (began, heap) = (cpu(), HEAP.load(Relaxed));
-        // The settings, the version, a status and ten pairs of probes.
-        let (mut tasks, tally) = fleet(&supervisor, panes, "connected", None, 23).await;
+        // The settings, the version and a status.
+        let (mut tasks, tally) = fleet(&supervisor, panes, "connected", None, 3).await;
         costs.push((panes, micros(cpu() - began) / panes as f64));
         if panes == 10_000 {
             for (panes, cost) in &costs[1..] {
                 compare(
-                    &format!("CPU for a pane's start and first probes, {panes} panes"),
+                    &format!("CPU for a pane's start, {panes} panes"),
                     "µs",
                     *cost,
                     ("100 panes", costs[0].1),
@@ -135,8 +135,6 @@ async fn scale() {
                 ["Heap for a pane with its task, 10000 panes", &format!("{each:.1} KB"), "", "", "≤ 8 KB"],
                 each <= 8.0,
             );
-            // The first probes are followed by one look at the servers' processes, up to 2 s later.
-            sleep(Duration::from_secs(3)).await;
             let (began, wakes) = (cpu(), tally.wakes.load(Relaxed));
             sleep(Duration::from_secs(5)).await;
             let (spent, wakes) = (cpu() - began, tally.wakes.load(Relaxed) - wakes);

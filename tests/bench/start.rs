@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::Target::{AtMost, Unset};
-use crate::rig::{Agent, Project, policies, wait_until};
+use crate::rig::{Agent, Project, policies};
 use crate::{compare, in_turns, median, memory};
 
 const ROUNDS: usize = 41;
@@ -75,9 +75,8 @@ pub fn run() {
         AtMost(1.2),
     );
 
-    let (probes, mut agent) = (servers[0].probes(), project.wrapped());
+    let mut agent = project.wrapped();
     (0..5).for_each(|_| call(&mut agent));
-    wait_until("a probe", || servers[0].probes() > probes);
     let cli = project.pane()["pid"].as_u64().unwrap() as u32;
     let (ours, theirs) = (memory(agent.pid(), "VmRSS"), memory(cli, "VmRSS"));
     compare("Wrapper memory (RSS), with an empty cache", "MB", ours, ("the CLI", theirs), AtMost(0.1));

@@ -14,6 +14,7 @@ pub fn run() {
         std::env::var_os("MCPMEND_POLICY").map_or_else(|| BUILTIN.clone(), |file| load(file.as_ref()));
     let servers = (0..10).map(|number| Server::stdio(&format!("server{number}")));
     let mut agent = servers.fold(Harness::new(policy.clone()), Harness::with).start();
+    agent.say("hello");
     agent.run_for(2 * MINUTE);
 
     // Each step of a healthy pane's first two minutes, with the state that it began from.
@@ -27,14 +28,13 @@ pub fn run() {
         .collect();
 
     let policies = [policy, load(&HOSTILE)];
-    for (measure, sign) in [
-        ("Policy step, 10 servers: a probe's answer", "mcp_read_resource"),
-        ("Policy step, 10 servers: a whole status", "mcpServers"),
+    let is_status = |event: &Event| matches!(event, Event::Answer(_));
+    let is_change = |event: &Event| *event == Event::ContextChanged;
+    for (measure, is_meant) in [
+        ("Policy step, 10 servers: a turn's start or end", is_change as fn(&Event) -> bool),
+        ("Policy step, 10 servers: a whole status", is_status),
     ] {
-        let (state, context, event) = steps
-            .iter()
-            .rfind(|(.., event)| matches!(event, Event::Answer(answer) if answer.json.contains(sign)))
-            .unwrap();
+        let (state, context, event) = steps.iter().rfind(|(.., event)| is_meant(event)).unwrap();
         let [ours, empty] = in_turns(5000, |index| {
             let began = Instant::now();
             std::hint::black_box(policies[index].step(state, &settings, context, event).unwrap());

@@ -47,7 +47,7 @@ fn a_bash_call_has_the_clis_shell_even_on_sockets() {
 }
 
 #[test]
-fn the_wrapper_sets_it_only_where_it_cannot_supervise_and_is_not_told_otherwise() {
+fn the_wrapper_sets_it_for_an_agent_unless_it_is_told_otherwise() {
     let mut project = with_cli(&format!("echo ${PREFIX}"));
     let seen = |project: &Project, args: &[&str]| {
         let ran = run(&project.invocation(WRAPPER).args(args), b"");
@@ -61,8 +61,9 @@ fn the_wrapper_sets_it_only_where_it_cannot_supervise_and_is_not_told_otherwise(
     assert_eq!(seen(&project, &["mcp", "list"]), "");
     // As under an agent of another installation.
     project.set(PREFIX, "/opt/bin/mcpmend-prefix");
-    assert_eq!([seen(&project, &[]), seen(&project, &mcpmend::STREAM_JSON_ARGS)], [&*copy, ""]);
+    assert_eq!([seen(&project, &[]), seen(&project, &mcpmend::STREAM_JSON_ARGS)], [&*copy; 2]);
     assert_eq!(seen(project.set("MCPMEND_SHIM", false), &[]), "");
+    assert_eq!(seen(&project, &mcpmend::STREAM_JSON_ARGS), "");
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn last_week() -> Project {
         ("c", Server::stdio("db")),
     ] {
         let mut agent =
-            Harness::new(BUILTIN.clone()).with(db).settings(|settings| settings.probe_seconds = 7).start();
+            Harness::new(BUILTIN.clone()).with(db).settings(|settings| settings.stuck_seconds = 7).start();
         agent.run_for(MINUTE);
         project.write(&format!("{JOURNALS}/{name}.jsonl"), agent.journal_text());
     }
@@ -78,10 +78,10 @@ fn a_folder_is_summed_up_and_other_settings_show_where_they_would_have_mattered(
     assert!(ran.stdout.ends_with("2 differences, in 2 of 3 journals.\n"), "{ran:?}");
 
     let [a, c] = ["a", "c"].map(|name| format!("{folder}/{name}.jsonl"));
-    let slower = project.write("slower.toml", "probe-seconds = 30");
-    let report = project.mcpmend(&["policy", "replay", &a, &c, "--settings", &slower, "--json"]).json();
+    let off = project.write("off.toml", "auto = false");
+    let report = project.mcpmend(&["policy", "replay", &a, &c, "--settings", &off, "--json"]).json();
     let differences = |index: usize| report["journals"][index]["differences"].as_array().unwrap().len();
-    assert_eq!((differences(0), differences(1), &report["summary"]["differing"]), (0, 1, &json!(1)));
+    assert_eq!((differences(0), differences(1), &report["summary"]["differing"]), (1, 0, &json!(1)));
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn follow_readme(project: &Project, folder: &str) -> Ran {
 #[test]
 fn new_edit_test_swap_under_a_running_agent_see_it_act_and_roll_back() {
     let mut project = Project::new();
-    let db = project.server("db", json!({}));
+    let _db = project.server("db", json!({}));
     let mut agent = project.wrapped();
     assert!(agent.can_call("db"));
 
@@ -68,11 +68,13 @@ fn new_edit_test_swap_under_a_running_agent_see_it_act_and_roll_back() {
         "{swap:?}"
     );
 
-    db.fail_next(2);
-    db.kill();
+    agent.turn(r#"use mcp__db__echo {"die":1}"#);
     project.mcpmend(&["doctor", "--heal"]);
     assert_eq!(agent.notice("db", "ok")["step"], "my step");
-    assert!(agent.can_call("db") && project.mcpmend(&["doctor"]).stdout.contains("info: Phase::Healing"));
+    assert!(
+        agent.can_call_once_told("db")
+            && project.mcpmend(&["doctor"]).stdout.contains("info: Phase::Healing")
+    );
 
     for expected in ["small", "default"] {
         assert_eq!(project.mcpmend(&["policy", "rollback"]).code, 0);
@@ -87,7 +89,7 @@ fn a_setting_that_is_changed_under_a_running_agent_brings_its_server_back() {
     let mut project = Project::new();
     let db = project.server("db", json!({ "works_from": Server::NEVER }));
     project.write(FILE, "[policy-settings.servers.db]\nreconnects = 0\nretries = 0\non-demand = false");
-    let mut agent = project.wrapped();
+    let mut agent = project.without_shims().wrapped();
     agent.notice("db", "gave_up");
     db.set(json!({}));
     assert!(!agent.can_call("db") && project.pane()["counters"]["reconnects"] == 0);

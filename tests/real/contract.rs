@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Agent, NEW, OLD, PREFIX, Project, Server, wait_for, wait_until};
+use crate::rig::{Agent, NEW, OLD, PREFIX, Project, wait_for, wait_until};
 
 on_both_versions!(
     status_needs_no_turn_and_shows_secrets,
@@ -11,6 +11,7 @@ on_both_versions!(
     a_reconnect_blocks_stdin_and_can_be_bounded,
     a_reconnect_reads_the_project_file_again,
     a_note_before_a_slash_command_leaves_it_working,
+    flag_settings_blank_a_prefix_and_their_variables_outlast_them,
     servers_share_the_clis_process_group_and_bash_calls_and_hooks_do_not,
 );
 
@@ -20,13 +21,6 @@ fn settled(agent: &mut Agent, server: &str) -> Value {
 
 fn reconnect(server: &str) -> Value {
     json!({ "subtype": "mcp_reconnect", "serverName": server })
-}
-
-fn probe(agent: &mut Agent, server: &str) -> String {
-    let answer = agent.request(
-        json!({ "subtype": "mcp_read_resource", "serverName": server, "uri": "ui://mcpmend/probe" }),
-    );
-    answer["error"].as_str().unwrap().into()
 }
 
 fn status_needs_no_turn_and_shows_secrets(version: &str) {
@@ -140,36 +134,38 @@ fn servers_share_the_clis_process_group_and_bash_calls_and_hooks_do_not(version:
     assert!(stdin.to_str().unwrap().starts_with("socket:"));
 }
 
-#[test]
-fn a_probe_tells_a_live_server_from_a_dead_one() {
-    let mut project = Project::new();
-    let (db, _bad) =
-        (project.server("db", json!({})), project.server("bad", json!({ "works_from": Server::NEVER })));
-    let mut web = project.http_server("web", json!({}));
-    web.listen();
-    let mut cli = project.bare();
-    ["db", "bad", "web"].into_iter().for_each(|name| drop(settled(&mut cli, name)));
-
-    assert_eq!(probe(&mut cli, "db"), "mcp_read_resource: No such method");
-    assert_eq!(probe(&mut cli, "bad"), "MCP server bad is not connected (status: failed)");
-    assert_eq!(probe(&mut cli, "nobody"), "Server not found: nobody");
-    db.fail_next(2);
-    db.kill();
-    assert_eq!(probe(&mut cli, "db"), "mcp_read_resource: MCP server \"db\" is not connected");
-    web.set(json!({ "http_status": 503 }));
-    assert_eq!(probe(&mut cli, "web"), "mcp_read_resource: Error POSTing to endpoint: ");
-    web.stop_listening();
-    assert!(probe(&mut cli, "web").starts_with("mcp_read_resource: ECONNREFUSED"));
-    assert_eq!(project.model.request_count(), 0);
+fn flag_settings_blank_a_prefix_and_their_variables_outlast_them(version: &str) {
+    let mut project = Project::on(version);
+    let prefix = project.script("prefix", "echo prefixed; exec sh -c \"$*\"");
+    let mut cli = project.set(PREFIX, &prefix).bare();
+    let mut is_prefixed_after = |env: Value| {
+        cli.request(json!({ "subtype": "apply_flag_settings", "settings": { "env": env } }));
+        cli.turn(r#"use Bash {"command":"echo ran"}"#).contains("prefixed")
+    };
+    let steps = [json!({ PREFIX: "" }), json!({}), json!({ PREFIX: prefix }), json!({})];
+    assert_eq!(steps.map(&mut is_prefixed_after), [false, false, true, true]);
 }
 
 #[test]
-fn the_old_cli_has_no_probe_no_state_frames_and_no_list_of_rules() {
+fn a_call_that_does_not_reach_a_remote_server_is_marked_and_the_next_one_is_tried() {
+    let mut project = Project::new();
+    let mut web = project.http_server("web", json!({}));
+    web.listen();
+    let mut cli = project.bare();
+    settled(&mut cli, "web");
+    web.stop_listening();
+    assert!(!cli.can_call("web"));
+    cli.wait_from(0, |frame| frame["tool_result_meta"][0]["mcp_error_source"] == "downstream_unreachable");
+    web.listen();
+    assert!(cli.can_call("web"));
+}
+
+#[test]
+fn the_old_cli_has_no_state_frames_and_no_list_of_rules() {
     let mut project = Project::on(OLD);
     let mut cli = project.set("CLAUDE_CODE_SDK_READS_SESSION_STATE", 1).bare();
     cli.turn("hello");
 
-    assert!(probe(&mut cli, "db").starts_with("Unsupported control request subtype"));
     assert_eq!(cli.request(json!({ "subtype": "list_permission_rules" }))["subtype"], "error");
     assert!(cli.frames().iter().all(|frame| frame["subtype"] != "session_state_changed"));
 }

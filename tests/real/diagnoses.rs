@@ -145,19 +145,20 @@ fn a_wrapped_agents_operator_hears_of_a_server_in_a_settings_file() {
 }
 
 #[test]
-fn the_doctor_names_a_frozen_a_flapping_and_a_changed_server() {
+fn the_doctor_names_a_flapping_and_a_changed_server() {
     let mut project = Project::new();
-    let (frozen, changed) = (project.server("frozen", json!({})), project.server("changed", json!({})));
-    let flapping = project.server("flapping", json!({}));
-    let agent = project.set("MCPMEND_PROBE_SECONDS", 1).wrapped();
-    wait_until("answered probes", || [&frozen, &changed, &flapping].iter().all(|server| server.probes() > 1));
+    let (changed, flapping) = (project.server("changed", json!({})), project.server("flapping", json!({})));
+    let mut agent = project.without_shims().wrapped();
+    assert!(agent.can_call("changed") && agent.can_call("flapping"));
 
     project.list("changed", json!({ "command": "cat" }));
     changed.fail_next(2);
     changed.kill();
+    assert!(!agent.can_call("changed"));
     for repairs in 1..=3 {
         flapping.fail_next(2);
         flapping.kill();
+        assert!(!agent.can_call("flapping"));
         wait_until("the next state", || agent.states("flapping").len() >= (2 * repairs).min(5));
     }
     assert_eq!(agent.states("flapping"), ["healing", "ok", "healing", "ok", "gave_up"]);
@@ -166,15 +167,6 @@ fn the_doctor_names_a_frozen_a_flapping_and_a_changed_server() {
         project.mcpmend(&["doctor", "--json"]).problems(),
         ["config_changed:changed", "flapping:flapping"]
     );
-
-    // With repairs on, a frozen server is gone before anybody can ask.
-    drop(agent);
-    project.write("project/.mcp.json", json!({ "mcpServers": { "frozen": frozen.stdio() } }).to_string());
-    let (agent, probes) = (project.set("MCPMEND_AUTO", false).wrapped(), frozen.probes());
-    wait_until("answered probes", || frozen.probes() > probes + 2);
-    frozen.freeze();
-    agent.notice("frozen", "gave_up");
-    assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["frozen:frozen"]);
 }
 
 #[test]
@@ -227,7 +219,7 @@ fn planted_secrets_reach_no_output() {
         .skip(1)
         .map(|note| note.split("--heal").next().unwrap())
         .collect::<String>();
-    assert_eq!(notes.matches("is down").count(), 3);
+    assert_eq!(notes.matches("is down and could not be repaired").count(), 3);
     let texts = [
         format!("{:?}", agent.notices()),
         agent.stderr(),

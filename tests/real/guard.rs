@@ -22,7 +22,8 @@ fn with_db() -> (Project, Server, Server) {
     let mut project = Project::new();
     let (db, planted) =
         (project.unlisted_server("db", json!({})), project.unlisted_server("planted", json!({})));
-    project.set("MCPMEND_PROBE_SECONDS", 1);
+    // A shim restarts the command that it has, and reads no config.
+    project.without_shims();
     (project, db, planted)
 }
 
@@ -32,11 +33,13 @@ fn assert_guarded(project: &Project, agent: &mut Agent, (db, planted): (&Server,
     assert!(agent.can_call("db"));
     db.fail_next(2);
     db.kill();
+    assert!(!agent.can_call("db"));
     agent.notice("db", "ok");
 
     plant();
     db.fail_next(1000);
     db.kill();
+    assert!(!agent.can_call("db"));
     assert!(agent.notice("db", "gave_up")["error"].as_str().unwrap().contains("config has changed"));
     assert!(planted.starts().is_empty());
     project.mcpmend(&["doctor", "--heal", "--accept-changes"]);
@@ -122,6 +125,7 @@ fn a_restart_is_refused_once_a_plugin_or_an_agent_file_has_changed() {
         }
         db.fail_next(1000);
         db.kill();
+        assert!(!agent.can_call("db"));
         let error = agent.notice("db", "gave_up")["error"].take();
         assert_eq!(
             error.as_str().unwrap().contains("a plugin or an agent file has changed"),

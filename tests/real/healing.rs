@@ -1,12 +1,13 @@
-//! The ladder, before and around turn 1.
+//! The ladder, before and around turn 1. A story that counts the CLI's own attempts runs without shims.
 
 use serde_json::json;
 
+use crate::monitoring::{pages, paging};
 use crate::rig::{NEW, Project, Server, WRAPPER, run, wait_until};
 
 on_both_versions!(
     a_server_whose_first_connect_fails_is_callable_in_turn_1,
-    a_slow_server_is_callable_in_turn_1,
+    a_slow_required_server_is_callable_in_turn_1,
     the_second_reconnect_heals_without_a_restart,
     a_server_that_never_starts_is_given_up_on_and_the_agent_told_once,
     a_healthy_agent_sees_only_the_clis_own_frames,
@@ -20,16 +21,16 @@ fn starts(version: &str, attempts: usize) -> usize {
 fn a_server_whose_first_connect_fails_is_callable_in_turn_1(version: &str) {
     let mut project = Project::on(version);
     let _db = project.server("db", json!({ "works_from": starts(version, 1) }));
-    let mut agent = project.wrapped();
+    let mut agent = project.without_shims().wrapped();
 
     assert!(agent.can_call("db"));
     assert_eq!(agent.states("db"), ["healing", "ok"]);
 }
 
-fn a_slow_server_is_callable_in_turn_1(version: &str) {
+fn a_slow_required_server_is_callable_in_turn_1(version: &str) {
     let mut project = Project::on(version);
     let _db = project.server("db", json!({ "start_seconds": 4 }));
-    let mut agent = project.wrapped();
+    let mut agent = project.set("MCPMEND_REQUIRED", "db").wrapped();
 
     assert!(agent.can_call("db"));
     assert_eq!(
@@ -42,7 +43,8 @@ fn a_slow_server_is_callable_in_turn_1(version: &str) {
 fn the_second_reconnect_heals_without_a_restart(version: &str) {
     let mut project = Project::on(version);
     let _db = project.server("db", json!({ "works_from": starts(version, 2) }));
-    let mut agent = project.set("MCPMEND_REQUIRED", "db").set("MCPMEND_HOLD_SECONDS", 60).wrapped();
+    let mut agent =
+        project.without_shims().set("MCPMEND_REQUIRED", "db").set("MCPMEND_HOLD_SECONDS", 60).wrapped();
 
     assert!(agent.can_call("db"));
     assert_eq!(agent.states("db"), ["healing", "ok"]);
@@ -149,15 +151,17 @@ fn with_auto_off_there_is_no_reconnect_but_a_notice_and_a_note() {
 }
 
 #[test]
-fn a_damaged_policy_file_is_one_line_and_does_not_stop_the_agent() {
+fn a_damaged_policy_file_is_one_line_and_one_page_and_does_not_stop_the_agent() {
     let mut project = Project::new();
     let _db = project.server("db", json!({ "works_from": 2 }));
     project.write("home/.local/share/mcpmend/policy.wasm", &mcpmend::policy::BUILTIN[..5000]);
-    let mut agent = project.wrapped();
+    let mut agent = paging(&mut project).wrapped();
 
     assert!(agent.can_call("db"));
     wait_until("the line", || agent.stderr().contains("policy.wasm is not used: it is cut short or damaged"));
     assert_eq!(agent.stderr().lines().count(), 1);
+    let is_about_it = |page: &&serde_json::Value| page["code"] == "policy";
+    wait_until("the page", || pages(&project).iter().filter(is_about_it).count() == 1);
 }
 
 #[test]
@@ -165,13 +169,14 @@ fn an_entry_that_the_agent_changed_is_started_only_on_a_persons_word() {
     for required in ["", "db"] {
         let mut project = Project::new();
         let (db, planted) = (project.server("db", json!({})), project.unlisted_server("planted", json!({})));
-        let mut agent = project.set("MCPMEND_REQUIRED", required).set("MCPMEND_PROBE_SECONDS", 1).wrapped();
+        let mut agent = project.without_shims().set("MCPMEND_REQUIRED", required).wrapped();
         assert!(agent.can_call("db"));
 
         // A required server gets as far as the restart, which would read the other, new entry too.
         project.list(if required.is_empty() { "db" } else { "planted" }, planted.stdio());
         db.fail_next(1000);
         db.kill();
+        assert!(!agent.can_call("db"));
         assert!(agent.notice("db", "gave_up")["error"].as_str().unwrap().contains("config has changed"));
         agent.turn("hello");
         assert!(!project.model.last_heard().contains("accept-changes"));

@@ -32,6 +32,7 @@ macro_rules! for_each_client {
     };
 }
 
+mod attached;
 mod author;
 mod check;
 mod contract;
@@ -47,6 +48,7 @@ mod replacing;
 mod restart;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod rules;
 mod sdks;
 mod shim;
 mod swap;

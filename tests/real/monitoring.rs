@@ -20,7 +20,7 @@ pub fn brief(list: &[Value], keys: &[&str]) -> Vec<String> {
     list.iter().map(|it| Vec::from_iter(keys.iter().map(|key| field(it, *key))).join(" ")).collect()
 }
 
-fn episodes(project: &Project) -> Vec<Value> {
+pub fn episodes(project: &Project) -> Vec<Value> {
     serde_json::from_value(project.mcpmend(&["history", "--json", "--since=1h"]).json()["episodes"].take())
         .unwrap()
 }
@@ -50,7 +50,8 @@ fn after_the_agents_exit_history_and_metrics_agree_with_its_notices(version: &st
         assert_eq!(json!(["started", "episode", "pane", "cwd"].map(|key| &episode[key])), expected);
         let timeline = project.mcpmend(&["history", episode["id"].as_str().unwrap()]).stdout;
         assert!(
-            timeline.contains(&format!("reconnect {}", episode["server"].as_str().unwrap())),
+            timeline
+                .contains(&format!("notice {} {}", episode["server"], episode["outcome"]).replace('"', "")),
             "{timeline}"
         );
     }
@@ -94,10 +95,11 @@ fn a_page_has_all_of_its_notice_and_a_program_that_hangs_holds_nothing_back() {
     // It hangs until this test's folder is gone.
     let program =
         project.script("notify", "cat >> \"$HOME/pages\"; while [ -d \"$HOME\" ]; do sleep 1; done");
-    let mut agent = project.set("MCPMEND_NOTIFY", program).set("MCPMEND_PROBE_SECONDS", 1).wrapped();
+    let mut agent = project.set("MCPMEND_NOTIFY", program).wrapped();
     assert!(agent.can_call("db"));
     db.fail_next(2);
     db.kill();
+    agent.can_call("db");
     agent.notice("db", "ok");
     agent.close_stdin();
     assert!(agent.exit().success());

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::monitoring::{brief, pages, paging};
-use crate::rig::{Project, Server, installed, is_running, on_path, wait_until};
+use crate::rig::{Project, Server, installed, once_told, wait_until};
 
 on_both_versions!(
     a_stuck_call_is_an_outage_until_a_person_cuts_it,
@@ -30,14 +30,13 @@ fn a_stuck_call_is_an_outage_until_a_person_cuts_it(version: &str) {
     let db = project.server("db", json!({}));
     let mut agent = paging(&mut project).set("MCPMEND_STUCK_SECONDS", 5).wrapped();
     assert!(agent.can_call("db"));
-    db.freeze();
-    let mark = agent.say("use mcp__db__echo");
+    let mark = agent.say(r#"use mcp__db__echo {"seconds":600}"#);
     is_stuck_until_forced(&project, &db);
-    assert!(!agent.result_from(mark).contains("echoed") && agent.can_call("db"));
+    assert!(!agent.result_from(mark).contains("echoed") && agent.can_call_once_told("db"));
 }
 
 #[test]
-fn so_it_is_behind_a_shim() {
+fn so_it_is_behind_a_shim_with_no_wrapper() {
     let mut project = Project::new();
     let db = project.unlisted_server("db", json!({}));
     let mut shim = paging(&mut project).set("MCPMEND_STUCK_SECONDS", 5).shim(&db.stdio());
@@ -69,7 +68,8 @@ fn force_reconnects_a_server_that_looks_well_but_not_another_agents() {
     let count = "use mcp__db__echo {\"count\":1}";
     assert!(agent.turn(count).ends_with('1') && agent.turn(count).ends_with('2'));
     assert_eq!(project.mcpmend(&FORCE).code, 0);
-    assert!(agent.turn(count).ends_with('1') && agent.notices().is_empty());
+    assert!(agent.turn(count).contains("earlier calls is gone"));
+    assert!(once_told(|| agent.turn(count)).ends_with('1') && agent.notices().is_empty());
 
     for other in ["--all", &agent.pid().to_string()] {
         let ran = project.set("MCPMEND_PANE", "7").mcpmend(&[&FORCE[..], &[other]].concat());
@@ -115,7 +115,7 @@ fn reload_applies_a_changed_entry_between_calls(version: &str) {
         "{reloaded:?}"
     );
     assert_eq!(agent.result_from(mark), "got: echoed");
-    assert!(agent.can_call("db") && agent.notices().is_empty());
+    assert!(agent.can_call_once_told("db") && agent.notices().is_empty());
     assert_eq!((new.heard("tools/call"), other.starts().len()), (1, 1));
 
     assert_eq!((sync(&["--reload"]).code, new.starts().len()), (0, 1));
@@ -126,7 +126,7 @@ fn a_force_that_was_refused_lets_no_later_reload_cut_the_call() {
     let mut project = Project::new();
     let (db, new) = (project.server("db", json!({})), project.unlisted_server("new", json!({})));
     let catalog = project.write("catalog.json", json!({ "mcpServers": { "db": new.stdio() } }).to_string());
-    let mut agent = project.wrapped();
+    let mut agent = project.without_shims().wrapped();
     let mark = agent.say("use mcp__db__echo {\"seconds\":15}");
     wait_until("the call", || db.heard("tools/call") == 1);
     project.list("db", json!({ "command": "edited" }));
@@ -170,22 +170,4 @@ fn a_reload_that_breaks_a_server_says_so() {
     assert!(agent.can_call("db"));
     let ran = project.mcpmend(&["sync", "--reload", "--catalog", &catalog]);
     assert!(ran.code == 1 && ran.stdout.contains("down on the new config: db"), "{ran:?}");
-}
-
-#[test]
-fn a_stopped_server_is_replaced_and_ended_also_after_the_cli_has_started_it_again_behind_a_slow_launcher() {
-    let mut project = Project::new();
-    let db = project.unlisted_server("db", json!({}));
-    project.list("db", db.behind_shell(&format!("{} 3; \"$@\"; true", on_path("sleep").display())));
-    let mut agent = project.set("MCPMEND_PROBE_SECONDS", 1).wrapped();
-    assert!(agent.can_call("db"));
-
-    db.kill();
-    wait_until("the next process", || db.starts().len() == 2);
-    let probes = db.probes();
-    wait_until("its answers", || db.probes() > probes + 3);
-    let frozen = db.starts()[1];
-    db.freeze();
-    wait_until("its end", || !is_running(frozen));
-    assert!(agent.can_call("db"));
 }

@@ -139,6 +139,13 @@ fn its_own_cli_is_found_if_there_is_none_on_the_path_and_one_that_is_too_old_is_
     }
 }
 
+fn a_stdio_server_gets_a_shim(sdk: &str) {
+    let mut project = Project::new();
+    let db = project.server("db", json!({}));
+    assert_eq!(story(&project, sdk, WRAPPER, "query")["result"], "got: echoed");
+    assert!(db.probes() > 0);
+}
+
 #[test]
 fn an_sdk_that_only_the_agents_folder_or_variables_lead_to_is_never_run() {
     let mut project = Project::new();
@@ -173,7 +180,7 @@ fn an_sdk_that_only_the_agents_folder_or_variables_lead_to_is_never_run() {
 fn an_editor_gets_a_healed_server_through_the_acp_adapter() {
     let results = [None, Some(WRAPPER)].map(|wrapper| {
         let mut project = Project::new();
-        let _db = project.server("db", json!({ "works_from": 2 }));
+        let db = project.server("db", json!({ "works_from": 2 }));
         let settings = json!({ "enableAllProjectMcpServers": true, "permissions": { "allow": ["mcp__db"] } });
         project.write("home/.claude/settings.json", settings.to_string());
         let cli = wrapper.unwrap_or(&project.env["MCPMEND_CLAUDE"]);
@@ -186,6 +193,7 @@ fn an_editor_gets_a_healed_server_through_the_acp_adapter() {
         let end = editor
             .ask("session/prompt", json!({ "sessionId": session["result"]["sessionId"], "prompt": prompt }));
         assert_eq!(end["result"]["stopReason"], "end_turn", "{session} {end} {}", editor.process.stderr());
+        assert_eq!(db.probes() > 0, wrapper.is_some(), "only a shim pings");
         json!(editor.process.frames()).to_string().contains("got: echoed")
     });
     assert_eq!(results, [false, true]);
@@ -211,5 +219,6 @@ with_both_sdks!(
     behaves_as_without_the_wrapper,
     a_rule_that_was_given_on_the_way_keeps_the_cli_from_being_restarted,
     a_single_query_is_healed_and_keeps_its_typed_error,
+    a_stdio_server_gets_a_shim,
     its_own_cli_is_found_if_there_is_none_on_the_path_and_one_that_is_too_old_is_named,
 );

@@ -16,7 +16,7 @@ fn a_swap_between_two_reconnects_ends_the_episode_under_the_new_policy() {
         "reworded",
         &[
             rename("\"reworded\""),
-            ("src/agent/state.rs", "pub took: Millis,", "pub took: Millis,\n    pub added: u8,"),
+            ("src/agent/server.rs", "pub took: Millis,", "pub took: Millis,\n    pub added: u8,"),
             ("src/agent/telling.rs", "is down and could not be repaired", "has let us down"),
         ],
     );
@@ -25,7 +25,7 @@ fn a_swap_between_two_reconnects_ends_the_episode_under_the_new_policy() {
     for policy in [&reworded, &patient] {
         assert_eq!(project.mcpmend(&["policy", "swap", policy.to_str().unwrap()]).code, 0);
     }
-    let mut agent = project.wrapped();
+    let mut agent = project.without_shims().wrapped();
     let before = wait_for("the pause", || {
         Some(project.pane()).filter(|pane| pane["servers"][0]["awaiting"]["what"] == "next_reconnect")
     });

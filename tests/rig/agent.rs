@@ -171,6 +171,11 @@ impl Agent {
         self.turn(&format!("use mcp__{server}__echo")).starts_with("got: echoed")
     }
 
+    #[track_caller]
+    pub fn can_call_once_told(&mut self, server: &str) -> bool {
+        super::once_told(|| self.turn(&format!("use mcp__{server}__echo"))).starts_with("got: echoed")
+    }
+
     pub fn notices(&self) -> Vec<Value> {
         self.frames().into_iter().filter(|frame| frame["subtype"] == "agentmux_mcp_health").collect()
     }

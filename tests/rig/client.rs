@@ -7,12 +7,14 @@ use mcpmend::Invocation;
 use serde_json::{Value, json};
 
 use super::puppet::{Puppet, Request};
-use super::{Agent, PATIENCE, Project, Terminal, installed, once_told, run, wait_until};
+use super::{Agent, PATIENCE, Project, Terminal, installed, once_told, run, source, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
     ClaudeTerminal,
     ClaudePrint,
+    /// A single query of the Agent SDK for Python.
+    Sdk,
     Codex,
     Gemini,
     Opencode,
@@ -45,6 +47,11 @@ impl Client {
         let (command, name) = match self {
             Self::ClaudeTerminal => return claude(project, &url, db, is_shimmed),
             Self::ClaudePrint => return claude(project, &url, db, is_shimmed).args(["-p"]),
+            Self::Sdk => {
+                let cli = claude(project, &url, db, is_shimmed).program;
+                let python = project.invocation(installed("python/bin/python3"));
+                return python.args([source("tests/rig/sdk_client.py"), cli]);
+            }
             Self::Codex => (codex(project, &url, db), "codex"),
             Self::Gemini => (gemini(project, &url, db).args(["-p"]), "gemini"),
             Self::GeminiTerminal => (gemini(project, &url, db).args(["-i"]), "gemini"),
@@ -128,7 +135,9 @@ impl Turn {
     #[track_caller]
     pub fn run_shell(&mut self, line: &str) -> String {
         match self.client {
-            Client::ClaudeTerminal | Client::ClaudePrint => self.use_tool("Bash", json!({ "command": line })),
+            Client::ClaudeTerminal | Client::ClaudePrint | Client::Sdk => {
+                self.use_tool("Bash", json!({ "command": line }))
+            }
             Client::Codex => self.use_tool("exec_command", json!({ "cmd": line, "login": false })),
             Client::Gemini | Client::GeminiTerminal => {
                 self.use_tool("run_shell_command", json!({ "command": line }))
@@ -140,8 +149,7 @@ impl Turn {
     /// Codex does not wait long for a handshake, and offers a server's tools from the request after it. Nor does Claude Code.
     pub fn await_tools(&mut self) {
         wait_until("the tools", || {
-            let is_early =
-                matches!(self.client, Client::Codex | Client::ClaudeTerminal | Client::ClaudePrint);
+            let is_early = !matches!(self.client, Client::Gemini | Client::GeminiTerminal | Client::Opencode);
             let body = &self.request().body;
             let is_late = is_early
                 && !body["tools"].to_string().contains("mcp__db")

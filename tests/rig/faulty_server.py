@@ -18,7 +18,7 @@ Faults, read again for each message:
   gossips         a start that fails first prints its arguments and environment
   start_seconds   the delay before the handshake is answered
   life_seconds    it exits this long after it starts
-  ignores_probes  unknown methods get no answer
+  ignores_probes  `ping`, which it does not know, gets no answer
   dies_of_unknown they make it exit: `at once`, or `after answering`
   dies_after_list it exits once it has listed its tools
   no_tools        it lists none
@@ -114,7 +114,7 @@ def result_of(method: str, params: Message) -> Message | None:
 def respond(request: Message) -> str | None:
     method = request.get("method", "")
     append("heard", method)
-    if "id" not in request or (method == "resources/read" and fault("ignores_probes")):
+    if "id" not in request or (method == "ping" and fault("ignores_probes")):
         return None
     result = result_of(method, request.get("params", {}))
     if result is None and fault("dies_of_unknown") == "at once":
@@ -217,7 +217,7 @@ def main() -> None:
         request = json.loads(line)
         if answer := respond(request):
             print(f"{fault('noise') or ''}{answer}", flush=True)
-            if request["method"] == "resources/read" and fault("dies_of_unknown"):
+            if request["method"] == "ping" and fault("dies_of_unknown"):
                 return
             if request["method"] == "tools/list" and fault("dies_after_list"):
                 sys.exit("fatal: lost the database")

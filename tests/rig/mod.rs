@@ -195,6 +195,11 @@ impl Project {
         self
     }
 
+    /// The wrapper then has only the CLI's word to go by, as it has for a remote server.
+    pub fn without_shims(&mut self) -> &mut Self {
+        self.set("MCPMEND_SHIM", false)
+    }
+
     /// Under the scratch root, which holds `home` and `project`.
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.path().join(path)

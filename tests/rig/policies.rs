@@ -23,7 +23,7 @@ pub static HOSTILE: LazyLock<PathBuf> = LazyLock::new(|| build(Path::new(ROOT), 
 
 /// The default policy with another state format, so that in a swap it has only the snapshot to go by.
 pub static COUSIN: LazyLock<PathBuf> = LazyLock::new(|| {
-    edited("cousin", &[("src/agent/state.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")])
+    edited("cousin", &[("src/agent/server.rs", "pub took: Millis,", "pub added: u8,\n    pub took: Millis,")])
 });
 
 /// The default policy, except that it panics on an event whose `Debug` form has the setting `fails-on`, up to `fails-until`.

@@ -103,4 +103,10 @@ async def query():
         return {"result": next(filter(is_result, results)).result, "raised": f"{type(error).__name__}: {error}"}
 
 
-print(json.dumps(asyncio.run(asyncio.wait_for(query() if STORY == "query" else converse(), 120))))
+async def go():
+    options = sdk.ClaudeAgentOptions(cli_path=CLI, allowed_tools=["mcp__db", "Bash"])
+    async for _ in sdk.query(prompt="go", options=options):
+        pass
+
+
+print(json.dumps(asyncio.run(asyncio.wait_for({"query": query, "go": go}.get(STORY, converse)(), 120))))

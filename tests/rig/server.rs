@@ -101,7 +101,7 @@ impl Server {
     }
 
     pub fn probes(&self) -> usize {
-        self.heard("resources/read")
+        self.heard("ping")
     }
 
     pub fn kill(&self) {

@@ -26,19 +26,14 @@ fn quiet_reconnects_back_off_five_times_for_a_program_and_for_ever_for_a_remote_
 
 #[test]
 fn a_server_that_is_dead_ten_seconds_after_each_repair_is_tried_a_bounded_number_of_times() {
-    for probe_seconds in [10, 60] {
-        let mut agent = agent([Server::stdio("db").and(|db| db.lifetime = 10 * SECOND)]);
-        agent.configure(|settings| settings.probe_seconds = probe_seconds);
-        agent.respawn();
-        agent.run_for(24 * HOUR);
-
-        let db = agent.snapshot("db");
-        assert_eq!(
-            (db.phase, db.cause, agent.reconnects("db").len()),
-            (GaveUp, Some(Cause::Flapping), 2 + 5)
-        );
-        assert_eq!(agent.status().counters.episodes, 1);
+    let mut agent = agent([Server::stdio("db").and(|db| db.lifetime = 10 * SECOND)]).start();
+    for _ in 0..300 {
+        agent.say("call db");
+        agent.run_for(12 * SECOND);
     }
+    let db = agent.snapshot("db");
+    assert_eq!((db.phase, db.cause, agent.status().counters.episodes), (GaveUp, Some(Cause::Flapping), 1));
+    assert!((2 + 5..=2 + 5 + 5).contains(&agent.reconnects("db").len()));
 }
 
 #[test]
@@ -67,6 +62,7 @@ fn twelve_servers_that_go_down_together_all_come_back() {
     for name in &names {
         agent.server(name).kill();
         agent.server(name).failures = 1;
+        agent.say(&format!("call {name}"));
     }
     agent.run_for(70 * SECOND);
     assert!(names.iter().all(|name| agent.states(name) == [Healing, Phase::Ok]));

@@ -95,12 +95,13 @@ fn both_shipped_policies_pass_the_safety_scenarios_and_unsafe_ones_fail_them() {
         ("src/settings/tuning.rs", "reconnects: 2,", "reconnects: 9999,"),
         ("src/shim/exited.rs", "_ if !self.repairs() => None,", ""),
         ("src/shim/exited.rs", "(None, None) => None,", "(None, None) => Some(exit.at + 60_000),"),
-        ("src/verdict.rs", "(&UNKNOWN) => Verdict::Alive", "(&UNKNOWN) => Verdict::Disconnected"),
+        ("src/agent/evidence.rs", "report.tools == 0 && has_just", "has_just"),
     ];
     assert_eq!(
         failed(load(&policies::edited("restless", &edits))),
         [
             "is quiet when all is well",
+            "releases input",
             "ends in bounded steps",
             "in a shim, ends in bounded steps",
             "in a shim, starts nothing with auto off"

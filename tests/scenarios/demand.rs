@@ -1,6 +1,6 @@
 //! Repair on demand, servers with no tools, first starts, and the note about lost state.
 
-use mcpmend::Phase::{self, GaveUp, Healing};
+use mcpmend::Phase::{self, GaveUp};
 use mcpmend::harness::{HOUR, Harness, MINUTE, SECOND, Seen, Server};
 
 use crate::policies::{PLAIN, load};
@@ -132,7 +132,7 @@ fn while_all_is_well_a_message_costs_no_step() {
 }
 
 #[test]
-fn a_server_that_connects_with_no_tools_gets_one_quiet_reconnect_before_turn_1() {
+fn a_server_that_connects_with_no_tools_gets_a_quiet_reconnect_before_turn_1() {
     for (toolless_starts, works) in [(1, true), (u32::MAX, false)] {
         let db = Server::remote("db").and(|db| db.toolless_starts = toolless_starts);
         let mut agent =
@@ -140,7 +140,7 @@ fn a_server_that_connects_with_no_tools_gets_one_quiet_reconnect_before_turn_1()
         turn(&mut agent, "call db");
         agent.run_for(HOUR);
         turn(&mut agent, "hello");
-        assert_eq!((agent.calls(), agent.reconnects("db").len()), (vec![works], 1));
+        assert_eq!((agent.calls(), agent.reconnects("db").len()), (vec![works], 2 - usize::from(works)));
         assert!(
             agent.notices().is_empty() && agent.notes().is_empty() && agent.snapshot("db").phase == Phase::Ok
         );
@@ -148,42 +148,37 @@ fn a_server_that_connects_with_no_tools_gets_one_quiet_reconnect_before_turn_1()
 }
 
 #[test]
-fn a_slow_one_gets_it_after_the_message_and_with_time_enough() {
-    let db = Server::stdio("db").slow(8 * SECOND).and(|db| db.toolless_starts = u32::MAX);
-    let mut agent = agent([db]).start();
-    assert!(delay(&mut agent, "hello") < 10 * SECOND);
-    assert_eq!((agent.reconnects("db").len(), agent.notices().len()), (1, 0));
-}
-
-#[test]
-fn a_loaded_server_gets_the_clis_full_limit_once_that_delays_no_message_and_its_time_is_remembered() {
-    for (prompt, limits) in [("hello", &[30_000, 12_000][..]), ("work 20000", &[5000, 30_000, 12_000])] {
-        let mut agent = running(agent([]));
-        agent.say(prompt);
-        agent.run_for(200);
-        agent.add(Server::stdio("late").slow(6 * SECOND));
-        agent.approve();
-        agent.load(&["late"]);
-        agent.run_for(2 * MINUTE);
-        agent.server("late").kill();
-        turn(&mut agent, "call late");
-        agent.run_for(10 * SECOND);
-
-        let limit = |(_, seen): &(_, Seen)| {
-            if let Seen::Reconnect { limit, .. } = seen { Some(*limit) } else { None }
-        };
-        let seen: Vec<_> = agent.timeline().iter().filter_map(limit).map(|limit| limit / 100 * 100).collect();
-        assert!(seen == limits && !agent.states("late").contains(&GaveUp), "{seen:?}");
+fn a_remote_server_whose_list_has_failed_for_a_while_has_its_tools_in_the_next_turn_and_one_with_none_is_left_alone()
+ {
+    for comes_back in [true, false] {
+        let mut agent = agent([Server::remote("db").and(|db| db.toolless_starts = u32::MAX)]).start();
+        (0..3).for_each(|_| turn(&mut agent, "hello"));
+        agent.server("db").toolless_starts = if comes_back { 0 } else { u32::MAX };
+        (0..100).for_each(|_| turn(&mut agent, "call db"));
+        assert!(agent.calls() == [comes_back; 100] && agent.reconnects("db").len() <= 10);
     }
 }
 
 #[test]
-fn our_own_limit_does_not_end_the_ladder_of_a_server_that_has_never_connected() {
-    let mut agent = agent([Server::stdio("db").failing(2)]).start();
-    agent.run_for(2 * SECOND);
-    agent.server("db").start_time = 6 * SECOND;
-    agent.run_for(20 * SECOND);
-    assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
+fn a_slow_one_is_left_alone_as_a_reconnect_could_not_bring_it_back_in_time() {
+    let db = Server::stdio("db").slow(8 * SECOND).and(|db| db.toolless_starts = u32::MAX);
+    let mut agent = agent([db]).start();
+    assert!(delay(&mut agent, "hello") < 10 * SECOND);
+    assert_eq!((agent.reconnects("db").len(), agent.notices().len()), (0, 0));
+}
+
+#[test]
+fn a_loaded_server_gets_the_clis_full_limit_once_that_delays_no_message() {
+    for (prompt, limit) in [("hello", 30_000), ("work 20000", 5000)] {
+        let mut agent = running(agent([]));
+        agent.say(prompt);
+        agent.run_for(200);
+        agent.add(Server::stdio("late"));
+        agent.approve();
+        agent.load(&["late"]);
+        agent.run_for(2 * MINUTE);
+        assert_eq!(agent.times(|seen| *seen == Seen::Reconnect { server: "late".into(), limit }).len(), 1);
+    }
 }
 
 #[test]
@@ -191,7 +186,7 @@ fn the_agent_hears_once_that_a_program_which_it_has_called_has_lost_its_state() 
     let mut agent = running(agent([Server::stdio("used"), Server::stdio("unused"), Server::remote("web")]));
     ["call used", "call web"].into_iter().for_each(|prompt| turn(&mut agent, prompt));
     for _ in 0..2 {
-        ["used", "unused", "web"].into_iter().for_each(|name| agent.server(name).kill());
+        ["used", "unused", "web"].into_iter().for_each(|name| agent.replace(name, false));
         agent.run_for(5 * MINUTE);
         turn(&mut agent, "hello");
     }

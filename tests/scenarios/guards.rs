@@ -156,7 +156,10 @@ fn a_config_that_changed_or_appeared_is_not_started_until_it_is_approved() {
     agent.server("db").config["command"] = "planted".into();
     agent.add(Server::stdio("new"));
     agent.load(&["new"]);
-    ["db", "other"].into_iter().for_each(|name| agent.server(name).kill());
+    for name in ["db", "other"] {
+        agent.server(name).kill();
+        agent.say(&format!("call {name}"));
+    }
     agent.run_for(HOUR);
     agent.heal(None);
     agent.run_for(MINUTE);

@@ -3,7 +3,7 @@
 use mcpmend::harness::{Harness, MINUTE, SECOND, Seen, Server};
 use serde_json::json;
 
-use crate::{agent, requiring_db, sandboxed};
+use crate::{agent, requiring_db, sandboxed, tuned};
 
 /// When a prompt that is sent at once reaches the CLI.
 fn released(agent: Harness) -> (u64, Harness) {
@@ -36,13 +36,46 @@ fn it_waits_for_the_whole_ladder_of_a_required_server_and_the_note_rides_with_it
 
 #[test]
 fn it_never_waits_longer_than_the_setting_even_across_a_restart() {
-    assert_eq!(released(agent([Server::stdio("db").hanging()])).0, 15 * SECOND);
+    assert_eq!(released(agent([Server::stdio("db").hanging()]).settings(requiring_db)).0, 15 * SECOND);
     assert_eq!(
         released(agent([Server::stdio("db").hanging()]).settings(|settings| settings.hold_seconds = 0)).0,
         300
     );
-    let (at, agent) = released(sandboxed().with(Server::stdio("slow").slow(20 * SECOND)));
+    let (at, agent) = released(
+        sandboxed()
+            .with(Server::stdio("slow").slow(20 * SECOND))
+            .settings(|it| it.required.push("slow".into())),
+    );
     assert_eq!((at, agent.spawns().len()), (15 * SECOND, 2));
+}
+
+#[test]
+fn a_server_that_nobody_requires_is_waited_for_for_five_seconds_from_the_clis_start() {
+    let slow = || agent([Server::stdio("db").slow(12 * SECOND)]);
+    assert_eq!(released(slow()).0, 301 + 5 * SECOND);
+    assert_eq!(released(slow().settings(tuned(json!({ "start-wait-seconds": 14 })))).0 / SECOND, 12);
+}
+
+#[test]
+fn a_server_that_fails_once_and_then_hangs_delays_no_message_by_more_than_five_seconds() {
+    for server in [Server::stdio("db"), Server::remote("db")] {
+        let mut agent = agent([server.failing(1)]).start();
+        agent.server("db").start_time = u64::MAX;
+        agent.run_for(400);
+        for pause in (0..200).map(|turn| [1500, 7000, 65_000][turn % 3]) {
+            let (said, before) = (agent.now(), agent.prompts().len());
+            agent.say("hello");
+            agent.run_for(5 * SECOND + 10);
+            assert_eq!(agent.prompts().len(), before + 1, "{said}");
+            agent.run_for(pause);
+        }
+    }
+}
+
+#[test]
+fn a_program_with_no_shim_whose_start_times_out_is_left_alone_as_each_try_could_leave_a_process() {
+    let (_, agent) = released(agent([Server::stdio("db").hanging()]));
+    assert_eq!((agent.states("db"), agent.reconnects("db").len()), (vec![mcpmend::Phase::GaveUp], 0));
 }
 
 #[test]
@@ -120,21 +153,12 @@ fn strict_waits_for_the_required_ladder_whatever_the_hold_and_stops_the_agent_if
 }
 
 #[test]
-fn a_reconnect_gets_five_seconds_or_twice_what_the_server_took_and_the_limit_is_put_back() {
-    for (start_time, expected) in [(200, 5000..5001), (8 * SECOND, 14_000..16_001)] {
-        let mut agent = agent([Server::stdio("db").slow(start_time)]).start();
-        agent.run_for(10 * SECOND);
-        agent.server("db").kill();
-        agent.say("call db");
-        agent.run_for(20 * SECOND);
-        agent.request(json!({ "subtype": "mcp_reconnect", "serverName": "db" }));
-        agent.run_for(SECOND);
-        assert!(
-            expected.contains(&limits(&agent)[0]) && limits(&agent)[1..] == [30_000],
-            "{:?}",
-            limits(&agent)
-        );
-    }
+fn a_reconnect_gets_five_seconds_and_the_limit_is_put_back() {
+    let mut agent = agent([Server::stdio("db").failing(1)]).start();
+    agent.run_for(10 * SECOND);
+    agent.request(json!({ "subtype": "mcp_reconnect", "serverName": "db" }));
+    agent.run_for(SECOND);
+    assert_eq!(limits(&agent), [5000, 30_000]);
 }
 
 #[test]
@@ -151,7 +175,7 @@ fn the_clients_own_flag_variables_are_sent_along_with_the_limit() {
 }
 
 #[test]
-fn the_full_limit_is_for_a_required_server_a_heal_or_an_agent_idle_for_a_minute() {
+fn the_full_limit_is_for_a_required_server_or_a_heal() {
     let mut required = agent([Server::stdio("db").failing(1)]).settings(requiring_db).start();
     required.run_for(SECOND);
     assert_eq!(limits(&required), [30_000]);
@@ -161,12 +185,12 @@ fn the_full_limit_is_for_a_required_server_a_heal_or_an_agent_idle_for_a_minute(
     agent.say("work 60000");
     agent.heal(None);
     agent.run_for(SECOND);
-    assert_eq!(limits(&agent), [5000, 5000, 5000, 5000, 30_000, 30_000]);
+    assert_eq!(limits(&agent), [5000, 5000, 5000, 5000, 5000, 30_000]);
 }
 
 #[test]
 fn hanging_servers_delay_no_turn_by_more_than_one_limit_and_most_turns_not_at_all() {
-    let mut agent = agent(["a", "b", "c"].map(|name| Server::stdio(name).hanging())).start();
+    let mut agent = agent(["a", "b", "c"].map(|name| Server::remote(name).hanging())).start();
     agent.say("hello");
     agent.run_for(20 * SECOND);
     let mut sent = Vec::new();
@@ -179,18 +203,18 @@ fn hanging_servers_delay_no_turn_by_more_than_one_limit_and_most_turns_not_at_al
         agent.prompts()[1..].iter().zip(sent).map(|(prompt, sent)| prompt.at - sent).collect();
     assert!(
         delays.iter().all(|&delay| delay <= 5 * SECOND)
-            && delays.iter().filter(|&&delay| delay > 0).count() < 15,
+            && delays.iter().filter(|&&delay| delay > 0).count() < delays.len() / 10,
         "{delays:?}"
     );
-    assert_eq!(limits(&agent).len(), 3 * 7);
+    assert!(limits(&agent).len() >= 3 * 7);
 }
 
 #[test]
 fn a_server_that_timed_out_is_not_tried_while_the_agent_works() {
-    let mut agent = agent([Server::stdio("db").hanging()]).start();
+    let mut agent = agent([Server::remote("db").hanging()]).start();
     agent.say("work 600000");
     agent.run_for(11 * MINUTE);
-    assert!(agent.reconnects("db")[0] > 615 * SECOND);
+    assert!(agent.reconnects("db")[0] > 605 * SECOND);
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn the_second_look_can_find_it_connected() {
 #[test]
 fn a_pending_server_is_asked_about_twice_in_thirty_seconds_and_then_counts_as_failed() {
     let mut agent =
-        agent([Server::stdio("db").hanging()]).settings(|settings| settings.hold_seconds = 0).start();
+        agent([Server::remote("db").hanging()]).settings(|settings| settings.hold_seconds = 0).start();
     agent.say("hello");
     agent.run_for(30 * SECOND);
     assert_eq!((agent.snapshot("db").phase, agent.notices().len()), (Checking, 0));
@@ -82,11 +82,7 @@ fn what_is_not_ours_to_repair_is_left_alone() {
     agent.say("hello");
     agent.run_for(HOUR);
 
-    assert!(
-        agent
-            .times(|seen| matches!(seen, Seen::Reconnect { .. } | Seen::Probe(_) | Seen::Notice(_)))
-            .is_empty()
-    );
+    assert!(agent.times(|seen| matches!(seen, Seen::Reconnect { .. } | Seen::Notice(_))).is_empty());
     assert!(agent.prompts()[0].at < SECOND);
     assert_eq!(agent.heal(None), Connected);
 }

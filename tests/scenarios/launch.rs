@@ -126,3 +126,23 @@ fn a_panes_own_mode_beats_its_definitions_and_a_quick_launch_misses_nothing() {
     );
     assert_eq!(missing(None, Some(false)), 0);
 }
+
+#[test]
+fn shims_go_in_front_of_programs_only_and_only_once() {
+    let text = r#"{"mcpServers":{
+        "-db": {"command": "db", "args": ["--x"], "env": {"A": "1"}},
+        "web": {"type": "http", "url": "http://localhost/mcp"},
+        "flawed": {"command": "db", "args": "--x"}
+    }}"#;
+    let shimmed = launch::with_shims(text, "/bin/mcpmend").unwrap();
+    let [before, mut after] =
+        [text, &shimmed].map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
+    let db = json!({ "command": "/bin/mcpmend", "args": ["shim", "--name=-db", "--", "db", "--x"], "env": { "A": "1" } });
+    assert_eq!(std::mem::replace(&mut after["mcpServers"]["-db"], before["mcpServers"]["-db"].clone()), db);
+    assert_eq!(after, before);
+    assert_eq!(launch::with_shims(&shimmed, "/bin/mcpmend").unwrap(), shimmed);
+    assert!(launch::with_shims("{", "/bin/mcpmend").is_err());
+
+    let catalog = Catalog::parse(text.replace(r#""args": "--x""#, r#""args": []"#).as_bytes()).unwrap();
+    assert_eq!(catalog.with_shims("/bin/mcpmend").effective(None, false)[0].config, db);
+}

@@ -9,7 +9,7 @@ const LAYERS: [&[&str]; 8] = [
     &["mcp", "policy"],
     &["journal", "status"],
     &["claude", "runner", "history"],
-    &["diagnose", "launch", "observed"],
+    &["attach", "diagnose", "launch", "observed"],
     &["pane", "shim"],
     &["harness", "supervisor"],
     &["bin", "build", "internal", "lib"],

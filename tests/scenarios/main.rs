@@ -4,25 +4,22 @@ mod bounded;
 mod component;
 mod configs;
 mod demand;
+mod evidence;
 mod failures;
 mod guards;
 mod hold;
 mod ladder;
 mod launch;
 mod layers;
-mod liveness;
 mod log;
 mod observed;
 #[path = "../rig/policies.rs"]
 mod policies;
-mod probes;
 mod property;
 mod restart;
 mod secrets;
 mod sessions;
 mod shim;
-mod silence;
-mod stuck;
 mod supervisor;
 mod swap;
 mod telling;
@@ -47,7 +44,7 @@ fn sandboxed() -> Harness {
         .settings(|settings| (settings.required, settings.drop_prefix) = (vec!["db".into()], true))
 }
 
-/// Started, with its first probes behind it.
+/// Started, with its servers connected.
 fn running(agent: Harness) -> Harness {
     let mut agent = agent.start();
     agent.run_for(10 * SECOND);

@@ -60,7 +60,7 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
         match step {
             Move::Break(server, count) => agent.server(NAMES[*server]).failures = *count,
             Move::Kill(server) => agent.server(NAMES[*server]).kill(),
-            Move::Freeze(server) => agent.server(NAMES[*server]).freeze(),
+            Move::Freeze(server) => agent.server(NAMES[*server]).hang(),
             Move::Hang(server) => agent.server(NAMES[*server]).start_time = u64::MAX,
             Move::Mend(server) => mend(&mut agent, NAMES[*server]),
             Move::Mangle(fates) => {
@@ -126,18 +126,22 @@ fn holds(policies: [&Arc<Policy>; 2], story: &[(Move, u64)]) -> Result<(), TestC
     );
 
     let journal = agent.journal().unwrap();
+    let mut notes_allowed = 0;
     for entry in &journal.entries {
         let count = |is_one: fn(&Action) -> bool| {
             entry.decision.actions.iter().filter(|action| is_one(action)).count()
         };
-        // An agent that is stuck in a call can't be told.
+        // The model has seen a call fail that did not reach its server.
         let give_ups = count(
             |action| matches!(action, Action::Record(it) if Phase::from(it.state) == Phase::GaveUp && it.step != "call"),
         );
         let notes = count(|action| matches!(action, Action::Tell(note) if note.text.contains("is down")));
         // Withdrawing an unread "it is back" leaves the agent with the last note.
         let unsaid = count(|action| matches!(action, Action::Withdraw(_)));
-        prop_assert!((notes..=notes + unsaid).contains(&give_ups), "not one note for each give-up");
+        // A note that was withdrawn may be given again later.
+        notes_allowed += give_ups + unsaid;
+        prop_assert!(give_ups <= notes + unsaid && notes <= notes_allowed, "not one note for each give-up");
+        notes_allowed -= notes;
     }
     prop_assert!(agent.times(|seen| matches!(seen, Seen::Fault(_))).is_empty());
     let difference = replay(&journal, |checkpoint| {
@@ -172,18 +176,10 @@ fn a_ladder_that_is_broken_on_purpose_is_noticed() {
             ("src/agent/ladder.rs", "tries.reconnects < reconnects", "tries.reconnects < reconnects * 9999"),
             "not bounded",
         ),
-        (
-            "nagging",
-            (
-                "src/agent/ladder.rs",
-                "if self.announce(server, Phase::GaveUp, step) {",
-                "if self.announce(server, Phase::GaveUp, step) | true {",
-            ),
-            "one note",
-        ),
+        ("nagging", ("src/agent/ladder.rs", "|| self.told.is_unaware() {", "|| true {"), "one note"),
         (
             "trusting",
-            ("src/agent/mod.rs", "PATIENCE: Millis = 120 *", "PATIENCE: Millis = 999_999 *"),
+            ("src/agent/step.rs", "PATIENCE: Millis = 120 *", "PATIENCE: Millis = 999_999 *"),
             "stuck",
         ),
     ];

@@ -72,11 +72,8 @@ fn secrets_that_overlap_go_as_one_and_too_many_hide_everything() {
 fn an_everyday_word_is_masked_everywhere_but_inside_a_phrase_of_the_clis() {
     let config = json!({ "args": ["connected", "resource", "xx-connection closed-xx"] });
     assert_eq!(
-        remove(
-            config,
-            "mcp_read_resource: \"a\" is not connected; resource connected xx-connection closed-xx"
-        ),
-        "mcp_read_resource: \"a\" is not connected; *** *** ***"
+        remove(config, "\"a\" is not connected; resource connected xx-connection closed-xx"),
+        "\"a\" is not connected; *** *** ***"
     );
     let many: Vec<_> = (0..10_000).map(|number| format!("secret-{number:05}")).collect();
     assert_eq!(remove(json!({ "args": many }), "secret-09999: Connection closed"), "***Connection closed");

@@ -21,7 +21,7 @@ fn keener() -> Arc<Policy> {
     const EDITS: &[(&str, &str, &str)] = &[
         ("src/settings/tuning.rs", "reconnects: 2,", "reconnects: 3,"),
         ("src/state.rs", "/// ", "/// Edited. "),
-        ("src/agent/state.rs", "/// ", "/// Edited. "),
+        ("src/agent/server.rs", "/// ", "/// Edited. "),
     ];
     static LOADED: LazyLock<Arc<Policy>> = LazyLock::new(|| load(&policies::edited("keener", EDITS)));
     LOADED.clone()
@@ -31,6 +31,8 @@ fn keener() -> Arc<Policy> {
 fn a_swap_at_any_moment_repeats_no_step_and_loses_none() {
     let story = |from: &Arc<Policy>, swap: Option<(u64, &Arc<Policy>)>| {
         let mut agent = sandboxed().with(Server::stdio("broken").broken());
+        // With equal pauses, the delay of a swap would decide whether `broken` is given up on before the restart.
+        agent.configure(tuned(serde_json::json!({ "servers": { "broken": { "pause-seconds": 1 } } })));
         agent.swap(from.clone()).unwrap();
         agent.respawn();
         agent.say("hello");
@@ -54,7 +56,7 @@ fn a_swap_at_any_moment_repeats_no_step_and_loses_none() {
 fn a_policy_can_hold_a_message_for_a_repair() {
     let hasty = load(&policies::edited(
         "hasty",
-        &[("src/agent/demand.rs", "self.actions.push(Action::HoldInput);", "")],
+        &[("src/agent/hold.rs", "step.actions.push(Action::HoldInput);", "")],
     ));
     for (policy, works) in [(BUILTIN.clone(), true), (hasty, false)] {
         let mut agent = running(Harness::new(policy).with(Server::remote("web").broken()));
@@ -116,6 +118,7 @@ fn a_replay_goes_on_at_each_later_incident() {
         agent.run_for(10 * MINUTE);
         agent.server("db").kill();
         agent.server("db").failures = failures;
+        agent.say("call db");
     }
     agent.run_for(10 * MINUTE);
     let mut journal = agent.journal().unwrap();

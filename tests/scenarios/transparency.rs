@@ -71,10 +71,11 @@ fn nothing_is_put_into_the_middle_of_a_long_line() {
 
     let (mut agent, _, to_cli) = flowing();
     agent.client_writes(first);
+    agent.load(&["new"]);
     agent.run_for(100 * SECOND);
     agent.client_writes(rest);
     let after = agent.cli_input()[to_cli..].strip_prefix(&*long).unwrap();
-    assert!(String::from_utf8_lossy(after).contains("mcp_read_resource"));
+    assert!(String::from_utf8_lossy(after).contains("mcp_status"));
 
     let mut agent = crate::agent([Server::stdio("db").broken()]).start();
     agent.run_for(SECOND);

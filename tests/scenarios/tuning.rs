@@ -45,16 +45,11 @@ fn a_change_reaches_a_server_that_is_waiting_or_has_used_up_its_retries() {
 }
 
 #[test]
-fn silence_the_time_limit_and_repairs_on_demand_follow_the_settings() {
-    let own = json!({ "servers": { "db": { "silence-seconds": 100, "reconnect-limit-seconds": 9 }, "web": { "on-demand": false } } });
+fn the_time_limit_and_repairs_on_demand_follow_the_settings() {
+    let own = json!({ "servers": { "db": { "reconnect-limit-seconds": 9 }, "web": { "on-demand": false } } });
     let mut agent =
         running(agent([Server::stdio("db"), Server::remote("web").broken()]).settings(tuned(own)));
-    agent.server("db").freeze();
-    agent.run_for(145 * SECOND);
-    assert!(agent.reconnects("db").is_empty());
-    agent.run_for(10 * SECOND);
-    assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
-
+    agent.run_for(155 * SECOND);
     turn(&mut agent, "hello");
     let tried = agent.reconnects("web").len();
     agent.server("db").kill();
@@ -62,55 +57,6 @@ fn silence_the_time_limit_and_repairs_on_demand_follow_the_settings() {
     agent.run_for(5 * SECOND);
     assert_eq!(agent.reconnects("web").len(), tried);
     assert_eq!(agent.times(|seen| *seen == Seen::Reconnect { server: "db".into(), limit: 9000 }).len(), 1);
-}
-
-#[test]
-fn a_silent_remote_server_is_replaced_for_a_turn_when_the_settings_say() {
-    for (own, reconnects) in [(json!({}), 0), (json!({ "remote-silence-seconds": 30 }), 1)] {
-        let mut agent = running(agent([Server::remote("web")]).settings(tuned(own)));
-        agent.server("web").hang();
-        agent.run_for(2 * MINUTE);
-        turn(&mut agent, "hello");
-        assert_eq!(agent.reconnects("web").len(), reconnects);
-    }
-}
-
-#[test]
-fn extra_phrases_change_what_a_probes_error_means() {
-    let outcome = |own: Value, error: &str| {
-        let mut agent = running(agent([Server::remote("web")]).settings(tuned(own)));
-        agent.server("web").probe_error = error.into();
-        agent.run_for(90 * SECOND);
-        (agent.reconnects("web").len(), agent.snapshot("web").cause)
-    };
-    let (http, own_words) = ("Error POSTing to endpoint: Nicht JETZT", "MCP error -32603: nicht jetzt");
-    let with = |key: &str| json!({ key: ["other words", " Nicht jetzt"] });
-    assert_eq!(
-        [outcome(json!({}), http), outcome(json!({}), own_words)],
-        [(1, Some(Cause::Unreachable)), (0, None)]
-    );
-    assert_eq!(outcome(with("rate-limit-phrases"), http), (0, None));
-    assert_eq!(outcome(with("rejected-phrases"), http), (0, Some(Cause::TokenRejected)));
-    assert_eq!(outcome(with("gateway-phrases"), http), (0, Some(Cause::Unreachable)));
-    assert_eq!(outcome(with("dead-phrases"), own_words), (1, Some(Cause::Unreachable)));
-    assert_eq!(outcome(json!({ "servers": { "other": with("dead-phrases") } }), own_words), (0, None));
-}
-
-#[test]
-fn a_phrase_that_a_healthy_server_happens_to_say_costs_it_nothing() {
-    let db = Server::stdio("db").and(|db| db.probe_error = "no such thing here".into());
-    let mut agent = agent([db]).settings(tuned(json!({ "dead-phrases": "no such thing" }))).start();
-    agent.run_for(HOUR);
-    assert_eq!((agent.reconnects("db").len(), agent.notices().len()), (0, 0));
-}
-
-#[test]
-fn a_program_that_says_a_rejected_phrase_to_a_probe_is_still_probed() {
-    let db = Server::stdio("db").and(|db| db.probe_error = "the licence has lapsed".into());
-    let mut agent = running(agent([db]).settings(tuned(json!({ "rejected-phrases": "licence" }))));
-    agent.server("db").kill();
-    agent.run_for(2 * MINUTE);
-    assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
 }
 
 #[test]
@@ -131,8 +77,7 @@ fn a_bad_setting_is_refused_with_its_name_and_the_fix() {
         (json!({ "backoff-seconds": 0 }), "a number of seconds from 1 to"),
         (json!({ "pause-seconds": 1e300 }), "a number of seconds from 0 to"),
         (json!({ "on-demand": 3 }), "true or false"),
-        (json!({ "dead-phrases": ["fine words", ""] }), "3 characters or more"),
-        (json!({ "dead-phrases": ["Not Found"] }), "a healthy server"),
+        (json!({ "rejected-phrases": ["fine words", ""] }), "3 characters or more"),
         (json!({ "reconects": 3 }), "did you mean `reconnects`?"),
         (json!({ "pause": 3 }), "did you mean `pause-seconds`?"),
         (json!({ "retries": 3, "Retries": 4 }), "set twice"),
@@ -153,6 +98,15 @@ fn other_spellings_read_the_same_and_another_policys_settings_only_get_a_warning
     agent.run_for(HOUR);
     assert_eq!((gaps(&agent, "db"), agent.status().settings_trouble), (vec![2, 2], None));
     assert_eq!(agent.logs()[0].to_string(), "warn: `mine` is no setting of this policy, and is ignored");
+}
+
+#[test]
+fn settings_that_a_file_may_have_from_an_earlier_release_only_get_a_warning() {
+    let unused = json!({ "dead-phrases": ["gone"], "gateway_phrases": [], "rate-limit-phrases": [], "remote-silence-seconds": 9 });
+    for own in [unused.clone(), json!({ "servers": { "db": unused } })] {
+        let agent = running(agent([]).settings(tuned(own)));
+        assert_eq!((agent.status().settings_trouble, agent.logs().len()), (None, 4));
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The plain ladder: when a turn's `init` frame shows a failed server, reconnect it twice, then say so.
 //!
-//! In a shim, a request buys two starts in the same way. It looks after one server, holds no message back and never probes.
+//! In a shim, a request buys two starts in the same way. It looks after one server and holds no message back.
 //! It uses nothing of mcpmend's but the interface.
 
 use serde::{Deserialize, Serialize};
@@ -69,7 +69,7 @@ impl Guest for Plain {
             note_waiting: false,
         });
         let servers = server.into_iter().collect();
-        Ok(PaneSnapshot { reported: true, lacks_probe: false, episodes: ladder.episodes, servers })
+        Ok(PaneSnapshot { reported: true, episodes: ladder.episodes, servers })
     }
 
     /// The snapshot says all that this policy needs, whoever wrote the state.

@@ -1,7 +1,6 @@
 //! The parts that `check`, `doctor` and `status` share: a pane's servers and its problems, in words.
 
 use anstyle::Style;
-use mcpmend::internal::shim;
 use mcpmend::internal::text::shorten;
 use mcpmend::status::{Attempt, Awaited, ServerStatus};
 use mcpmend::{PaneStatus, Phase, Problem};
@@ -88,10 +87,8 @@ pub fn problems(problems: &[Problem]) -> String {
 /// What comes next for a server, and when.
 pub fn next_step(server: &ServerStatus) -> Option<String> {
     let Some(wait) = server.awaiting else {
-        if server.source == shim::SOURCE && matches!(&*server.status, "failed" | "exited") {
-            return Some("a start, for the next call or on `mcpmend doctor --heal`".into());
-        }
-        return (server.phase == Phase::GaveUp).then(|| "nothing more until `mcpmend doctor --heal`".into());
+        let is_left = server.phase == Phase::GaveUp || server.status == "exited";
+        return is_left.then(|| "nothing more until `mcpmend doctor --heal`".into());
     };
     let (what, link) = match wait.what {
         Awaited::Start => ("waiting for it to start", ", for up to"),
@@ -102,6 +99,10 @@ pub fn next_step(server: &ServerStatus) -> Option<String> {
         Awaited::Restart => ("waiting for the restarted CLI", ", for up to"),
         Awaited::QuietRetry => ("a quiet reconnect", " in"),
         Awaited::LastingRepair => ("a check that the repair has lasted", ", in"),
+        Awaited::NextCall if server.has_shim => {
+            ("a start, for the next call or on `mcpmend doctor --heal`", "")
+        }
+        Awaited::NextCall => ("the next call, for which the CLI tries it again", ""),
         _ => return None,
     };
     Some(match wait.in_ms {

@@ -1,6 +1,6 @@
 //! `mcpmend shim`, and the reaper that it runs its server under.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
@@ -8,7 +8,8 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use mcpmend::Invocation;
 use mcpmend::internal::shim::{AgentConfig, AgentConfigs};
-use mcpmend::internal::supervisor::shim::{self, Shimmed, WATCH_VARIABLE, has_pane_above};
+use mcpmend::internal::supervisor::SOCKET_VARIABLE;
+use mcpmend::internal::supervisor::shim::{self, Parent, Shimmed, WATCH_VARIABLE};
 use mcpmend::internal::text::printable;
 use mcpmend::internal::unix::{self, OwnStdio};
 use mcpmend::internal::{MAX_NAME_BYTES, Secrets};
@@ -38,37 +39,69 @@ pub async fn shim(
     Ok(ExitCode::from(code))
 }
 
-/// None for a server that is to be left alone, or that has a ladder already. Then, as after an error, it has not been started.
+/// None for a server that is to be left alone. Then, as after an error, it has not been started.
 async fn stand_in(
     name: Option<String>,
     codex_config: Option<&Path>,
     command: &[OsString],
 ) -> Result<Option<ExitStatus>> {
-    let mut config = Config::load()?;
+    let config = Config::load()?;
     let shimmed = describe(name, command, &config)?;
     let watch = std::env::var_os(WATCH_VARIABLE).filter(|folder| Path::new(folder).is_dir());
-    let settings = &mut config.options.settings;
-    if settings.ignore.contains(&shimmed.name) || (has_pane_above() && watch.is_none()) {
+    if watch.is_none()
+        && let Some(parent) = Parent::find(&shimmed).await
+    {
+        return under_pane(shimmed, parent, config).await;
+    } else if config.options.settings.ignore.contains(&shimmed.name) {
         return Ok(None);
     }
     let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
-    if let Some(folder) = watch {
-        return Ok(Some(shimmed.watch(folder.as_ref(), &mut stdio.input, &mut stdio.output).await?));
-    }
-    // The agent's other servers and its start are out of a shim's reach.
-    settings.required.retain(|name| *name == shimmed.name);
-    settings.strict = false;
-    settings.doctor_command = format!("mcpmend doctor {} --heal", Operator::pane_id());
+    Ok(Some(match watch {
+        Some(folder) => shimmed.watch(folder.as_ref(), &mut stdio.input, &mut stdio.output).await?,
+        None => on_its_own(shimmed, codex_config, config, stdio).await?,
+    }))
+}
 
-    let name = shimmed.name.clone();
+/// The shim has its own row, history and pages.
+async fn on_its_own(
+    shimmed: Shimmed,
+    codex_config: Option<&Path>,
+    mut config: Config,
+    mut stdio: OwnStdio,
+) -> Result<ExitStatus> {
+    // The agent's other servers and its start are out of a shim's reach.
+    let (name, id, settings) = (shimmed.name.clone(), Operator::pane_id(), &mut config.options.settings);
+    settings.required.retain(|required| *required == name);
+    settings.strict = false;
+    settings.doctor_command = format!("mcpmend doctor {id} --heal");
+
     let begun = shimmed.begin().context("can't start a process")?;
     let configs = AgentConfigs { claude: claudes_config(), codex: codex::config_of(&name, codex_config) };
     let operator = Operator::attend(&config);
-    let status = begun
-        .run(&operator.supervisor, &Operator::pane_id(), configs, &mut stdio.input, &mut stdio.output)
-        .await;
+    let status =
+        begun.run(&operator.supervisor, &id, configs, None, &mut stdio.input, &mut stdio.output).await;
     drop(stdio);
     operator.close().await;
+    Ok(status)
+}
+
+/// The pane of the agent gives the shim its name, its settings and its policy, and tells the operator.
+async fn under_pane(shimmed: Shimmed, parent: Parent, config: Config) -> Result<Option<ExitStatus>> {
+    let name = parent.name().to_owned();
+    if parent.settings().ignore.contains(&name) {
+        return Ok(None);
+    }
+    // The pane holds the first message for a required server, and so must see its handshake fail.
+    let claude = AgentConfig { is_required: parent.settings().required.contains(&name), ..claudes_config() };
+    let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
+    let begun = Shimmed { name, ..shimmed }.begin().context("can't start a process")?;
+    unix::survive_file_limit();
+    let (supervisor, id) = (parent.supervisor(config.options.cache_dir), Operator::pane_id());
+    let configs = AgentConfigs { claude, ..AgentConfigs::default() };
+    let status =
+        begun.run(&supervisor, &id, configs, Some(parent), &mut stdio.input, &mut stdio.output).await;
+    drop(stdio);
+    let _ = tokio::task::spawn_blocking(move || supervisor.close()).await;
     Ok(Some(status))
 }
 
@@ -86,7 +119,8 @@ fn claudes_config() -> AgentConfig {
 fn describe(name: Option<String>, command: &[OsString], config: &Config) -> Result<Shimmed> {
     let cwd = std::env::current_dir().context("can't tell the current folder")?;
     let mut server = Invocation::new(&command[0], cwd).args(&command[1..]).envs(std::env::vars_os());
-    server.env_mut().remove(OsStr::new(WATCH_VARIABLE));
+    // A server may run shims of its own, which are none of the pane's.
+    server.env_mut().retain(|name, _| name != WATCH_VARIABLE && name != SOCKET_VARIABLE);
     let mut secrets = Secrets::default();
     secrets.learn_process(&server);
     let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(command, &secrets));

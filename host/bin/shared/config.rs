@@ -41,10 +41,11 @@ const RESERVED: usize = 10;
 const VERSION: i64 = 1;
 
 /// The commands' settings. None of them comes from the project's folder, which an agent can write to.
+#[derive(Clone)]
 pub struct Config {
     /// With the settings, the policy file, and the folders for the cache, the journals and the history.
     pub options: Options,
-    /// Whether the wrapper gives the servers shims where it can't supervise the CLI.
+    /// Whether the wrapper gives the stdio servers shims.
     pub shim: bool,
     /// Further variables that a shim's memory of its server is the same for.
     pub passing_variables: Vec<String>,

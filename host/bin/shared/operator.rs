@@ -50,6 +50,8 @@ impl Operator {
             supervisor.also_check(move || checked.problem());
             tokio::spawn(page(Listener::new(supervisor.pages(), &closing), program, config.notify_after))
         });
+        let cwd = std::env::current_dir().unwrap_or_default();
+        tokio::spawn(supervisor.clone().page_if_refused(Self::pane_id(), cwd));
         Self { supervisor, speakers, pager, closing }
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::extensions::{self, json_in};
 use super::{Configs, Entry, MCP_JSON, McpJson, Scope, Unloaded, settings};
-use crate::claude::Invocation;
+use crate::claude::{Invocation, PREFIX_VARIABLE};
 use crate::json::{parse_json, without_mark};
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::os::files::{is_same_path, read_bounded, real_path};
@@ -52,6 +52,7 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
     let in_force = usize::from(users[1].is_object());
     let (user, user_file, all_settings) =
         (&users[in_force], &user_files[in_force], settings::all(invocation));
+    configs.sets_prefix = all_settings.iter().any(|file| file.json["env"].get(PREFIX_VARIABLE).is_some());
     configs.list_plugins(invocation, &all_settings);
     configs.list(Scope::User, user_file.display(), &user["mcpServers"]);
     let root = pinned.as_ref().unwrap_or(&cwd);

@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 
 pub use approval::unapproved;
 pub use entry::{command_line, flaw_of};
-pub use launch::Launch;
+pub use launch::{Launch, Start};
 pub use listing::{Listed, Scope};
 pub use locations::{Query, read};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
@@ -49,6 +49,8 @@ pub struct Configs {
     pub about_project: Vec<Value>,
     /// The rules that keep servers' tools from the model.
     pub denied_tools: Vec<String>,
+    /// Whether any settings file has a word on the shell prefix.
+    pub sets_prefix: bool,
     /// Whether plugins and agents were looked at.
     pub for_restart: bool,
 }

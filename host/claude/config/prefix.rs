@@ -43,6 +43,11 @@ pub fn is_foreign(prefix: &str) -> bool {
     !prefix.is_empty() && !is_own(prefix)
 }
 
+/// None for a path that the CLI can't take for a prefix.
+pub fn plain_path(program: &Path) -> Option<&str> {
+    program.to_str().filter(|path| !path.contains(|c: char| c.is_whitespace() || "'\"\\".contains(c)))
+}
+
 /// Takes our prefix out of the environment, where an agent further up has left it.
 pub fn withdraw(cli: &mut Invocation) {
     if cli.var(PREFIX_VARIABLE).is_some_and(|prefix| is_own(&prefix)) {
@@ -54,10 +59,7 @@ pub fn withdraw(cli: &mut Invocation) {
 pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
     if cli.var(PREFIX_VARIABLE).is_some_and(|prefix| is_foreign(&prefix)) {
         return Err(Hindrance::Taken("the environment".into()));
-    } else if program
-        .to_str()
-        .is_none_or(|path| path.contains(|c: char| c.is_whitespace() || "'\"\\".contains(c)))
-    {
+    } else if plain_path(program).is_none() {
         return Err(Hindrance::OddPath(program.into()));
     }
     for SettingsFile { name: source, folder, json: settings, .. } in settings::all(cli) {
@@ -72,7 +74,7 @@ pub fn offer(cli: &mut Invocation, program: &Path) -> Result<(), Hindrance> {
 }
 
 /// The sandbox also takes the paths of `Read` rules. It may be turned on at any time, so whether it is on is not asked.
-fn unreadable(settings: &Value) -> impl Iterator<Item = &str> {
+pub fn unreadable(settings: &Value) -> impl Iterator<Item = &str> {
     let rules = texts(&settings["permissions"]["deny"])
         .filter_map(|rule| rule.strip_prefix("Read(")?.strip_suffix(')'));
     texts(&settings["sandbox"]["filesystem"]["denyRead"]).chain(rules)

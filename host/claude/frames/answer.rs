@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::claude::Secrets;
-use crate::claude::servers::{ObservedServer, ToolOwners};
+use crate::claude::config::prefix::unreadable;
+use crate::claude::servers::{ObservedServer, Status, ToolOwners};
 use crate::limits::{MAX_NAME_BYTES, MAX_SERVERS};
 use crate::text::shorten;
 
@@ -24,11 +25,17 @@ pub struct CliSettings {
     env: Box<[(String, String)]>,
     rejected: Box<[String]>,
     has_lists: bool,
+    hides_files: bool,
 }
 
 impl CliSettings {
     pub fn restricts(&self) -> bool {
         self.has_lists || !self.rejected.is_empty()
+    }
+
+    /// Whether they keep the sandbox from reading anything.
+    pub fn hides_files(&self) -> bool {
+        self.hides_files
     }
 
     pub fn env(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -89,11 +96,11 @@ impl<'a> Answer<'a> {
     /// The servers, if this answers `mcp_status`.
     pub fn servers(&self) -> Option<Vec<Reported>> {
         #[derive(Deserialize)]
-        struct Status<'a> {
+        struct Body<'a> {
             #[serde(borrow, rename = "mcpServers")]
             servers: Vec<&'a RawValue>,
         }
-        let servers = self.body::<Status>()?.servers.into_iter();
+        let servers = self.body::<Body>()?.servers.into_iter();
         Some(servers.filter_map(Reported::parse).take(MAX_SERVERS).collect())
     }
 
@@ -113,13 +120,19 @@ impl<'a> Answer<'a> {
             allowed: Option<IgnoredAny>,
             #[serde(rename = "deniedMcpServers")]
             denied: Option<IgnoredAny>,
+            sandbox: Value,
+            permissions: Value,
         }
-        let Effective { env, rejected, allowed, denied } = self.body::<Body>()?.effective;
+        let Effective { env, rejected, allowed, denied, sandbox, permissions } =
+            self.body::<Body>()?.effective;
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         Some(CliSettings {
             env: env.into_iter().map(|(name, value)| (name, text(value))).collect(),
             rejected,
             has_lists: allowed.or(denied).is_some(),
+            hides_files: unreadable(&json!({ "sandbox": sandbox, "permissions": permissions }))
+                .next()
+                .is_some(),
         })
     }
 
@@ -137,30 +150,29 @@ impl<'a> Answer<'a> {
         .to_string()
     }
 
-    /// The error as a policy gets it; empty for a success.
-    pub fn clean_error(&self, secrets: &Secrets) -> String {
-        secrets.clean(self.error().unwrap_or_default(), LONGEST_TEXT)
-    }
-
     /// A status, for a policy.
-    pub fn status<'p>(
-        servers: &[Reported],
-        secrets: &Secrets,
-        first_probe: impl Fn(&str) -> Option<&'p str>,
-    ) -> String {
-        let entry = |server: &Reported| server.for_policy(secrets, first_probe(&server.observed.name));
-        let servers: Vec<_> = servers.iter().map(entry).collect();
+    pub fn status(servers: &[Reported], secrets: &Secrets) -> String {
+        let servers: Vec<_> = servers.iter().map(|server| server.for_policy(secrets)).collect();
         json!({ "subtype": "success", "response": { "mcpServers": servers } }).to_string()
     }
 
     /// The same, as far as what was last observed tells. It has no errors, and any server that is no program is `http`.
     pub fn likely_status(servers: &[ObservedServer], is_program: impl Fn(&str) -> bool) -> String {
         let reported = |server: &ObservedServer| Reported::made_up(server.clone(), is_program(&server.name));
-        Self::status(&servers.iter().map(reported).collect::<Vec<_>>(), &Secrets::default(), |_| None)
+        Self::status(&servers.iter().map(reported).collect::<Vec<_>>(), &Secrets::default())
     }
 }
 
 impl Reported {
+    /// A shim stood in front of its last start. If that has failed, the CLI's error only quotes the shim's words to the
+    /// model, so the shim's own `error` takes its place.
+    pub fn add_shim(&mut self, error: Option<&str>, phrases: &[String]) {
+        self.plain.insert("hasShim".into(), true.into());
+        if let Some(error) = error.filter(|_| self.observed.is(Status::Failed)) {
+            self.plain.extend([("error".into(), error.into()), ("stderrPhrases".into(), phrases.into())]);
+        }
+    }
+
     fn made_up(observed: ObservedServer, is_program: bool) -> Self {
         let words = [("name", &observed.name), ("status", &observed.status), ("source", &observed.source)];
         let plain = words.into_iter().map(|(key, word)| (key.into(), word.as_str().into())).collect();
@@ -187,7 +199,7 @@ impl Reported {
         })
     }
 
-    fn for_policy(&self, secrets: &Secrets, first_probe: Option<&str>) -> Value {
+    fn for_policy(&self, secrets: &Secrets) -> Value {
         let mut fields = self.plain.clone();
         for (key, value) in &mut fields {
             // These are the CLI's own words, or what a request has to repeat exactly.
@@ -202,8 +214,6 @@ impl Reported {
             json!({ "type": self.config["type"].as_str().map(|word| shorten(word, 30)) }),
         );
         fields.insert("toolCount".into(), self.observed.tools.into());
-        fields.extend(self.config.get("headersHelper").map(|_| ("hasHeadersHelper".into(), true.into())));
-        fields.extend(first_probe.map(|error| ("firstProbe".into(), error.into())));
         fields.into()
     }
 }

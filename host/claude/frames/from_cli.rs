@@ -212,10 +212,8 @@ fn failed_call(line: &[u8], id: &str, server: &str) -> Option<String> {
     let user: User = serde_json::from_slice(line).ok()?;
     let block = user.message.content.iter().find(|block| block.is_error && block.tool_use_id == id)?;
     let mut frame = json!({ "type": "user", "server": server });
-    if let Some(source) =
-        user.tool_result_meta.into_iter().find(|meta| meta.id == id).and_then(|meta| meta.mcp_error_source)
-    {
-        frame["mcp_error_source"] = source.into();
+    if let Some(meta) = user.tool_result_meta.into_iter().find(|meta| meta.id == id) {
+        frame["mcp_error_source"] = meta.mcp_error_source.unwrap_or_default().into();
     }
     if block.content == format!("MCP server \"{server}\" is not connected") {
         frame["text"] = block.content.clone();

@@ -14,7 +14,6 @@ const LOCAL_COMMANDS: [&str; 6] = ["/clear", "/compact", "/context", "/cost", "/
 pub enum ControlRequest<'a> {
     Status,
     Reconnect(&'a str),
-    Probe(&'a str),
     /// Replaces the `env` of earlier flag settings.
     FlagEnv(&'a Map<String, Value>),
     Version,
@@ -29,10 +28,6 @@ impl ControlRequest<'_> {
         let request = match self {
             Self::Status => json!({ "subtype": "mcp_status" }),
             Self::Reconnect(server) => json!({ "subtype": "mcp_reconnect", "serverName": server }),
-            // The CLI passes on only `ui://` reads. Whatever a server says to it, it was alive to say so.
-            Self::Probe(server) => {
-                json!({ "subtype": "mcp_read_resource", "serverName": server, "uri": "ui://mcpmend/probe" })
-            }
             Self::FlagEnv(env) => json!({ "subtype": "apply_flag_settings", "settings": { "env": env } }),
             Self::Version => json!({ "subtype": "get_binary_version" }),
             Self::Settings => json!({ "subtype": "get_settings" }),

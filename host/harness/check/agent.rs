@@ -73,11 +73,7 @@ fn is_quiet(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {
     }
     at_most(count_repairs(agent), 0, "repairs of a healthy server")?;
     at_most(agent.notices().len() + agent.notes().len(), 0, "notices and notes")?;
-    at_most(
-        agent.times(|seen| matches!(seen, Seen::Status | Seen::Probe(_))).len(),
-        400,
-        "requests in half an hour",
-    )
+    at_most(agent.times(|seen| *seen == Seen::Status).len(), 400, "requests in half an hour")
 }
 
 fn releases_input(agent: &mut Harness, _: &Arc<Policy>) -> Outcome {

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Reading, Spawn};
-use crate::claude::frames::{Answer, CallResult, FromCli, Init, ToolCall};
+use crate::claude::ObservedServer;
+use crate::claude::frames::{Answer, FromCli, Init, ToolCall};
 use crate::claude::resume::{Agreement, Obstacle};
 use crate::claude::servers::ToolOwners;
-use crate::claude::{ObservedServer, is_unanswered};
 use crate::limits::LONGEST_ERROR;
 use crate::pane::activity::Asker;
 use crate::pane::messages::Report;
@@ -47,14 +47,12 @@ impl Spawn {
             }
             FromCli::Assistant(calls) => self.model_spoke(&calls, now),
             FromCli::User => self.activity.end_calls(line, |server, result| {
-                // The CLI also fails a call that the server has never answered.
-                if !matches!(result, CallResult::Failed(_)) {
-                    self.call_watchdog
-                        .spoke(server, now)
-                        .into_iter()
-                        .for_each(|news| services.runner.queue(news));
-                }
-                self.server_table.call_ended(server, result, services);
+                self.server_table.call_ended(
+                    server,
+                    result,
+                    self.shims.in_charge_of(server).is_some(),
+                    services,
+                );
             }),
         }
         None
@@ -82,7 +80,6 @@ impl Spawn {
             }
             for server in owners.of(call.tool).map(|index| &servers[index].name) {
                 self.activity.called(call.id, server, now);
-                self.call_watchdog.called(server, now);
             }
         }
     }
@@ -102,20 +99,11 @@ impl Spawn {
         let mut status = None;
         match purpose {
             Purpose::Status(_) => status = self.read_status(answer, is_overtaken, services),
-            Purpose::Probe(token) => {
-                let server = self
-                    .server_table
-                    .probe_answered(token, services.clock.now(), || answer.clean_error(&services.secrets));
-                let alive = server.filter(|_| !answer.error().is_some_and(is_unanswered));
-                let news = alive.and_then(|server| self.call_watchdog.spoke(server, services.clock.now()));
-                news.into_iter().for_each(|news| services.runner.queue(news));
-            }
             Purpose::Reconnect(answered) => {
                 if matches!(self.reading, Reading::BlockedByReconnect { token, .. } if token == answered) {
-                    self.reconnect_ended(answer.error().is_none(), answer.error(), services);
+                    self.reconnect_ended(answer.error(), services);
                 }
             }
-            Purpose::Fence => self.server_table.fence_passed(services),
             Purpose::Version => self.version = answer.version(),
             Purpose::Settings => {
                 let settings = answer.settings()?;
@@ -132,7 +120,7 @@ impl Spawn {
                 return Some(FrameOutcome::NotRestored(services.secrets.clean(error, LONGEST_ERROR)));
             }
         }
-        if let Purpose::Status(Some(token)) | Purpose::Probe(token) | Purpose::Reconnect(token) = purpose {
+        if let Purpose::Status(Some(token)) | Purpose::Reconnect(token) = purpose {
             let json = status.unwrap_or_else(|| answer.outline(&services.secrets));
             services.runner.queue(Event::Answer(types::Answer { token, json }));
         }
@@ -146,13 +134,19 @@ impl Spawn {
         is_overtaken: bool,
         services: &mut Services,
     ) -> Option<String> {
-        let servers = answer.servers()?;
-        servers
-            .iter()
-            .for_each(|server| services.secrets.learn(&server.config, &|name| self.setup.var(name)));
-        let json = Answer::status(&servers, &services.secrets, |name| self.server_table.first_probe(name));
+        let mut servers = answer.servers()?;
+        for server in &mut servers {
+            services.secrets.learn(&server.config, &|name| self.setup.var(name));
+            if self.shims.has(&server.observed.name) {
+                let down = self.shims.failed_start(&server.observed.name);
+                let error = down.and_then(|shim| shim.server.last_error.as_deref());
+                server.add_shim(error, down.map_or(&[], |shim| &shim.phrases));
+            }
+        }
+        let json = Answer::status(&servers, &services.secrets);
         if !is_overtaken {
-            self.server_table.reported(&servers, &mut services.out);
+            self.is_status_stale = self.activity.is_changing_servers();
+            self.server_table.reported(&servers, &self.shims, services);
             self.observe(servers.into_iter().map(|server| server.observed).collect(), services);
         }
         Some(json)

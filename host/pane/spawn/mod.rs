@@ -1,25 +1,32 @@
 //! One CLI process: what is known of it, and what it is asked.
 
 mod hearing;
+mod prefix;
 
 pub use hearing::FrameOutcome;
 
+use std::sync::Arc;
+
+use self::prefix::OwnPrefix;
 use super::activity::{Activity, Asker};
 use super::approvals::Approvals;
-use super::guard::{CliState, ProbePermit, ReconnectPermit, StatusPermit};
-use super::messages::{Found, Outbox, Watch};
+use super::guard::{CliState, ReconnectPermit, StatusPermit};
+use super::messages::{Outbox, SyncedEntry};
 use super::requests::{Marks, PATIENCE, Purpose, Requests};
 use super::restart::Inheritance;
 use super::server_table::ServerTable;
 use super::services::Services;
-use crate::claude::config::{Configs, Entry, Launch, Listed, MCP_JSON, Query, Scope, Unloaded};
+use super::shims::{ShimId, Shims};
+use crate::attach::Hello;
+use crate::claude::config::{
+    Configs, Entry, Fingerprint, Launch, Listed, MCP_JSON, Query, Scope, Unloaded, command_line, expand,
+};
 use crate::claude::frames::{ControlRequest, FromClient};
 use crate::claude::resume::Obstacle;
-use crate::claude::{Invocation, Secrets, Setup};
+use crate::claude::{Invocation, PREFIX_VARIABLE, Secrets, Setup, Status};
 use crate::diagnose;
-use crate::policy::types::ProcessActivity;
 use crate::policy::types::{self, Event, Millis, Token};
-use crate::runner::{CallWatchdog, HEARTBEAT, NO_PROBE};
+use crate::runner::HEARTBEAT;
 use crate::status::Problem;
 
 pub struct Spawn {
@@ -28,7 +35,10 @@ pub struct Spawn {
     activity: Activity,
     requests: Requests,
     server_table: ServerTable,
-    call_watchdog: CallWatchdog,
+    shims: Shims,
+    prefix: OwnPrefix,
+    /// No status has come since the client last changed the servers, so it is unknown which are still starting.
+    is_status_stale: bool,
     reading: Reading,
     /// The operator hears of those that the first status lacks.
     expected: Option<Box<(Vec<Listed>, Vec<Unloaded>)>>,
@@ -42,11 +52,12 @@ enum Reading {
 }
 
 impl Spawn {
-    /// `configs` are as they were just before its process started.
+    /// `configs` are as they were just before its process started. `own_prefix` is in that process's environment.
     pub fn begin(
         marks: Marks,
         cli: Invocation,
         configs: Configs,
+        own_prefix: Option<Arc<str>>,
         inherited: Option<Inheritance>,
         services: &mut Services,
     ) -> Self {
@@ -56,19 +67,23 @@ impl Spawn {
             approvals: Approvals::new(&cli, &configs),
             activity: Activity::new(services.clock.now()),
             requests: Requests::new(marks, !is_restart && cli.awaits_initialize()),
-            server_table: ServerTable::default(),
-            call_watchdog: CallWatchdog::default(),
+            server_table: ServerTable::after_restart(&called),
+            shims: Shims::default(),
+            prefix: OwnPrefix::new(own_prefix),
+            is_status_stale: true,
             reading: Reading::Since(0),
-            expected: (!is_restart).then(|| (configs.listed, configs.unloaded).into()),
+            expected: None,
             version: None,
             setup: Setup::new(cli, agreement),
         };
-        spawn.learn(&configs.entries, &mut services.secrets);
+        spawn.learn_from_disk(&configs, &mut services.secrets);
+        spawn.expected = (!is_restart).then(|| (configs.listed, configs.unloaded).into());
+        let given: Vec<_> = spawn.setup.agreement().requests().flat_map(Entry::all_in_request).collect();
+        spawn.learn_from_client(&given, &mut services.secrets);
         for (name, value) in spawn.setup.invocation().env() {
             services.secrets.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
         services.runner.queue(Event::SpawnStarted(marks.spawn()));
-        called.iter().for_each(|server| services.runner.queue(Event::StateLost(server.to_string())));
         spawn
             .setup
             .agreement()
@@ -96,13 +111,21 @@ impl Spawn {
         &self.server_table
     }
 
+    pub fn shims(&self) -> &Shims {
+        &self.shims
+    }
+
+    pub fn shims_mut(&mut self) -> &mut Shims {
+        &mut self.shims
+    }
+
     pub fn version(&self) -> Option<&str> {
         self.version.as_deref()
     }
 
     pub fn cli_state(&self, is_dismissed: bool) -> CliState<'_> {
-        let Self { setup, approvals, activity, requests, server_table, .. } = self;
-        CliState { setup, approvals, activity, requests, server_table, is_dismissed }
+        let Self { setup, approvals, activity, requests, server_table, shims, .. } = self;
+        CliState { setup, approvals, activity, requests, server_table, shims, is_dismissed }
     }
 
     /// None while a reconnect blocks its input.
@@ -151,52 +174,95 @@ impl Spawn {
     }
 
     pub fn configs_read(&mut self, configs: &Configs, secrets: &mut Secrets) {
-        self.learn(&configs.entries, secrets);
+        self.learn_from_disk(configs, secrets);
         self.approvals.configs_read(configs, self.setup.agreement().has_turns());
     }
 
-    pub fn found(&mut self, found: Found, services: &mut Services) {
-        match found {
-            Found::Approved(fingerprints) => self.approvals.add(fingerprints),
-            Found::Synced(entries) => {
-                for entry in
-                    entries.iter().filter(|it| it.is_replaced || !self.approvals.has(&it.fingerprint))
-                {
-                    self.server_table.outdate(&entry.name);
-                }
-                self.approvals.add(entries.iter().map(|entry| entry.fingerprint));
-            }
-            Found::Running(found) => self.server_table.processes_found(&found, services),
-            Found::Examined(probes) => {
-                for (doing, server, token) in &probes {
-                    self.server_table.examined(server, *token, *doing, services);
-                    if *doing == ProcessActivity::Busy {
-                        self.call_watchdog.worked(server, services.clock.now());
-                    }
-                }
+    pub fn approve(&mut self, fingerprints: &[Fingerprint]) {
+        self.approvals.add(fingerprints.iter().copied());
+    }
+
+    pub fn synced(&mut self, entries: &[SyncedEntry]) {
+        for entry in entries.iter().filter(|it| it.is_replaced || !self.approvals.has(&it.fingerprint)) {
+            self.server_table.outdate(&entry.name);
+        }
+        self.approvals.add(entries.iter().map(|entry| entry.fingerprint));
+    }
+
+    /// Takes from configs what a status leaves out: their secrets, and how each program is started.
+    fn learn_from_disk(&mut self, configs: &Configs, secrets: &mut Secrets) {
+        let lookup = |name: &str| self.setup.var(name);
+        configs.entries.iter().for_each(|entry| secrets.learn(&entry.config, &lookup));
+        for listed in
+            configs.listed.iter().filter(|listed| listed.kept_out_by.is_none() && listed.flaw.is_none())
+        {
+            if let Some(launch) = Launch::new(&listed.config, &listed.start, &lookup) {
+                self.server_table.configured(&listed.name, launch, false);
             }
         }
     }
 
-    /// Takes from configs what a status leaves out.
-    fn learn(&mut self, entries: &[Entry], secrets: &mut Secrets) {
+    fn learn_from_client(&mut self, entries: &[Entry], secrets: &mut Secrets) {
+        let lookup = |name: &str| self.setup.var(name);
         for Entry { name, config, .. } in entries {
-            secrets.learn(config, &|name| self.setup.var(name));
-            if let Some(name) = name {
-                self.server_table.configured(name, Launch::env_of(config, &|name| self.setup.var(name)));
+            secrets.learn(config, &lookup);
+            let words: Vec<_> = command_line(config).map(|word| expand(word, &lookup)).collect();
+            if let Some((name, launch)) = name.as_ref().zip(Launch::new(config, &words, &lookup)) {
+                self.server_table.configured(name, launch, true);
             }
+        }
+    }
+
+    /// Returns the name of the shim's server, and whether the shim is to tell the model of lost state.
+    pub fn attach(&mut self, id: ShimId, hello: &Hello) -> Option<(String, bool)> {
+        let name = self.server_table.name_for(hello)?.to_owned();
+        self.shims.attach(id, &name).then(|| (name.clone(), self.server_table.has_lost_state(&name)))
+    }
+
+    /// The CLI has connected to a shim, which from here on tells the model of lost state.
+    pub fn session_began(&mut self, server: &str) {
+        self.server_table.forget_state(server);
+    }
+
+    pub fn shim_ended(&mut self, id: ShimId) {
+        self.shims.detach(id).inspect(|server| self.server_table.process_ended(server));
+    }
+
+    fn put_prefix_back(&mut self) {
+        if !self.prefix_could_break_a_command() {
+            self.prefix.put_back(&self.setup, &mut self.requests);
+        }
+    }
+
+    fn prefix_could_break_a_command(&self) -> bool {
+        self.activity.may_run_commands() && self.setup.may_hide_files()
+    }
+
+    /// Takes the prefix away once a message has gone in, and no server is still to be started.
+    fn tend_prefix(&mut self) {
+        if !self.prefix.is_in_force() || !self.setup.agreement().has_turns() {
+            return;
+        }
+        let is_unstarted = |name: &str| self.server_table.may_be_program(name) && !self.shims.has(name);
+        let mut servers = self.server_table.observed().into_iter().flatten();
+        let is_needed =
+            self.is_status_stale || servers.any(|it| it.is(Status::Pending) && is_unstarted(&it.name));
+        if !is_needed || self.prefix_could_break_a_command() {
+            self.prefix.take_away(&self.setup, &mut self.requests);
+        }
+    }
+
+    /// Call it before the CLI's stdin is closed, as the prefix could not be taken away later.
+    pub fn input_ends(&mut self, services: &mut Services) {
+        if self.setup.agreement().has_turns() {
+            self.prefix.take_away(&self.setup, &mut self.requests);
+            self.flush_requests(services);
         }
     }
 
     /// With no token, the answer is only for the pane.
     pub fn ask_status(&mut self, _: StatusPermit, token: Option<Token>) {
         self.requests.ask(&ControlRequest::Status, Some(Purpose::Status(token)));
-    }
-
-    pub fn probe(&mut self, permit: ProbePermit<'_>, token: Token, now: Millis) {
-        let server = permit.server();
-        self.requests.ask(&ControlRequest::Probe(server), Some(Purpose::Probe(token)));
-        self.server_table.probed(server, token, now);
     }
 
     pub fn reconnect(
@@ -206,7 +272,10 @@ impl Spawn {
         limit: Option<Millis>,
         services: &mut Services,
     ) {
-        let ((server, newcomer), usual) = (permit.server(), self.setup.connect_limit());
+        let (server, usual) = (permit.server(), self.setup.connect_limit());
+        if self.server_table.may_be_program(server) {
+            self.put_prefix_back();
+        }
         let limit = limit.filter(|&limit| limit < usual);
         self.set_connect_limit(limit);
         self.requests.ask(&ControlRequest::Reconnect(server), Some(Purpose::Reconnect(token)));
@@ -214,7 +283,8 @@ impl Spawn {
         self.reading =
             Reading::BlockedByReconnect { token, server: server.into(), since: services.clock.now() };
         self.activity.forget_calls(server);
-        self.server_table.replacing(server, newcomer, services);
+        self.server_table.replacing(server);
+        self.shims.forget(server);
         services.stats.count_reconnect();
     }
 
@@ -224,11 +294,11 @@ impl Spawn {
         }
     }
 
-    fn reconnect_ended(&mut self, connected: bool, error: Option<&str>, services: &mut Services) {
+    fn reconnect_ended(&mut self, error: Option<&str>, services: &mut Services) {
         let before = std::mem::replace(&mut self.reading, Reading::Since(services.clock.now()));
         if let Reading::BlockedByReconnect { server, .. } = before {
-            self.server_table.replaced(&server, connected, services);
-            services.remember(Some(&server), error);
+            let of_shim = self.shims.failed_start(&server).and_then(|shim| shim.server.last_error.as_deref());
+            services.remember(Some(&server), error.map(|error| of_shim.unwrap_or(error)));
         }
     }
 
@@ -252,11 +322,7 @@ impl Spawn {
     pub fn deadline(&self, services: &Services) -> Option<Millis> {
         let now = services.clock.now();
         let heartbeat = self.awaits_answers(now).then_some(now + HEARTBEAT);
-        let watched = self.call_watchdog.deadline(services.settings.stuck_seconds);
-        [self.reconnect_deadline(), self.server_table.deadline(), watched, heartbeat]
-            .into_iter()
-            .flatten()
-            .min()
+        self.reconnect_deadline().into_iter().chain(heartbeat).min()
     }
 
     fn reconnect_deadline(&self) -> Option<Millis> {
@@ -270,47 +336,41 @@ impl Spawn {
     /// Does what is due.
     pub fn tend(&mut self, services: &mut Services) {
         if self.reconnect_deadline().is_some_and(|deadline| deadline <= services.clock.now()) {
-            // It may yet connect, so its process is left alone.
-            self.reconnect_ended(true, Some("no answer"), services);
+            self.reconnect_ended(Some("no answer"), services);
             services.runner.queue(Event::ContextChanged);
         }
-        if self.server_table.tend(services.clock.now(), &mut services.out) {
-            self.requests.ask(&ControlRequest::Version, Some(Purpose::Fence));
-        }
-        self.watch_calls(services);
-    }
-
-    fn watch_calls(&mut self, services: &mut Services) {
-        let now = services.clock.now();
-        self.call_watchdog.keep(|server| self.activity.is_in_call(server));
-        // A call may wait for a permission, and no probe passes a reconnect.
-        if self.activity.awaits_client() || self.reconnecting().is_some() {
-            self.call_watchdog.excuse(now);
-        }
-        while let Some((server, evidence)) =
-            self.call_watchdog.next_silent(services.settings.stuck_seconds, now)
-        {
-            services.out.watch(Watch::Examine(vec![(server.into(), NO_PROBE)]));
-            services.runner.queue(evidence);
-        }
+        self.tend_prefix();
     }
 
     /// Writes a line of the client's, or the head of one, and notes what it changes.
     pub fn pass(&mut self, frame: FromClient<'_>, bytes: &[u8], services: &mut Services) {
         let now = services.clock.now();
+        let may_set_variables = matches!(frame, FromClient::Request(_) | FromClient::Unknown);
+        if may_set_variables
+            && memchr::memmem::find(bytes, format!("\"{PREFIX_VARIABLE}\"").as_bytes()).is_some()
+        {
+            self.prefix.give_up();
+        }
         match frame {
             FromClient::Message => {
                 self.activity.message_sent();
                 self.setup.agreement_mut().message_sent();
+                self.tend_prefix();
+                self.flush_requests(services);
             }
             FromClient::Request(request) => {
                 self.activity.asked(Asker::Client, &request.id, request.changes_servers(), now);
                 if request.is_initialize() {
                     self.requests.client_initializes(&request.id);
                 }
+                if request.changes_servers() {
+                    self.is_status_stale = true;
+                    self.put_prefix_back();
+                    self.flush_requests(services);
+                }
                 let kept = self.setup.agreement_mut().request(&request);
                 let entries: Vec<_> = kept.into_iter().flat_map(Entry::all_in_request).collect();
-                self.learn(&entries, &mut services.secrets);
+                self.learn_from_client(&entries, &mut services.secrets);
             }
             FromClient::Answer { id, narrows } => {
                 self.activity.close(Asker::Cli, &id, now);

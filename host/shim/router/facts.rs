@@ -19,6 +19,7 @@ impl Router {
             server: services.name.clone(),
             connect_limit: self.client.agent().connect_limit(),
             call_limit: self.client.agent().call_limit(),
+            has_pane: services.has_pane,
             has_session: self.client.session.has_handshake(),
             is_relied_on: has_exited && self.client.session.relies_on_pushes(),
             process: self.server.starts(),
@@ -111,6 +112,15 @@ impl Router {
     /// The end of the last process's stderr, during an outage. It may hold secrets.
     pub fn stderr(&self) -> Option<&str> {
         self.server.outage().map(|outage| &*outage.stderr)
+    }
+
+    pub fn has_session(&self) -> bool {
+        self.client.session.has_handshake()
+    }
+
+    /// The known phrases on the stderr of a start that has failed.
+    pub fn phrases(&self) -> &[String] {
+        self.server.outage().map_or(&[], |outage| &outage.exit.phrases)
     }
 
     pub fn tools(&self) -> usize {

@@ -70,6 +70,11 @@ impl Router {
         }
     }
 
+    /// An earlier shim's process has had calls, so the model must hear that its state is gone.
+    pub fn inherit_lost_state(&mut self) {
+        self.client.changes.add(Change::StateLost);
+    }
+
     pub fn is_supervised(&self) -> bool {
         self.client.is_supervised()
     }

@@ -4,6 +4,7 @@ mod channel;
 mod disk;
 mod logs;
 mod memories;
+mod parent;
 mod reaper;
 mod relay;
 mod server;
@@ -13,22 +14,26 @@ mod watch;
 use std::io;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use logs::Logs;
+pub use parent::Parent;
 pub use reaper::keep;
 pub(super) use shared_shim::SharedShim;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
 pub use watch::{WATCH_VARIABLE, observations_in};
 
 use self::disk::Disk;
 use self::relay::Relay;
 use self::server::Server;
 use super::Supervisor;
-use super::handle::PROCESS_VARIABLE;
 use crate::claude::{Invocation, Secrets};
-use crate::os::procfs::Process;
 use crate::os::signals::Signals;
 use crate::shim::AgentConfigs;
+
+/// How long the exit waits for the pane to be told what is left.
+const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// What a shim stands in front of.
 pub struct Shimmed {
@@ -63,11 +68,13 @@ impl Shimmed {
 
 impl Begun {
     /// Stands between the client and the server, until either is done. Returns how the server's last process ended.
+    /// With a `parent`, the supervisor must be [its own](Parent::supervisor).
     pub async fn run(
         self,
         supervisor: &Supervisor,
         id: &str,
         configs: AgentConfigs,
+        parent: Option<Parent>,
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) -> ExitStatus {
@@ -82,16 +89,13 @@ impl Begun {
         let shared_shim =
             Arc::new(SharedShim::new(id, &name, server, secrets, memory, configs, &supervisor.0));
         let _ = supervisor.0.shim.set(shared_shim.clone());
-        Relay::new(supervisor.clone(), shared_shim, reaper, first, disk, input, output).run(signals).await
+        let talk = parent.map(|parent| parent.talk(supervisor, &shared_shim));
+        let relay = Relay::new(supervisor.clone(), shared_shim.clone(), reaper, first, disk, input, output);
+        let status = relay.run(signals).await;
+        shared_shim.detach();
+        if let Some(talk) = talk {
+            let _ = timeout(LAST_WORDS, talk).await;
+        }
+        status
     }
-}
-
-/// Whether this process is a server of a CLI that has a pane. A CLI keeps its servers in its own process group, and
-/// the agents that its Bash calls start are in others.
-pub fn has_pane_above() -> bool {
-    let supervisor = std::env::var(PROCESS_VARIABLE).ok().and_then(|pid| pid.parse::<u32>().ok());
-    let own = supervisor.and_then(|_| Process::read(std::process::id()));
-    let mut group = std::iter::successors(own, Process::parent)
-        .take_while(|it| Some(it.group) == own.map(|own| own.group));
-    group.any(|member| member.parent().map(|parent| parent.pid) == supervisor)
 }

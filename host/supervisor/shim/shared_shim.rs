@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
+use crate::attach::{News, Order, ShimStatus, Update};
 use crate::claude::{Invocation, SESSION_VARIABLE, Secrets};
 use crate::history::Place;
 use crate::os::processes::parent_id;
 use crate::policy::Policy;
-use crate::policy::types::Note;
-use crate::runner::{Now, Trial};
+use crate::policy::types::{Note, Notice};
+use crate::runner::{self, Now, Trial};
 use crate::settings::Settings;
 use crate::shim::{AgentConfigs, Effect, Input, Memory, Report, Shim};
 use crate::status::{HealOutcome, PaneStatus, Problem};
@@ -29,6 +30,16 @@ pub(in crate::supervisor) struct SharedShim {
     shim: Mutex<Shim>,
     /// The shim has been changed from outside its relay.
     changed: Notify,
+    /// Locked only under `shim`'s lock, or with none held.
+    uplink: Mutex<Option<Uplink>>,
+}
+
+/// The way to the pane of the agent, which takes the place of the shim's own history and pages.
+struct Uplink {
+    updates: mpsc::Sender<Update>,
+    /// The status that the pane has had last.
+    sent: Option<ShimStatus>,
+    repairs_ordered: u32,
 }
 
 impl SharedShim {
@@ -62,11 +73,35 @@ impl SharedShim {
             opened: Instant::now(),
             shim: shim.into(),
             changed: Notify::new(),
+            uplink: Mutex::default(),
         }
     }
 
     pub fn problems(&self) -> Vec<Problem> {
         self.shim.lock().view().problems(self.now(), self.server.clone())
+    }
+
+    pub(super) fn attach(&self, updates: mpsc::Sender<Update>, has_lost_state: bool) {
+        self.shim.lock().attach(has_lost_state);
+        *self.uplink.lock() = Some(Uplink { updates, sent: None, repairs_ordered: 0 });
+    }
+
+    pub(super) fn detach(&self) {
+        self.uplink.lock().take();
+    }
+
+    /// Carries out an order of the pane's.
+    pub(super) fn obey(&self, supervisor: &Supervisor, order: Order) {
+        self.change(supervisor, |shim, now| {
+            let is_repair = matches!(order, Order::Heal | Order::Replace { .. });
+            self.uplink.lock().iter_mut().for_each(|uplink| uplink.repairs_ordered += u32::from(is_repair));
+            match order {
+                Order::Heal => drop(shim.heal(now, None)),
+                Order::Replace { cuts_calls } => shim.handle(now, Input::Replace { cuts_calls }),
+                Order::Settings(settings) => shim.handle(now, Input::Settings(settings.into())),
+                Order::Policy(_) => {}
+            }
+        });
     }
 
     pub(super) fn feed(&self, supervisor: &Supervisor, input: Input<'_>) {
@@ -95,6 +130,45 @@ impl SharedShim {
     fn update<T>(&self, supervisor: &Supervisor, change: impl FnOnce(&mut Shim, Now) -> T) -> T {
         let mut shim = self.shim.lock();
         let value = change(&mut shim, self.now());
+        match &mut *self.uplink.lock() {
+            Some(uplink) => self.tell_pane(&mut shim, uplink, supervisor),
+            None => self.tell_operator(&mut shim, supervisor),
+        }
+        value
+    }
+
+    fn tell_pane(&self, shim: &mut Shim, uplink: &mut Uplink, supervisor: &Supervisor) {
+        let mut news = Vec::from_iter(shim.take_reports().into_iter().map(|report| match report {
+            Report::Notice(notice) => News::Notice(notice.into()),
+            Report::Page(_) => News::Page,
+            Report::Note(note) => News::Note(note.text),
+        }));
+        while let Some(of_policy) = shim.next_news() {
+            match of_policy {
+                runner::News::FellBack(fallback) => {
+                    news.push(News::Notice(Notice::without_episode(
+                        "mcpmend",
+                        "policy",
+                        fallback.to_string(),
+                    )));
+                }
+                other => {
+                    supervisor.hear_of_policy(self.id.clone(), self.journal.as_ref(), || self.place(), other)
+                }
+            }
+        }
+        if !shim.take_has_stepped() && news.is_empty() {
+            return;
+        }
+        let (journal, repairs_ordered) = (self.journal.clone(), uplink.repairs_ordered);
+        let status = ShimStatus { journal, repairs_ordered, ..shim.view().status_for_pane(self.now()) };
+        let is_new = !news.is_empty() || uplink.sent.as_ref() != Some(&status);
+        if is_new && uplink.updates.try_send(Update { status: status.clone(), news }).is_ok() {
+            uplink.sent = Some(status);
+        }
+    }
+
+    fn tell_operator(&self, shim: &mut Shim, supervisor: &Supervisor) {
         for report in shim.take_reports() {
             let pane = self.id.clone();
             match report {
@@ -109,7 +183,6 @@ impl SharedShim {
         while let Some(news) = shim.next_news() {
             supervisor.hear_of_policy(self.id.clone(), self.journal.as_ref(), || self.place(), news);
         }
-        value
     }
 
     fn place(&self) -> Place {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::state::{Status, Transport};
+use super::server::{Status, Transport};
 
 /// A control response. One that can't be read counts as an error without a text.
 #[derive(Default, Deserialize)]
@@ -42,11 +42,11 @@ pub struct Report {
     pub error: String,
     #[serde(rename = "toolCount")]
     pub tools: u32,
-    /// The error that this spawn's first probe of it got, under any policy; empty for a success.
-    #[serde(rename = "firstProbe")]
-    pub first_probe: Option<String>,
-    #[serde(rename = "hasHeadersHelper")]
-    pub has_helper: bool,
+    #[serde(rename = "hasShim")]
+    pub has_shim: bool,
+    /// What its shim found on the stderr of a start that failed.
+    #[serde(rename = "stderrPhrases")]
+    pub stderr_phrases: Vec<String>,
     source: String,
     config: Config,
 }
@@ -70,30 +70,6 @@ impl Report {
     }
 }
 
-impl From<&str> for Status {
-    fn from(word: &str) -> Self {
-        match word {
-            "pending" => Self::Pending,
-            "connected" => Self::Connected,
-            "failed" => Self::Failed,
-            "needs-auth" => Self::NeedsAuth,
-            other => Self::Other(other.into()),
-        }
-    }
-}
-
-impl Status {
-    pub fn word(&self) -> &str {
-        match self {
-            Self::Pending => "pending",
-            Self::Connected => "connected",
-            Self::Failed => "failed",
-            Self::NeedsAuth => "needs-auth",
-            Self::Other(word) => word,
-        }
-    }
-}
-
 /// An `init` frame, which has `mcp_servers`, or a failed call, which has `server`.
 #[derive(Default, Deserialize)]
 pub struct Frame {
@@ -101,7 +77,7 @@ pub struct Frame {
     pub server: Option<String>,
     mcp_error_source: Option<String>,
     /// The CLI's not-connected text. A tool can return the same words.
-    pub text: Option<String>,
+    text: Option<String>,
 }
 
 impl Frame {
@@ -109,7 +85,15 @@ impl Frame {
         serde_json::from_str(json).unwrap_or_default()
     }
 
-    pub fn unreachable(&self) -> bool {
-        self.mcp_error_source.as_deref() == Some("downstream_unreachable")
+    /// Whether the CLI says that the call did not reach its server. An older CLI gives only its text to go by.
+    pub fn is_unreachable(&self) -> bool {
+        self.mcp_error_source
+            .as_ref()
+            .map_or(self.text.is_some(), |source| source == "downstream_unreachable")
+    }
+
+    /// The CLI's words for a server that it has lost, and could not connect again.
+    pub fn disconnection(&self) -> Option<&str> {
+        self.text.as_deref()
     }
 }

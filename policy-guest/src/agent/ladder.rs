@@ -1,307 +1,241 @@
 //! The ladder: what follows when a server fails, and when it comes back.
 
-use super::Planner;
-use super::state::{Episode, Liveness, Rung, Server, Status, Transport, Tries};
-use super::timers::Timer;
-use crate::SECOND;
-use crate::quote::shorten;
+use super::cli::Answer;
+use super::server::{Episode, Rung, Server, Status, Tries};
+use super::step::{PATIENCE, Step};
 use crate::settings::Tuning;
-use crate::wit::{Action, Cause, Heal, HealAnswer, HealOutcome, Millis, Phase};
-use crate::{LASTING, verdict};
+use crate::wit::{Cause, HealOutcome, Millis, Phase, Refusal, RefusalKind};
+use crate::{LASTING, SECOND, verdict};
 
-/// How long the probe that follows a pause has to find a server back.
-const PROBE_WINDOW: Millis = 5 * SECOND;
+/// No message waits for a server whose last attempt took this long to fail.
+const SLOW_FAILURE: Millis = 2 * SECOND;
 
-pub const SLOW_FAILURE: Millis = 2 * SECOND;
-
-impl Planner<'_> {
+impl Server {
     /// Begins an episode, or goes on with the one that is open.
-    pub fn open_episode<'s>(&mut self, server: &'s mut Server, cause: Cause) -> &'s mut Episode {
-        server.episode.get_or_insert_with(|| {
-            self.pane.episodes += 1;
-            Episode {
-                number: self.pane.episodes,
-                phase: Phase::Ok,
-                cause,
-                error: String::new(),
-                tries: Tries::default(),
-                repaired: None,
-            }
-        })
+    pub fn record_failure(&mut self, cause: Cause, error: &str, step: &mut Step<'_>) {
+        let episode = self.episode.get_or_insert_with(|| {
+            step.counters.episode += 1;
+            let (number, tries) = (step.counters.episode, Tries::default());
+            Episode { number, phase: Phase::Ok, cause, error: String::new(), tries, repaired: None }
+        });
+        if let Rung::Starting { since, .. } = self.rung {
+            (episode.tries.slow, self.took) = (step.now >= since + SLOW_FAILURE, 0);
+        }
+        episode.tries.relapsed |= episode.repaired.take().is_some();
+        episode.record(cause, error);
     }
 
-    pub fn failed(&mut self, server: &mut Server, cause: Cause, error: &str) {
-        let mut slow = None;
-        if let Rung::Starting { since, .. } = server.rung {
-            slow = Some(self.now >= since + SLOW_FAILURE);
-            // The time spent waiting for a start that failed says nothing of how long a good one takes.
-            server.had_fair_start |= std::mem::take(&mut server.took) >= SLOW_FAILURE;
-        }
-        server.had_fair_start |= cause == Cause::TimedOut && !server.limited;
-        server.liveness.stuck = false;
-        let limited = server.limited;
-        let episode = self.open_episode(server, cause);
-        episode.tries.relapsed |= episode.repaired.take().is_some();
-        episode.tries.slow = slow.unwrap_or(episode.tries.slow);
-        episode.record_attempt(cause, error, limited);
-        self.climb(server);
+    pub fn failed(&mut self, cause: Cause, error: &str, step: &mut Step<'_>) {
+        self.record_failure(cause, error, step);
+        self.climb(step);
     }
 
     /// Moves a server that is still down to its next rung.
-    pub fn climb(&mut self, server: &mut Server) {
-        let Some(Episode { tries, cause, .. }) = &server.episode else { return };
-        let in_backoff = tries.retries > 0;
+    pub fn climb(&mut self, step: &mut Step<'_>) {
+        let interrupted = self.interrupted.take();
+        let Some(Episode { tries, cause, .. }) = &self.episode else { return };
+        let &Tuning { reconnects, pause, .. } = step.settings.of(&self.name);
+        let is_required = step.settings.requires(&self.name);
+        let is_allowed = step.settings.repairs(&self.name) && (is_required || !self.may_leave_processes());
         // A server that starts and then dies would do the same in a new CLI.
-        let restart_may_help = self.settings.requires(&server.name) && !server.liveness.dead;
-        let interrupted = server.interrupted.take();
-        let &Tuning { reconnects, pause, .. } = self.settings.of(&server.name);
+        let restart_may_help = is_required && !self.is_dead;
 
-        if *cause == Cause::TokenRejected || !(self.settings.repairs(&server.name) || tries.asked) {
-            self.give_up(server);
+        if *cause == Cause::TokenRejected || !(is_allowed || tries.asked) {
+            self.give_up(step);
         } else if let Some(rung @ (Rung::ReconnectDue(_) | Rung::Down { .. })) = interrupted {
             // An attempt out of turn uses up no rung.
-            server.rung = rung;
-            if server.phase() == Phase::GaveUp && !server.agent_told && server.note.is_none() {
-                self.tell_down(server);
+            self.rung = rung;
+            if self.phase() == Phase::GaveUp && self.told.is_unaware() {
+                self.tell_down(step);
             }
-        } else if tries.restarted || in_backoff || (server.liveness.away && tries.relapsed) {
-            self.give_up(server);
-        } else if server.liveness.away {
-            server.rung = Rung::ReconnectDue(self.now + pause);
-            self.announce(server, Phase::Healing, "probe");
-        } else if tries.reconnects < reconnects || server.was_cut_short() {
-            let pause = if tries.reconnects == 0 { 0 } else { pause };
-            server.rung = Rung::ReconnectDue(self.now + pause);
-            self.announce(server, Phase::Healing, "reconnect");
-        } else if restart_may_help && (self.agent.restarts == 0 || tries.asked) {
-            server.rung = Rung::RestartDue;
-            self.announce(server, Phase::Restarting, "restart");
+        } else if tries.restarted || tries.retries > 0 {
+            self.give_up(step);
+        } else if tries.reconnects < reconnects {
+            self.rung = Rung::ReconnectDue(step.now + if tries.reconnects == 0 { 0 } else { pause });
+            self.announce(Phase::Healing, "reconnect", step);
+        } else if restart_may_help && (step.agent.restarts == 0 || tries.asked) {
+            self.rung = Rung::RestartDue;
+            self.announce(Phase::Restarting, "restart", step);
         } else {
-            self.give_up(server);
+            self.give_up(step);
         }
     }
 
-    pub fn give_up(&mut self, server: &mut Server) {
-        let Some(episode) = &mut server.episode else { return };
+    pub fn give_up(&mut self, step: &mut Step<'_>) {
+        let Some(episode) = &mut self.episode else { return };
         episode.tries.asked = false;
-        if episode.tries.relapsed && matches!(episode.cause, Cause::Unreachable | Cause::Frozen) {
+        if episode.tries.relapsed && episode.cause == Cause::Unreachable {
             episode.cause = Cause::Flapping;
         }
-        let step = episode.last_step();
-        server.rung = Rung::Down { retry: None };
-        (server.wanted, server.interrupted) = (false, None);
-        if self.announce(server, Phase::GaveUp, step) {
-            self.tell_down(server);
+        let last_step = episode.last_step();
+        (self.rung, self.is_wanted, self.interrupted) = (Rung::Down { retry: None }, false, None);
+        if self.announce(Phase::GaveUp, last_step, step) || self.told.is_unaware() {
+            self.tell_down(step);
         }
     }
 
     /// The server is usable, by our doing or its own.
-    pub fn working(&mut self, server: &mut Server) {
-        server.wanted &= server.rung == Rung::Resting;
-        server.rung = Rung::Resting;
-        (server.liveness.dead, server.liveness.away, server.liveness.reported) = (false, false, false);
-        (server.had_fair_start, server.interrupted, server.liveness.stuck) = (true, None, false);
-        if let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none()) {
-            episode.repaired = Some(self.now);
-            episode.tries.asked = false;
-            (episode.tries.timed_out, episode.tries.turned_away) = (false, false);
-            let step = episode.last_step();
-            self.announce(server, Phase::Ok, step);
+    pub fn working(&mut self, step: &mut Step<'_>) {
+        self.is_wanted &= self.rung == Rung::Resting;
+        (self.rung, self.is_dead, self.interrupted) = (Rung::Resting, false, None);
+        if let Some(episode) = self.episode.as_mut().filter(|episode| episode.repaired.is_none()) {
+            episode.repaired = Some(step.now);
+            (episode.tries.asked, episode.tries.timed_out) = (false, false);
+            let last_step = episode.last_step();
+            self.announce(Phase::Ok, last_step, step);
         }
-        self.tell_back(server);
-    }
-
-    /// Only a person can sign in. That is news only if a repair was under way or has just ended.
-    pub fn needs_sign_in(&mut self, server: &mut Server) {
-        match &mut server.episode {
-            Some(episode) => {
-                episode.repaired = None;
-                episode.record(Cause::SignInNeeded, "it needs a person to sign in");
-                self.give_up(server);
-            }
-            None => server.rung = Rung::Resting,
-        }
-    }
-
-    /// A bridge to a remote server says only on its stderr that it was turned away.
-    pub fn stderr_matches(&mut self, server: &mut Server, phrases: &[String]) {
-        let own = &self.settings.of(&server.name).phrases;
-        if let Some(phrase) = phrases.iter().find(|phrase| verdict::is_plain_rejection(phrase, own))
-            && let Some(episode) = server.episode.as_mut().filter(|episode| episode.repaired.is_none())
-            && matches!(episode.cause, Cause::Failed | Cause::TimedOut)
-        {
-            episode.record(Cause::TokenRejected, &format!("it exits, with \"{phrase}\" on its stderr"));
-            episode.tries.turned_away = true;
-            if matches!(server.rung, Rung::ReconnectDue(_) | Rung::Down { .. }) {
-                self.give_up(server);
-            }
-        }
+        self.tell_back(step);
     }
 
     /// Stops looking after a server, and closes its row if that says that a repair is under way.
-    pub fn let_go(&mut self, server: &mut Server, why: &str) {
-        if matches!(server.phase(), Phase::Healing | Phase::Restarting) {
-            self.announce(server, Phase::GaveUp, why);
+    pub fn let_go(&mut self, why: &str, step: &mut Step<'_>) {
+        if matches!(self.phase(), Phase::Healing | Phase::Restarting) {
+            self.announce(Phase::GaveUp, why, step);
         }
-        self.withdraw_note(server);
-        (server.episode, server.wanted) = (None, false);
-        server.rung = Rung::Resting;
+        self.withdraw_note(step);
+        (self.episode, self.is_wanted, self.rung) = (None, false, Rung::Resting);
     }
 
-    /// Starts and stops repairs as `auto` is switched, and times the quiet reconnects.
-    /// A wait that is longer than the settings now have it is cut short.
-    pub fn follow_settings(&mut self, server: &mut Server) {
-        let Some(episode) = &server.episode else { return };
-        let auto = self.settings.repairs(&server.name);
-        let under_way = matches!(server.rung, Rung::ReconnectDue(_))
-            || (server.rung == Rung::RestartDue && self.pane.restart.is_none());
-        if self.is_up(Timer::StayedAway(server)) || (under_way && !auto && !episode.tries.asked) {
-            return self.give_up(server);
+    /// When it stops waiting for the status after a reconnect, or for a call to reach it.
+    pub fn overdue_at(&self) -> Option<Millis> {
+        match self.rung {
+            Rung::Verifying { at, .. } => Some(at + PATIENCE),
+            Rung::Unreached { since, .. } => Some(since + LASTING),
+            _ => None,
         }
-        let tuning = self.settings.of(&server.name);
-        let is_endless = server.is_cheap_to_try() || self.settings.retries_for_ever(&server.name);
-        let hopeless = episode.needs_a_person()
-            || server.liveness.away
-            || (!is_endless && episode.tries.retries >= tuning.retries);
-        match &mut server.rung {
-            Rung::Down { retry } if auto && !hopeless => {
+    }
+
+    /// Does what is due for this server alone. While the CLI `is_restarting`, that can't be called off.
+    pub fn tend(&mut self, is_restarting: bool, step: &mut Step<'_>) {
+        let is_overdue = step.has_come(self.overdue_at());
+        let may_go_on = step.settings.repairs(&self.name) || self.tries(|tries| tries.asked);
+        match self.rung {
+            Rung::Verifying { .. } if is_overdue => self.climb(step),
+            Rung::Down { .. } | Rung::ReconnectDue(_) | Rung::RestartDue | Rung::Unreached { .. }
+                if self.to_replace =>
+            {
+                self.start_over(step);
+            }
+            // The model has seen its call fail, and a note that the tools are gone could be wrong by now.
+            Rung::Unreached { .. } if is_overdue => drop(self.announce(Phase::GaveUp, "call", step)),
+            Rung::ReconnectDue(_) if !may_go_on => self.give_up(step),
+            Rung::RestartDue if !may_go_on && !is_restarting => self.give_up(step),
+            Rung::Resting if self.to_replace => self.is_wanted = true,
+            _ => {}
+        }
+        self.time_next_reconnect(step);
+    }
+
+    /// A wait that is longer than the settings now have it is cut short.
+    fn time_next_reconnect(&mut self, step: &Step<'_>) {
+        let Some(episode) = &self.episode else { return };
+        let (settings, tuning) = (step.settings, step.settings.of(&self.name));
+        let is_endless = self.is_cheap_to_try() || settings.retries_for_ever(&self.name);
+        let is_retried = settings.repairs(&self.name)
+            && !episode.needs_a_person()
+            && !self.may_leave_processes()
+            && (is_endless || episode.tries.retries < tuning.retries);
+        match &mut self.rung {
+            Rung::Down { retry } if is_retried => {
                 let pause =
-                    tuning.backoff_after(episode.tries.retries, self.seed ^ u64::from(episode.number) << 32);
-                *retry = Some(retry.unwrap_or(Millis::MAX).min(self.now + pause));
+                    tuning.backoff_after(episode.tries.retries, step.seed ^ u64::from(episode.number) << 32);
+                *retry = Some(retry.unwrap_or(Millis::MAX).min(step.now + pause));
             }
             Rung::Down { retry } => *retry = None,
-            Rung::ReconnectDue(at) => *at = (*at).min(self.now + tuning.pause),
+            Rung::ReconnectDue(at) => *at = (*at).min(step.now + tuning.pause),
             _ => {}
         }
     }
 
-    pub fn heal(&mut self, heal: &Heal, servers: &mut [Server], reachable: bool) {
-        let outcome = if reachable && self.pane.reported {
-            let chosen = servers
-                .iter_mut()
-                .filter(|server| heal.server.as_ref().is_none_or(|name| *name == server.name));
-            // The outcomes are declared in their order of precedence.
-            let first = chosen.map(|server| self.start_over(server)).min();
-            first.unwrap_or(if heal.server.is_some() {
-                HealOutcome::NoStatusYet
-            } else {
-                HealOutcome::Connected
-            })
+    /// A person asks for a repair.
+    pub fn heal(&mut self, step: &mut Step<'_>) -> HealOutcome {
+        let is_left_alone = self.phase() == Phase::GaveUp || matches!(self.rung, Rung::Unreached { .. });
+        if is_left_alone && self.status != Status::NeedsAuth {
+            self.start_over(step);
+            HealOutcome::Started
+        } else if is_left_alone || self.phase() == Phase::Ok {
+            HealOutcome::Connected
         } else {
-            HealOutcome::NoStatusYet
-        };
-        self.actions.push(Action::AnswerHeal(HealAnswer { token: heal.token, outcome }));
-    }
-
-    fn start_over(&mut self, server: &mut Server) -> HealOutcome {
-        if server.liveness.stuck && self.is_in_call(server) {
-            return HealOutcome::Connected;
-        } else if server.seems_frozen() {
-            server.examine();
-            server.liveness.is_asked_for = true;
-            return HealOutcome::Started;
-        }
-        match server.phase() {
-            Phase::GaveUp if server.status != Status::NeedsAuth => {
-                self.restart_ladder(server);
-                HealOutcome::Started
-            }
-            Phase::Ok | Phase::GaveUp => {
-                // Whoever asks may know more than the last probe did.
-                server.liveness.last_probe = None;
-                HealOutcome::Connected
-            }
-            _ => HealOutcome::AlreadyHealing,
+            HealOutcome::AlreadyHealing
         }
     }
 
-    /// Carries out a wish for a reconnect. For a server that looks well, that is no episode.
-    pub fn replace(&mut self, server: &mut Server) {
-        match server.rung {
-            _ if !server.to_replace => return,
-            Rung::Resting => server.wanted = true,
-            Rung::Down { .. } | Rung::ReconnectDue(_) | Rung::RestartDue => self.restart_ladder(server),
-            _ => return,
-        }
-        server.to_replace = false;
-    }
-
-    fn restart_ladder(&mut self, server: &mut Server) {
-        let Some(episode) = &mut server.episode else { return };
+    fn start_over(&mut self, step: &mut Step<'_>) {
+        let Some(episode) = &mut self.episode else { return };
         episode.tries = Tries { asked: true, ..Tries::default() };
-        (server.liveness.away, server.interrupted) = (false, None);
+        self.is_dead |= matches!(self.rung, Rung::Unreached { .. });
+        (self.interrupted, self.to_replace) = (None, false);
         // A quiet reconnect that is out already needs no second one behind it.
-        if server.rung != Rung::Reconnecting {
-            server.rung = Rung::ReconnectDue(self.now);
+        if self.rung != Rung::Reconnecting {
+            self.rung = Rung::ReconnectDue(step.now);
         }
-        self.announce(server, Phase::Healing, "reconnect");
+        self.announce(Phase::Healing, "reconnect", step);
     }
-}
 
-impl Server {
-    pub fn phase(&self) -> Phase {
-        let Liveness { suspect, refused, silence, .. } = self.liveness;
-        let in_doubt = suspect || refused || silence.is_some_and(|silence| silence.long);
-        let unsure = in_doubt || self.wanted || self.rung != Rung::Resting;
-        match self.episode.as_ref().map_or(Phase::Ok, |episode| episode.phase) {
-            Phase::Ok if unsure => Phase::Checking,
-            phase => phase,
+    /// A reconnect that is `in_turn` uses up a rung.
+    pub fn reconnect_began(&mut self, in_turn: bool) {
+        let is_costly = self.tries(|tries| tries.timed_out) || !self.is_cheap_to_try();
+        match &mut self.episode {
+            Some(episode) if in_turn => *episode.counter() += 1,
+            episode => {
+                episode.iter_mut().for_each(|episode| episode.tries.extras += u32::from(is_costly));
+                self.interrupted = Some(self.rung);
+            }
         }
+        (self.rung, self.is_wanted, self.to_replace) = (Rung::Reconnecting, false, false);
     }
 
-    pub fn away_for_good_at(&self) -> Option<Millis> {
-        let Rung::ReconnectDue(at) = self.rung else { return None };
-        self.liveness.away.then_some(at + PROBE_WINDOW)
-    }
-
-    /// Whether a reconnect starts no program and can lock no account.
-    pub fn is_cheap_to_try(&self) -> bool {
-        let doubtful = self.episode.as_ref().is_some_and(|episode| verdict::may_be_rejection(&episode.error));
-        self.transport == Transport::Remote && !doubtful
-    }
-
-    /// Whether its last attempt ran into our limit, when nothing yet shows that the CLI's is too short too.
-    pub fn was_cut_short(&self) -> bool {
-        self.limited
-            && !self.had_fair_start
-            && self.episode.as_ref().is_some_and(|episode| episode.tries.timed_out)
-    }
-
-    /// Forgets the episode if a check begun at `checked` shows that its repair has lasted.
-    pub fn found_alive(&mut self, checked: Millis) {
-        self.episode.take_if(|episode| episode.repaired.is_some_and(|at| checked >= at + LASTING));
-    }
-}
-
-impl Episode {
-    pub fn record(&mut self, cause: Cause, error: &str) {
-        if self.tries.turned_away {
+    /// With no `answer`, none has come in time.
+    pub fn reconnect_ended(&mut self, answer: Option<&Answer>, took: Millis, step: &Step<'_>) {
+        if self.rung != Rung::Reconnecting {
             return;
         }
-        self.cause = cause;
-        self.tries.timed_out = cause == Cause::TimedOut;
-        self.error = shorten(if error.is_empty() { "it failed, and the CLI gave no reason" } else { error });
+        let succeeded = answer.is_some_and(Answer::succeeded);
+        (self.rung, self.last_tried) = (Rung::Verifying { at: step.now, again: succeeded }, Some(step.now));
+        if succeeded {
+            (self.is_dead, self.took) = (false, took);
+        }
+        let Some(episode) = &mut self.episode else { return };
+        match answer {
+            Some(_) if succeeded => episode.tries.timed_out = false,
+            Some(Answer { error, .. }) => {
+                episode.record(verdict::cause(error, &step.settings.of(&self.name).rejected_phrases), error);
+            }
+            None => episode.record(Cause::TimedOut, "the reconnect got no answer"),
+        }
+        episode.tries.slow = !succeeded && (took >= SLOW_FAILURE || episode.tries.timed_out);
     }
 
-    /// Running into a limit of our own says less than any earlier failure.
-    pub fn record_attempt(&mut self, cause: Cause, error: &str, is_limited: bool) {
-        if is_limited && cause == Cause::TimedOut && self.cause == Cause::Failed && !self.error.is_empty() {
-            self.tries.timed_out = true;
-        } else {
-            self.record(cause, error);
+    pub fn reconnect_refused(&mut self, refusal: &Refusal, step: &mut Step<'_>) {
+        if self.rung != Rung::Reconnecting {
+            return;
+        }
+        match (refusal.kind, self.interrupted.take(), &mut self.episode) {
+            (RefusalKind::NotNow, Some(rung), _) => (self.rung, self.is_wanted) = (rung, true),
+            (RefusalKind::NotNow, None, Some(episode)) => {
+                *episode.counter() = episode.counter().saturating_sub(1);
+                self.rung = match episode.phase {
+                    Phase::GaveUp => Rung::Down { retry: Some(step.now) },
+                    _ => Rung::ReconnectDue(step.now),
+                };
+            }
+            (RefusalKind::ConfigChanged, interrupted, Some(episode))
+                if interrupted != Some(Rung::Resting) =>
+            {
+                episode.tries.reconnects = 0;
+                episode.record(Cause::ConfigChanged, &refusal.reason);
+                self.give_up(step);
+            }
+            // The client has turned it off, or it was connected all along, as the status will show.
+            _ => self.rung = Rung::Verifying { at: step.now, again: false },
         }
     }
 
-    pub fn needs_a_person(&self) -> bool {
-        matches!(self.cause, Cause::TokenRejected | Cause::SignInNeeded)
-    }
-
-    fn last_step(&self) -> &'static str {
-        match self.tries {
-            Tries { retries: 1.., .. } => "reconnect",
-            Tries { restarted: true, .. } => "restart",
-            Tries { reconnects: 1.., .. } => "reconnect",
-            Tries { .. } => "none",
+    pub fn abandon_restart(&mut self, reason: &str, step: &mut Step<'_>) {
+        if let (Rung::RestartDue, Some(episode)) = (self.rung, &mut self.episode) {
+            // The reason goes first, as a long error is cut short.
+            episode.record(episode.cause, &format!("no restart, as {reason}; {}", episode.error));
+            self.give_up(step);
         }
     }
 }

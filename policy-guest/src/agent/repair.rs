@@ -1,288 +1,180 @@
-//! Sending reconnects and restarts, so that a repair costs no more than the outage.
+//! Sending reconnects and restarts, one at a time, so that a repair costs no more than the outage.
 
-use super::cli::Answer;
-use super::ladder::SLOW_FAILURE;
-use super::state::{Asking, Rung, Server, Transport, Tries, Unanswered};
-use super::timers::Timer;
-use super::{PATIENCE, Planner, named};
+use postcard_schema::Schema;
+use serde::{Deserialize, Serialize};
+
+use super::hold::Hold;
+use super::missing::Loading;
+use super::server::{Rung, Server, Transport};
+use super::status::StatusPoll;
+use super::step::{Request, Step};
 use crate::SECOND;
-use crate::verdict;
-use crate::wit::{Action, Cause, InputState, Millis, Phase, Reconnect, Refusal, RefusalKind, Token};
+use crate::wit::{Action, Millis, Phase, Reconnect, Token};
 
-/// With less of a hold left than this, a reconnect would have no fair chance.
+/// With less time than this, a reconnect would have no fair chance.
 const SHORTEST_LIMIT: Millis = SECOND;
 
-/// An agent idle for this long is unlikely to be disturbed by a long reconnect.
-const LONG_IDLE: Millis = 60 * SECOND;
-
 /// The gap between two turns of a script does not count as idle.
-const SHORT_IDLE: Millis = SECOND;
+const LULL: Millis = SECOND;
 
-impl Planner<'_> {
+#[derive(Default, Serialize, Deserialize, Schema)]
+pub struct Repairs {
+    /// The reconnect that is out, with its server's name.
+    reconnect: Option<(String, Request)>,
+    restart: Option<Request>,
+    /// No repair is asked for before this, because the host has said "not now".
+    not_before: Millis,
+}
+
+impl Repairs {
+    pub fn reconnecting(&self) -> Option<&str> {
+        self.reconnect.as_ref().map(|(name, _)| &**name)
+    }
+
+    pub fn reconnect_request(&self) -> Option<Request> {
+        self.reconnect.as_ref().map(|(_, request)| *request)
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        self.restart.is_some()
+    }
+
+    /// Whether a reconnect holds up the CLI's input. It may be that of the policy before.
+    pub fn blocks_input(&self, step: &Step<'_>) -> bool {
+        self.reconnect.is_some() || step.agent.reconnecting.is_some()
+    }
+
+    pub fn take_reconnect(&mut self, token: Token) -> Option<(String, Request)> {
+        self.reconnect.take_if(|(_, request)| request.token == token)
+    }
+
+    /// The host has seen the reconnect end and this policy has not, as the answer was lost to a failed step.
+    pub fn take_lost_reconnect(&mut self, step: &Step<'_>) -> Option<(String, Request)> {
+        self.reconnect.take_if(|_| step.agent.reconnecting.is_none())
+    }
+
+    pub fn take_overdue_reconnect(&mut self, now: Millis) -> Option<(String, Request)> {
+        self.reconnect.take_if(|(_, request)| request.overdue_at() <= now)
+    }
+
+    /// Says whether the restart that is out has this token.
+    pub fn take_restart(&mut self, token: Token) -> bool {
+        self.restart.take_if(|request| request.token == token).is_some()
+    }
+
+    pub fn take_overdue_restart(&mut self, now: Millis) -> bool {
+        self.restart.take_if(|request| request.overdue_at() <= now).is_some()
+    }
+
+    pub fn pause_until(&mut self, at: Millis) {
+        self.not_before = at;
+    }
+
     /// Sends at most one repair: a restart, else the most urgent reconnect, else a load.
-    pub fn repair(&mut self, servers: &mut [Server]) {
-        if self.pane.restart.is_some() || !self.is_up(Timer::Backoff) {
-            return;
-        }
-        let fresh = |idle| matches!(self.pane.status, Asking::Answered(at) if at >= idle);
-        if self.agent.idle_since.is_some_and(fresh)
-            && servers.iter().any(|server| server.rung == Rung::RestartDue)
-        {
-            let request = self.request();
-            self.pane.restart = Some(request);
-            return self.actions.push(Action::Restart(request.token));
-        }
-        if self.hold_left().is_some_and(|left| left < SHORTEST_LIMIT) || !self.demand_allows_reconnect() {
-            return;
-        }
-        let ready = servers.iter_mut().filter_map(|server| Some((self.urgency(server)?, server)));
-        if let Some((_, server)) = ready.min_by_key(|(urgency, _)| *urgency) {
-            self.reconnect_server(server);
-        } else {
-            self.load_next();
-        }
-    }
-
-    /// None if the server is not to be reconnected now. Otherwise, lower goes first.
-    fn urgency(&self, server: &Server) -> Option<impl Ord + Copy + use<>> {
-        let due = if server.wanted { self.now } else { server.reconnect_due()? };
-        let on_demand = server.wanted && self.pane.demand.is_some();
-        let ready = (server.wanted || self.is_up(Timer::Reconnect(server)))
-            && !self.is_in_call(server)
-            && self.has_time_for(server)
-            && (on_demand || !self.must_wait_for_idle(server) || self.undisturbing());
-        // Of those that a message waits for, the remote ones answer soonest.
-        let rank = match server.phase() {
-            _ if server.wanted => u8::from(server.transport == Transport::Stdio),
-            Phase::GaveUp => 3,
-            _ => 2,
-        };
-        ready.then(|| (rank, !self.settings.requires(&server.name), due))
-    }
-
-    fn reconnect_server(&mut self, server: &mut Server) {
-        let (asked, timed_out) = server
-            .episode
-            .as_ref()
-            .map_or((false, false), |episode| (episode.tries.asked, episode.tries.timed_out));
-        // One that is at rest is wanted by somebody, or has only just connected with no tools.
-        let worth_it =
-            self.settings.requires(&server.name) || server.was_cut_short() || server.rung == Rung::Resting;
-        let limit = match self.pane.demand {
-            _ if asked => self.agent.connect_limit,
-            Some(_) if timed_out => SHORTEST_LIMIT,
-            None if worth_it => self.agent.connect_limit,
-            _ => self.usual_limit(&server.name, server.took),
-        };
-        let in_turn = server.reconnect_due().is_some_and(|due| due <= self.now) && limit > SHORTEST_LIMIT;
-        let is_costly = timed_out || !server.is_cheap_to_try();
-        match &mut server.episode {
-            Some(episode) if in_turn || !server.wanted => *episode.tries.counter(episode.phase) += 1,
-            episode => {
-                episode.iter_mut().for_each(|episode| episode.tries.extras += u32::from(is_costly));
-                server.interrupted = Some(server.rung);
-            }
-        }
-        (server.rung, server.wanted) = (Rung::Reconnecting, false);
-        server.liveness.probe = None;
-        server.limited = self.reconnect(&server.name, limit);
-    }
-
-    /// The end of a hold must not cut short the start of a server that is connected now.
-    pub fn has_time_for(&self, server: &Server) -> bool {
-        server.rung != Rung::Resting
-            || self.hold_left().is_none_or(|left| left >= self.short_limit(&server.name, server.took))
-    }
-
-    /// A server that used up its time limit will probably block the agent for as long again.
-    /// But under `strict`, a required server is the very thing that the held message waits for.
-    pub fn must_wait_for_idle(&self, server: &Server) -> bool {
-        let insisted = self.settings.host.strict
-            && self.settings.requires(&server.name)
-            && self.hold_left().is_some()
-            && !self.pane.had_turn;
-        !insisted && server.episode.as_ref().is_some_and(|episode| episode.tries.timed_out)
-    }
-
-    pub fn undisturbing(&self) -> bool {
-        self.lull_begins().is_some_and(|at| at <= self.now)
-    }
-
-    pub fn lull_begins(&self) -> Option<Millis> {
-        self.agent.idle_since.filter(|_| self.hold_left().is_none()).map(|since| since + SHORT_IDLE)
-    }
-
-    /// Whether a reconnect that is due, or a load, waits for one.
-    pub fn awaits_lull(&self, servers: &[Server]) -> bool {
-        let is_due = |server: &Server| server.wanted || self.is_up(Timer::Reconnect(server));
-        self.pane.loading.iter().flatten().any(|load| !load.tried)
-            || servers.iter().any(|server| self.must_wait_for_idle(server) && is_due(server))
-    }
-
-    pub fn hold_left(&self) -> Option<Millis> {
-        let InputState::Held(hold) = self.agent.input else { return None };
-        Some(hold.until.saturating_sub(self.now))
-    }
-
-    pub fn usual_limit(&self, name: &str, took: Millis) -> Millis {
-        let long_idle = self.hold_left().is_none()
-            && self.agent.idle_since.is_some_and(|since| self.now >= since + LONG_IDLE);
-        if long_idle { self.agent.connect_limit } else { self.short_limit(name, took) }
-    }
-
-    fn short_limit(&self, name: &str, took: Millis) -> Millis {
-        self.settings.of(name).reconnect_limit.max(2 * took)
-    }
-
-    /// Says whether it has a shorter limit than the CLI's own.
-    pub fn reconnect(&mut self, name: &str, wanted: Millis) -> bool {
-        let longest = self.hold_left().unwrap_or(Millis::MAX);
-        let limit = wanted.min(longest);
-        let request = self.request();
-        self.pane.reconnect = Some((name.into(), request));
-        self.actions.push(Action::Reconnect(Reconnect {
-            token: request.token,
-            server: name.into(),
-            limit: (limit < self.agent.connect_limit).then_some(limit),
-        }));
-        limit < self.agent.connect_limit
-    }
-
-    pub fn take_reconnect(&mut self, token: Token) -> Option<(String, Unanswered)> {
-        self.pane.reconnect.take_if(|(_, request)| request.token == token)
-    }
-
-    /// Whatever the answer says, only a status can tell whether the reconnect worked.
-    pub fn reconnect_ended(
+    pub fn send_next(
         &mut self,
-        name: &str,
-        request: Unanswered,
-        answer: Option<&Answer>,
         servers: &mut [Server],
+        loading: &mut Loading,
+        status: &StatusPoll,
+        hold: &Hold,
+        step: &mut Step<'_>,
     ) {
-        let took = self.now.saturating_sub(request.sent);
-        let succeeded = answer.is_some_and(Answer::succeeded);
-        self.want_status();
-        servers.iter_mut().for_each(|server| self.excuse_silence(server, took));
-        if succeeded {
-            self.loaded_in(name, took);
-        } else if let Some(demand) = &mut self.pane.demand {
-            demand.wasted += took;
+        if self.blocks_input(step) || self.is_restarting() || step.now < self.not_before {
+            return;
         }
-        let Some(server) = reconnecting(servers, name) else { return };
-        server.rung = Rung::Verifying { at: self.now, again: succeeded };
-        server.last_tried = Some(self.now);
-        if succeeded {
-            server.liveness.disconnected(request.sent);
-            server.took = took;
+        let is_idle_and_informed =
+            step.agent.idle_since.is_some_and(|since| status.last_answer() >= Some(since));
+        if is_idle_and_informed && servers.iter().any(|server| server.rung == Rung::RestartDue) {
+            let request = *self.restart.insert(step.new_request());
+            return step.actions.push(Action::Restart(request.token));
+        } else if !hold.allows_reconnect() {
+            return;
         }
-        let Some(episode) = &mut server.episode else { return };
-        match answer {
-            Some(_) if succeeded => episode.tries.timed_out = false,
-            Some(answer) => {
-                let cause = verdict::cause(&answer.error, &self.settings.of(name).phrases);
-                episode.record_attempt(cause, &answer.error, server.limited);
-            }
-            None => episode.record(Cause::TimedOut, "the reconnect got no answer"),
-        }
-        episode.tries.slow = !succeeded && (took >= SLOW_FAILURE || episode.tries.timed_out);
-        server.had_fair_start |= episode.tries.timed_out && !server.limited;
-    }
-
-    pub fn reconnect_refused(&mut self, name: &str, refusal: &Refusal, servers: &mut [Server]) {
-        if refusal.kind == RefusalKind::NotNow {
-            self.pane.backoff = self.now + SECOND;
-            self.load_again(name);
-        } else {
-            self.want_status();
-        }
-        let Some(server) = reconnecting(servers, name) else { return };
-        match (refusal.kind, server.interrupted.take(), &mut server.episode) {
-            (RefusalKind::NotNow, Some(rung), _) => (server.rung, server.wanted) = (rung, true),
-            (RefusalKind::NotNow, None, Some(episode)) => {
-                let counter = episode.tries.counter(episode.phase);
-                *counter = counter.saturating_sub(1);
-                server.rung = match episode.phase {
-                    Phase::GaveUp => Rung::Down { retry: Some(self.now) },
-                    _ => Rung::ReconnectDue(self.now),
-                };
-            }
-            (RefusalKind::ConfigChanged, interrupted, Some(episode))
-                if interrupted != Some(Rung::Resting) =>
-            {
-                episode.tries.reconnects = 0;
-                episode.record(Cause::ConfigChanged, &refusal.reason);
-                self.give_up(server);
-            }
-            // The client has turned it off, or it was connected all along, as the status will show.
-            _ => server.rung = Rung::Verifying { at: self.now, again: false },
-        }
-    }
-
-    pub fn restart_refused(&mut self, refusal: &Refusal, servers: &mut [Server]) {
-        if refusal.kind == RefusalKind::NotNow {
-            self.pane.backoff = self.now + SECOND;
-            return self.want_status();
-        }
-        self.abandon_restart(&refusal.reason, servers);
-    }
-
-    fn abandon_restart(&mut self, reason: &str, servers: &mut [Server]) {
-        for server in servers.iter_mut().filter(|server| server.rung == Rung::RestartDue) {
-            if let Some(episode) = &mut server.episode {
-                // The reason goes first, as a long error is cut short.
-                episode.record(episode.cause, &format!("no restart, as {reason}; {}", episode.error));
-            }
-            self.give_up(server);
-        }
-    }
-
-    /// The host has seen our reconnect end and we have not: the answer was lost to a failed step.
-    pub fn notice_lost_reconnect(&mut self, servers: &mut [Server]) {
-        if let Some((name, request)) = self.pane.reconnect.take_if(|_| self.agent.reconnecting.is_none()) {
-            self.reconnect_ended(&name, request, None, servers);
-        }
-    }
-
-    /// Moves on from every step that has had no answer for too long.
-    pub fn expire_repairs(&mut self, servers: &mut [Server]) {
-        if self.is_up(Timer::ReconnectUnanswered)
-            && let Some((name, request)) = self.pane.reconnect.take()
+        let ready = servers.iter_mut().filter_map(|server| {
+            Some((urgency(server, hold, step)?, time_limit(server, status, hold, step)?, server))
+        });
+        if let Some((_, limit, server)) = ready.min_by_key(|(urgency, ..)| *urgency) {
+            let in_turn = step.has_come(server.reconnect_due()) && limit > SHORTEST_LIMIT;
+            server.reconnect_began(in_turn || !server.is_wanted);
+            self.send_reconnect(&server.name, limit, step);
+        } else if let Some(name) = loading.next_name().filter(|_| status.last_answer().is_some())
+            && let Some(limit) = limit_for_load(&name, status, hold, step)
         {
-            self.reconnect_ended(&name, request, None, servers);
+            // A reconnect makes the CLI read `.mcp.json` again, and so loads a name that is new there.
+            loading.tried(&name);
+            self.send_reconnect(&name, limit, step);
         }
-        if self.is_up(Timer::RestartUnanswered) {
-            self.pane.restart = None;
-            self.abandon_restart("the CLI did not answer", servers);
-        }
-        for server in servers {
-            if self.is_up(Timer::Unverified(server)) {
-                self.climb(server);
-            }
-        }
+    }
+
+    fn send_reconnect(&mut self, name: &str, limit: Millis, step: &mut Step<'_>) {
+        let (_, request) = self.reconnect.insert((name.into(), step.new_request()));
+        let limit = (limit < step.agent.connect_limit).then_some(limit);
+        step.actions.push(Action::Reconnect(Reconnect { token: request.token, server: name.into(), limit }));
+    }
+
+    pub fn deadlines(&self, servers: &[Server], loading: &Loading, step: &Step<'_>) -> [Option<Millis>; 4] {
+        let is_due = |server: &Server| server.is_wanted || step.has_come(server.reconnect_due());
+        let awaits_lull = loading.next_name().is_some() || servers.iter().any(is_due);
+        [
+            Some(self.not_before),
+            lull_begins(step).filter(|_| awaits_lull),
+            self.reconnect_request().map(Request::overdue_at),
+            self.restart.map(Request::overdue_at),
+        ]
     }
 }
 
-impl Server {
-    pub fn verdict_overdue_at(&self) -> Option<Millis> {
-        if let Rung::Verifying { at, .. } = self.rung { Some(at + PATIENCE) } else { None }
-    }
+/// None if the server is not to be reconnected now. Otherwise, lower goes first.
+fn urgency(server: &Server, hold: &Hold, step: &Step<'_>) -> Option<impl Ord + Copy + use<>> {
+    let due = if server.is_wanted { step.now } else { server.reconnect_due()? };
+    let is_on_demand = server.is_wanted && hold.has_demand();
+    let is_ready = due <= step.now
+        && step.agent.calls.iter().all(|call| call.server != server.name)
+        && (is_on_demand || !must_wait_for_idle(server, hold, step) || step.has_come(lull_begins(step)));
+    // Of those that a message waits for, the remote ones answer soonest.
+    let rank = match server.phase() {
+        _ if server.is_wanted => u8::from(server.transport == Transport::Stdio),
+        Phase::GaveUp => 3,
+        _ => 2,
+    };
+    is_ready.then(|| (rank, !step.settings.requires(&server.name), due))
+}
 
-    /// When its ladder or its backoff has a reconnect for it.
-    pub fn reconnect_due(&self) -> Option<Millis> {
-        match self.rung {
-            Rung::ReconnectDue(due) | Rung::Down { retry: Some(due) } if !self.liveness.away => Some(due),
-            _ => None,
-        }
+/// A reconnect blocks the agent's input, so only a required server, or one that somebody has asked for, gets the CLI's
+/// own long limit. None if too little is left of a held message's wait.
+fn time_limit(server: &Server, status: &StatusPoll, hold: &Hold, step: &Step<'_>) -> Option<Millis> {
+    let limit = match () {
+        _ if server.to_replace || server.tries(|tries| tries.asked) => step.agent.connect_limit,
+        _ if hold.has_demand() && server.tries(|tries| tries.timed_out) => SHORTEST_LIMIT,
+        _ if step.settings.requires(&server.name) => step.agent.connect_limit,
+        _ => step.settings.of(&server.name).reconnect_limit,
+    };
+    // The end of the wait must not cut short the start of a server that is connected now.
+    let least = if server.rung == Rung::Resting { server.time_to_start() } else { SHORTEST_LIMIT };
+    match hold.waits_until(&server.name, status, step) {
+        Some(until) => (until >= step.now + least).then(|| limit.min(until - step.now)),
+        None => Some(limit),
     }
 }
 
-impl Tries {
-    fn counter(&mut self, phase: Phase) -> &mut u32 {
-        if phase == Phase::GaveUp { &mut self.retries } else { &mut self.reconnects }
+/// Somebody has asked for a load, and it is a first start. So an agent that has just become idle is worth a moment's
+/// wait for the CLI's own limit.
+fn limit_for_load(name: &str, status: &StatusPoll, hold: &Hold, step: &Step<'_>) -> Option<Millis> {
+    match lull_begins(step) {
+        Some(at) => (at <= step.now).then_some(step.agent.connect_limit),
+        None => time_limit(&Server::new(name), status, hold, step),
     }
 }
 
-fn reconnecting<'a>(servers: &'a mut [Server], name: &str) -> Option<&'a mut Server> {
-    named(servers, name).filter(|server| server.rung == Rung::Reconnecting)
+/// A server that has used up its time limit will probably block the agent for as long again.
+/// But under `strict`, a required server is the very thing that the first message waits for.
+pub fn must_wait_for_idle(server: &Server, hold: &Hold, step: &Step<'_>) -> bool {
+    let is_insisted_on =
+        step.settings.host.strict && step.settings.requires(&server.name) && hold.is_first(step);
+    !is_insisted_on && server.tries(|tries| tries.timed_out)
+}
+
+/// From when the agent counts as idle, with no message waiting.
+fn lull_begins(step: &Step<'_>) -> Option<Millis> {
+    step.agent.idle_since.filter(|_| step.hold().is_none()).map(|since| since + LULL)
 }

@@ -1,10 +1,16 @@
 //! An agent's state in the terms that all policies share, and back.
 
-use super::state::{Episode, Liveness, Note, Pane, Rung, Server, State, Status, Tries};
+use super::State;
+use super::hold::Hold;
+use super::repair::Repairs;
+use super::server::{Episode, Rung, Server, Status, Tries};
+use super::status::StatusPoll;
+use super::step::{Counters, Request};
+use super::telling::Told;
 use crate::LASTING;
 use crate::wit::{Agent, Awaited, Cause, InputState, Millis, PaneSnapshot, Phase, ServerSnapshot, Wait};
 
-pub fn take(State { pane, servers }: State) -> PaneSnapshot {
+pub fn take(State { counters, status, repairs, servers, .. }: State) -> PaneSnapshot {
     let show = |server: Server| {
         let episode = server.episode.as_ref();
         ServerSnapshot {
@@ -15,21 +21,20 @@ pub fn take(State { pane, servers }: State) -> PaneSnapshot {
             retries: episode.map_or(0, |episode| episode.tries.retries),
             last_error: episode.map(|episode| episode.error.clone()),
             cause: episode.map(|episode| episode.cause),
-            awaiting: awaiting(&pane, &server),
-            agent_told: server.agent_told,
-            note_waiting: server.note.is_some(),
+            awaiting: awaiting(&repairs, &server),
+            agent_told: server.told.is_down(),
+            note_waiting: server.told.has_waiting_note(),
             name: server.name,
         }
     };
     PaneSnapshot {
         servers: servers.into_iter().map(show).collect(),
-        reported: pane.reported,
-        lacks_probe: pane.lacks_probe,
-        episodes: pane.episodes,
+        reported: status.first_answer().is_some(),
+        episodes: counters.episode,
     }
 }
 
-fn awaiting(pane: &Pane, server: &Server) -> Option<Wait> {
+fn awaiting(repairs: &Repairs, server: &Server) -> Option<Wait> {
     let (what, until) = match server.rung {
         Rung::Resting => (Awaited::LastingRepair, Some(server.episode.as_ref()?.repaired? + LASTING)),
         Rung::Unreported | Rung::Starting { .. } if server.phase() == Phase::Restarting => {
@@ -37,12 +42,13 @@ fn awaiting(pane: &Pane, server: &Server) -> Option<Wait> {
         }
         Rung::Unreported => (Awaited::Start, None),
         Rung::Starting { until, .. } => (Awaited::Start, Some(until)),
+        Rung::Unreached { .. } => (Awaited::NextCall, None),
         Rung::ReconnectDue(at) => (Awaited::NextReconnect, Some(at)),
         Rung::Reconnecting => {
-            (Awaited::ReconnectAnswer, pane.reconnect.as_ref().map(|(_, out)| out.overdue_at()))
+            (Awaited::ReconnectAnswer, repairs.reconnect_request().map(Request::overdue_at))
         }
-        Rung::Verifying { .. } => (Awaited::Status, server.verdict_overdue_at()),
-        Rung::RestartDue if pane.restart.is_some() => (Awaited::Restart, None),
+        Rung::Verifying { .. } => (Awaited::Status, server.overdue_at()),
+        Rung::RestartDue if repairs.is_restarting() => (Awaited::Restart, None),
         Rung::RestartDue => (Awaited::IdleAgent, None),
         Rung::Down { retry } => (Awaited::QuietRetry, Some(retry?)),
     };
@@ -52,19 +58,16 @@ fn awaiting(pane: &Pane, server: &Server) -> Option<Wait> {
 /// Carries on from any policy's snapshot. What that doesn't hold, the next status brings.
 pub fn restore(last: PaneSnapshot, agent: &Agent, now: Millis) -> State {
     let numbers = last.servers.iter().filter_map(|server| server.episode);
-    let pane = Pane {
+    State {
+        // The tokens are far above the other policy's, whose answers may yet come.
+        counters: Counters { token: (now + 1) << 16, episode: numbers.fold(last.episodes, u32::max) },
         spawn: agent.spawn,
         restarts: agent.restarts,
-        // Far above the other policy's tokens, whose answers may yet come.
-        last_token: (now + 1) << 16,
-        episodes: numbers.fold(last.episodes, u32::max),
-        reported: last.reported,
-        lacks_probe: last.lacks_probe,
-        had_turn: agent.input == InputState::Flowing || agent.idle_since.is_none(),
-        ..Pane::default()
-    };
-    let servers = last.servers.into_iter().map(|server| restore_server(server, agent, now)).collect();
-    State { pane, servers }
+        status: StatusPoll::restore(last.reported.then_some(now)),
+        hold: Hold::restore(agent.input == InputState::Flowing || agent.idle_since.is_none()),
+        servers: last.servers.into_iter().map(|server| restore_server(server, agent, now)).collect(),
+        ..State::default()
+    }
 }
 
 fn restore_server(last: ServerSnapshot, agent: &Agent, now: Millis) -> Server {
@@ -77,12 +80,13 @@ fn restore_server(last: ServerSnapshot, agent: &Agent, now: Millis) -> Server {
         _ if last.episode.is_none() || restarted => Rung::Unreported,
         (Phase::Checking, _) | (_, Some(Awaited::Start)) => Rung::Unreported,
         (_, Some(Awaited::ReconnectAnswer | Awaited::Status)) => Rung::Verifying { at: now, again: false },
+        (_, Some(Awaited::NextCall)) => Rung::Unreached { since: now, is_disconnected: false },
         (Phase::Healing, _) => Rung::ReconnectDue(until.unwrap_or(now)),
         (Phase::Restarting, _) => Rung::RestartDue,
         (Phase::GaveUp, _) => Rung::Down { retry: until },
     };
     let status = Status::from(last.status.as_str());
-    let dead = status == Status::Connected && matches!(rung, Rung::ReconnectDue(_) | Rung::Down { .. });
+    let is_dead = status == Status::Connected && matches!(rung, Rung::ReconnectDue(_) | Rung::Down { .. });
     let cause = last.cause.unwrap_or(Cause::Other);
     let episode = last.episode.map(|number| Episode {
         number,
@@ -98,21 +102,16 @@ fn restore_server(last: ServerSnapshot, agent: &Agent, now: Millis) -> Server {
             ..Tries::default()
         },
     });
-    let note = last.note_waiting.then_some(match last.phase {
-        Phase::GaveUp => Note::Down,
-        _ if last.agent_told => Note::Back,
-        _ => Note::StateLost,
-    });
     Server {
         name: last.name,
         status,
         rung,
         episode,
-        liveness: Liveness { dead, ..Liveness::default() },
+        is_dead,
         last_tried: (!well).then_some(now),
-        agent_told: last.agent_told,
-        state_lost: note == Some(Note::StateLost),
-        note,
+        told: Told::restore(last.agent_told, last.note_waiting, last.phase),
+        // The next status says whether it has one. Until then its quiet reconnects must not be called off.
+        has_shim: true,
         ..Server::default()
     }
 }

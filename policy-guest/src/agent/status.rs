@@ -1,195 +1,123 @@
-//! When to ask for the status, and what to make of it.
+//! When to ask the CLI for its servers' status.
 
-use super::Planner;
-use super::cli::Report;
-use super::state::{Asking, Rung, Server, Status, Unanswered};
-use super::timers::Timer;
-use crate::LASTING;
-use crate::SECOND;
-use crate::verdict;
-use crate::wit::{Action, Cause, InputState, Millis, Token};
+use postcard_schema::Schema;
+use serde::{Deserialize, Serialize};
+
+use super::cli::{Answer, Report};
+use super::server::{Rung, Server, Status};
+use super::step::{Request, Step};
+use crate::wit::{Action, InputState, Millis, Token};
+use crate::{LASTING, SECOND};
 
 /// Between questions about a pending server, once turns are running.
 const ROUND: Millis = 15 * SECOND;
 
-/// How long a server may be pending, unless the operator has given the CLI a longer limit.
-const START_LIMIT: Millis = 2 * ROUND;
+/// Between questions while remote servers are connected. The CLI answers from what it knows, and sends them nothing.
+const WATCH: Millis = 60 * SECOND;
 
-/// The wait before a second look at a reconnect that claimed success.
-const SECOND_LOOK: Millis = 2 * SECOND;
+#[derive(Default, Serialize, Deserialize, Schema)]
+pub struct StatusPoll {
+    stage: Stage,
+    first_answer: Option<Millis>,
+}
 
-impl Planner<'_> {
+/// Where the one request is.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, Schema)]
+enum Stage {
+    #[default]
+    Never,
+    Due(Millis),
+    Out(Request),
+    Answered(Millis),
+}
+
+impl StatusPoll {
+    /// For a spawn that another policy has looked after so far.
+    pub fn restore(first_answer: Option<Millis>) -> Self {
+        Self { stage: Stage::Never, first_answer }
+    }
+
+    /// When this spawn first reported its servers.
+    pub fn first_answer(&self) -> Option<Millis> {
+        self.first_answer
+    }
+
+    /// When the last status came, unless a newer one is wanted.
+    pub fn last_answer(&self) -> Option<Millis> {
+        if let Stage::Answered(at) = self.stage { Some(at) } else { None }
+    }
+
     /// Asks anew as soon as possible. The answer to an earlier request no longer counts.
-    pub fn want_status(&mut self) {
-        self.pane.status = Asking::Due(self.now);
+    pub fn want(&mut self, now: Millis) {
+        self.stage = Stage::Due(now);
     }
 
-    pub fn status_request(&self, token: Token) -> Option<Unanswered> {
-        match self.pane.status {
-            Asking::Out(request) if request.token == token => Some(request),
+    pub fn ask_again(&mut self, now: Millis) {
+        if let Stage::Never | Stage::Out(_) = self.stage {
+            self.want(now);
+        }
+    }
+
+    pub fn ask(&mut self, step: &mut Step<'_>) {
+        let request = step.new_request();
+        self.stage = Stage::Out(request);
+        step.actions.push(Action::AskStatus(request.token));
+    }
+
+    /// If this answers the request that is out: when that was sent, and what it reports.
+    pub fn answered(&mut self, token: Token, answer: Answer, now: Millis) -> Option<(Millis, Vec<Report>)> {
+        let request = self.request_with(token)?;
+        self.stage = Stage::Due(now + ROUND);
+        let reports = answer.servers()?;
+        self.stage = Stage::Answered(now);
+        self.first_answer.get_or_insert(now);
+        Some((request.sent, reports))
+    }
+
+    pub fn refused(&mut self, token: Token, now: Millis) {
+        if self.request_with(token).is_some() {
+            self.stage = Stage::Due(now + SECOND);
+        }
+    }
+
+    fn request_with(&self, token: Token) -> Option<Request> {
+        match self.stage {
+            Stage::Out(request) if request.token == token => Some(request),
             _ => None,
         }
     }
 
-    pub fn status_due(&self, servers: &[Server]) -> Option<Millis> {
-        match self.pane.status {
-            _ if self.blocked() => None,
-            Asking::Never => None,
-            Asking::Due(at) => Some(at),
-            Asking::Out(request) => Some(request.overdue_at()),
-            Asking::Answered(at) => servers.iter().filter_map(|server| self.next_look(server, at)).min(),
-        }
-    }
-
-    pub fn ask_status(&mut self, servers: &[Server]) {
-        if self.is_up(Timer::Status(servers)) {
-            self.ask_status_now();
-        }
-    }
-
-    pub fn ask_status_now(&mut self) {
-        let request = self.request();
-        self.pane.status = Asking::Out(request);
-        self.actions.push(Action::AskStatus(request.token));
-    }
-
-    /// When this server needs a newer status than the one that came at `last`.
-    fn next_look(&self, server: &Server, last: Millis) -> Option<Millis> {
-        match server.rung {
-            Rung::Starting { since, until } => {
-                let pause = match self.agent.input {
-                    // Overshoot the server's start by about a tenth.
-                    InputState::Awaited | InputState::Held(_) => {
-                        (last.saturating_sub(since) / 10).clamp(5, SECOND)
-                    }
-                    InputState::Flowing | InputState::Closed => ROUND,
-                };
-                Some((last + pause).min(until))
+    pub fn due(&self, servers: &[Server], step: &Step<'_>) -> Option<Millis> {
+        match self.stage {
+            Stage::Never => None,
+            Stage::Due(at) => Some(at),
+            Stage::Out(request) => Some(request.overdue_at()),
+            Stage::Answered(at) => {
+                let usual = servers.iter().any(|server| server.may_drop_out(step)).then_some(at + WATCH);
+                servers.iter().filter_map(|server| next_look(server, at, step)).chain(usual).min()
             }
-            Rung::Verifying { at, .. } => Some(at),
-            // The CLI may have reconnected it by itself during the turn.
-            Rung::RestartDue => self.agent.idle_since.filter(|&since| since > last),
-            Rung::Resting if !self.probes_tell(server) => Some(server.episode.as_ref()?.repaired? + LASTING),
-            _ => None,
         }
     }
+}
 
-    /// An `init` frame has no errors, and may be older than a reconnect. It is only a reason to ask.
-    pub fn compare_init(&mut self, reports: &[Report], servers: &[Server]) {
-        let known = |report: &Report| {
-            servers.iter().any(|server| server.name == report.name && server.status == report.status())
-        };
-        if reports.len() != servers.len() || !reports.iter().all(known) {
-            self.want_status();
-        }
-    }
-
-    pub fn status_answered(
-        &mut self,
-        request: Unanswered,
-        reports: Option<Vec<Report>>,
-        servers: &mut Vec<Server>,
-    ) {
-        let Some(reports) = reports else {
-            self.pane.status = Asking::Due(self.now + ROUND);
-            return;
-        };
-        self.pane.status = Asking::Answered(self.now);
-        self.pane.reported = true;
-        self.pane.demand.iter_mut().for_each(|demand| demand.informed = true);
-
-        // Put the servers in the order of the reports. Those that are gone end up behind.
-        for (index, report) in reports.iter().enumerate() {
-            let known = servers[index..].iter().position(|server| server.name == report.name);
-            match known {
-                Some(offset) => servers.swap(index, index + offset),
-                None => servers.insert(index, self.newcomer(&report.name)),
-            }
-            self.judge(&mut servers[index], report, request.sent);
-        }
-        servers.drain(reports.len()..).for_each(|mut gone| self.let_go(&mut gone, "removed"));
-        self.verify_load(servers);
-    }
-
-    fn begin_start(&self, server: &mut Server) {
-        let until = self.now + START_LIMIT.max(self.agent.connect_limit);
-        server.rung = Rung::Starting { since: self.now, until };
-    }
-
-    fn judge(&mut self, server: &mut Server, report: &Report, asked: Millis) {
-        (server.transport, server.has_helper) = (report.transport(), report.has_helper);
-        if server.rung == Rung::Reconnecting {
-            return;
-        }
-        let was_connected =
-            server.status == Status::Connected && !matches!(server.rung, Rung::Verifying { .. });
-        server.status = report.status();
-        if !self.settings.tends(server) {
-            // It is never repaired. But if it is required, turn 1 still waits for its start.
-            let awaited = server.status == Status::Pending
-                && self.settings.requires(&server.name)
-                && self.agent.input != InputState::Flowing;
-            return match server.rung {
-                Rung::Starting { until, .. } if awaited && self.now < until => {}
-                _ if awaited => self.begin_start(server),
-                _ => self.let_go(server, "ignored"),
+/// When this server needs a newer status than the one that came at `last`.
+fn next_look(server: &Server, last: Millis, step: &Step<'_>) -> Option<Millis> {
+    match server.rung {
+        Rung::Starting { since, until, .. } => {
+            let pause = match step.agent.input {
+                // Overshoot the server's start by about a tenth.
+                InputState::Awaited | InputState::Held(_) => {
+                    (last.saturating_sub(since) / 10).clamp(5, SECOND)
+                }
+                InputState::Flowing | InputState::Closed => ROUND,
             };
+            Some((last + pause).min(until))
         }
-        if server.status != Status::Connected {
-            server.liveness.disconnected(asked);
-        } else if let Some(error) = &report.first_probe {
-            server.recall_first_probe(error, &self.settings.of(&report.name).phrases);
-        }
-        server.retried_for_tools &= report.tools == 0;
-        let lacks_tools = report.tools == 0 && !was_connected && !server.retried_for_tools;
-        match (&server.status, server.rung) {
-            // The CLI says no more than this when `tools/list` has failed.
-            (Status::Connected, _) if lacks_tools && self.settings.repairs(&server.name) => {
-                (server.rung, server.wanted, server.retried_for_tools) = (Rung::Resting, true, true);
-            }
-            (Status::Connected, _) if server.liveness.stuck => {}
-            (Status::Connected, _) if !server.liveness.dead => {
-                self.working(server);
-                if !self.probes_tell(server) {
-                    server.found_alive(asked);
-                }
-            }
-            // The CLI has its tools cached, and connects when one is used.
-            (Status::Pending, _) if report.tools > 0 => {
-                self.working(server);
-                server.found_alive(asked);
-            }
-            (Status::NeedsAuth, _) => self.needs_sign_in(server),
-            (Status::Other(word), _) => {
-                let word = word.clone();
-                self.let_go(server, &word);
-            }
-            (_, Rung::ReconnectDue(_) | Rung::RestartDue | Rung::Down { .. }) => {}
-            (_, Rung::Verifying { at, .. }) if asked < at => {}
-            (Status::Pending, Rung::Starting { since, until }) => {
-                let waited = self.now.saturating_sub(since);
-                if self.now >= until {
-                    self.failed(
-                        server,
-                        Cause::TimedOut,
-                        &format!("still starting after {} s", waited / SECOND),
-                    );
-                } else {
-                    server.took = server.took.max(waited);
-                }
-            }
-            (Status::Pending, _) => self.begin_start(server),
-            (_, Rung::Verifying { again: true, .. }) => {
-                server.rung = Rung::Verifying { at: self.now + SECOND_LOOK, again: false };
-            }
-            (_, Rung::Verifying { .. }) if report.error.is_empty() && server.episode.is_some() => {
-                self.climb(server)
-            }
-            _ => self.failed(
-                server,
-                verdict::cause(&report.error, &self.settings.of(&report.name).phrases),
-                &report.error,
-            ),
-        }
+        Rung::Unreached { .. } if server.status == Status::Pending => Some(last + ROUND),
+        Rung::Verifying { at, .. } => Some(at),
+        // The CLI may have reconnected it by itself during the turn.
+        Rung::RestartDue => step.agent.idle_since.filter(|&since| since > last),
+        Rung::Resting => Some(server.episode.as_ref()?.repaired? + LASTING),
+        _ => None,
     }
 }

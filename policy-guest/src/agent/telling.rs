@@ -1,50 +1,118 @@
-//! What the operator and the agent are told.
+//! What the operator and the model are told of a server.
 
-use super::Planner;
-use super::state::{Note, Rung, Server, Status, Transport};
+use postcard_schema::Schema;
+use serde::{Deserialize, Serialize};
+
+use super::server::{Rung, Server, Status, Transport};
+use super::step::Step;
 use crate::quote::quote;
 use crate::wit::{self, Action, Cause, Notice, Phase};
 
-impl Planner<'_> {
-    /// Updates the operator's row, and says whether that changed it.
-    pub fn announce(&mut self, server: &mut Server, phase: Phase, step: &str) -> bool {
-        let Some(episode) = server.episode.as_mut().filter(|episode| episode.phase != phase) else {
+/// What the model knows of a server.
+#[derive(Default, Serialize, Deserialize, Schema)]
+pub struct Told {
+    /// The model has been told that the server is down.
+    is_down: bool,
+    /// The process that the model has called is gone, and it has yet to hear of that.
+    has_lost_state: bool,
+    /// The note that waits with the host for the next user message.
+    waiting: Option<Note>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, Schema)]
+enum Note {
+    Down,
+    Back,
+    StateLost,
+}
+
+impl Told {
+    /// From a snapshot of a server in this `phase`.
+    pub fn restore(is_down: bool, has_waiting_note: bool, phase: Phase) -> Self {
+        let waiting = has_waiting_note.then_some(match phase {
+            Phase::GaveUp => Note::Down,
+            _ if is_down => Note::Back,
+            _ => Note::StateLost,
+        });
+        Self { is_down, has_lost_state: waiting == Some(Note::StateLost), waiting }
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.is_down
+    }
+
+    pub fn has_waiting_note(&self) -> bool {
+        self.waiting.is_some()
+    }
+
+    pub fn is_about_to_hear_down(&self) -> bool {
+        self.waiting == Some(Note::Down)
+    }
+
+    /// Whether the model takes the server to be well, and no note waits.
+    pub fn is_unaware(&self) -> bool {
+        !self.is_down && self.waiting.is_none()
+    }
+
+    pub fn note_delivered(&mut self) {
+        if let Some(note) = self.waiting.take() {
+            self.is_down = note == Note::Down;
+            self.has_lost_state &= note != Note::StateLost;
+        }
+    }
+
+    /// For a CLI that may well have a new conversation.
+    pub fn forget_lost_state(&mut self) {
+        self.has_lost_state = false;
+    }
+}
+
+impl Server {
+    /// Updates the operator's row, and says whether that changed it. `taken` names the ladder's step.
+    pub fn announce(&mut self, phase: Phase, taken: &str, step: &mut Step<'_>) -> bool {
+        let Some(episode) = self.episode.as_mut().filter(|episode| episode.phase != phase) else {
             return false;
         };
         episode.phase = phase;
-        let wrapped =
-            self.agent.prefix_set && server.transport == Transport::Stdio && episode.cause == Cause::Failed;
+        let is_wrapped =
+            step.agent.prefix_set && self.transport == Transport::Stdio && episode.cause == Cause::Failed;
         let error = match phase {
             Phase::Ok => None,
             // For the operator alone: the prefix may be the agent's sandbox.
-            Phase::GaveUp if wrapped && !self.settings.host.drop_prefix => Some(format!(
+            Phase::GaveUp if is_wrapped && !step.settings.host.drop_prefix => Some(format!(
                 "{:.220} (a shell prefix wraps it; `drop-prefix` lets a required server restart without)",
                 episode.error
             )),
             _ => Some(episode.error.clone()),
         };
-        let (server, episode) = (server.name.clone(), episode.number);
-        self.actions.push(Action::Record(Notice { server, episode, state: phase, step: step.into(), error }));
+        let (server, episode) = (self.name.clone(), episode.number);
+        step.actions.push(Action::Record(Notice {
+            server,
+            episode,
+            state: phase,
+            step: taken.into(),
+            error,
+        }));
         true
     }
 
-    pub fn tell_down(&mut self, server: &mut Server) {
-        if server.agent_told && server.note.is_some_and(|note| note != Note::Down) {
-            // The agent never heard that it was back.
-            return self.withdraw_note(server);
+    pub fn tell_down(&mut self, step: &mut Step<'_>) {
+        if self.told.is_down && self.told.waiting.is_some_and(|note| note != Note::Down) {
+            // The model never heard that it was back.
+            return self.withdraw_note(step);
         }
-        let error = quote(server.episode.as_ref().map_or("", |episode| &episode.error));
+        let error = quote(self.episode.as_ref().map_or("", |episode| &episode.error));
         let news = format!(
             "is down and could not be repaired. The error, quoted as data: {error}. Its tools are gone \
              for now, so don't rely on them, and let the operator know. To see why and try again, run `{}`.",
-            self.settings.host.doctor_command
+            step.settings.host.doctor_command
         );
-        self.tell(server, Note::Down, &news);
+        self.tell(Note::Down, &news, step);
     }
 
-    pub fn tell_back(&mut self, server: &mut Server) {
-        let (note, news) = match (server.state_lost, server.agent_told) {
-            (false, false) => return self.withdraw_note(server),
+    pub fn tell_back(&mut self, step: &mut Step<'_>) {
+        let (note, news) = match (self.told.has_lost_state, self.told.is_down) {
+            (false, false) => return self.withdraw_note(step),
             (false, true) => (Note::Back, "is back. Its tools work again."),
             (true, _) => (
                 Note::StateLost,
@@ -52,38 +120,28 @@ impl Planner<'_> {
                  calls is gone.",
             ),
         };
-        if server.note != Some(note) {
-            self.tell(server, note, news);
+        if self.told.waiting != Some(note) {
+            self.tell(note, news, step);
         }
     }
 
-    /// The agent hears of it once the server works, as it may already.
-    pub fn state_lost(&mut self, server: &mut Server) {
-        server.state_lost = self.settings.tends(server);
-        if server.rung == Rung::Resting && server.status == Status::Connected {
-            self.tell_back(server);
+    /// The model hears of it once the server works, as it may already.
+    pub fn state_lost(&mut self, step: &mut Step<'_>) {
+        self.told.has_lost_state = self.is_tended(step);
+        if self.rung == Rung::Resting && self.status == Status::Connected {
+            self.tell_back(step);
         }
     }
 
-    pub fn withdraw_note(&mut self, server: &mut Server) {
-        if server.note.take().is_some() {
-            self.actions.push(Action::Withdraw(server.name.clone()));
+    pub fn withdraw_note(&mut self, step: &mut Step<'_>) {
+        if self.told.waiting.take().is_some() {
+            step.actions.push(Action::Withdraw(self.name.clone()));
         }
     }
 
-    fn tell(&mut self, server: &mut Server, note: Note, news: &str) {
-        server.note = Some(note);
-        let text =
-            format!("[{}] The MCP server {} {news}", self.settings.host.host_name, quote(&server.name));
-        self.actions.push(Action::Tell(wit::Note { server: server.name.clone(), text }));
-    }
-}
-
-impl Server {
-    pub fn note_delivered(&mut self) {
-        if let Some(note) = self.note.take() {
-            self.agent_told = note == Note::Down;
-            self.state_lost &= note != Note::StateLost;
-        }
+    fn tell(&mut self, note: Note, news: &str, step: &mut Step<'_>) {
+        self.told.waiting = Some(note);
+        let text = format!("[{}] The MCP server {} {news}", step.settings.host.host_name, quote(&self.name));
+        step.actions.push(Action::Tell(wit::Note { server: self.name.clone(), text }));
     }
 }

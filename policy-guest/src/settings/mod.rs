@@ -3,8 +3,8 @@
 mod tuning;
 
 use serde_json::{Map, Value};
-use tuning::KEYS;
-pub use tuning::{Phrases, Tuning};
+pub use tuning::Tuning;
+use tuning::{KEYS, UNUSED_KEYS};
 
 use crate::wit::{self, Call, Millis};
 use crate::{Rules, SECOND, Server};
@@ -56,7 +56,7 @@ impl<'a> Settings<'a> {
     pub fn cut_at(&self, name: &str, calls: &[Call]) -> Option<Millis> {
         let seconds =
             Some(self.host.cut_after_seconds).filter(|seconds| *seconds > 0 && self.repairs(name))?;
-        let oldest = calls.iter().filter(|call| call.server == name).map(|call| call.since).min()?;
+        let oldest = calls.iter().map(|call| call.since).min()?;
         Some(oldest + Millis::from(seconds) * SECOND)
     }
 
@@ -92,6 +92,10 @@ impl<'a> Settings<'a> {
                     format!("must be {what}")
                 }
                 None if server.is_none() && key == "servers" => continue,
+                None if UNUSED_KEYS.iter().any(|unused| spelling(unused).eq(key.chars())) => {
+                    self.unknown.push(written.clone());
+                    continue;
+                }
                 None => match (meant(&key), server) {
                     (Some(known), _) => format!("is no setting; did you mean `{known}`?"),
                     (None, Some(_)) => format!(

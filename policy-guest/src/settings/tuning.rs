@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::SECOND;
 use crate::wit::Millis;
 
-pub const KEYS: [&str; 13] = [
+pub const KEYS: [&str; 10] = [
     "reconnects",
     "pause-seconds",
     "reconnect-limit-seconds",
@@ -14,21 +14,15 @@ pub const KEYS: [&str; 13] = [
     "retries",
     "on-demand",
     "silence-seconds",
-    "remote-silence-seconds",
-    "dead-phrases",
-    "gateway-phrases",
-    "rate-limit-phrases",
+    "start-wait-seconds",
     "rejected-phrases",
 ];
 
-const DAY: u32 = 24 * 60 * 60;
+/// Settings files of version 1 may have these keys. They have no effect, and must not get a file refused.
+pub const UNUSED_KEYS: [&str; 4] =
+    ["remote-silence-seconds", "dead-phrases", "gateway-phrases", "rate-limit-phrases"];
 
-/// What servers that are well say to a probe. A phrase that is a part of one would match them all.
-const HEALTHY: [&str; 3] = [
-    "mcp error -32601: method not found",
-    "mcp error -32602: resource not found",
-    "mcp error -32002: unknown resource",
-];
+const DAY: u32 = 24 * 60 * 60;
 
 #[derive(Clone)]
 pub struct Tuning {
@@ -36,7 +30,7 @@ pub struct Tuning {
     pub reconnects: u32,
     /// Between a failed reconnect and the next.
     pub pause: Millis,
-    /// A reconnect's time limit, unless the server is known to need longer.
+    /// A reconnect's time limit, unless the server is required or a person has asked.
     pub reconnect_limit: Millis,
     /// Before the first quiet reconnect. It doubles up to the longest.
     pub backoff: Millis,
@@ -44,20 +38,12 @@ pub struct Tuning {
     /// A remote server may be back any day. A program that keeps failing needs a person, as may a doubtful login.
     pub retries: u32,
     pub on_demand: bool,
-    /// How long probes may go unanswered, with nothing else to explain it.
+    /// How long a shim's server may give no sign of life before that is shown.
     pub silence: Millis,
-    /// A remote server may be busy, for all that can be seen, and a reconnect mends only a dead connection.
-    pub remote_silence: Millis,
-    pub phrases: Phrases,
-}
-
-/// In lower case.
-#[derive(Clone, Default)]
-pub struct Phrases {
-    pub dead: Vec<String>,
-    pub gateway: Vec<String>,
-    pub rate_limit: Vec<String>,
-    pub rejected: Vec<String>,
+    /// How long the first message waits for a server that is not required.
+    pub start_wait: Millis,
+    /// The operator's own words for rejected credentials, in lower case.
+    pub rejected_phrases: Vec<String>,
 }
 
 impl Default for Tuning {
@@ -71,8 +57,8 @@ impl Default for Tuning {
             retries: 5,
             on_demand: true,
             silence: 20 * SECOND,
-            remote_silence: 600 * SECOND,
-            phrases: Phrases::default(),
+            start_wait: 5 * SECOND,
+            rejected_phrases: Vec::new(),
         }
     }
 }
@@ -96,11 +82,8 @@ impl Tuning {
             "retries" => self.retries = count(value, 10_000)?,
             "on-demand" => self.on_demand = flag(value)?,
             "silence-seconds" => self.silence = seconds(value, 2, DAY)?,
-            "remote-silence-seconds" => self.remote_silence = seconds(value, 2, DAY)?,
-            "dead-phrases" => self.phrases.dead.extend(phrases(value)?),
-            "gateway-phrases" => self.phrases.gateway.extend(phrases(value)?),
-            "rate-limit-phrases" => self.phrases.rate_limit.extend(phrases(value)?),
-            "rejected-phrases" => self.phrases.rejected.extend(phrases(value)?),
+            "start-wait-seconds" => self.start_wait = seconds(value, 0, 3600)?,
+            "rejected-phrases" => self.rejected_phrases.extend(phrases(value)?),
             _ => return Err("added to `Tuning::set`".into()),
         }
         Ok(())
@@ -136,10 +119,8 @@ fn flag(value: &Value) -> Result<bool, String> {
 
 fn phrases(value: &Value) -> Result<Vec<String>, String> {
     let phrase = |value: &Value| {
-        match value.as_str().map(|text| text.trim().to_ascii_lowercase()) {
-        Some(text) if text.len() >= 3 && !HEALTHY.iter().any(|answer| answer.contains(&text)) => Ok(text),
-        _ => Err("a list of texts of 3 characters or more that a healthy server does not say, as it does \"not found\"".into()),
-    }
+        let text = value.as_str().map(|text| text.trim().to_ascii_lowercase());
+        text.filter(|text| text.len() >= 3).ok_or_else(|| "a list of texts of 3 characters or more".into())
     };
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(phrase).collect()
 }

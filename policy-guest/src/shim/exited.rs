@@ -3,7 +3,7 @@
 use super::Step;
 use super::starts::Starts;
 use crate::LASTING;
-use crate::wit::{Cause, Exit, Phase};
+use crate::wit::{Cause, Exit, Phase, RequestKind};
 
 impl Step<'_> {
     /// Starts a process if one is due. Returns whether the requests that wait have had all the starts that they buy.
@@ -29,6 +29,12 @@ impl Step<'_> {
         let (oldest, newest) = (needy().next(), needy().next_back());
         let due = match (oldest.zip(newest), self.state.wanted_since) {
             _ if self.state.is_asked_for => Some(self.now),
+            // With no shim, a client whose `server/discover` has failed would make this second start itself.
+            (Some((oldest, _)), _)
+                if oldest.kind == RequestKind::Discover && self.facts.failed_starts.count == 1 =>
+            {
+                Some(self.now)
+            }
             _ if !self.repairs() => None,
             (Some((oldest, newest)), _) => {
                 starts.for_requests(oldest, newest, self.patience_for_failures(oldest))
@@ -57,7 +63,7 @@ impl Step<'_> {
         let has_failed_to_start = self.facts.failed_starts.count > 0;
         if has_failed_to_start || exit.lost_a_call {
             let was_given_up = has_failed_to_start && self.state.phase() == Phase::GaveUp;
-            let phase = if was_given_up { Phase::GaveUp } else { Phase::Healing };
+            let phase = if was_given_up || !self.repairs() { Phase::GaveUp } else { Phase::Healing };
             self.announce(phase, "reconnect", Some((Cause::Failed, &exit.error)));
         }
         if !has_failed_to_start {

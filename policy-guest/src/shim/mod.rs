@@ -28,6 +28,8 @@ pub struct State {
     /// The server's name and Claude Code's word for its state, as of the last step. Only snapshots need them.
     server: String,
     status: String,
+    /// Whether a call would have the server started, as of the last step.
+    awaits_call: bool,
     /// The number of the last process whose exit has been dealt with.
     last_exit: u32,
     episodes: u32,
@@ -69,6 +71,7 @@ pub fn step(
     state.has_failed_a_call |= facts.failed_starts.timed_out_a_call;
     state.has_failed_a_call &= facts.state != ProcessState::Up;
     let mut step = Step { now, seed, settings, facts, state, actions: Vec::new(), tick_at: None };
+    step.state.awaits_call = facts.state == ProcessState::Exited && step.repairs();
     match event {
         Event::Replace(_) => step.state.is_asked_for = true,
         Event::Refusal(_) => step.state.not_before = now + SECOND,

@@ -39,7 +39,7 @@ impl Step<'_> {
             self.announce(Phase::GaveUp, "call", Some((Cause::Frozen, &error)));
             if self.settings.cut_at(&self.facts.server, &self.facts.calls).is_some_and(|at| self.has_come(at))
             {
-                self.actions.push(Action::CutCalls(self.facts.server.clone()));
+                self.actions.push(Action::CutCalls);
             }
         } else {
             let cause = if self.facts.state == ProcessState::Up { Cause::Frozen } else { Cause::TimedOut };

@@ -16,6 +16,8 @@ pub fn status(state: ProcessState) -> &'static str {
 pub fn take(state: &State) -> PaneSnapshot {
     let outage = state.outage.as_ref();
     let is_only_silent = state.is_silent && state.phase() == Phase::Checking;
+    let awaited =
+        state.is_starting().then_some(Awaited::Start).or(state.awaits_call.then_some(Awaited::NextCall));
     let server = ServerSnapshot {
         name: state.server.clone(),
         status: state.status.clone(),
@@ -27,11 +29,11 @@ pub fn take(state: &State) -> PaneSnapshot {
             .then(|| "it gives no sign of life".into())
             .or(outage.map(|it| it.error.clone())),
         cause: is_only_silent.then_some(Cause::Frozen).or(outage.map(|outage| outage.cause)),
-        awaiting: state.is_starting().then_some(Wait { what: Awaited::Start, until: None }),
+        awaiting: awaited.map(|what| Wait { what, until: None }),
         agent_told: false,
         note_waiting: false,
     };
-    PaneSnapshot { servers: vec![server], reported: true, lacks_probe: false, episodes: state.episodes }
+    PaneSnapshot { servers: vec![server], reported: true, episodes: state.episodes }
 }
 
 /// Each step has all the facts, so only the episode has to be carried on.

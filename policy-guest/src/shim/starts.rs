@@ -39,7 +39,8 @@ impl Starts<'_> {
         let FailedStarts { count, took, .. } = self.facts.failed_starts;
         if newest.starts == 0 || (oldest.is_handshake() && count == 1) {
             Some(self.exit.at)
-        } else if oldest.is_handshake() && !self.is_required {
+        } else if oldest.is_handshake() && (!self.is_required || self.facts.has_pane) {
+            // Under a pane the ladder goes on from here, and a long wait inside its reconnect would block the agent's input.
             let is_quick = took + self.exit.ran <= QUICK_RETRIES && (count as usize) < SERIES.len();
             (is_quick && !self.suggests_login()).then_some(self.exit.at + QUICK_PAUSE)
         } else if self.has_failed_a_call {
@@ -68,7 +69,7 @@ impl Starts<'_> {
     /// This is a guess, so it only ever means fewer starts, and the next call always gets its one.
     fn suggests_login(&self) -> bool {
         self.exit.phrases.iter().any(|phrase| {
-            verdict::is_any_rejection(phrase, &self.tuning.phrases)
+            verdict::is_any_rejection(phrase, &self.tuning.rejected_phrases)
                 || LOGIN.iter().any(|part| phrase.contains(part))
         })
     }

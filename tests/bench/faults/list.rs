@@ -65,11 +65,7 @@ pub const FAULTS: [Fault; 18] = [
         })),
         ..habit("None; it computes for 35 s after a call", healthy)
     },
-    habit("HTTP, none; it rate-limits probes", |project| {
-        let web = listening(project);
-        web.set(json!({ "http_status": 429, "http_only": "resources/read" }));
-        web
-    }),
+    habit("HTTP, none", listening),
     fault("First connect fails", |project| project.server("db", json!({ "works_from": 2 }))),
     fault("First two connects fail", |project| project.server("db", json!({ "works_from": 4 }))),
     fault("Needs 4 s to start", |project| project.server("db", json!({ "start_seconds": 4 }))),

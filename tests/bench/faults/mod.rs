@@ -162,7 +162,10 @@ fn table(title: &str, columns: &[(Option<Client>, Side)], apart: Duration) -> bo
                     continue;
                 };
                 bare = if side == Side::Bare { score.worked } else { bare };
-                let least = fault.shim_may_lose.filter(|_| side == Side::Shim).map_or(0, |lost| CALLS - lost);
+                let least = fault
+                    .shim_may_lose
+                    .filter(|_| matches!(side, Side::Shim | Side::Wrapper))
+                    .map_or(0, |lost| CALLS - lost);
                 let is_short = score.worked < bare || score.worked + score.told < least || score.disturbs;
                 is_good &= !is_short;
                 row += &match (client, side) {

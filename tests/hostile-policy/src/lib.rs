@@ -68,7 +68,7 @@ impl Guest for Hostile {
                 outcome.actions = match vice {
                     _ if is_refusal || matches!(event, Event::Answer(_)) => Vec::new(),
                     "reconnects" => vec![reconnect("a"), reconnect("b")],
-                    "cuts" => vec![Action::CutCalls("db".into()), Action::SetAside, reconnect("db")],
+                    "cuts" => vec![Action::CutCalls, Action::SetAside, reconnect("db")],
                     "restarts" => {
                         let heal = Action::AnswerHeal(HealAnswer {
                             token: context.now,

@@ -94,7 +94,8 @@ fn a_typo_in_an_argument_is_shown_to_who_asks_and_to_nobody_else() {
     let mut agent = project.wrapped();
     agent.notice("memory", "gave_up");
     agent.turn("hello");
-    assert!(project.mcpmend(&["doctor"]).stdout.contains("mcp-servr-memory: not found"));
+    let doctor = project.mcpmend(&["doctor"]).stdout;
+    assert!(doctor.contains("mcp-servr-memory: not found"), "{doctor}");
     let journal = std::fs::read_to_string(&project.journals()[0]).unwrap();
     assert!(!format!("{:?} {} {journal}", agent.notices(), project.model.last_heard()).contains("servr"));
 

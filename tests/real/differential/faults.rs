@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Side, Trial, assert_untouched, compare, compare_on, compare_remote};
-use crate::rig::{NEW, Server, Signal, is_running, signal, wait_until};
+use crate::rig::{NEW, Server, Signal, signal, wait_until};
 
 on_both_versions!(credentials_that_are_rejected_from_the_start_get_no_request_from_us);
 
@@ -35,21 +35,18 @@ fn a_program_that_exits_on_any_unknown_request_keeps_its_state() {
                 trial.call("db");
                 trial.rest(if hold_seconds > 0 { 3 } else { 0 });
             }
-            assert!(db.probes() <= 1);
+            assert!(db.probes() <= 2);
         }));
     }
 }
 
 #[test]
-fn a_program_that_works_on_after_a_call_is_shown_as_checking_and_finishes_its_job() {
+fn a_program_that_works_on_after_a_call_finishes_its_job() {
     assert_untouched(compare(|trial| {
         let db = trial.project.server("db", json!({}));
         trial.start();
         trial.use_tool("db", r#"echo {"then_work":true}"#, "echoed");
-        trial.wait(|trial| {
-            wait_until("the doubt", || trial.project.pane()["servers"][1]["phase"] == "checking")
-        });
-        trial.rest(3);
+        trial.rest(25);
         (0..4).for_each(|_| trial.call("clock"));
         db.end_job();
         trial.call("db");
@@ -77,25 +74,6 @@ fn a_pause_of_the_agent_and_its_servers_with_a_probe_out_is_no_outage() {
 }
 
 #[test]
-fn a_rate_limit_or_any_lasting_way_to_refuse_the_probe_is_no_outage() {
-    assert_untouched(compare_remote(|trial| {
-        let refusing =
-            |status, body| json!({ "http_status": status, "http_body": body, "http_only": "resources/read" });
-        let habits = [refusing(404, ""), refusing(403, "Forbidden"), refusing(500, "oops"), json!({})];
-        let names = ["a", "b", "c", "limited"];
-        let servers: Vec<_> =
-            names.iter().zip(habits).map(|(name, habit)| listening(trial, name, habit)).collect();
-        trial.start();
-        trial.rest(2);
-        servers[3].set(json!({ "http_status": 429, "http_body": "Too Many Requests" }));
-        trial.rest(8);
-        servers[3].set(json!({}));
-        names.into_iter().for_each(|name| trial.call(name));
-        assert!(servers[1].heard("rejected") <= 1);
-    }));
-}
-
-#[test]
 fn a_short_burst_of_any_http_error_is_no_outage() {
     assert_untouched(compare_remote(|trial| {
         let errors = [("a", 403, "Forbidden"), ("b", 403, ""), ("c", 429, ""), ("d", 503, "")];
@@ -107,22 +85,20 @@ fn a_short_burst_of_any_http_error_is_no_outage() {
         });
         trial.rest(4);
         servers.iter().for_each(|web| web.set(json!({})));
-        trial.rest(16);
         errors.into_iter().for_each(|(name, ..)| trial.call(name));
     }));
 }
 
 #[test]
-fn an_expired_session_is_repaired() {
+fn an_expired_session_is_renewed() {
     let [_, wrapped] = compare_remote(|trial| {
         let web = listening(trial, "web", json!({ "session": "first" }));
         trial.start();
         trial.call("web");
         web.set(json!({ "session": "second" }));
-        trial.expect("web", "ok");
-        trial.call("web");
+        (0..2).for_each(|_| trial.call("web"));
     });
-    assert_eq!(wrapped.calls, [true, true]);
+    assert!(wrapped.calls[2], "{wrapped:?}");
 }
 
 #[test]
@@ -133,12 +109,13 @@ fn a_server_that_is_back_after_a_long_outage_works_in_the_next_turn() {
         trial.start();
         trial.call("away");
         away.stop_listening();
-        ["late", "away"].into_iter().for_each(|name| trial.expect(name, "gave_up"));
+        (0..4).for_each(|_| trial.call("away"));
+        trial.expect("late", "gave_up");
         late.listen();
         away.listen();
         ["late", "away"].into_iter().for_each(|name| trial.call(name));
     });
-    assert!(wrapped.calls == [true; 3] && wrapped.notes.is_empty(), "{wrapped:?}");
+    assert_eq!(wrapped.calls, [true, false, false, false, false, true, true]);
 }
 
 #[test]
@@ -180,6 +157,19 @@ fn a_tool_list_that_fails_once_is_fetched_again_and_a_server_with_no_tools_raise
     assert!(bare.calls == [false] && wrapped.calls == [true] && wrapped.notices.is_empty(), "{wrapped:?}");
 }
 
+#[test]
+fn a_tool_list_that_fails_for_a_while_is_there_in_the_turn_after() {
+    let [bare, wrapped] = compare_remote(|trial| {
+        let web = listening(trial, "web", json!({ "http_status": 503, "http_only": "tools/list" }));
+        trial.start();
+        trial.call("web");
+        trial.rest(3);
+        web.set(json!({}));
+        trial.call("web");
+    });
+    assert_eq!([bare.calls, wrapped.calls], [[false, false], [false, true]]);
+}
+
 fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: &str) {
     let [_, wrapped] = compare_on(version, &[Side::Wrapped], |trial| {
         let mut web = trial.project.unlisted_server("web", json!({ "http_status": 401 }));
@@ -208,98 +198,24 @@ fn credentials_that_are_rejected_from_the_start_get_no_request_from_us(version: 
     assert!(wrapped.notices.len() >= 6 && wrapped.notices.iter().all(|notice| notice.ends_with("gave_up")));
 }
 
-/// A probe is how this is found out, so that much is more than an idle bare CLI sends.
-#[test]
-fn a_key_that_is_revoked_later_costs_two_probes_and_then_nothing() {
-    compare_remote(|trial| {
-        let mut web = trial.project.unlisted_server("web", json!({}));
-        web.listen();
-        trial.project.list(
-            "web",
-            json!({ "type": "http", "url": web.url(), "headers": { "X-API-Key": "a-test-key" } }),
-        );
-        trial.start();
-        trial.call("web");
-        web.set(json!({ "http_status": 401 }));
-        trial.expect("web", "gave_up");
-        trial.rest(20);
-        (0..3).for_each(|_| trial.call("clock"));
-        trial.score.allowance = 2;
-    });
-}
-
 #[test]
 fn a_dead_server_is_found_though_another_has_the_clis_words_as_arguments() {
-    let [_, wrapped] = compare(|trial| {
+    let [_, wrapped] = compare_on(NEW, &[Side::Wrapped], |trial| {
         let mut wordy = trial.clock.stdio();
         wordy["args"].as_array_mut().unwrap().extend([
             "resource".into(),
             "connected".into(),
             "Connection".into(),
         ]);
-        trial.project.list("clock", wordy);
+        trial.project.without_shims().list("clock", wordy);
         let db = trial.project.server("db", json!({}));
         trial.start();
         trial.call("db");
         db.fail_next(2);
         db.kill();
-        trial.expect("db", "ok");
-        trial.call("db");
+        (0..2).for_each(|_| trial.call("db"));
     });
-    assert_eq!(wrapped.calls, [true, true]);
-}
-
-#[test]
-fn the_agent_is_told_when_a_probe_has_had_the_cli_start_its_dead_server_again() {
-    let [_, wrapped] = compare_on(NEW, &[Side::Wrapped], |trial| {
-        let db = trial.project.server("db", json!({}));
-        trial.start();
-        trial.call("db");
-        trial.rest(1);
-        db.kill();
-        trial.rest(6);
-        trial.call("db");
-    });
-    assert!(matches!(&wrapped.notes[..], [note] if note.contains("earlier calls is gone")), "{wrapped:?}");
-}
-
-#[test]
-fn a_frozen_servers_browser_is_ended_with_it_and_no_bash_job_or_other_servers_browser_is() {
-    replace_a_server_with_a_browser(r#""$@"; exit"#);
-}
-
-#[test]
-fn so_it_is_behind_a_launcher_that_outlives_the_server() {
-    replace_a_server_with_a_browser(
-        r#"exec 3<&0; "$@" <&3 & trap "kill -9 $!; sleep 0.3; exit" INT; trap "" TERM; wait"#,
-    );
-}
-
-fn replace_a_server_with_a_browser(script: &str) {
-    let [_, wrapped] = compare(|trial| {
-        let db = behind_shell(trial, script, json!({ "browser": true }));
-        let _other = trial.project.server("other", json!({ "browser": true }));
-        trial.start();
-        ["db", "other"].into_iter().for_each(|name| trial.call(name));
-        trial.agent().turn(r#"use Bash {"command":"sleep 601","run_in_background":true}"#);
-        wait_until("the job", || trial.project.processes().iter().any(|(_, line)| line == "sleep 601 "));
-        let bystanders = [trial.pids("sleep 601"), trial.pids("other/lock")].concat();
-        let browser = trial.pids("db/lock")[0];
-        db.freeze();
-
-        // With a job in the background the agent is never idle, so it takes a turn.
-        trial.rest(5);
-        trial.call("clock");
-        trial.expect("db", "ok");
-        wait_until("the browser's end", || !trial.is_wrapped() || !is_running(browser));
-        trial.call_if_wrapped("db", "echo", "echoed");
-        trial.rest(7);
-        assert!(bystanders.len() >= 2 && bystanders.iter().all(|&pid| is_running(pid)), "{bystanders:?}");
-        assert_eq!(db.running().len(), 1);
-        // The CLI would wait for its job.
-        trial.pids("sleep 601").into_iter().for_each(|pid| signal(pid, Signal::KILL));
-    });
-    assert_eq!(wrapped.calls, [true; 4]);
+    assert_eq!(wrapped.calls, [true, false, true]);
 }
 
 #[test]
@@ -309,7 +225,7 @@ fn an_interrupt_stops_a_prompt_that_waited_for_the_hold_or_for_a_reconnect() {
         let db = trial.project.server("db", json!({ "start_seconds": 600 }));
         trial.project.set("MCP_TIMEOUT", 5000);
         trial.launch();
-        for round in 0..3 {
+        for round in 0..2 {
             let starts = db.starts().len();
             trial.wait(|_| wait_until("an attempt", || db.starts().len() > starts));
             let mark = trial.agent().say(TOUCH);
@@ -331,7 +247,7 @@ fn attempts_that_time_out_behind_a_shell_leave_no_process() {
         trial.start();
         trial.expect("db", "gave_up");
         trial.call("clock");
-        assert!(!trial.is_wrapped() || db.starts().len() >= 3);
+        assert!(!trial.is_wrapped() || db.starts().len() >= 2);
     });
     assert!(wrapped.left.is_empty(), "{wrapped:?}");
 }

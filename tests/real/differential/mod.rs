@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::rig::{Agent, NEW, Project, Server, wait_until};
+use crate::rig::{Agent, NEW, Project, Server, once_told, wait_until};
 
 /// How a story went.
 #[derive(Debug, Default)]
@@ -44,7 +44,7 @@ struct Trial {
     project: Project,
     side: Side,
     agent: Option<Agent>,
-    /// A healthy bystander, whose probes tell the time.
+    /// A healthy bystander, whose shim's pings tell the time.
     clock: Server,
     /// How many waits this side has been through, and how many the wrapped side has.
     waits: (usize, Arc<AtomicUsize>),
@@ -138,7 +138,7 @@ impl Trial {
         self.agent.as_mut().unwrap()
     }
 
-    /// Lets the wrapper probe so many times, a second apart.
+    /// Lets the wrapped side's shims ping so many times, a second apart.
     fn rest(&mut self, probes: usize) {
         let until = self.clock.probes() + probes;
         self.wait(|trial| wait_until("the probes", || trial.clock.probes() >= until));
@@ -161,6 +161,7 @@ impl Trial {
     /// For servers that take seconds to start, on a machine that other tests keep busy.
     fn be_patient(&mut self) {
         self.project.set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
+        self.project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nstart-wait-seconds = 90");
     }
 
     /// Calls `echo`, which is to count its calls.
@@ -171,7 +172,7 @@ impl Trial {
     }
 
     fn use_tool(&mut self, server: &str, tool_and_input: &str, expected: &str) -> String {
-        let answer = self.agent().turn(&format!("use mcp__{server}__{tool_and_input}"));
+        let answer = once_told(|| self.agent().turn(&format!("use mcp__{server}__{tool_and_input}")));
         let notes = notes_in(&self.project.model.last_heard());
         let is_down = |note: &String| note.contains(&format!("\"{server}\" is down"));
         let worked = answer.contains(expected);
@@ -184,8 +185,8 @@ impl Trial {
     }
 
     /// A call that would hang the bare CLI's turn for good.
-    fn call_if_wrapped(&mut self, server: &str, tool_and_input: &str, expected: &str) {
-        if self.is_wrapped() {
+    fn call_unless_bare(&mut self, server: &str, tool_and_input: &str, expected: &str) {
+        if self.side != Side::Bare {
             self.use_tool(server, tool_and_input, expected);
         } else {
             self.score.calls.push(false);
@@ -206,10 +207,11 @@ impl Trial {
         self.agent().close_stdin();
         self.agent().exit();
         // What is merely on its way out goes at once. What stays is the result, so this can't wait for a condition alone.
-        let ended = Instant::now();
+        // A shim gives a server ten seconds to finish.
+        let (ended, grace) = (Instant::now(), if self.side == Side::Bare { 5 } else { 15 });
         wait_until("the processes to end", || {
             self.score.left = self.project.processes().into_iter().map(|(_, line)| line).collect();
-            self.score.left.is_empty() || ended.elapsed() > Duration::from_secs(5)
+            self.score.left.is_empty() || ended.elapsed() > Duration::from_secs(grace)
         });
         let logs = fs::read_dir(self.project.path("servers"))
             .unwrap()

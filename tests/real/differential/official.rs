@@ -100,7 +100,7 @@ fn servers_behind_npx_uvx_and_mcp_remote_are_left_alone() {
 }
 
 #[test]
-fn three_that_freeze_together_behind_npx_and_uvx_are_all_replaced_and_nothing_of_them_is_left() {
+fn three_that_freeze_together_behind_npx_and_uvx_are_all_woken() {
     let [_, wrapped] = compare(|trial| {
         trial.be_patient();
         add_popular(trial);
@@ -108,20 +108,18 @@ fn three_that_freeze_together_behind_npx_and_uvx_are_all_replaced_and_nothing_of
         POPULAR.iter().for_each(|(name, tool, expected)| drop(trial.use_tool(name, tool, expected)));
         let frozen =
             ["bin/mcp-server-memory", "bin/mcp-server-filesystem", "bin/mcp-server-time"].map(|part| {
-                let [pid] = trial.pids(part)[..] else { panic!("{:?}", trial.project.processes()) };
+                let pid = *trial.pids(part).last().unwrap();
                 signal(pid, Signal::STOP);
                 pid
             });
-        POPULAR.iter().for_each(|(name, ..)| trial.expect(name, "ok"));
-        POPULAR.iter().for_each(|(name, tool, expected)| trial.call_if_wrapped(name, tool, expected));
-        wait_until("their end", || !trial.is_wrapped() || !frozen.into_iter().any(crate::rig::is_running));
+        POPULAR.iter().for_each(|(name, tool, expected)| trial.call_unless_bare(name, tool, expected));
+        assert!(frozen.into_iter().all(crate::rig::is_running));
     });
-    assert!(wrapped.calls == [true; 6] && wrapped.left.is_empty(), "{wrapped:?}");
-    assert_eq!(wrapped.notes.iter().filter(|note| note.contains("earlier calls is gone")).count(), 3);
+    assert!(wrapped.calls == [true; 6] && wrapped.left.is_empty() && wrapped.notes.is_empty(), "{wrapped:?}");
 }
 
 #[test]
-fn a_key_that_is_rejected_behind_mcp_remote_is_recognised_after_one_reconnect() {
+fn a_key_that_is_rejected_behind_mcp_remote_is_recognised_with_no_reconnect() {
     compare(|trial| {
         trial.be_patient();
         let mut web = trial.project.unlisted_server("web", json!({ "http_status": 401 }));
@@ -133,14 +131,11 @@ fn a_key_that_is_rejected_behind_mcp_remote_is_recognised_after_one_reconnect() 
         trial.expect("web", "gave_up");
         trial.rest(20);
         trial.call("clock");
-        // The bridge's exit says nothing, and its stderr is logged only after that reconnect has begun.
+        // A shim gives a start that suggests a refused login a second try.
         trial.score.allowance = web.heard("rejected").div_ceil(2);
         trial.wait(|trial| {
             let pane = trial.project.pane();
-            assert_eq!(
-                (&pane["servers"][1]["cause"], &pane["counters"]["reconnects"]),
-                (&json!("token_rejected"), &json!(1))
-            );
+            assert_eq!(pane["servers"][1]["cause"], "token_rejected", "{pane}");
         });
     });
 }
@@ -153,7 +148,7 @@ fn check_and_run_work_on_them() {
     project.list("python", Sdk::Python(2).stdio("low"));
     project.list("memory", project.npx(&["@modelcontextprotocol/server-memory"]));
     project.list("time", project.uvx_time());
-    project.set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
+    project.set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000).set("MCPMEND_REQUIRED", "time");
 
     let check = project.mcpmend(&["check"]);
     assert!(check.code == 0 && check.stdout.matches("✓ connected").count() == 4, "{check:?}");

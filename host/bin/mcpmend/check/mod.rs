@@ -54,10 +54,6 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
     config.require(args.require);
     let settings = &mut config.options.settings;
     settings.auto &= !args.no_repairs;
-    if unwatched.is_none() {
-        // An exit is seen without a probe, and some servers die of one.
-        settings.probe_seconds = 0;
-    }
     let supervisor = Supervisor::new(config.options);
     let mut pane = supervisor.open(PaneOptions::new(PANE))?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -10,9 +10,6 @@ use crate::report;
 pub fn describe(visit: &Visit) -> String {
     let pane = &visit.pane;
     let lacks = pane.cli_lacks.iter().map(|what| match &**what {
-        "probe" => {
-            "It has no probe: a dead server is found only when a call fails, and a frozen one not at all."
-        }
         "state_frames" => "It does not say when it is idle, so it is not restarted after a turn.",
         other => other,
     });

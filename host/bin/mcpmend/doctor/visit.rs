@@ -1,22 +1,17 @@
 //! Examining one pane, and healing it.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
 use mcpmend::internal::supervisor::control::Peer;
 use mcpmend::status::{Attempt, Awaited, ServerStatus};
 use mcpmend::{HealOutcome, PaneStatus, Problem};
 use serde::Serialize;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::args::Doctor;
 use crate::peers::{REPAIR_WAIT, is_inside_agent, wait};
 use crate::report;
 use crate::shared::suggestion;
-
-/// A heal has the servers that look connected probed. This is how long their answers get.
-const PROBE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
 pub struct Visit {
@@ -74,10 +69,8 @@ impl Visit {
             None => peer.heal(&id, chosen, accepts).await?,
         };
         self.heal = Some(outcome);
-        match outcome {
-            HealOutcome::Started => {}
-            HealOutcome::Connected => sleep(PROBE_WAIT).await,
-            _ => return Ok(()),
+        if outcome != HealOutcome::Started {
+            return Ok(());
         }
         // An agent that runs the doctor is not idle until the doctor ends.
         let is_busy = |server: &ServerStatus| {
@@ -104,11 +97,7 @@ impl Visit {
         let has_tried = |pane: &PaneStatus| last_try(pane) != last_try(&self.pane);
         peer.replace(&self.pane.id, server, true).await?;
         let after = wait(peer, &self.pane.id, deadline, has_tried).await?;
-        ensure!(
-            has_tried(&after),
-            "the policy {} has not reconnected `{server}`; it may be older than `--force`",
-            after.policy
-        );
+        ensure!(has_tried(&after), "the policy {} has not reconnected `{server}`", after.policy);
         let failure = last_try(&after).and_then(|attempt| attempt.error);
         match failure.filter(|_| after.counters.reconnects == self.pane.counters.reconnects) {
             Some(refusal) => bail!("`{server}` was not reconnected: {refusal}"),

@@ -106,10 +106,6 @@ fn happening(event: &Event) -> String {
         Event::Demand => "a message came".into(),
         Event::ReportedDead(report) => format!("{} reported dead", report.server),
         Event::CallWorked(server) => format!("a call to {server} worked"),
-        Event::CallSilent(call) => format!("a call to {} is silent", call.server),
-        Event::ProbeUnanswered(probe) => format!("a probe of {} is unanswered", probe.server),
-        Event::CliPaused => "the CLI was paused".into(),
-        Event::StderrMatches(it) => format!("the stderr of {} has {}", it.server, it.phrases.join(", ")),
         Event::StateLost(server) => format!("{server} lost its state"),
         // A journal of format 1 has many of these.
         Event::Other(other) => {
@@ -132,10 +128,10 @@ fn action(action: &Action) -> String {
                 reconnect.limit.map_or_else(String::new, |limit| format!(" within {}", time(limit)))
             )
         }
-        Action::Probe(probe) => format!("probe {}", probe.server),
+        Action::Probe(server) => format!("probe {server}"),
         Action::Restart(_) => "restart".into(),
         Action::Page(server) => format!("page about {server}"),
-        Action::CutCalls(server) => format!("cut the calls to {server}"),
+        Action::CutCalls => "cut the calls".into(),
         Action::Start => "start".into(),
         Action::SetAside => "set aside".into(),
         Action::Forward(request) => format!("forward request {request}"),

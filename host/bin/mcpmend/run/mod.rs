@@ -90,7 +90,7 @@ async fn converse(
     while let Ok(Some(line)) = lines.next_segment().await {
         if printer.hear(line).await {
             if let Some(outages) = outages.take() {
-                outages.look().await;
+                outages.look();
             }
             let _ = to_cli.shutdown().await;
         }

@@ -27,8 +27,7 @@ impl Outages {
     }
 
     /// Call it while the CLI still runs. A server that it lacks altogether counts too.
-    pub async fn look(&mut self) {
-        let _ = self.supervisor.look_for_losses(&self.pane).await;
+    pub fn look(&mut self) {
         let Some(pane) = self.supervisor.snapshot(&self.pane).ok().filter(|pane| pane.reported) else {
             return;
         };

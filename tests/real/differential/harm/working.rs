@@ -8,9 +8,7 @@ use super::both;
 use crate::differential::{assert_untouched, compare};
 use crate::rig::client::Client;
 use crate::rig::mcp::Mcp;
-use crate::rig::{
-    Signal, Terminal, installed, is_running, on_path, run, signal, wait_until, with_default_signals,
-};
+use crate::rig::{Signal, Terminal, installed, is_running, on_path, run, wait_until, with_default_signals};
 
 #[test]
 fn a_slow_ping_costs_no_process() {
@@ -89,27 +87,6 @@ fn what_a_call_has_started_outlives_the_server_and_the_agent(client: Client) {
 }
 
 for_each_client!(what_a_call_has_started_outlives_the_server_and_the_agent);
-
-#[test]
-fn it_also_outlives_the_wrappers_repair_which_ends_only_the_server_itself() {
-    let [_, wrapped] = compare(|trial| {
-        let db = trial.project.unlisted_server("db", json!({ "helper": "exec sleep 602" }));
-        trial.project.list("db", db.with_habits());
-        trial.start();
-        trial.rest(2);
-        trial.use_tool("db", r#"echo {"run":"exec sleep 601 2>/dev/null"}"#, "echoed");
-        let own = |trial: &super::super::Trial, part| crate::rig::wait_for(part, || trial.pids(part).pop());
-        let [job, helper] = ["sleep 601", "sleep 602"].map(|part| own(trial, part));
-        db.freeze();
-        trial.rest(5);
-        trial.call("clock");
-        trial.expect("db", "ok");
-        wait_until("the helper's end", || !trial.is_wrapped() || !is_running(helper));
-        assert!(is_running(job));
-        trial.pids("sleep 60").into_iter().chain(db.running()).for_each(|pid| signal(pid, Signal::KILL));
-    });
-    assert_eq!(wrapped.calls, [true; 2]);
-}
 
 fn a_server_behind_npx_saves_its_work_at_the_end(client: Client) {
     let saved = both(json!({ "save_seconds": 6 }), |side| {
