@@ -31,7 +31,7 @@ pub mod history {
 pub mod prefix {
     pub use crate::claude::PREFIX_VARIABLE;
     pub use crate::claude::config::prefix::{
-        Hindrance, PROGRAM, is_own, offer, plain_path, server_started_by, withdraw,
+        Hindrance, PROGRAM, is_own, offer, plain_path, servers_started_by, withdraw,
     };
     pub use crate::launcher::{CodexLink, servers_command, shimmed_command};
     pub use crate::mcp::opens_session;

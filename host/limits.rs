@@ -24,5 +24,5 @@ pub const LONGEST_ERROR: usize = 300;
 /// The longest line of a policy's log that is kept, in characters.
 pub const LONGEST_LOG_LINE: usize = 1000;
 
-/// How many lines of that log the doctor can show.
+/// How many lines of a policy's log the doctor can show.
 pub const KEPT_LOG_LINES: usize = 20;

@@ -197,6 +197,9 @@ pub struct PaneStatus {
     /// Servers that still run on the config from before a `sync`.
     #[serde(default)]
     pub outdated: Vec<String>,
+    /// Connected stdio servers that have no shim which reports to this pane.
+    #[serde(default)]
+    pub unshimmed: Vec<String>,
     /// Servers that have been down at some time, or whose process has ended by itself, even if they are back.
     #[serde(default)]
     pub lost: Vec<String>,

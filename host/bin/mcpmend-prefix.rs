@@ -12,8 +12,9 @@ use std::time::Duration;
 
 use mcpmend::Invocation;
 use mcpmend::internal::prefix::{
-    CodexLink, PREFIX_VARIABLE, is_own, opens_session, server_started_by, servers_command, shimmed_command,
+    CodexLink, PREFIX_VARIABLE, is_own, opens_session, servers_command, servers_started_by, shimmed_command,
 };
+use mcpmend::internal::supervisor::SOCKET_VARIABLE;
 use mcpmend::internal::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
 
 /// The CLI writes to a server or a hook as soon as it has started it, but may be busy with many.
@@ -96,7 +97,7 @@ fn unprefixed(mut command: Command) -> Command {
     command
 }
 
-/// The line is the entry's command and arguments, quoted. None if that is a shim already.
+/// The line is the entry's command and arguments, quoted. None if the server is to get no shim, or has one already.
 fn shim(line: &OsStr) -> Option<Command> {
     let words = shlex::split(line.to_str()?)?;
     if shimmed_command(&words).is_some() {
@@ -104,7 +105,12 @@ fn shim(line: &OsStr) -> Option<Command> {
     }
     let cli =
         Invocation::new("claude", env::current_dir().ok()?).args(parents_arguments()).envs(env::vars_os());
-    let name = server_started_by(cli, &words).map(|name| format!("--name={name}"));
+    let name = match Vec::from_iter(servers_started_by(cli, &words)).as_slice() {
+        [name] => Some(format!("--name={name}")),
+        // The pane could not tell either, and its ladder can look after each under the right name.
+        [_, _, ..] if env::var_os(SOCKET_VARIABLE).is_some() => return None,
+        _ => None,
+    };
     let mut shim = installed();
     shim.arg("shim").args(name).arg("--").args(words);
     Some(shim)

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::config::Fingerprint;
 use super::config::prefix::{is_foreign, unreadable};
 use super::frames::{CliSettings, Init};
 use super::resume::{Agreement, Obstacle};
@@ -24,11 +25,24 @@ pub struct Setup {
     agreement: Agreement,
     /// None until the CLI has said.
     settings: Option<CliSettings>,
+    /// The settings files as they were at its start. None once it would not be harmless to have it read them again.
+    unchanged_files: Option<Fingerprint>,
 }
 
 impl Setup {
-    pub fn new(invocation: Invocation, agreement: Agreement) -> Self {
-        Self { invocation, agreement, settings: None }
+    pub fn new(invocation: Invocation, agreement: Agreement, settings_files: Option<Fingerprint>) -> Self {
+        Self { invocation, agreement, settings: None, unchanged_files: settings_files }
+    }
+
+    /// Whether mcpmend may change the flag settings. That makes the CLI read every settings file again and apply their
+    /// variables anew. It would take on an edit that a hook has blocked, or undo a token that the client has renewed.
+    pub fn may_reload_settings(&self) -> bool {
+        self.unchanged_files.is_some()
+    }
+
+    /// With None, it is unknown what a reload would change.
+    pub fn settings_files_are(&mut self, now: Option<Fingerprint>) {
+        self.unchanged_files.take_if(|before| Some(*before) != now);
     }
 
     pub fn invocation(&self) -> &Invocation {

@@ -32,7 +32,7 @@ pub use server::Server;
 pub use timeline::{Prompt, Seen};
 
 use self::cli::{Cli, World};
-use crate::claude::config::{Configs, Entry};
+use crate::claude::config::{Configs, Entry, Fingerprint};
 use crate::claude::frames::user_message;
 use crate::claude::{Invocation, STREAM_JSON_ARGS};
 use crate::journal::{Journal, Recorder};
@@ -324,7 +324,11 @@ impl Harness {
             live: true,
             objection: None,
         };
-        Configs { entries: self.world.servers.iter().map(entry).collect(), ..Configs::default() }
+        Configs {
+            entries: self.world.servers.iter().map(entry).collect(),
+            settings: Some(Fingerprint::of("", &Value::Null)),
+            ..Configs::default()
+        }
     }
 
     fn spawn(&mut self, invocation: Invocation) {
@@ -349,7 +353,7 @@ impl Harness {
             match report {
                 Report::ReadConfigs(query) => {
                     let configs = Configs { for_restart: query.for_restart, ..self.configs() };
-                    self.pane.handle(self.clock(), Input::Configs(configs));
+                    self.pane.handle(self.clock(), Input::Configs(configs.into()));
                 }
                 Report::Notice(notice) => self.world.saw(Seen::Notice(notice)),
                 Report::Page(server) => self.world.saw(Seen::Page(server)),

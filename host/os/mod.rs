@@ -4,6 +4,7 @@
 
 pub mod files;
 pub mod processes;
+#[cfg_attr(not(unix), allow(dead_code, reason = "there are no shims"))]
 pub mod procfs;
 #[cfg(unix)]
 pub mod reaper;

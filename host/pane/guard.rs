@@ -94,11 +94,15 @@ impl Guard {
     pub fn reconnect<'a>(
         &self,
         server: &'a str,
+        wants_limit: bool,
         configs: &Configs,
         cli: CliState<'_>,
         services: &Services,
     ) -> Result<ReconnectPermit<'a>, Denial> {
         check_reconnect(server, cli, services)?;
+        if wants_limit && cli.server_table.has_overrun(server) {
+            return Err(Denial::never("it is slow to fail, and the CLI can no longer be given a time limit"));
+        }
         let mut read = configs.entries.iter().filter(|entry| entry.read_by_reconnect_of(server));
         match read.find(|entry| !cli.approvals.covers(entry)) {
             Some(entry) => Err(Denial::config_changed(entry, "its")),

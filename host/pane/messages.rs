@@ -75,7 +75,7 @@ pub enum Input<'a> {
     /// A write to either side has started or stopped waiting for its reader.
     Blocked(bool),
     /// The answer to [`Report::ReadConfigs`].
-    Configs(Configs),
+    Configs(Box<Configs>),
     /// These configs may be started, though they were not there when the spawn began.
     Approved(Vec<Fingerprint>),
     /// These entries have been written to `.mcp.json`, and may be started too.

@@ -192,18 +192,17 @@ impl Pane {
                 services.runner.queue(Event::ReportedDead(DeathReport { server: server.into(), reason }));
             }
             Input::Configs(configs) => {
-                self.life
-                    .current_mut()
-                    .into_iter()
-                    .for_each(|spawn| spawn.configs_read(&configs, &mut services.secrets));
-                self.repairs.configs_read(configs, &mut self.life, services);
+                self.life.current_mut().into_iter().for_each(|spawn| spawn.configs_read(&configs, services));
+                self.repairs.configs_read(*configs, &mut self.life, services);
             }
             Input::Approved(configs) => {
                 self.life.current_mut().into_iter().for_each(|it| it.approve(&configs))
             }
             Input::Synced(entries) => self.life.current_mut().into_iter().for_each(|it| it.synced(&entries)),
             Input::Shim(id, update) => self.telling().hear_shim(id, *update),
-            Input::ShimEnded(id) => self.life.current_mut().into_iter().for_each(|it| it.shim_ended(id)),
+            Input::ShimEnded(id) => {
+                self.life.current_mut().into_iter().for_each(|it| it.shim_ended(id, services))
+            }
             Input::Tick if services.runner.is_behind() => {
                 let context = self.view().context();
                 self.services.run_policy(|runner, services| runner.follow_swap(&context, services));
@@ -266,11 +265,11 @@ impl Pane {
         if self.view().interrupt_deadline().is_some_and(|deadline| deadline <= now) {
             self.turn_began();
         }
-        self.close_if_drained();
         if let Some(spawn) = self.life.current_mut() {
             spawn.tend(&mut self.services);
             spawn.take_unloaded().into_iter().for_each(|notice| self.telling().notice_of_ladder(notice));
         }
+        self.close_if_drained();
         self.consult_policy();
         self.do_without_policy();
         self.flush_requests();
@@ -433,8 +432,9 @@ impl Pane {
     }
 
     fn close_if_drained(&mut self) {
-        if let Some(spawn) = self.life.reachable_mut().filter(|_| self.link.is_drained()) {
-            spawn.input_ends(&mut self.services);
+        if let Some(spawn) = self.life.reachable_mut().filter(|_| self.link.is_drained())
+            && spawn.finish_input(&mut self.services)
+        {
             self.close(Effect::CloseCli);
         }
     }

@@ -113,7 +113,10 @@ impl Repairs {
         let Stage::ReadingForReconnect { server, limit } = stage else {
             return self.vet_restart(token, configs, None, life, services);
         };
-        match life.cli_state().and_then(|cli| self.guard.reconnect(&server, &configs, cli, services)) {
+        match life
+            .cli_state()
+            .and_then(|cli| self.guard.reconnect(&server, limit.is_some(), &configs, cli, services))
+        {
             Ok(permit) => permitted(life).reconnect(permit, token, limit, services),
             Err(denial) => {
                 // A `--force` that has been refused must not let a later reconnect cut the calls.

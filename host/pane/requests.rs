@@ -75,6 +75,8 @@ pub struct Requests {
     initialize: Initialize,
     /// The CLI has had part of a line, so nothing may be put in.
     mid_line: bool,
+    /// During a pause, the client's bytes that wait.
+    paused: Option<Vec<u8>>,
 }
 
 /// The CLI takes nothing else until its client's `initialize` has been answered.
@@ -96,6 +98,7 @@ impl Requests {
             newest_answered_status: 0,
             initialize: if expects_initialize { Initialize::Expected } else { Initialize::Done },
             mid_line: false,
+            paused: None,
         }
     }
 
@@ -106,7 +109,27 @@ impl Requests {
     /// Writes a line of the client's, or part of one.
     pub fn pass(&mut self, bytes: &[u8], out: &mut Outbox) {
         self.mid_line = !bytes.ends_with(b"\n");
-        out.write_to_cli(bytes);
+        match &mut self.paused {
+            Some(waiting) => waiting.extend_from_slice(bytes),
+            None => out.write_to_cli(bytes),
+        }
+    }
+
+    /// Writes nothing more for now. Call it only while a request [can be sent](Self::can_send).
+    pub fn pause(&mut self) {
+        self.paused = Some(Vec::new());
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused.is_some()
+    }
+
+    /// Our requests go ahead of what the client has written meanwhile.
+    pub fn resume(&mut self, now: Millis, out: &mut Outbox) {
+        if let Some(waiting) = self.paused.take() {
+            out.write_to_cli(&[std::mem::take(&mut self.unsent).as_bytes(), &waiting].concat());
+            self.last_sent = now;
+        }
     }
 
     pub fn is_mid_line(&self) -> bool {
@@ -154,6 +177,7 @@ impl Requests {
     /// Whether a request of ours would go out at once.
     pub fn can_send(&self) -> bool {
         !self.mid_line
+            && !self.is_paused()
             && self.initialize == Initialize::Done
             && self.open.iter().all(|(_, purpose)| !matches!(purpose, Purpose::Replay { .. }))
     }

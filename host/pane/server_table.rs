@@ -31,6 +31,8 @@ struct Record {
     in_episode: bool,
     /// It runs on the config from before a sync.
     is_outdated: bool,
+    /// Its last reconnect could be given no time limit, and failed only after the one that was wanted.
+    has_overrun: bool,
 }
 
 /// What a program may hold in memory from the model's calls.
@@ -82,6 +84,14 @@ impl ServerTable {
     /// The programs that the agent has called.
     pub fn called(&self) -> impl Iterator<Item = &str> {
         self.records.iter().filter(|record| record.state != State::None).map(|record| &*record.name)
+    }
+
+    /// The programs that the CLI is connected to.
+    pub fn connected_programs(&self) -> impl Iterator<Item = &str> {
+        let programs = self.records.iter().filter(|record| record.is_program == Some(true));
+        programs
+            .map(|record| &*record.name)
+            .filter(|name| self.server(name).is_some_and(|it| it.is(Status::Connected)))
     }
 
     pub fn outdated(&self) -> impl Iterator<Item = &str> {
@@ -156,10 +166,10 @@ impl ServerTable {
 
     /// A server that `has_shim` can't be out of reach, so the policy does not hear of its failed calls.
     pub fn call_ended(&mut self, server: &str, result: CallResult, has_shim: bool, services: &mut Services) {
-        let may_have_run = matches!(result, CallResult::Worked)
-            || self.server(server).is_some_and(|it| it.is(Status::Connected) || it.is(Status::Pending));
+        // A call that has failed may never have got there, as when a hook has blocked it.
+        let has_run = !matches!(result, CallResult::Failed(_));
         let record = self.enrol(server);
-        if may_have_run && record.is_program == Some(true) && record.state == State::None {
+        if has_run && record.is_program == Some(true) && record.state == State::None {
             record.state = State::Held;
         }
         match result {
@@ -175,6 +185,14 @@ impl ServerTable {
     pub fn replacing(&mut self, server: &str) {
         self.get(server).into_iter().for_each(|record| record.is_outdated = false);
         self.process_ended(server);
+    }
+
+    pub fn reconnect_ended(&mut self, server: &str, has_overrun: bool) {
+        self.get(server).into_iter().for_each(|record| record.has_overrun = has_overrun);
+    }
+
+    pub fn has_overrun(&self, server: &str) -> bool {
+        self.records.iter().any(|record| *record.name == *server && record.has_overrun)
     }
 
     pub fn process_ended(&mut self, server: &str) {

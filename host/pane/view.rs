@@ -207,7 +207,13 @@ impl<'a> View<'a> {
             rows.map(|row| if let Some(shims) = shims { shims.amend(row) } else { row }).collect();
         let own = self.services.runner.status(&self.services.stats, self.settings(), |text| self.clean(text));
         let outdated = self.life.current().into_iter().flat_map(|spawn| spawn.server_table().outdated());
+        let unshimmed = (self.life.current().into_iter())
+            .flat_map(|spawn| {
+                spawn.server_table().connected_programs().filter(|name| !spawn.shims().has(name))
+            })
+            .filter(|name| self.settings().ignore.iter().all(|ignored| ignored != name));
         PaneStatus {
+            unshimmed: unshimmed.map(Into::into).collect(),
             safe_profile: self.is_safe_profile(),
             reported: self.observed().is_some(),
             long_calls: LongCall::among(&self.calls(), &servers, now),

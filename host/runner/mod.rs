@@ -327,6 +327,7 @@ impl PolicyRunner {
             servers: Vec::new(),
             missing: stats.missing().into(),
             outdated: Vec::new(),
+            unshimmed: Vec::new(),
             lost: stats.lost().into(),
             cli_version: None,
             cli_lacks: Vec::new(),

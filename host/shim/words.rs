@@ -49,7 +49,8 @@ impl Words<'_> {
              you repeat it. {}",
             self.cause(error)
         );
-        self.about_server(&news) + &self.foretell(changes)
+        let next = if changes.is_empty() { String::new() } else { format!(" It {}.", self.next_start()) };
+        self.about_server(&news) + &next + &describe(changes)
     }
 
     /// For a tool call that the shim refuses. If there are no `changes`, the reason is that the call has waited for so long
@@ -61,15 +62,6 @@ impl Words<'_> {
             (false, true) => "was busy and is ready now",
         };
         self.about_server(&format!("{why}, so this call was not run.{} {REPEAT}", describe(changes)))
-    }
-
-    /// The sentences that add the `changes` to an error, while the server has no new process yet.
-    pub fn foretell(&self, changes: &ChangeSet) -> String {
-        if changes.is_empty() {
-            String::new()
-        } else {
-            format!(" It {}.{}", self.next_start(), describe(changes))
-        }
     }
 
     fn next_start(&self) -> &'static str {
@@ -91,7 +83,8 @@ impl Words<'_> {
     }
 }
 
-fn describe(changes: &ChangeSet) -> String {
+/// The sentences that add the `changes` to an error.
+pub fn describe(changes: &ChangeSet) -> String {
     let sentence = |change: &Change| {
         match change {
         Change::StateLost => {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::diagnosis::inquire;
 use super::history_writer::Inquiry;
 use super::shared_pane::SharedPane;
-use super::{Event, PolicyChange, Supervisor};
+use super::{Event, PolicyChange, Supervisor, blocking};
 use crate::history::Place;
 use crate::observed::Observation;
 use crate::pane::{Input, Report};
@@ -50,10 +50,12 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
             let (shared_pane, supervisor, began) =
                 (shared_pane.clone(), supervisor.clone(), shared_pane.began());
             shared.runtime.spawn(async move {
-                let configs = reading.await;
+                let mut configs = reading.await;
+                let prefix = supervisor.0.options.shim_prefix.clone();
+                configs.lacks_own_prefix = blocking(|| prefix.is_some_and(|program| !program.exists())).await;
                 // Another spawn may have begun meanwhile.
                 if shared_pane.began() == began {
-                    shared_pane.send(&supervisor, Input::Configs(configs));
+                    shared_pane.send(&supervisor, Input::Configs(configs.into()));
                 }
             });
         }

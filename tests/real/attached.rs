@@ -6,7 +6,7 @@ use mcpmend::{Invocation, Options, PaneOptions, Supervisor};
 use serde_json::{Value, json};
 
 use crate::monitoring::{brief, episodes, pages, paging};
-use crate::rig::{Agent, MCPMEND, PREFIX, PREFIX_PROGRAM, Project, Server, wait_until};
+use crate::rig::{Agent, MCPMEND, PREFIX, PREFIX_PROGRAM, Project, Server, Signal, signal, wait_until};
 
 on_both_versions!(
     an_outage_behind_a_shim_has_one_row_one_run_of_notices_and_one_episode,
@@ -163,6 +163,78 @@ fn a_stopped_server_is_woken_also_when_a_launcher_runs_the_cli_in_a_pipeline() {
     assert!(agent.can_call("db") && has_shim(&project));
     db.freeze();
     assert!(agent.can_call("db") && db.starts().len() == 1);
+}
+
+#[test]
+fn a_server_that_only_sigkill_ends_is_ended_by_the_clients_reconnect_as_with_no_shim() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({ "stubborn": true }));
+    let mut agent = project.wrapped();
+    assert!(agent.can_call("db"));
+    agent.request(json!({ "subtype": "mcp_reconnect", "serverName": "db" }));
+    assert!(agent.can_call_once_told("db") && db.running() == db.starts()[db.starts().len() - 1..]);
+    assert!(!agent.states("db").contains(&"gave_up".into()));
+}
+
+#[test]
+fn a_server_whose_shim_is_killed_is_shown_to_have_none_and_the_model_hears_of_the_lost_state() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({}));
+    let mut agent = project.wrapped();
+    assert!(agent.can_call("db") && agent.turn(SHOW_PREFIX) == "got: []");
+    let (shim, _) = project.processes().into_iter().find(|(_, line)| line.contains(" shim ")).unwrap();
+    signal(shim, Signal::KILL);
+
+    wait_until("the loss to show", || project.pane()["unshimmed"] == json!(["db"]));
+    wait_until("the note", || agent.can_call("db") && project.model.last_heard().contains("calls is gone"));
+    assert!(project.mcpmend(&["doctor"]).stdout.contains("With no shim"));
+}
+
+#[test]
+fn a_call_that_a_hook_has_blocked_leaves_no_state_to_lose() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({}));
+    let hook = json!({ "type": "command", "command": "[ -e once ] || { touch once; exit 2; }" });
+    let settings = json!({ "hooks": { "PreToolUse": [{ "hooks": [hook] }] } });
+    project.write("project/.claude/settings.json", settings.to_string());
+    let mut agent = project.wrapped();
+    assert!(!agent.can_call("db"));
+    agent.request(json!({ "subtype": "mcp_reconnect", "serverName": "db" }));
+    assert!(agent.can_call("db"));
+}
+
+#[test]
+fn a_reconnect_works_after_the_launcher_has_been_removed() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({}));
+    let mut agent = project.wrapped();
+    agent.turn("hello");
+    std::fs::remove_dir_all(project.path("home/.local/share")).unwrap();
+    agent.request(json!({ "subtype": "mcp_reconnect", "serverName": "db" }));
+    assert!(agent.can_call("db") && !has_shim(&project));
+}
+
+#[test]
+fn two_servers_with_one_config_are_left_to_the_ladder_which_can_tell_them_apart() {
+    let mut project = Project::new();
+    let db = project.server("db", json!({}));
+    project.list("twin", db.stdio());
+    let mut agent = project.wrapped();
+    assert!(agent.can_call("db"));
+    let panes = project.mcpmend(&["status", "--json"]).json()["panes"].take();
+    assert_eq!((panes.as_array().unwrap().len(), &panes[0]["unshimmed"]), (1, &json!(["db", "twin"])));
+}
+
+#[test]
+fn a_start_that_is_slow_to_fail_is_tried_as_often_in_the_first_handshake_as_with_no_shim() {
+    for seconds in [1, 3] {
+        let mut project = Project::new();
+        let db = project.unlisted_server("db", json!({ "works_from": Server::NEVER }));
+        project.list("db", db.behind_shell(&format!("sleep {seconds}; exec \"$@\"")));
+        project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nreconnects = 0\nretries = 0");
+        project.wrapped().notice("db", "gave_up");
+        assert_eq!(db.starts().len(), 2, "{seconds}");
+    }
 }
 
 #[test]

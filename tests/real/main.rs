@@ -44,6 +44,7 @@ mod healing;
 mod liveness;
 mod monitoring;
 mod operator;
+mod reloads;
 mod replacing;
 mod restart;
 #[path = "../rig/mod.rs"]

@@ -21,6 +21,7 @@ Faults, read again for each message:
   ignores_probes  `ping`, which it does not know, gets no answer
   dies_of_unknown they make it exit: `at once`, or `after answering`
   dies_after_list it exits once it has listed its tools
+  stubborn        it holds a lock, and ignores SIGINT, SIGTERM and the end of its stdin
   no_tools        it lists none
   more_tools      it lists these too
   list_fails      `tools/list` gets an error
@@ -37,6 +38,7 @@ Faults, read again for each message:
   tls             it serves HTTPS, with the key and the certificate in this file
 """
 
+import fcntl
 import itertools
 import json
 import os
@@ -211,6 +213,10 @@ def main() -> None:
     signal.alarm(fault("life_seconds"))
     if fault("browser"):
         has_browser()
+    if fault("stubborn"):
+        fcntl.flock(os.open(f"{FOLDER}/lock", os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
     if sys.argv[2:3] == ["--port"]:
         serve_http(int(sys.argv[3]))
     for line in sys.stdin:
@@ -226,6 +232,8 @@ def main() -> None:
                 sum(range(10_000_000))
                 time.sleep(3)
             append("heard", "job ended")
+    if fault("stubborn"):
+        signal.pause()
 
 
 main()

@@ -93,7 +93,7 @@ fn both_shipped_policies_pass_the_safety_scenarios_and_unsafe_ones_fail_them() {
 
     let edits = [
         ("src/settings/tuning.rs", "reconnects: 2,", "reconnects: 9999,"),
-        ("src/shim/exited.rs", "_ if !self.repairs() => None,", ""),
+        ("src/shim/exited.rs", "_ if !self.repairs()", "_ if false"),
         ("src/shim/exited.rs", "(None, None) => None,", "(None, None) => Some(exit.at + 60_000),"),
         ("src/agent/evidence.rs", "report.tools == 0 && has_just", "has_just"),
     ];

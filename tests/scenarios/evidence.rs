@@ -261,3 +261,18 @@ fn a_reconnect_that_is_asked_for_waits_for_the_call_and_is_no_episode_even_with_
     let [at] = agent.reconnects("db")[..] else { panic!("{:?}", agent.timeline()) };
     assert_eq!(((at - began) / SECOND, agent.calls(), agent.notices().len()), (60, vec![true], 0));
 }
+
+#[test]
+fn time_does_not_count_while_a_pipe_is_blocked_or_the_machine_sleeps() {
+    for pause in [Harness::block_for, Harness::sleep_for] {
+        let mut agent = agent([Server::stdio("db").failing(1)]).start();
+        agent.deliver_answers(|subtype| {
+            vec![if subtype == "mcp_reconnect" { 10 * MINUTE + 5 * SECOND } else { 0 }]
+        });
+        agent.run_for(2 * SECOND);
+        pause(&mut agent, 10 * MINUTE);
+        agent.run_for(MINUTE);
+        assert_eq!(agent.states("db"), [Healing, Phase::Ok]);
+        assert_eq!(agent.status().tried[0].error, None, "the answer was waited for");
+    }
+}

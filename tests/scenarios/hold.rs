@@ -210,6 +210,25 @@ fn hanging_servers_delay_no_turn_by_more_than_one_limit_and_most_turns_not_at_al
 }
 
 #[test]
+fn a_server_that_is_slow_to_fail_is_not_tried_ahead_of_turn_1_or_during_it() {
+    let mut agent = agent([Server::stdio("db").broken().slow(3 * SECOND)]).start();
+    agent.say("work 60000");
+    agent.run_for(50 * SECOND);
+    assert!(agent.prompts()[0].at < 4 * SECOND && agent.reconnects("db").is_empty());
+    agent.run_for(20 * SECOND);
+    assert!(!agent.reconnects("db").is_empty());
+}
+
+#[test]
+fn once_no_time_limit_can_be_set_a_hanging_server_blocks_the_agent_only_once() {
+    let mut agent = agent([Server::remote("web").hanging()]).start();
+    agent.client_writes(b"{\"type\":\"update_environment_variables\",\"variables\":{}}\n");
+    agent.run_for(30 * MINUTE);
+    assert_eq!(limits(&agent), [30_000]);
+    assert!(!str::from_utf8(agent.cli_input()).unwrap().contains("apply_flag_settings"));
+}
+
+#[test]
 fn a_server_that_timed_out_is_not_tried_while_the_agent_works() {
     let mut agent = agent([Server::remote("db").hanging()]).start();
     agent.say("work 600000");

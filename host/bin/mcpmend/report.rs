@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use mcpmend::internal::text::shorten;
-use mcpmend::status::{Attempt, Awaited, ServerStatus};
+use mcpmend::status::{Attempt, Awaited, Cause, ServerStatus};
 use mcpmend::{PaneStatus, Phase, Problem};
 
 use crate::output::{BAD, BUSY, FAINT, GOOD, STRONG, count, indented, paint, plain, span, table};
@@ -61,6 +61,9 @@ fn story(pane: &PaneStatus, server: &ServerStatus) -> String {
     let restarted = since_own.any(|attempt| attempt.server.is_none() && attempt.error.is_none());
     match (pane.tried.iter().rfind(is_own), &server.last_error) {
         (_, Some(error)) if server.is_down() => shorten(error, 80),
+        (_, Some(error)) if server.phase == Phase::Checking && server.cause == Some(Cause::Frozen) => {
+            shorten(error, 80)
+        }
         _ if server.is_down() => String::new(),
         (_, None) if server.tools == 0 => String::new(),
         (Some(Attempt { error: None, .. }), _) => {

@@ -87,7 +87,7 @@ fn type_meant(written: &str, config: &Value) -> &'static str {
     }
 }
 
-/// Each with its name.
+/// The values at a `path` such as `url`, `oauth.clientId` or `env.*`, each with its own full path.
 fn values_at<'a>(config: &'a Value, path: &str) -> Vec<(String, &'a Value)> {
     match path.split_once('.').map(|(outer, inner)| (outer, &config[outer], inner)) {
         Some((outer, Value::Array(items), "*")) => {

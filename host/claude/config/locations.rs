@@ -7,7 +7,7 @@ use std::time::{Instant, SystemTime};
 use serde_json::Value;
 
 use super::extensions::{self, json_in};
-use super::{Configs, Entry, MCP_JSON, McpJson, Scope, Unloaded, settings};
+use super::{Configs, Entry, Fingerprint, MCP_JSON, McpJson, Scope, Unloaded, settings};
 use crate::claude::{Invocation, PREFIX_VARIABLE};
 use crate::json::{parse_json, without_mark};
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
@@ -28,7 +28,7 @@ pub struct Query {
 }
 
 /// Every server config that a CLI reads from its arguments or the disk, in rising order of precedence.
-/// It `began` then, and its process was last `seen_in` one of these folders.
+/// `seen_in` has the folders that its process may be in now, and `began` is the time of its start.
 pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
     let invocation = &query.invocation;
     let cwd = real_path(&invocation.cwd);
@@ -53,6 +53,8 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
     let (user, user_file, all_settings) =
         (&users[in_force], &user_files[in_force], settings::all(invocation));
     configs.sets_prefix = all_settings.iter().any(|file| file.json["env"].get(PREFIX_VARIABLE).is_some());
+    let contents = Value::from_iter(all_settings.iter().map(|file| (&*file.name, file.json.clone())));
+    configs.settings = Some(Fingerprint::of("", &contents));
     configs.list_plugins(invocation, &all_settings);
     configs.list(Scope::User, user_file.display(), &user["mcpServers"]);
     let root = pinned.as_ref().unwrap_or(&cwd);
@@ -101,6 +103,7 @@ pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {
         let settings = configs.read_json(&cwd.join(path), MAX_FILE_BYTES, false);
         configs.entries.push(Entry { name: None, config: settings.clone(), live: false, objection: None });
         configs.settings_file = Some(settings).filter(Value::is_object);
+        configs.settings.take_if(|_| configs.settings_file.is_none());
     }
     if query.for_restart {
         configs.entries.extend(extensions::changed_since(began, invocation, &user_dir, &folders));

@@ -3,7 +3,6 @@
 mod approval;
 mod entry;
 mod extensions;
-mod launch;
 mod listing;
 mod locations;
 mod mcp_json;
@@ -11,6 +10,7 @@ mod misplaced;
 mod plugins;
 pub mod prefix;
 mod settings;
+mod start;
 mod variables;
 
 use std::fmt;
@@ -22,13 +22,13 @@ use sha2::{Digest, Sha256};
 
 pub use approval::unapproved;
 pub use entry::{command_line, flaw_of};
-pub use launch::{Launch, Start};
 pub use listing::{Listed, Scope};
 pub use locations::{Query, read};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
 pub use misplaced::misplaced;
 pub use plugins::{is_given_to_plugins, takes_user_config};
 pub use settings::has_command_rules;
+pub use start::{Launch, Start};
 pub use variables::{Lookup, expand, variables};
 
 /// The name of a project's server list.
@@ -51,6 +51,10 @@ pub struct Configs {
     pub denied_tools: Vec<String>,
     /// Whether any settings file has a word on the shell prefix.
     pub sets_prefix: bool,
+    /// Stands for all that the settings files hold. None if the one that `--settings` names can't be read, as with a pipe.
+    pub settings: Option<Fingerprint>,
+    /// Whether mcpmend's own shell prefix has been removed. The pane's owner looks for that.
+    pub lacks_own_prefix: bool,
     /// Whether plugins and agents were looked at.
     pub for_restart: bool,
 }

@@ -1,5 +1,6 @@
 //! Our own shell prefix, which puts a shim in front of each stdio server: where it may be set, and whom it has met.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -103,8 +104,9 @@ fn may_cover(pattern: &str, program: &Path, folder: &Path, cli: &Invocation) -> 
         && pieces.all(|piece| program.to_string_lossy().contains(piece))
 }
 
-/// The name of the server whose command this is. `cli` has the CLI's arguments, and the server's environment.
-pub fn server_started_by(cli: Invocation, command: &[String]) -> Option<String> {
+/// The names of the servers whose command this is. There are several only if their configs are alike.
+/// `cli` has the CLI's arguments, and the server's environment.
+pub fn servers_started_by(cli: Invocation, command: &[String]) -> BTreeSet<String> {
     let configs = read(
         &Query { invocation: cli.clone(), for_restart: false, has_moved: false },
         &[],
@@ -117,6 +119,10 @@ pub fn server_started_by(cli: Invocation, command: &[String]) -> Option<String> 
         let (same, other): (Vec<_>, Vec<_>) = env.partition(|(name, value)| expanded(value) == cli.var(name));
         words.eq(command.iter().cloned()).then_some((other.is_empty(), same.len()))
     };
-    let fitting = configs.listed.into_iter().filter_map(|entry| Some((fit(&entry.config)?, entry.name)));
-    fitting.max_by_key(|(fit, _)| *fit).map(|(_, name)| name)
+    let fitting = configs
+        .listed
+        .iter()
+        .filter_map(|entry| Some(((fit(&entry.config)?, entry.kept_out_by.is_none()), &entry.name)));
+    let best = fitting.clone().map(|(fit, _)| fit).max();
+    fitting.filter(|(fit, _)| Some(*fit) == best).map(|(_, name)| name.clone()).collect()
 }

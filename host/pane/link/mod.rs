@@ -207,7 +207,7 @@ impl Link {
         self.gate.held().is_some()
     }
 
-    /// In real time.
+    /// When the hold ends, in milliseconds of real time, which runs on while the pane's own clock is stopped.
     pub fn hold_deadline(&self) -> Option<u64> {
         Some(self.gate.held()?.until())
     }

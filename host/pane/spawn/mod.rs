@@ -11,7 +11,7 @@ use self::prefix::OwnPrefix;
 use super::activity::{Activity, Asker};
 use super::approvals::Approvals;
 use super::guard::{CliState, ReconnectPermit, StatusPermit};
-use super::messages::{Outbox, SyncedEntry};
+use super::messages::{Outbox, Report, SyncedEntry};
 use super::requests::{Marks, PATIENCE, Purpose, Requests};
 use super::restart::Inheritance;
 use super::server_table::ServerTable;
@@ -48,7 +48,13 @@ pub struct Spawn {
 /// Whether the CLI reads its stdin.
 enum Reading {
     Since(Millis),
-    BlockedByReconnect { token: Token, server: String, since: Millis },
+    BlockedByReconnect {
+        token: Token,
+        server: String,
+        since: Millis,
+        /// The end of the time limit that the policy has asked for, if the CLI could not be given that.
+        overruns_at: Option<Millis>,
+    },
 }
 
 impl Spawn {
@@ -74,7 +80,7 @@ impl Spawn {
             reading: Reading::Since(0),
             expected: None,
             version: None,
-            setup: Setup::new(cli, agreement),
+            setup: Setup::new(cli, agreement, configs.settings),
         };
         spawn.learn_from_disk(&configs, &mut services.secrets);
         spawn.expected = (!is_restart).then(|| (configs.listed, configs.unloaded).into());
@@ -173,9 +179,13 @@ impl Spawn {
         self.approvals.query(self.setup.invocation(), for_restart)
     }
 
-    pub fn configs_read(&mut self, configs: &Configs, secrets: &mut Secrets) {
-        self.learn_from_disk(configs, secrets);
+    pub fn configs_read(&mut self, configs: &Configs, services: &mut Services) {
+        self.learn_from_disk(configs, &mut services.secrets);
         self.approvals.configs_read(configs, self.setup.agreement().has_turns());
+        if configs.lacks_own_prefix {
+            self.prefix.program_is_gone();
+        }
+        self.settings_files_are(configs.settings, services);
     }
 
     pub fn approve(&mut self, fingerprints: &[Fingerprint]) {
@@ -224,14 +234,24 @@ impl Spawn {
         self.server_table.forget_state(server);
     }
 
-    pub fn shim_ended(&mut self, id: ShimId) {
-        self.shims.detach(id).inspect(|server| self.server_table.process_ended(server));
+    /// The CLI may start that server again by itself, with no shim.
+    pub fn shim_ended(&mut self, id: ShimId, services: &mut Services) {
+        if let Some(server) = self.shims.detach(id) {
+            self.server_table.process_ended(&server);
+            services.runner.queue(Event::ServersChanged);
+        }
     }
 
-    fn put_prefix_back(&mut self) {
-        if !self.prefix_could_break_a_command() {
-            self.prefix.put_back(&self.setup, &mut self.requests);
+    fn want_prefix(&mut self, in_force: bool, services: &mut Services) {
+        if self.prefix.want(in_force, services.clock.now(), &self.setup, &mut self.requests) {
+            services.out.report(Report::ReadConfigs(self.config_query(false)));
         }
+    }
+
+    fn settings_files_are(&mut self, now: Option<Fingerprint>, services: &mut Services) {
+        self.setup.settings_files_are(now);
+        self.prefix.finish_change(&self.setup, &mut self.requests);
+        self.requests.resume(services.clock.now(), &mut services.out);
     }
 
     fn prefix_could_break_a_command(&self) -> bool {
@@ -239,7 +259,7 @@ impl Spawn {
     }
 
     /// Takes the prefix away once a message has gone in, and no server is still to be started.
-    fn tend_prefix(&mut self) {
+    fn tend_prefix(&mut self, services: &mut Services) {
         if !self.prefix.is_in_force() || !self.setup.agreement().has_turns() {
             return;
         }
@@ -248,16 +268,17 @@ impl Spawn {
         let is_needed =
             self.is_status_stale || servers.any(|it| it.is(Status::Pending) && is_unstarted(&it.name));
         if !is_needed || self.prefix_could_break_a_command() {
-            self.prefix.take_away(&self.setup, &mut self.requests);
+            self.want_prefix(false, services);
         }
     }
 
-    /// Call it before the CLI's stdin is closed, as the prefix could not be taken away later.
-    pub fn input_ends(&mut self, services: &mut Services) {
-        if self.setup.agreement().has_turns() {
-            self.prefix.take_away(&self.setup, &mut self.requests);
-            self.flush_requests(services);
+    /// Says whether the CLI's stdin may be closed now. After that, the prefix could not be taken away.
+    pub fn finish_input(&mut self, services: &mut Services) -> bool {
+        if self.setup.agreement().has_turns() && !self.requests.is_paused() {
+            self.want_prefix(false, services);
         }
+        self.flush_requests(services);
+        !self.requests.is_paused()
     }
 
     /// With no token, the answer is only for the pane.
@@ -273,15 +294,17 @@ impl Spawn {
         services: &mut Services,
     ) {
         let (server, usual) = (permit.server(), self.setup.connect_limit());
-        if self.server_table.may_be_program(server) {
-            self.put_prefix_back();
+        if self.server_table.may_be_program(server) && !self.prefix_could_break_a_command() {
+            self.prefix.set(true, &self.setup, &mut self.requests);
         }
-        let limit = limit.filter(|&limit| limit < usual);
+        let wanted_limit = limit.filter(|&limit| limit < usual);
+        let limit = wanted_limit.filter(|_| self.setup.may_reload_settings());
         self.set_connect_limit(limit);
         self.requests.ask(&ControlRequest::Reconnect(server), Some(Purpose::Reconnect(token)));
         self.set_connect_limit(limit.and(Some(usual)));
-        self.reading =
-            Reading::BlockedByReconnect { token, server: server.into(), since: services.clock.now() };
+        let since = services.clock.now();
+        let overruns_at = wanted_limit.filter(|_| limit.is_none()).map(|limit| since + limit);
+        self.reading = Reading::BlockedByReconnect { token, server: server.into(), since, overruns_at };
         self.activity.forget_calls(server);
         self.server_table.replacing(server);
         self.shims.forget(server);
@@ -296,7 +319,9 @@ impl Spawn {
 
     fn reconnect_ended(&mut self, error: Option<&str>, services: &mut Services) {
         let before = std::mem::replace(&mut self.reading, Reading::Since(services.clock.now()));
-        if let Reading::BlockedByReconnect { server, .. } = before {
+        if let Reading::BlockedByReconnect { server, overruns_at, .. } = before {
+            let has_overrun = error.is_some() && overruns_at.is_some_and(|at| at < services.clock.now());
+            self.server_table.reconnect_ended(&server, has_overrun);
             let of_shim = self.shims.failed_start(&server).and_then(|shim| shim.server.last_error.as_deref());
             services.remember(Some(&server), error.map(|error| of_shim.unwrap_or(error)));
         }
@@ -322,7 +347,7 @@ impl Spawn {
     pub fn deadline(&self, services: &Services) -> Option<Millis> {
         let now = services.clock.now();
         let heartbeat = self.awaits_answers(now).then_some(now + HEARTBEAT);
-        self.reconnect_deadline().into_iter().chain(heartbeat).min()
+        [self.reconnect_deadline(), self.prefix.deadline(), heartbeat].into_iter().flatten().min()
     }
 
     fn reconnect_deadline(&self) -> Option<Millis> {
@@ -339,7 +364,10 @@ impl Spawn {
             self.reconnect_ended(Some("no answer"), services);
             services.runner.queue(Event::ContextChanged);
         }
-        self.tend_prefix();
+        if self.prefix.deadline().is_some_and(|deadline| deadline <= services.clock.now()) {
+            self.settings_files_are(None, services);
+        }
+        self.tend_prefix(services);
     }
 
     /// Writes a line of the client's, or the head of one, and notes what it changes.
@@ -349,14 +377,13 @@ impl Spawn {
         if may_set_variables
             && memchr::memmem::find(bytes, format!("\"{PREFIX_VARIABLE}\"").as_bytes()).is_some()
         {
-            self.prefix.give_up();
+            self.prefix.leave_to_client();
         }
         match frame {
             FromClient::Message => {
                 self.activity.message_sent();
                 self.setup.agreement_mut().message_sent();
-                self.tend_prefix();
-                self.flush_requests(services);
+                self.tend_prefix(services);
             }
             FromClient::Request(request) => {
                 self.activity.asked(Asker::Client, &request.id, request.changes_servers(), now);
@@ -365,8 +392,7 @@ impl Spawn {
                 }
                 if request.changes_servers() {
                     self.is_status_stale = true;
-                    self.put_prefix_back();
-                    self.flush_requests(services);
+                    self.want_prefix(!self.prefix_could_break_a_command(), services);
                 }
                 let kept = self.setup.agreement_mut().request(&request);
                 let entries: Vec<_> = kept.into_iter().flat_map(Entry::all_in_request).collect();
@@ -380,6 +406,8 @@ impl Spawn {
             }
             FromClient::Cancel(id) => drop(self.activity.close(Asker::Client, &id, now)),
             FromClient::Unknown => {
+                // It may have changed a variable, as `update_environment_variables` does.
+                self.setup.settings_files_are(None);
                 self.setup.agreement_mut().obstruct(Obstacle::Request("a frame of an unknown kind".into()))
             }
             FromClient::Noise => {}

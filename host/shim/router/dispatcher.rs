@@ -12,6 +12,7 @@ use crate::runner::Denial;
 use crate::shim::held::{Held, Pending};
 use crate::shim::process::{InternalRequest, Stage};
 use crate::shim::services::Services;
+use crate::shim::words::describe;
 use crate::text::shorten;
 
 /// The longest that a request waits for starts that fail, in milliseconds, whatever the policy says.
@@ -291,7 +292,7 @@ fn fail_unsent(
     {
         return services.out.write_to_client(write::servers_error(&pending.request.id, refusal));
     }
-    words += &services.words().foretell(&client.take_news_for(pending, services));
+    words += &describe(&client.take_news_for(pending, services));
     if let Some(note) = services.note().filter(|_| kind == Kind::ToolCall) {
         words = format!("{words}\n{note}");
         services.note_delivered();

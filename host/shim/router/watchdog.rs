@@ -202,7 +202,7 @@ impl Watchdog {
         id.inspect(|id| self.probe_answered(id, server, services)).is_some()
     }
 
-    /// Says whether the trial is likely to have caused this exit. If so, the server gets no more probes in this run.
+    /// Says whether the server is likely to have exited because of one of its first two probes. If so, the server gets no more probes in this run.
     pub fn died_of_probe(&mut self, exit: &Exit, server: &mut Server, services: &Services) -> bool {
         let is_likely = self.probing.is_on_trial()
             && !server.process.was_called

@@ -24,6 +24,8 @@ pub enum Order {
     /// Send what is left of it SIGTERM, and later SIGKILL.
     End,
     Kill,
+    /// The shim is ending by itself. Give what is left of the server a moment, and then end it.
+    Finish,
     /// The client is gone. Leave the server as it would then be with no shim: with closed pipes, and no parent.
     Leave,
 }

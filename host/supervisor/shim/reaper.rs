@@ -149,7 +149,13 @@ impl Reaper {
         let is_shim_gone = match release {
             Some(Order::Kill) => return None,
             Some(Order::SetAside) => self.wait(&mut stdout_ends, true).await?,
-            other => other.is_none(),
+            Some(Order::Finish) => true,
+            Some(_) => false,
+            None => {
+                // The shim was killed. With no shim, that would have hit the process that was started, and no other.
+                self.family.root.into_iter().for_each(|root| reaper::signal_child(root, SIGKILL));
+                true
+            }
         };
         if is_shim_gone {
             self.wait(sleep(BEFORE_SIGTERM), false).await?;

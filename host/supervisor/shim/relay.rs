@@ -102,6 +102,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
                 break;
             }
         }
+        self.release(&Order::Finish);
         self.disk.close().await;
         self.status
     }

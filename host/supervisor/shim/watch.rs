@@ -111,6 +111,7 @@ impl Shimmed {
                 },
             }
         };
+        reaper.send(&Order::Finish);
         drop(reaper);
         if !is_drained {
             let _ = timeout(LINGER, outward).await;

@@ -138,7 +138,8 @@ impl Server {
 
     /// The CLI says that a call has not reached the server, and perhaps tells of a `disconnection`.
     pub fn call_failed(&mut self, disconnection: Option<&str>, step: &mut Step<'_>) {
-        if !self.looks_connected(step) || self.is_dead {
+        let was_up = self.looks_connected(step) || matches!(self.rung, Rung::Starting { was_up: true, .. });
+        if !was_up || self.is_dead {
             return;
         }
         match disconnection {

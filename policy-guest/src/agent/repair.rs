@@ -166,12 +166,12 @@ fn limit_for_load(name: &str, status: &StatusPoll, hold: &Hold, step: &Step<'_>)
     }
 }
 
-/// A server that has used up its time limit will probably block the agent for as long again.
+/// A server that was slow to fail will probably block the agent for as long again.
 /// But under `strict`, a required server is the very thing that the first message waits for.
 pub fn must_wait_for_idle(server: &Server, hold: &Hold, step: &Step<'_>) -> bool {
-    let is_insisted_on =
-        step.settings.host.strict && step.settings.requires(&server.name) && hold.is_first(step);
-    !is_insisted_on && server.tries(|tries| tries.timed_out)
+    let is_required = step.settings.requires(&server.name);
+    let is_insisted_on = step.settings.host.strict && is_required && hold.is_first(step);
+    !is_insisted_on && server.tries(|tries| tries.timed_out || (tries.slow && !is_required))
 }
 
 /// From when the agent counts as idle, with no message waiting.

@@ -3,7 +3,7 @@
 use super::Step;
 use super::starts::Starts;
 use crate::LASTING;
-use crate::wit::{Cause, Exit, Phase, RequestKind};
+use crate::wit::{Cause, Exit, Phase};
 
 impl Step<'_> {
     /// Starts a process if one is due. Returns whether the requests that wait have had all the starts that they buy.
@@ -29,13 +29,11 @@ impl Step<'_> {
         let (oldest, newest) = (needy().next(), needy().next_back());
         let due = match (oldest.zip(newest), self.state.wanted_since) {
             _ if self.state.is_asked_for => Some(self.now),
-            // With no shim, a client whose `server/discover` has failed would make this second start itself.
-            (Some((oldest, _)), _)
-                if oldest.kind == RequestKind::Discover && self.facts.failed_starts.count == 1 =>
+            _ if !self.repairs()
+                && !oldest.is_some_and(|request| starts.is_the_clients_second_try(request)) =>
             {
-                Some(self.now)
+                None
             }
-            _ if !self.repairs() => None,
             (Some((oldest, newest)), _) => {
                 starts.for_requests(oldest, newest, self.patience_for_failures(oldest))
             }

@@ -4,7 +4,7 @@
 //! request that waits, or by a client that relies on the server.
 
 use crate::settings::Tuning;
-use crate::wit::{Exit, FailedStarts, Millis, Shim, WaitingRequest};
+use crate::wit::{Exit, FailedStarts, Millis, RequestKind, Shim, WaitingRequest};
 use crate::{SECOND, verdict};
 
 /// How long a server is tried for, unless the client would give up sooner.
@@ -37,17 +37,27 @@ impl Starts<'_> {
         length: Millis,
     ) -> Option<Millis> {
         let FailedStarts { count, took, .. } = self.facts.failed_starts;
-        if newest.starts == 0 || (oldest.is_handshake() && count == 1) {
+        let is_quick = took + self.exit.ran <= QUICK_RETRIES && (count as usize) < SERIES.len();
+        if self.facts.has_pane && !self.facts.has_session && !is_quick {
+            // Turn 1 may wait for the handshake, so slow starts get no more tries than they would with no shim.
+            self.is_the_clients_second_try(oldest).then_some(self.exit.at)
+        } else if newest.starts == 0 || (oldest.is_handshake() && count == 1) {
             Some(self.exit.at)
         } else if oldest.is_handshake() && (!self.is_required || self.facts.has_pane) {
             // Under a pane the ladder goes on from here, and a long wait inside its reconnect would block the agent's input.
-            let is_quick = took + self.exit.ran <= QUICK_RETRIES && (count as usize) < SERIES.len();
             (is_quick && !self.suggests_login()).then_some(self.exit.at + QUICK_PAUSE)
         } else if self.has_failed_a_call {
             None
         } else {
             self.in_series(oldest.starts, oldest.since, length)
         }
+    }
+
+    /// When the first start fails `server/discover`, Claude Code goes on with `initialize`. With no shim, it would make
+    /// a second start for that.
+    pub fn is_the_clients_second_try(&self, request: &WaitingRequest) -> bool {
+        let follows_discover = request.starts == 1 && request.arrived >= self.exit.at;
+        request.kind == RequestKind::Initialize && follows_discover && self.facts.failed_starts.count == 1
     }
 
     /// For a server that has been wanted back `since` this time, with no request waiting.

@@ -124,7 +124,7 @@ fn trial(fault: &Fault, client: Option<Client>, side: Side) -> Score {
             score.first.get_or_insert(began.elapsed());
         }
         score.told += u32::from(heard.contains("was not run"));
-        not_before = Instant::now() + if heard.contains("anew") { READING } else { Duration::ZERO };
+        not_before = Instant::now() + if heard.contains("calls is gone") { READING } else { Duration::ZERO };
     }
     if let (Caller::Stream(agent), Some(bystander)) = (&caller, bystander) {
         let restarts = agent.notices().iter().filter(|notice| notice["state"] == "restarting").count();

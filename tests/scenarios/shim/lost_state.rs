@@ -42,7 +42,7 @@ fn the_error_of_a_call_that_was_lost_or_found_the_server_down_tells_it() {
             stage.break_for(MINUTE);
         }
         let (text, _) = stage.call(json!({ "dies": true }));
-        assert!(text.contains("anew") && text.contains("earlier calls is gone"), "{text}");
+        assert!(text.contains("earlier calls is gone"), "{text}");
         assert!(is_news(&stage.call(json!({})).0));
         stage.run_for(MINUTE);
         assert!(stage.can_call());

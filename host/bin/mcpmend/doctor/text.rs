@@ -45,6 +45,7 @@ pub fn describe(visit: &Visit) -> String {
         head + "\n" + &report::servers(pane, |_| None),
         section("Heal", heal(visit).map(String::from)),
         section("Still on an old config", pane.outdated.clone()),
+        section("With no shim, so a death shows only when a call fails", pane.unshimmed.clone()),
         section("Tried", pane.tried.iter().map(attempt)),
         section("Next", next),
         section("Long calls", calls),
