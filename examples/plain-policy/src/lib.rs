@@ -1,6 +1,7 @@
 //! The plain ladder: when a turn's `init` frame shows a failed server, reconnect it twice, then say so.
 //!
-//! In a shim, a request buys two starts in the same way. It looks after one server and holds no message back.
+//! In a shim, a request buys two starts in the same way, and the handshake two with no pause.
+//! It looks after one server and holds no message back.
 //! It uses nothing of mcpmend's but the interface.
 
 use serde::{Deserialize, Serialize};
@@ -156,7 +157,7 @@ impl Ladder {
             // The shim's own ping may have been the cause.
             _ if exit.suspect.is_some() => actions.push(Action::Start),
             Some(request) if !auto || request.starts >= 2 => actions.push(fail(request)),
-            Some(request) if request.starts == 1 && now < exit.at + PAUSE => {
+            Some(request) if request.starts == 1 && shim.has_session && now < exit.at + PAUSE => {
                 self.next_reconnect = Some(exit.at + PAUSE)
             }
             Some(_) => actions.push(Action::Start),
