@@ -74,7 +74,7 @@ impl Supervisor {
     }
 
     /// Stops the agent, from anywhere: its CLI gets [`Effect::Abort`](crate::Effect::Abort), and a restart is called off. Under `run`
-    /// or a [`Session`], that is SIGTERM, and SIGKILL five seconds later. The pane stays, for the next session.
+    /// or a [`Session`](crate::Session), that is SIGTERM, and SIGKILL five seconds later. The pane stays, for the next session.
     /// A session that has yet to begin, such as a `run` that has not been polled, is not affected.
     pub fn stop(&self, pane: &str) -> Result<(), Error> {
         self.shared_pane(pane)?.stop(self);
