@@ -19,6 +19,8 @@ pub struct Episodes {
     last_number: u32,
     /// The latest of each server.
     rows: Vec<Row>,
+    /// The latest notice of each shim whose handshake is open, and whether it is to be paged.
+    withheld: Vec<(Notice, bool)>,
 }
 
 struct Row {
@@ -33,8 +35,6 @@ struct Row {
     /// Whether the notice that was shown last has been paged, and whether any of this episode has.
     is_paged: bool,
     was_paged: bool,
-    /// The latest notice of a shim whose handshake is open, and whether it is to be paged.
-    withheld: Option<Box<(Notice, bool)>>,
 }
 
 impl Episodes {
@@ -50,7 +50,7 @@ impl Episodes {
         let mut row = earlier.unwrap_or_else(|| self.begin(source, &notice));
         match source {
             Source::Ladder => row.of_ladder = Some(notice.episode),
-            Source::Shim(id) => (row.of_shim, row.withheld) = (Some((id, notice.episode)), None),
+            Source::Shim(id) => row.of_shim = Some((id, notice.episode)),
         }
         if !is_repeat {
             (row.state, row.source, row.is_paged) = (notice.state, source, false);
@@ -74,34 +74,36 @@ impl Episodes {
             of_shim: None,
             is_paged: false,
             was_paged: false,
-            withheld: None,
         }
     }
 
-    /// If a shim fails the CLI's handshake, the ladder takes over. So until it has a session, a shim may only begin an episode.
+    /// If a shim fails the CLI's handshake, the ladder takes over. So until it has a session, a shim may only say that
+    /// a repair has begun.
     pub fn admit_before_session(&mut self, shim: ShimId, notice: Notice) -> Option<Notice> {
         let is_open = self.row(&notice.server).is_some_and(|row| row.state != Phase::Ok);
-        if notice.episode == 0 || (!is_open && notice.state != Phase::Ok) {
+        self.take_withheld(&notice.server);
+        if notice.episode == 0 || (!is_open && notice.state == Phase::Healing) {
             return self.admit(Source::Shim(shim), notice);
         }
-        let row = self.row(&notice.server).filter(|_| is_open)?;
-        row.withheld = Some((notice, false).into());
+        self.withheld.drain(..self.withheld.len().saturating_sub(MAX_SERVERS));
+        self.withheld.push((notice, false));
         None
     }
 
     /// A shim has attached for this server.
     pub fn shim_began(&mut self, server: &str) {
-        self.row(server).into_iter().for_each(|row| row.withheld = None);
+        self.take_withheld(server);
     }
 
     /// What a shim that has just got its session has to catch up on, each with whether to page it.
     /// If its server `is_up`, that ends the episode of an earlier shim.
     pub fn session_began(&mut self, server: &str, is_up: bool) -> Option<(Notice, bool)> {
-        let row = self.row(server)?;
+        let withheld = self.take_withheld(server);
         if !is_up {
-            return row.withheld.take().map(|withheld| *withheld);
+            return withheld;
         }
-        let episode = row.withheld.take().map_or(1, |withheld| withheld.0.episode);
+        let row = self.row(server).filter(|row| row.state != Phase::Ok)?;
+        let episode = withheld.map_or(1, |(notice, _)| notice.episode);
         let back = Notice {
             server: server.into(),
             episode,
@@ -109,16 +111,21 @@ impl Episodes {
             step: "reconnect".into(),
             error: None,
         };
-        (row.state != Phase::Ok).then_some((back, row.was_paged))
+        Some((back, row.was_paged))
+    }
+
+    fn take_withheld(&mut self, server: &str) -> Option<(Notice, bool)> {
+        self.withheld.extract_if(.., |(notice, _)| notice.server == server).last()
     }
 
     /// Says whether a page that `source` asks for is to go out. Two sources may ask for the same one.
     pub fn admit_page(&mut self, source: Source, server: &str) -> bool {
-        let Some(row) = self.row(server) else { return true };
-        if let (Source::Shim(_), Some(withheld)) = (source, &mut row.withheld) {
-            withheld.1 = true;
+        let withheld = self.withheld.iter_mut().find(|(notice, _)| notice.server == server);
+        if let (Source::Shim(_), Some((_, is_paged))) = (source, withheld) {
+            *is_paged = true;
             return false;
         }
+        let Some(row) = self.row(server) else { return true };
         row.was_paged = true;
         !std::mem::replace(&mut row.is_paged, true)
     }
@@ -182,6 +189,14 @@ mod tests {
             (Shim(2), 1, Healing),
         ];
         assert_eq!(numbers(story), [1, 1, 2, 2, 2].map(Some));
+    }
+
+    #[test]
+    fn a_shim_gives_up_in_public_only_once_it_has_a_session() {
+        let mut episodes = Episodes::default();
+        assert!(episodes.admit_before_session(1, notice(1, GaveUp)).is_none());
+        assert!(!episodes.admit_page(Shim(1), "db"));
+        assert_eq!(episodes.session_began("db", false), Some((notice(1, GaveUp), true)));
     }
 
     #[test]

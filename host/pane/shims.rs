@@ -112,8 +112,8 @@ impl Shims {
             Some(status)
                 if !status.has_session && row.phase == Phase::Checking && status.server.is_down() =>
             {
-                let ServerStatus { phase, last_error, cause, .. } = status.server.clone();
-                ServerStatus { has_shim: !shim.is_gone, phase, last_error, cause, ..row }
+                let ServerStatus { last_error, cause, .. } = status.server.clone();
+                ServerStatus { has_shim: !shim.is_gone, phase: Phase::Healing, last_error, cause, ..row }
             }
             _ => ServerStatus { has_shim: !shim.is_gone, ..row },
         }
@@ -164,8 +164,10 @@ impl Attached {
 
     /// The caller can't wait for the shim's own answer, so this goes by its last status. None if there is nothing to repair.
     fn outcome_of_heal(&self) -> Option<HealOutcome> {
-        let ShimStatus { server, is_in_call, .. } =
-            self.status.as_deref().filter(|status| status.has_session)?;
+        let ShimStatus { server, is_in_call, has_session, .. } = self.status.as_deref()?;
+        if !has_session {
+            return (!self.is_gone && server.is_down()).then_some(HealOutcome::AlreadyHealing);
+        }
         let is_silent = server.phase != Phase::Ok && server.cause == Some(Cause::Frozen) && !is_in_call;
         match Status::of(&server.status) {
             _ if self.owes_repair() => Some(HealOutcome::AlreadyHealing),
