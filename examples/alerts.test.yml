@@ -30,11 +30,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: ticket, instance: a, server: db }
             exp_annotations:
-              summary: An agent on a gave up on db, or ended without it.
+              summary: An agent on a could not repair db, or ended without it.
               fix: "`mcpmend history --since 1h` says which, and why."
           - exp_labels: { severity: ticket, instance: a, server: new }
             exp_annotations:
-              summary: An agent on a gave up on new, or ended without it.
+              summary: An agent on a could not repair new, or ended without it.
               fix: "`mcpmend history --since 1h` says which, and why."
       - { eval_time: 50m, alertname: McpServerNotRepaired }
 

@@ -21,7 +21,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "An agent on {{ $labels.instance }} gave up on {{ $labels.server }}, or ended without it."
+          summary: "An agent on {{ $labels.instance }} could not repair {{ $labels.server }}, or ended without it."
           fix: "`mcpmend history --since 1h` says which, and why."
 
       - alert: McpServerUnstable

@@ -83,6 +83,8 @@ pub enum News {
     Notice(Notice),
     /// The last notice is to be paged.
     Page,
+    /// A call has failed because the server is down.
+    CallFailed,
     /// This text has gone to the model.
     Note(String),
 }

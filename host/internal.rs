@@ -6,26 +6,31 @@ pub use crate::limits::{MAX_NAME_BYTES, MAX_SERVERS};
 pub use crate::policy::slot::PolicySlot;
 
 pub mod config {
-    pub use crate::claude::config::{FlawKind, MCP_JSON, McpJson, has_command_rules, unapproved};
+    pub use crate::claude::config::{FlawKind, MCP_JSON, McpJson, has_command_rules, read_now, unapproved};
     pub use crate::limits::MAX_FILE_BYTES;
 }
 
 pub mod evidence {
     pub use crate::claude::frames::inquiry::{answer_in, reconnect_request, tools_request};
     pub use crate::claude::logs::LOG_DELAY;
-    pub use crate::diagnose::{Diagnosis, KeptOut, Watched};
+    pub use crate::diagnose::{Diagnosis, KeptOut, Watched, before_start};
     pub use crate::mcp::observation::Observation;
 }
 
 pub mod files {
     pub use crate::launch::sync::{Audience, Retired, Syncing};
     pub use crate::os::files::{
-        check_replaceable, files_in, publish_atomically, read_bounded, replace_if_unchanged, write_atomically,
+        check_replaceable, create_private_folder, files_in, prune, publish_atomically, read_bounded,
+        replace_if_unchanged, write_atomically,
     };
 }
 
 pub mod history {
     pub use crate::history::tracker::{Record, Update};
+}
+
+pub mod hooks {
+    pub use crate::claude::hooks::{is_conversation, settings};
 }
 
 pub mod prefix {
@@ -49,16 +54,17 @@ pub mod supervisor {
 
 pub mod text {
     pub use crate::text::{
-        Splice, decode, decode_lossy, is_unprintable, line_at, printable, shorten, spliced,
+        Splice, decode, decode_lossy, harmless, is_unprintable, line_at, printable, shell_word, shorten,
+        spliced,
     };
 }
 
 #[cfg(unix)]
 pub mod unix {
     pub use crate::os::processes::{exec, use_one_heap};
-    pub use crate::os::procfs::{Parent, parents_arguments};
+    pub use crate::os::procfs::{Parent, Process, parents_arguments};
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
-    pub use crate::os::sockets::host_name;
+    pub use crate::os::sockets::{check_private_folder, host_name};
     pub use crate::os::stdio::{
         OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,
         terminal_rows,

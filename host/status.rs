@@ -169,6 +169,12 @@ pub struct PaneStatus {
     /// Whether it is a shim's, which stands in front of one server of some agent.
     #[serde(default, rename = "shim")]
     pub is_shim: bool,
+    /// For a shim: what its client has called itself in the handshake.
+    #[serde(default)]
+    pub client: Option<String>,
+    /// For a shim: its client's handshake has failed, so only the client can try the server again.
+    #[serde(default)]
+    pub handshake_failed: bool,
     /// The CLI's process, if one runs and is known. For a shim, the process that started it.
     pub pid: Option<u32>,
     /// The project's folder.
@@ -194,6 +200,9 @@ pub struct PaneStatus {
     pub servers: Vec<ServerStatus>,
     /// Catalog servers that it lacks until it is restarted.
     pub missing: Vec<String>,
+    /// Servers and files of its configs that the CLI has not loaded.
+    #[serde(default)]
+    pub never_loaded: Vec<String>,
     /// Servers that still run on the config from before a `sync`.
     #[serde(default)]
     pub outdated: Vec<String>,
@@ -244,6 +253,31 @@ pub struct ServerStatus {
     /// Whether a shim stands in front of it.
     #[serde(default, rename = "shim")]
     pub has_shim: bool,
+    /// Its process, while it has one behind a shim.
+    #[serde(default)]
+    pub process: Option<ServerProcess>,
+    /// How often its shim has started it again.
+    #[serde(default)]
+    pub restarts: u32,
+    /// How its last process that ended by itself did so, such as `exit code 1`. Only a shim knows.
+    #[serde(default)]
+    pub last_exit: Option<String>,
+    /// How many of its processes may have taken state with them. Only a shim knows.
+    #[serde(default)]
+    pub state_losses: u32,
+}
+
+/// The process of a stdio server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ServerProcess {
+    /// That of the program which serves. Until it has answered, that of the command, which may be a launcher such as `npx`.
+    pub pid: u32,
+    /// When it was started, in RFC 3339.
+    pub started: String,
+    /// The id and the start time of each process that counts as the server.
+    #[doc(hidden)]
+    pub members: Vec<(u32, u64)>,
 }
 
 impl ServerStatus {

@@ -32,6 +32,27 @@ pub fn printable(text: &str) -> String {
     }
 }
 
+/// A line of somebody else's, with a replacement character for each that is unsafe to print. Tabs stay.
+pub fn harmless(line: &str) -> String {
+    line.chars()
+        .map(|c| if c != '\t' && is_unprintable(c) { char::REPLACEMENT_CHARACTER } else { c })
+        .collect()
+}
+
+/// The text without the sequences that only set a colour or a style.
+#[cfg(unix)]
+pub(crate) fn without_colours(text: &str) -> String {
+    let mut pieces = text.split("\x1b[");
+    let mut plain = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        match piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m') {
+            Some(rest) => plain += rest,
+            None => plain.extend(["\x1b[", piece]),
+        }
+    }
+    plain
+}
+
 /// Somebody else's words in double quotes, for a model. They can't end the quote, or form a marker or a tag.
 pub(crate) fn quoted(text: &str) -> String {
     let shown = |c: char| match c {
@@ -39,11 +60,26 @@ pub(crate) fn quoted(text: &str) -> String {
         ']' | '>' => ')',
         '"' | '`' => '\'',
         '\\' => '/',
-        _ if c.is_ascii_graphic() => c,
+        // These letters are drawn as nothing, or as a quote or an angle bracket.
+        '\u{115f}'
+        | '\u{1160}'
+        | '\u{3164}'
+        | '\u{ffa0}'
+        | '\u{2b9}'..='\u{2ee}'
+        | '\u{1433}'
+        | '\u{1438}' => '?',
+        _ if c.is_ascii_graphic() || c.is_alphanumeric() => c,
         _ if c.is_whitespace() || c.is_control() => ' ',
         _ => '?',
     };
     format!("\"{}\"", text.chars().map(shown).collect::<String>().trim())
+}
+
+/// Somebody else's name as one argument of a command that a person may paste into a shell.
+pub fn shell_word(name: &str) -> String {
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.:".contains(c));
+    let word = if is_plain { name.into() } else { format!("'{}'", printable(name).replace('\'', r"'\''")) };
+    if name.starts_with('-') { format!("-- {word}") } else { word }
 }
 
 /// A file's bytes are not text.

@@ -2,11 +2,14 @@
 
 mod shared;
 
+use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use mcpmend::internal::hooks;
 use mcpmend::internal::unix::{self, OwnStdio};
 use mcpmend::{Exit, Invocation};
+use shared::registry::{AgentRecord, Registered};
 use shared::{Agent, Config};
 
 fn main() -> ExitCode {
@@ -39,13 +42,23 @@ fn step_aside(mut cli: Invocation, config: &Config) -> Result<ExitCode> {
     // `mcp list` is to say how the servers are, and a shim would answer for one that is down.
     let starts_no_agent = ["--version", "-v", "--help", "-h"].iter().any(|flag| cli.has_flag(flag))
         || cli.args.first().is_some_and(|command| command == "mcp" || command == "doctor");
-    if config.shim
-        && !starts_no_agent
-        && let Err(why) = shared::set_prefix(&mut cli)
-    {
-        shared::say(&format!("the MCP servers are unsupervised, as {why:#}"));
+    let prints = cli.has_flag("-p") || cli.has_flag("--print");
+    if config.shim && !starts_no_agent {
+        let is_conversation = hooks::is_conversation(&cli) && stdin().is_terminal() && stdout().is_terminal();
+        // The CLI will have this process's id.
+        if (is_conversation || prints)
+            && let Some(records) = Registered::enter(std::process::id())
+        {
+            records.describe_once(|| AgentRecord::of_claude_code(&cli));
+        }
+        match shared::set_prefix(&mut cli) {
+            Err(why) => shared::say(&format!("the MCP servers are unsupervised, as {why:#}")),
+            // The agent runs just as well without them.
+            Ok(()) if is_conversation && config.hooks => drop(shared::add_hooks(&mut cli)),
+            Ok(()) => {}
+        }
     }
-    if config.options.settings.strict && (cli.has_flag("-p") || cli.has_flag("--print")) {
+    if config.options.settings.strict && prints {
         shared::say(
             "`-p` without stream-json both ways runs without `strict`; use `mcpmend run PROMPT` instead",
         );

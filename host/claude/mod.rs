@@ -8,6 +8,7 @@ pub mod arguments;
 pub mod config;
 mod errors;
 pub mod frames;
+pub mod hooks;
 mod invocation;
 pub mod logs;
 pub mod phrases;

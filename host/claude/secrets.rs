@@ -19,6 +19,10 @@ const SHORTEST_PASSWORD: usize = 4;
 /// Programs whose first plain argument names a package.
 const RUNNERS: [&str; 7] = ["npx", "bunx", "pnpx", "uvx", "pipx", "npx.cmd", "dnx"];
 
+/// Variables whose values are never credentials, and are often words of an error, such as the user's name in a path.
+const PLAIN_VARIABLES: &str = "CLAUDE_PROJECT_DIR COLORTERM CONDA_DEFAULT_ENV HOME HOSTNAME LANG LANGUAGE LC_ALL LC_CTYPE \
+    LOGNAME LOG_LEVEL NODE_ENV OLDPWD PATH PWD PYTHONPATH TERM TERM_PROGRAM TZ USER VIRTUAL_ENV";
+
 /// The secrets of every server config seen so far.
 #[derive(Clone, Default)]
 pub struct Secrets(SecretSet);
@@ -75,15 +79,10 @@ impl Secrets {
 
     /// Learns those of a server of which only the process is known. Any of its variables may be from its entry.
     pub fn learn_process(&mut self, server: &Invocation) {
-        let text = |word: &OsStr| word.to_string_lossy().into_owned();
-        let env = server.env().iter().map(|(name, value)| (text(name), text(value)));
-        let env: Map<_, _> = env
-            .filter(|(_, value)| !value.split(':').all(is_path))
-            .map(|(name, value)| (name, value.into()))
-            .collect();
-        let args: Vec<_> = server.args.iter().map(|argument| text(argument)).collect();
-        self.learn(&json!({ "command": text(server.program.as_ref()), "args": args, "env": env }), &|_| None);
-        server.env().iter().for_each(|(name, value)| self.learn_variable(&text(name), &text(value)));
+        self.learn(&server.as_entry(), &|_| None);
+        for (name, value) in server.env() {
+            self.learn_variable(&name.to_string_lossy(), &value.to_string_lossy());
+        }
     }
 
     /// Learns a value that a config may have taken from a variable.
@@ -96,7 +95,18 @@ impl Secrets {
 
     /// The text, with `***` for each stretch that belongs to a secret.
     pub fn remove(&self, text: &str) -> String {
-        self.0.mask(text, |secrets| phrases::spared(text, &[], secrets))
+        self.remove_sparing(text, &[])
+    }
+
+    /// The same, but the `plain` words stay.
+    pub(crate) fn remove_sparing(&self, text: &str, plain: &[&str]) -> String {
+        self.0.mask(text, |secrets| phrases::spared(text, plain, secrets))
+    }
+
+    /// The length of the start of `text` that no secret can reach out of, whatever follows.
+    #[cfg(unix)]
+    pub(crate) fn settled(&self, text: &str) -> usize {
+        self.0.settled(text)
     }
 
     /// The same for what a server has printed, where a secret from a file of its own can be told only by its looks.
@@ -110,7 +120,7 @@ impl Secrets {
                 }
             });
         }
-        more.0.mask(text, |secrets| phrases::spared(text, plain, secrets))
+        more.remove_sparing(text, plain)
     }
 
     /// The same, cut to `most` characters. Secrets go first: a cut could leave half of one.
@@ -165,6 +175,22 @@ impl Secrets {
         if config::variables(secret).next().is_none_or(|variable| variable.whole != secret) {
             self.0.add(secret, shortest);
         }
+    }
+}
+
+impl Invocation {
+    /// A server's process as an entry of a config, with those of its variables that could hold a secret.
+    pub(crate) fn as_entry(&self) -> Value {
+        let text = |word: &OsStr| word.to_string_lossy().into_owned();
+        let env = self.env().iter().map(|(name, value)| (text(name), text(value)));
+        let env: Map<_, _> = env
+            .filter(|(name, value)| {
+                !value.split(':').all(is_path) && PLAIN_VARIABLES.split(' ').all(|it| it != name)
+            })
+            .map(|(name, value)| (name, value.into()))
+            .collect();
+        let args: Vec<_> = self.args.iter().map(|argument| text(argument)).collect();
+        json!({ "command": text(self.program.as_ref()), "args": args, "env": env })
     }
 }
 

@@ -75,6 +75,10 @@ impl ObservedServer {
         };
         ServerStatus {
             has_shim: false,
+            process: None,
+            restarts: 0,
+            last_exit: None,
+            state_losses: 0,
             ignored: settings.ignore.contains(&name),
             name,
             status,

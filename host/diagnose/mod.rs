@@ -95,10 +95,9 @@ pub(crate) fn diagnose(
         let shared = tools::shared_prefix(server, &pane.servers);
         let mut own = entry::problems(&case);
         // The CLI lists no tools for the second of two servers that share a prefix.
-        own.extend(
-            outage::problem(&case, &own, &pane)
-                .filter(|_| case.is_down() || (shared.is_none() && dropped.is_empty())),
-        );
+        own.extend(outage::problem(&case, &own, &pane).filter(|_| {
+            case.is_down() || server.phase == Phase::Checking || (shared.is_none() && dropped.is_empty())
+        }));
         if let Some(first) = own.first_mut() {
             first.message.extend(account::precedence(&server.name, &account.in_force, listed));
         }
@@ -149,6 +148,14 @@ pub(crate) fn explain(
     problems.extend(outage::problem(&case, &problems, pane));
     let fix = problems.iter().map(|problem| &*problem.fix).collect::<Vec<_>>().join(" ");
     Some(Problem { fix, ..problems.pop()? })
+}
+
+/// The entries that a CLI with these configs will try, and what is wrong with those that it will drop without a word.
+pub fn before_start(configs: &Configs) -> (Vec<(&str, &serde_json::Value)>, Vec<Problem>) {
+    let sound = configs.listed.iter().filter(|entry| entry.flaw.is_none() && entry.kept_out_by.is_none());
+    let loaded: Vec<_> = sound.map(|entry| (&*entry.name, entry.scope.word())).collect();
+    let Account { in_force, problems, .. } = account(&configs.listed, &configs.unloaded, &loaded);
+    (in_force.into_iter().map(|(name, entry)| (name, &entry.config)).collect(), problems)
 }
 
 /// The entries that the CLI should have loaded by now, and what has become of them.

@@ -2,31 +2,42 @@
 
 use super::{Case, Problem, program, remote, tools};
 use crate::claude::Status;
-use crate::status::{Cause, PaneStatus};
+use crate::status::{Cause, PaneStatus, Phase};
+use crate::text::shell_word;
 
 /// `in_entry` is what has been found wrong with its entry.
 pub fn problem(case: &Case<'_>, in_entry: &[Problem], pane: &PaneStatus) -> Option<Problem> {
-    if !case.is_down() {
+    let is_silent = case.server.is(Status::Connected)
+        && case.server.phase == Phase::Checking
+        && case.server.cause == Some(Cause::Frozen);
+    if !case.is_down() && !is_silent {
         let is_empty = case.server.is(Status::Connected) && case.server.tools == 0;
         return is_empty.then(|| program::noise(case).unwrap_or_else(|| tools::none(case)));
     }
-    let error = case.error();
+    let (error, name) = (case.error(), shell_word(&case.server.name));
     Some(match case.server.cause {
         Some(Cause::ConfigChanged) => case.problem(
             "config_changed",
             "Its config has changed since the agent started, and the agent may have written it.",
             "A person should read the entry, then run `mcpmend doctor --heal --accept-changes` outside the agent.",
         ),
+        Some(Cause::Frozen) if is_silent => case.problem(
+            "frozen",
+            format!("It owes an answer, but {error}. It may only be waiting for something slow.{}", program::stderr_tail(case)),
+            format!("Wait, or run `mcpmend restart --force {name}`, which fails any call that it is in."),
+        ),
         Some(Cause::Frozen) if pane.long_calls.iter().any(|call| call.server == case.server.name) => case.problem(
             "stuck",
-            format!("The agent waits for it, but {error}. By default a call is never cut."),
-            "`mcpmend doctor --heal --force --server NAME` fails the call and reconnects the server. If its calls \
-             do take that long, raise `stuck-seconds`.",
+            format!("The agent waits for it, but {error}. By default a call is never cut.{}", program::stderr_tail(case)),
+            format!(
+                "`mcpmend restart --force {name}` fails the call and starts the server anew. If its calls do take that \
+                 long, raise `stuck-seconds`."
+            ),
         ),
         Some(Cause::Frozen) => case.problem(
             "frozen",
-            format!("Its process is there, but {error}."),
-            "Find what it is stuck on. `mcpmend doctor --heal` replaces it.",
+            format!("Its process is there, but {error}.{}", program::stderr_tail(case)),
+            format!("Find what it is stuck on. `mcpmend restart {name}` replaces it."),
         ),
         Some(Cause::Flapping) => case.problem(
             "flapping",

@@ -88,8 +88,9 @@ fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {
         _ if is_idle_interpreter => ("start_too_slow", "Name its script or package in \"args\"."),
         _ => (
             "start_too_slow",
-            "Install it ahead of time if it is downloaded at each start, or raise `MCP_TIMEOUT` (in milliseconds). \
-             If it never answers, it may wait for a person, or a script may send its stdout elsewhere.",
+            "If it waits for a sign-in or another answer, give it that. If it is downloaded at each start, install it \
+             ahead of time, or raise the agent's limit for a start (Claude Code's is `MCP_TIMEOUT`, in milliseconds). \
+             A script that sends its stdout elsewhere looks the same.",
         ),
     };
     let mute = if is_mute { " It writes nothing on stdout." } else { "" };
@@ -125,7 +126,12 @@ fn ending(exit: Exit) -> String {
 
 fn crashed(case: &Case<'_>, entry_is_faulty: bool) -> Problem {
     let how = crash(case).map_or_else(
-        || "exits".into(),
+        || {
+            case.server
+                .last_exit
+                .as_ref()
+                .map_or_else(|| "exits".into(), |exit| format!("has ended, with {exit}"))
+        },
         |(seen, exit)| {
             let when = if seen.handshake_ms.is_some() { "after" } else { "before" };
             format!("{} after {:.1} s, {when} its handshake", ending(exit), exit.ms as f64 / 1000.0)
@@ -151,7 +157,8 @@ fn crashed(case: &Case<'_>, entry_is_faulty: bool) -> Problem {
         _ if exit_code == Some(0) => {
             ("crashed", "It ends without serving. See that it starts its stdio server, and waits for that.")
         }
-        _ => ("crashed", "Run its command by hand, and mend what it reports."),
+        _ if said.is_empty() => ("crashed", "Run its command by hand, and mend what it reports."),
+        _ => ("crashed", "Mend what it reports on its stderr."),
     };
     case.problem(code, format!("Its process {how}.{said}"), fix)
 }

@@ -361,6 +361,7 @@ impl Harness {
                 Report::Order(..)
                 | Report::Observed { .. }
                 | Report::Note(_)
+                | Report::CallFailed(_)
                 | Report::Conversation(_)
                 | Report::Gone(_)
                 | Report::Policy(News::Failed(_) | News::FellBack(_) | News::BadSetting(_)) => {}

@@ -148,7 +148,7 @@ impl History {
         match read_bounded(&path, MOST_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Folded::default()),
             bytes => serde_json::from_slice(&bytes.map_err(|error| about(&path, &error))?).map_err(|_| {
-                let fix = "it is damaged; remove it, and the counters go on from the episodes that are kept";
+                let fix = "it is damaged; remove it, and the counters go on from the outages that are kept";
                 about(&path, &io::Error::new(ErrorKind::InvalidData, fix))
             }),
         }

@@ -17,6 +17,9 @@ const LEAVING_STEPS: [&str; 3] = ["removed", "ignored", "disabled"];
 /// The step that is put in an episode's last notice when its agent ends with the server still down.
 const EXIT: &str = "exit";
 
+/// The step of a notice about a call that is stuck, or has not reached its server.
+const CALL: &str = "call";
+
 /// Where a notice has come from.
 pub struct Place {
     pub cwd: String,
@@ -49,6 +52,10 @@ pub struct Update {
     pub record: Record,
     /// What the diagnosis advises.
     pub fix: Option<String>,
+    /// Whether a call has failed or got stuck since the server went down.
+    pub has_cost_a_call: bool,
+    /// Whether its notice has been sent before, and the news is only that it has cost a call.
+    pub is_repeat: bool,
     /// Whether this update is paged without the policy asking for that.
     pub(crate) is_page: bool,
 }
@@ -113,6 +120,14 @@ impl<Ids: BuildHasher> Tracker<Ids> {
         Some(episode.latest.clone()).filter(|update| update.notice.episode > 0)
     }
 
+    /// The update to page again, if this is the first call that a paged outage has cost.
+    pub fn call_failed(&mut self, pane: &str, server: &str) -> Option<Update> {
+        let episode = self.panes.get_mut(pane)?.iter_mut().find(|it| it.latest.notice.server == server)?;
+        let latest = &mut episode.latest;
+        let is_first = latest.record.row.open && !std::mem::replace(&mut latest.has_cost_a_call, true);
+        (is_first && episode.is_paged).then(|| Update { is_repeat: true, ..latest.clone() })
+    }
+
     pub fn conversation_began(&mut self, pane: &str, session_id: &str) {
         for episode in self.panes.get_mut(pane).into_iter().flatten() {
             episode.latest.record.row.session_id = Some(session_id.into());
@@ -166,6 +181,8 @@ impl Followed {
             notice: notice.clone(),
             record: Record { row, counts: false },
             fix: None,
+            has_cost_a_call: false,
+            is_repeat: false,
             is_page: false,
         };
         Self { latest, counted: Vec::new(), is_paged: false }
@@ -174,6 +191,7 @@ impl Followed {
     fn hear(&mut self, notice: Notice, Place { cwd, session_id, journal }: Place, problem: Option<Problem>) {
         self.advance(&notice.timestamp);
         let row = &mut self.latest.record.row;
+        self.latest.has_cost_a_call = (row.open && self.latest.has_cost_a_call) || notice.step == CALL;
         row.outcome = notice.state;
         row.open = notice.state != Phase::Ok && notice.episode > 0 && !LEAVING_STEPS.contains(&&*notice.step);
         row.error = notice.error.clone().or(row.error.take());

@@ -102,7 +102,7 @@ pub struct Decision {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum JournalError {
-    #[error("it is not a journal; `mcpmend doctor` shows where a pane's is")]
+    #[error("it is not a journal; `mcpmend doctor AGENT` shows where an agent's are")]
     NotAJournal,
     #[error("it has format {0}, and this release reads up to {FORMAT}; upgrade mcpmend")]
     Newer(u32),

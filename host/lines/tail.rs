@@ -30,15 +30,28 @@ impl Tail {
     }
 
     pub fn text(&self) -> &str {
-        &self.text
+        &self.text[self.start()..]
+    }
+
+    /// With a last line that has no newline yet, as a prompt has none.
+    #[cfg(unix)]
+    pub fn text_so_far(&self) -> String {
+        [self.text(), &String::from_utf8_lossy(&self.lines.partial)].concat()
+    }
+
+    /// Where the first of the lines that fit begins.
+    fn start(&self) -> usize {
+        let Some(over @ 1..) = self.text.len().checked_sub(MOST_BYTES) else { return 0 };
+        memchr::memchr(b'\n', &self.text.as_bytes()[over - 1..]).map_or(self.text.len(), |at| over + at)
     }
 
     fn keep(&mut self, line: &[u8]) {
         if line.len() <= LONGEST_LINE {
             self.text.push_str(&String::from_utf8_lossy(line));
         }
-        while self.text.len() > MOST_BYTES {
-            self.text.drain(..self.text.find('\n').map_or(self.text.len(), |newline| newline + 1));
+        // Moving the text for each line would slow a server that writes a lot.
+        if self.text.len() > 2 * MOST_BYTES {
+            self.text.drain(..self.start());
         }
     }
 }

@@ -25,7 +25,8 @@ pub fn read_tail(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn open_regular(path: &Path) -> io::Result<File> {
+/// Opens a file to read it, unless it is a pipe or the like.
+pub fn open_regular(path: &Path) -> io::Result<File> {
     let mut options = OpenOptions::new();
     // Opening a pipe would wait for its writer.
     #[cfg(unix)]
@@ -154,6 +155,24 @@ pub fn prune(folder: &Path, prefix: &str, kept: usize) -> io::Result<()> {
     let mut files: Vec<_> = files_in(folder).filter(is_one).filter_map(dated).collect();
     files.sort();
     files.iter().skip(kept).try_for_each(|(_, path)| fs::remove_file(path))
+}
+
+/// Removes the oldest files of a folder, until at most `kept` are left and they have at most so many `bytes`.
+#[cfg(unix)]
+pub fn prune_to_size(folder: &Path, kept: usize, bytes: u64) {
+    let dated = |path: PathBuf| {
+        let file = fs::metadata(&path).ok()?;
+        Some((Reverse(file.modified().ok()?), file.len(), path))
+    };
+    let mut files: Vec<_> = files_in(folder).filter_map(dated).collect();
+    files.sort();
+    let mut total = 0;
+    for (newer, (_, size, path)) in files.into_iter().enumerate() {
+        total += size;
+        if newer >= kept || total > bytes {
+            let _ = fs::remove_file(path);
+        }
+    }
 }
 
 /// The path without symlinks, as other programs would write it; or as it is, if nothing is there.

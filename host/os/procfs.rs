@@ -10,6 +10,7 @@ const MOST: usize = 4096;
 
 /// One process at one moment. Its id may be reused; together with its start, it may not.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "it is public only for the commands")]
 pub struct Process {
     pub pid: u32,
     /// In clock ticks since the boot.
@@ -18,10 +19,13 @@ pub struct Process {
     pub session: u32,
     /// In clock ticks, with those of the children that it has waited for.
     pub cpu: u64,
+    /// Its resident memory, in pages.
+    pages: u64,
     state: u8,
     parent: u32,
 }
 
+#[allow(missing_docs, reason = "as above")]
 impl Process {
     /// None for one that has ended.
     pub fn read(pid: u32) -> Option<Self> {
@@ -38,16 +42,40 @@ impl Process {
             session: number(3)?.try_into().ok()?,
             cpu: (11..15).map(number).sum::<Option<_>>()?,
             start: number(19)?,
+            pages: number(21)?,
         })
     }
 
     /// The same process, now.
     pub fn again(&self) -> Option<Self> {
-        Self::read(self.pid).filter(|now| now.is(self))
+        Self::find(self.id())
+    }
+
+    /// Names it among all processes since the boot.
+    pub fn id(&self) -> (u32, u64) {
+        (self.pid, self.start)
+    }
+
+    /// The process with this [`id`](Self::id), unless it has ended.
+    pub fn find(id: (u32, u64)) -> Option<Self> {
+        Self::read(id.0).filter(|now| now.id() == id)
+    }
+
+    /// Names the set of process ids that this process sees.
+    #[cfg(unix)]
+    pub fn namespace() -> String {
+        let link = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+        format!("pid{}", link.to_string_lossy().replace(|c: char| !c.is_ascii_digit(), ""))
+    }
+
+    /// Its resident memory, in bytes.
+    #[cfg(unix)]
+    pub fn memory(&self) -> u64 {
+        self.pages * rustix::param::page_size() as u64
     }
 
     pub fn is(&self, other: &Self) -> bool {
-        (self.pid, self.start) == (other.pid, other.start)
+        self.id() == other.id()
     }
 
     pub fn is_stopped(&self) -> bool {

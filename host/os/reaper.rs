@@ -111,6 +111,14 @@ pub fn name_of(pipe: impl AsFd) -> String {
     format!("pipe:[{}]", rustix::fs::fstat(pipe).map_or(0, |pipe| pipe.st_ino))
 }
 
+/// How a process has ended, in words that follow its name.
+pub fn in_words(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("exited with code {code}"),
+        None => format!("was ended by {}", status.to_string().replace("signal:", "signal")),
+    }
+}
+
 /// The code and the signal of a status.
 pub fn ending(status: ExitStatus) -> (Option<i32>, Option<i32>) {
     (status.code(), status.signal())

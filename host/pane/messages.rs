@@ -39,7 +39,7 @@ pub enum Effect {
 #[non_exhaustive]
 pub enum Stop {
     /// Turn 1 must not run without these servers.
-    #[error("`strict` is set, and these required servers are not connected: {}; `mcpmend check` says why", .0.join(", "))]
+    #[error("these required servers are not connected: {}; `mcpmend check` says why", .0.join(", "))]
     Strict(Vec<String>),
     /// A config changed after the restart was found safe, and the new CLI would have run it.
     #[error("a server's config changed in the middle of a restart; read it, then resume the conversation")]
@@ -142,6 +142,8 @@ pub enum Report {
     Notice(Notice),
     /// The last notice about this server is to be paged.
     Page(String),
+    /// A shim has failed a call, as this server is down.
+    CallFailed(String),
     /// It has gone to the agent.
     Note(Note),
     Observed {

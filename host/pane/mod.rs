@@ -115,6 +115,7 @@ impl Pane {
         self.services.clock.wake_for(None, Some(now.ms));
         self.lose_cli();
         self.services.out.cancel_effects_on_cli();
+        self.services.stats.forget_never_loaded();
         let was_restarting = self.life.restart().is_some();
         let inherited = self.repairs.make_way(&cli, &configs, &mut self.life, &mut self.services);
         let is_restart = matches!(inherited, Ok(Some(_)));

@@ -113,9 +113,9 @@ impl Shims {
                 if !status.has_session && row.phase == Phase::Checking && status.server.is_down() =>
             {
                 let ServerStatus { last_error, cause, .. } = status.server.clone();
-                ServerStatus { has_shim: !shim.is_gone, phase: Phase::Healing, last_error, cause, ..row }
+                ServerStatus { phase: Phase::Healing, last_error, cause, ..shim.with_process(row) }
             }
-            _ => ServerStatus { has_shim: !shim.is_gone, ..row },
+            _ => shim.with_process(row),
         }
     }
 
@@ -148,6 +148,17 @@ impl Shims {
 }
 
 impl Attached {
+    fn with_process(&self, row: ServerStatus) -> ServerStatus {
+        let own = self.status.as_ref().map(|status| &status.server);
+        let process = own.filter(|_| !self.is_gone).and_then(|own| own.process.clone());
+        ServerStatus {
+            has_shim: !self.is_gone,
+            process,
+            last_exit: own.and_then(|own| own.last_exit.clone()),
+            ..row
+        }
+    }
+
     fn has_session(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.has_session)
     }

@@ -62,6 +62,7 @@ impl Telling<'_> {
                     self.show(admitted);
                 }
                 News::Page => self.page(source, server.clone()),
+                News::CallFailed => self.services.out.report(Report::CallFailed(server.clone())),
                 News::Note(text) => {
                     self.services.out.report(Report::Note(Note { server: server.clone(), text }))
                 }

@@ -212,7 +212,10 @@ impl<'a> View<'a> {
                 spawn.server_table().connected_programs().filter(|name| !spawn.shims().has(name))
             })
             .filter(|name| self.settings().ignore.iter().all(|ignored| ignored != name));
+        let is_absent =
+            |name: &&String| !own.missing.contains(name) && servers.iter().all(|it| it.name != **name);
         PaneStatus {
+            never_loaded: own.never_loaded.iter().filter(is_absent).cloned().collect(),
             unshimmed: unshimmed.map(Into::into).collect(),
             safe_profile: self.is_safe_profile(),
             reported: self.observed().is_some(),

@@ -148,7 +148,7 @@ impl Choice {
             && stack.policies.last().is_some_and(|last| Arc::ptr_eq(last, installed));
         if is_everywhere {
             stack.pop(Some(format!(
-                "the policy {failed} failed in {failures} panes and was replaced in all: {fault}"
+                "the policy {failed} failed in {failures} agents or shims and was replaced in all: {fault}"
             )));
         }
         self.shunned.retain(|(installed, _)| installed.strong_count() > 0);
@@ -165,9 +165,8 @@ impl Choice {
     pub fn trouble(&self) -> Option<String> {
         let stack = self.slot.stack.read();
         let own = stack.policies.last().and_then(|last| Some((last.0.info(), self.fault_of(last)?)));
-        let own = own.map(|(policy, fault)| {
-            format!("the policy {policy} failed and was replaced in this pane: {fault}")
-        });
+        let own =
+            own.map(|(policy, fault)| format!("the policy {policy} failed and was replaced here: {fault}"));
         stack.trouble.clone().or(own)
     }
 

@@ -311,6 +311,8 @@ impl PolicyRunner {
         PaneStatus {
             id: String::new(),
             is_shim: false,
+            client: None,
+            handshake_failed: false,
             pid: None,
             cwd: Default::default(),
             safe_profile: false,
@@ -326,6 +328,7 @@ impl PolicyRunner {
             reported: false,
             servers: Vec::new(),
             missing: stats.missing().into(),
+            never_loaded: stats.never_loaded().into(),
             outdated: Vec::new(),
             unshimmed: Vec::new(),
             lost: stats.lost().into(),

@@ -19,6 +19,7 @@ pub struct Stats {
     last_episode: u32,
     tried: VecDeque<Attempt>,
     missing: Vec<String>,
+    never_loaded: Vec<String>,
     lost: Vec<String>,
     told_stranded: bool,
     notices: NoticeRate,
@@ -46,6 +47,11 @@ impl Stats {
         let (server, step) = (shorten(&server, MAX_NAME_BYTES), shorten(&step, 40));
         if episode > 0 {
             self.note_loss(&server);
+        } else if step != "policy"
+            && self.never_loaded.len() < MAX_SERVERS
+            && !self.never_loaded.contains(&server)
+        {
+            self.never_loaded.push(server.clone());
         }
         let error = error.map(|error| shorten(&error, LONGEST_ERROR));
         Notice { server, episode, state, step, error, safe_profile, timestamp }
@@ -100,6 +106,15 @@ impl Stats {
 
     pub fn tried(&self) -> Vec<Attempt> {
         self.tried.iter().cloned().collect()
+    }
+
+    pub fn never_loaded(&self) -> &[String] {
+        &self.never_loaded
+    }
+
+    /// A new CLI reads its configs anew.
+    pub fn forget_never_loaded(&mut self) {
+        self.never_loaded.clear();
     }
 
     pub fn lost(&self) -> &[String] {

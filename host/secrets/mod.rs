@@ -75,6 +75,20 @@ impl SecretSet {
         kept
     }
 
+    /// How much of a text that may go on can be masked by itself. A secret may begin in the rest, and end in what follows.
+    #[cfg(unix)]
+    pub fn settled(&self, text: &str) -> usize {
+        let may_begin = |at: &usize| {
+            let rest = &text[*at..];
+            let longer = self.known.get(self.known.partition_point(|known| **known <= *rest));
+            longer.is_some_and(|secret| secret.starts_with(rest))
+        };
+        let open = text.char_indices().map(|(at, _)| at).find(may_begin).unwrap_or(text.len());
+        let mut whole = self.find(text.as_bytes());
+        whole.sort_by_key(|secret| std::cmp::Reverse(secret.start));
+        whole.iter().fold(open, |cut, secret| if secret.end > cut { cut.min(secret.start) } else { cut })
+    }
+
     /// Different secrets may overlap. One does not overlap itself, or a run of one letter would take quadratic time.
     fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         if self.has_overflowed() || self.known.iter().all(|secret| secret.len() > text.len()) {

@@ -1,8 +1,8 @@
 //! Carrying out what the policy decides, as far as the guard rails allow.
 
-use super::Shim;
 use super::messages::Report;
 use super::router::Cut;
+use super::{Shim, words};
 use crate::policy::types::{self, Action, Event, Failure};
 use crate::runner::{Denial, may_cut_calls};
 
@@ -32,6 +32,7 @@ impl Shim {
 
     pub(super) fn record(&mut self, notice: types::Notice) {
         let notice = self.services.stats.notice(notice, false, self.services.clock.timestamp());
+        self.services.log(words::for_log(&notice));
         self.services.out.reports.push(Report::Notice(notice));
     }
 

@@ -17,8 +17,8 @@ pub enum Input<'a> {
     /// A signal that normally ends a process has gone to the server.
     Signalled,
     Server(&'a [u8]),
-    /// The server has written to its stderr.
-    Stderr,
+    /// The server has written to its stderr, which now ends like this. It may hold secrets.
+    Stderr(String),
     /// One of the server's pipes has closed.
     HungUp,
     /// The server has exited, and all that it wrote has been fed.
@@ -53,7 +53,7 @@ pub struct Exit {
 pub enum Effect {
     ToServer(Vec<u8>),
     ToClient(Vec<u8>),
-    /// Start a process of the server. The last one has had `End` or `SetAside`.
+    /// Start a process of the server. The last one has had `End`, `SetAside` or `Finish`.
     Start,
     /// The handshake is over. The processes that there are now are the server, and any later one is the user's.
     MarkServer,
@@ -63,6 +63,8 @@ pub enum Effect {
     End,
     /// Close the process's stdin, leave it to finish, and give the shim no more inputs from it.
     SetAside,
+    /// As `End`, but give the process a few seconds to finish by itself first.
+    Finish,
     /// Send SIGKILL to what is left of the earlier processes, as they may hold a lock or a port.
     KillEarlier,
     /// Read the server's CPU time. If the server is stopped and `wakes` is set, send it SIGCONT.
@@ -71,8 +73,10 @@ pub enum Effect {
     },
     /// Keep this for the next run.
     Remember(Box<Memory>),
-    /// Keep this text, which has no known secret, in the server's private log.
+    /// Add this sentence of the shim's own to the server's log.
     Log(String),
+    /// Add these words of the server's, which have no known secret, to its log. They are as private as its stderr.
+    LogOutput(String),
     /// Exit with the server's last status, once all that is queued for the client has been written.
     Exit,
 }
@@ -82,6 +86,8 @@ pub enum Report {
     Notice(Notice),
     /// The last notice about this server is to be paged.
     Page(String),
+    /// A call has failed because the server is down.
+    CallFailed,
     /// This note has been delivered to the agent.
     Note(Note),
 }

@@ -26,7 +26,7 @@ use std::sync::Arc;
 pub use clients::{AgentConfig, AgentConfigs};
 pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory};
 pub use messages::{Effect, Exit, Input, Report};
-pub use view::View;
+pub use view::{Standing, View};
 
 use self::router::{Cut, Router};
 use self::services::Services;
@@ -76,6 +76,7 @@ impl Shim {
             stats,
             notes,
             secrets,
+            has_failed_a_call: false,
             out,
         };
         Self {
@@ -128,14 +129,15 @@ impl Shim {
         let Self { router, services, .. } = self;
         match input {
             Input::Client(bytes) => router.client_sent(bytes, services),
-            Input::ClientClosed => router.client_closed(),
+            Input::ClientClosed => router.client_closed(services),
             Input::Signalled => router.signalled(services),
             Input::Server(bytes) => router.server_sent(bytes, services),
-            Input::Stderr => router.heard_stderr(),
+            Input::Stderr(tail) => router.heard_stderr(tail),
             Input::HungUp => router.hung_up(),
             Input::Exited(exit) => router.exited(exit, services),
             Input::Examined(cpu) => router.examined(cpu, services.clock.now()),
             Input::Replace { cuts_calls } => {
+                router.restart_asked(services);
                 router.allow_cutting_calls(cuts_calls.then_some(Cut::OnRequest));
                 services.runner.queue(Event::Replace(services.name.to_string()));
             }
@@ -177,6 +179,9 @@ impl Shim {
         }
         if let Some(trouble) = self.services.runner.stranded() {
             self.services.stats.stranded(trouble).into_iter().for_each(|notice| self.record(notice));
+        }
+        if std::mem::take(&mut self.services.has_failed_a_call) {
+            self.services.out.reports.push(Report::CallFailed);
         }
         let timer =
             self.services.runner.deadline().into_iter().chain(self.router.next_timer(&self.services)).min();

@@ -76,6 +76,10 @@ pub struct Process {
     /// When it last wrote a line, or came up.
     pub heard_at: Millis,
     pub silence: Silence,
+    /// The end of its stderr so far. It may hold secrets.
+    pub stderr: String,
+    /// Somebody has asked for it, so the client is told to list the tools again whether or not they differ.
+    pub is_asked_for: bool,
     /// When it was first and last probed.
     pub probed: Option<(Millis, Millis)>,
     /// It is being set up as the client had set up the old process. Calls wait for that until this time at the latest.

@@ -23,6 +23,8 @@ pub struct Services {
     pub stats: Stats,
     pub notes: Notes,
     pub secrets: Secrets,
+    /// A call has failed during the present input.
+    pub has_failed_a_call: bool,
     pub out: Outbox,
 }
 
@@ -31,10 +33,15 @@ impl Services {
         Words { host: &self.settings.host_name, server: &self.name, repairs: self.settings.auto }
     }
 
-    /// Keeps how a process has ended, and its last `output`, in the server's private log.
-    pub fn log(&mut self, error: &str, output: &str) {
-        let output = self.secrets.remove_from_output(output, &[]);
-        self.out.effects.push(Effect::Log(format!("{} {error}\n{output}", self.clock.timestamp())));
+    pub fn log(&mut self, sentence: impl Into<String>) {
+        self.out.effects.push(Effect::Log(sentence.into()));
+    }
+
+    /// The operator hears of it once the policy has had its say, so that there is an outage to lay it to.
+    pub fn call_failed(&mut self, how: &str) {
+        if !std::mem::replace(&mut self.has_failed_a_call, true) {
+            self.log(format!("A call has failed. {how}"));
+        }
     }
 
     /// The policy's notes for the agent that have yet to be delivered, as one text.

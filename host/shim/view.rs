@@ -16,7 +16,20 @@ use crate::policy::Policy;
 use crate::policy::types::{Context, Pane, Shim};
 use crate::runner::{Now, Trial};
 use crate::settings::Settings;
-use crate::status::{LongCall, Notice, PaneStatus, Problem, ServerStatus};
+use crate::status::{Cause, LongCall, Notice, PaneStatus, Phase, Problem};
+
+/// How a shim stands with its client.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// The client has not sent its handshake yet.
+    Unknown,
+    /// The client uses the server, or waits for it.
+    InUse,
+    /// The client's handshake has failed, or the client has stopped waiting for the answer.
+    NeverStarted,
+    /// The client has had the server, and is ending it.
+    Dismissed,
+}
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -30,6 +43,11 @@ impl<'a> View<'a> {
         Self { seed, router, services }
     }
 
+    /// The server's.
+    pub fn name(self) -> &'a str {
+        &self.services.name
+    }
+
     pub fn settings(self) -> &'a Arc<Settings> {
         &self.services.settings
     }
@@ -41,6 +59,17 @@ impl<'a> View<'a> {
     /// When the next tick is due, in the terms of [`Now::ms`].
     pub fn deadline(self) -> Option<u64> {
         self.services.clock.deadline()
+    }
+
+    pub fn standing(self) -> Standing {
+        let is_known = self.router.client_name().is_some();
+        match (self.router.client_is_leaving(), self.router.has_session()) {
+            (true, false) if is_known && !self.router.is_plain() => Standing::NeverStarted,
+            (true, _) => Standing::Dismissed,
+            _ if !is_known => Standing::Unknown,
+            _ if self.router.has_failed_handshake() => Standing::NeverStarted,
+            _ => Standing::InUse,
+        }
     }
 
     /// An error's text, cut short, without the secrets that the shim knows.
@@ -75,9 +104,17 @@ impl<'a> View<'a> {
         } else if self.router.is_resting() {
             server.status = "exited".into();
         }
-        let servers = vec![ServerStatus { has_shim: true, ..server.joined(&snapshot, settings, now) }];
+        let mut server = self.router.complete(server.joined(&snapshot, settings, now));
+        let handshake_failed = self.standing() == Standing::NeverStarted;
+        if handshake_failed && !server.is_down() && !self.services.has_pane {
+            (server.phase, server.cause) = (Phase::GaveUp, Some(Cause::TimedOut));
+            server.last_error = Some("the agent has stopped waiting for its handshake".into());
+        }
+        let servers = vec![server];
         PaneStatus {
             is_shim: true,
+            client: self.router.client_name().map(Into::into),
+            handshake_failed,
             reported: true,
             long_calls: LongCall::among(&self.router.calls(name), &servers, now),
             servers,
@@ -91,11 +128,11 @@ impl<'a> View<'a> {
         let PaneStatus { mut servers, lost, counters, tried, policy_trouble, policy_log, .. } =
             self.status(now);
         ShimStatus {
+            stderr: self.router.stderr().filter(|_| servers[0].phase != Phase::Ok).map(Into::into),
             has_session: self.router.has_session(),
             server: servers.remove(0),
             is_in_call: self.router.calls_since().next().is_some(),
             was_lost: !lost.is_empty(),
-            stderr: self.router.stderr().map(Into::into),
             phrases: self.router.phrases().into(),
             reconnects: counters.reconnects,
             tried,

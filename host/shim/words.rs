@@ -3,6 +3,7 @@
 use super::Exit;
 use super::changes::{Change, ChangeSet};
 use super::tools::LONGEST_NAME;
+use crate::status::{Notice, Phase};
 use crate::text::{quoted, shorten};
 
 const REPEAT: &str = "You can repeat it if it still makes sense.";
@@ -17,6 +18,22 @@ pub fn ending(Exit { code, signal, .. }: &Exit) -> String {
         (Some(code), _) => format!("Connection closed (exit code {code})"),
         (None, Some(signal)) => format!("Connection closed (signal {signal})"),
         (None, None) => "Connection closed".into(),
+    }
+}
+
+/// How a process has ended, in the fewest words.
+pub fn exit_status(Exit { code, signal, .. }: &Exit) -> Option<String> {
+    code.map(|code| format!("exit code {code}")).or(signal.map(|signal| format!("signal {signal}")))
+}
+
+/// A notice, for the server's log.
+pub fn for_log(Notice { state, step, error, .. }: &Notice) -> String {
+    let error = error.as_deref().unwrap_or("no reason given");
+    match state {
+        Phase::Ok => "The outage is over.".into(),
+        Phase::GaveUp if step == "call" => format!("It is stuck: {error}."),
+        Phase::GaveUp => format!("It is down, and its shim has stopped trying for now: {error}."),
+        _ => format!("It is down: {error}."),
     }
 }
 

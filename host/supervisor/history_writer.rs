@@ -98,6 +98,15 @@ impl HistoryWriter {
         });
     }
 
+    pub fn call_failed(&self, pane: String, server: String) {
+        if self.tracker.has_started() {
+            let sinks = self.sinks.clone();
+            self.tracker.give(move |tracker| {
+                tracker.call_failed(&pane, &server).into_iter().for_each(|update| sinks.page(update))
+            });
+        }
+    }
+
     pub fn conversation_began(&self, pane: String, session_id: String) {
         if self.tracker.has_started() {
             self.tracker.give(move |tracker| tracker.conversation_began(&pane, &session_id));

@@ -26,6 +26,7 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
             })
         }
         Report::Page(server) => shared.history_writer.page(pane, &server),
+        Report::CallFailed(server) => shared.history_writer.call_failed(pane, server),
         Report::Conversation(id) => shared.history_writer.conversation_began(pane, id),
         Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
         Report::Observed { spawn, servers } => {

@@ -28,11 +28,11 @@ const SPREAD_BATCH: usize = 16;
 pub enum SwapError {
     #[error(transparent)]
     Load(#[from] LoadError),
-    #[error("it can't take over the pane `{pane}`: {fault}")]
+    #[error("it can't take over the agent or shim `{pane}`: {fault}")]
     Adopt { pane: String, fault: PolicyFault },
     #[error(transparent)]
     Settings(PolicyFault),
-    #[error("the policy would fail in the pane `{pane}`: {fault}")]
+    #[error("the policy would fail in the agent or shim `{pane}`: {fault}")]
     Step { pane: String, fault: PolicyFault },
     #[error("it can't be read: {0}")]
     Read(io::Error),

@@ -5,6 +5,7 @@ mod demand;
 mod faults;
 mod history;
 mod panes;
+mod person;
 mod relay;
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -16,10 +17,11 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 12] = [
     ("relay", relay::run),
     ("start", start::run),
     ("shim", shim::run),
+    ("person", person::run),
     ("step", step::run),
     ("secrets", secrets::run),
     ("panes", panes::run),
@@ -34,7 +36,8 @@ fn main() {
     let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["fake-cli", ..] => relay::fake_cli(),
-        ["fake-server"] => shim::fake_server(),
+        ["fake-server"] => shim::fake_server(|| ()),
+        ["flooding-server"] => shim::fake_server(person::flood),
         ["parsing-relay"] => relay::parsing_relay(),
         ["soak"] => soak::run(30),
         ["soak", minutes] => soak::run(minutes.parse().expect("a number of minutes")),

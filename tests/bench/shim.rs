@@ -11,11 +11,12 @@ use crate::Target::AtMost;
 use crate::rig::{MCPMEND, PREFIX_PROGRAM, Project, on_path, wait_until};
 use crate::{compare, in_turns, median, memory, micros, row};
 
-/// A server that is never the bottleneck.
-pub fn fake_server() {
+/// A server that does nothing but this `work` for each request.
+pub fn fake_server(work: fn()) {
     let mut stdout = std::fs::File::create("/dev/stdout").unwrap();
     for line in io::stdin().lines().map(Result::unwrap) {
         if let Some(id) = serde_json::from_str::<Value>(&line).unwrap().get("id") {
+            work();
             let result = r#"{"content":[{"type":"text","text":"echoed"}]}"#;
             stdout
                 .write_all(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n").as_bytes())
@@ -24,7 +25,7 @@ pub fn fake_server() {
     }
 }
 
-struct Client {
+pub struct Client {
     child: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
@@ -33,7 +34,7 @@ struct Client {
 
 impl Client {
     /// With the milliseconds from its start to the answer to `initialize`.
-    fn connect(server: &Invocation) -> (Self, f64) {
+    pub fn connect(server: &Invocation) -> (Self, f64) {
         let began = Instant::now();
         let mut child = server.command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
@@ -55,11 +56,11 @@ impl Client {
         micros(began.elapsed())
     }
 
-    fn call(&mut self) -> f64 {
+    pub fn call(&mut self) -> f64 {
         self.ask("tools/call", json!({ "name": "echo", "arguments": { "text": "a few words" } }))
     }
 
-    fn close(mut self) {
+    pub fn close(mut self) {
         drop(self.input);
         self.child.wait().unwrap();
     }

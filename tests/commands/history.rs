@@ -63,7 +63,7 @@ fn format_1_opens() {
     ] {
         assert!(metrics.lines().any(|it| it == line), "{line} in {metrics}");
     }
-    assert!(project.mcpmend(&["history", "3fa"]).stdout.contains("in no journal"));
+    assert!(project.mcpmend(&["history", "3fa"]).stdout.contains("It was back after 5.2 s."));
 }
 
 #[test]
@@ -90,8 +90,8 @@ fn it_filters_by_time_server_and_project_and_sums_up_each_server() {
     });
     assert_eq!(project.mcpmend(&["history", "--json"]).json()["servers"][0], db);
     project.mcpmend(&["history", "--since", "tonight"]).assert_fails_saying("such as 12h");
-    project.mcpmend(&["history", "a"]).assert_fails_saying("2 episodes");
-    project.mcpmend(&["history", "c"]).assert_fails_saying("no episode");
+    project.mcpmend(&["history", "a"]).assert_fails_saying("2 outages");
+    project.mcpmend(&["history", "c"]).assert_fails_saying("no outage");
 }
 
 /// Adds records, and says each that it has finished. Every fourth writer then dies in the middle of one.
@@ -175,7 +175,7 @@ fn a_full_disk_stops_no_agent_and_no_page() {
     agent.say("hello");
     agent.wait_from(0, |frame| frame["type"] == "user");
     agent.close_stdin();
-    assert!(agent.exit().success() && project.read("pages").lines().count() == 2);
+    assert!(agent.exit().success() && project.read("pages").lines().count() == 1);
 
     // Here the system would end a process for a write past the limit.
     let project = with_server_down("db");
@@ -189,6 +189,7 @@ fn a_full_disk_stops_no_agent_and_no_page() {
 #[test]
 fn the_exit_waits_for_a_page_that_is_on_its_way_and_a_missing_program_is_named_at_the_start() {
     let mut project = with_server_down("db");
+    project.set("MCPMEND_NOTIFY_AFTER_SECONDS", 0);
     let slow = "grep -q exit && exit; touch ../begun; sleep 1; touch ../sent";
     let mut agent = Agent::start(&wrapper(project.set("MCPMEND_NOTIFY", project.script("notify", slow))));
     wait_until("the page to begin", || project.path("begun").exists());
@@ -211,7 +212,10 @@ fn a_name_stays_text_no_secret_is_kept_and_a_killed_agent_is_not_down_for_ever()
         "{metrics}"
     );
     let one = project.mcpmend(&["history", episode()["id"].as_str().unwrap()]).stdout;
-    assert!(text.contains("down now") && one.contains("no way in with") && one.contains("→ notice"), "{one}");
+    assert!(
+        text.contains("down now") && one.contains("no way in with") && one.contains("* It is down"),
+        "{one}"
+    );
     let stored = project.read(&format!("{FOLDER}/v1/00000001.jsonl"));
     let all = [metrics, text, one, stored].concat();
     assert!(!all.contains("hunter2") && !all.contains('\u{1b}'));
@@ -245,7 +249,7 @@ fn the_alert_rules_pass_their_tests() {
 fn in_json_each_line_of_the_log_has_plain_fields() {
     let mut project = with_server_down("db");
     let mut agent = Agent::start(&wrapper(project.set("MCPMEND_LOG_FORMAT", "json")));
-    wait_until("the word that it gave up", || agent.stderr().contains("gave up"));
+    wait_until("the word that it gave up", || agent.stderr().contains("is down"));
     agent.close_stdin();
     agent.exit();
     let fatal = project.mcpmend(&["history", "--since", "soon"]).stderr;

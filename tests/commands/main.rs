@@ -2,12 +2,15 @@
 
 mod examples;
 mod history;
+mod logs;
 mod machine;
+mod pages;
 mod policy;
 mod policy_settings;
 mod prefix;
 mod prune;
 mod replay;
+mod restart;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod settings;

@@ -28,7 +28,7 @@ fn a_swap_reaches_every_wrapper_and_a_rollback_undoes_it() {
     assert!(
         ran.code == 0
             && ran.stdout.starts_with("Installed plain 1")
-            && ran.stdout.contains("2 running panes have it"),
+            && ran.stdout.contains("2 running supervisors have it"),
         "{ran:?}"
     );
     assert_eq!(names(), json!(["plain", "plain", "plain"]));

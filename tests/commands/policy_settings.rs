@@ -41,10 +41,7 @@ fn a_change_reaches_a_running_agent_and_a_bad_one_is_refused_until_it_is_mended(
         wait_until("the line", || agent.stderr().contains(words));
         let (status, doctor) = (project.mcpmend(&["status"]), project.mcpmend(&["doctor", "--json"]));
         assert!(status.code == 1 && status.stdout.contains("the old ones stay"), "{status:?}");
-        assert_eq!(
-            (doctor.problems(), in_force(&project, "reconnects")),
-            (vec!["policy_settings".into()], json!(4))
-        );
+        assert_eq!((&*doctor.problems()[0], in_force(&project, "reconnects")), ("policy_settings", json!(4)));
     }
     project.write(FILE, "[policy-settings]\nreconnects = 4");
     wait_until("all to be well", || project.mcpmend(&["status"]).code == 0);

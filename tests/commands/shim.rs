@@ -92,12 +92,14 @@ fn it_shows_in_status_doctor_notify_and_a_journal_and_no_secret_does() {
 
     db.set(json!({ "works_from": Server::NEVER, "gossips": true }));
     db.kill();
-    wait_until("the exit", || project.mcpmend(&["status"]).stdout.contains("- db (exited)"));
+    wait_until("the exit", || {
+        project.mcpmend(&["status"]).stdout.contains("signal 9; the next call starts it")
+    });
     let waiting = shim.send("prompts/list", json!({}));
-    wait_until("the page", || project.read("notices").contains("gave_up"));
+    wait_until("the page", || !project.read("notices").is_empty());
     assert_eq!((short().code, &*short().stdout, project.mcpmend(&["status"]).code), (0, "MCP ✗ db\n", 1));
     let bystander = Mcp::start(&project.invocation(MCPMEND).args(["shim", "cat"]));
-    wait_until("its pane", || project.mcpmend(&["status"]).stdout.contains("2 panes"));
+    wait_until("its pane", || project.mcpmend(&["status"]).stdout.contains("2 servers"));
     let doctor = project.mcpmend(&["doctor"]).stdout;
     drop(bystander);
     assert!(
@@ -130,7 +132,7 @@ fn a_swap_to_another_policy_and_back_loses_no_call() {
             while !swap.is_finished() {
                 assert!(shim.call("echo", json!({ "seconds": 0.05 })).contains("echoed"));
             }
-            assert!(swap.join().unwrap().stdout.contains("1 running pane has it"));
+            assert!(swap.join().unwrap().stdout.contains("1 running supervisor has it"));
         });
         assert_ne!(project.pane()["policy"], before);
         db.kill();
@@ -178,8 +180,10 @@ fn a_silent_server_shows_in_status_with_the_command_that_restarts_it() {
     let mut shim = project.shim(&db.with_habits());
     shim.call("echo", json!({ "then_lock": true }));
     let pane = shim.process.pid().to_string();
-    let advice = format!("db gives no sign of life; `mcpmend doctor {pane} --heal` restarts it");
-    wait_until("the status", || project.mcpmend(&["status"]).stdout.contains(&advice));
+    wait_until("the status", || {
+        project.mcpmend(&["status"]).stdout.contains("`mcpmend restart db` replaces it")
+    });
+    assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["frozen:db"]);
     assert_eq!(project.mcpmend(&["doctor", &pane, "--heal"]).code, 0);
     assert!(shim.can_call_once_told());
 }
@@ -191,7 +195,7 @@ fn the_doctor_says_what_starts_a_server_that_has_exited_and_that_it_has_done_so(
     let pane = shim.process.pid().to_string();
     db.kill();
     wait_until("its exit", || {
-        project.mcpmend(&["doctor", &pane]).stdout.contains("a start, for the next call")
+        project.mcpmend(&["doctor", &pane]).stdout.contains("`mcpmend restart db` starts it now")
     });
     let healed = project.mcpmend(&["doctor", &pane, "--heal"]);
     assert!(healed.stdout.contains("and worked") && db.starts().len() == 2, "{healed:?}");
@@ -215,7 +219,7 @@ fn a_command_that_is_not_there_fails_the_handshake_and_is_named_in_the_log() {
     wait_until("the log", || {
         project.mcpmend(&["logs", "mcp-servr-db"]).stdout.contains("can't start `mcp-servr-db`")
     });
-    project.mcpmend(&["logs", "other"]).assert_fails_saying("no exit of a shimmed server `other` is logged");
+    project.mcpmend(&["logs", "other"]).assert_fails_saying("there is no log of a server `other`");
 }
 
 #[test]

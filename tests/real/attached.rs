@@ -139,7 +139,7 @@ fn with_auto_off_a_server_that_dies_stays_down_until_a_person_asks() {
     assert!(!agent.can_call("db") && !agent.can_call("db"));
     agent.notice("db", "gave_up");
     assert_eq!(db.starts().len(), 1);
-    assert!(project.mcpmend(&["doctor"]).stdout.contains("db: nothing more until"));
+    assert!(project.mcpmend(&["doctor"]).stdout.contains("db: nothing, until somebody asks"));
     assert_eq!(project.mcpmend(&["doctor", "--heal"]).code, 0);
     assert!(agent.can_call_once_told("db"));
 }
@@ -187,7 +187,7 @@ fn a_server_whose_shim_is_killed_is_shown_to_have_none_and_the_model_hears_of_th
 
     wait_until("the loss to show", || project.pane()["unshimmed"] == json!(["db"]));
     wait_until("the note", || agent.can_call("db") && project.model.last_heard().contains("calls is gone"));
-    assert!(project.mcpmend(&["doctor"]).stdout.contains("With no shim"));
+    assert!(project.mcpmend(&["doctor"]).stdout.contains("db has no shim"));
 }
 
 #[test]

@@ -64,7 +64,8 @@ fn new_edit_test_swap_under_a_running_agent_see_it_act_and_roll_back() {
     project.write("project/mine/src/lib.rs", edited);
     let swap = follow_readme(&project, "mine");
     assert!(
-        swap.stdout.starts_with("Installed mine 0.1.0") && swap.stdout.contains("1 running pane has it"),
+        swap.stdout.starts_with("Installed mine 0.1.0")
+            && swap.stdout.contains("1 running supervisor has it"),
         "{swap:?}"
     );
 

@@ -68,7 +68,7 @@ fn a_server_that_never_starts_is_given_up_on_and_the_agent_told_once(version: &s
     assert_eq!(project.model.last_heard().matches("[mcpmend] The MCP server \\\"db\\\" is down").count(), 1);
     assert_eq!(agent.states("db"), ["healing", "gave_up"]);
     assert_eq!(well.starts().len(), 1);
-    wait_until("a line on stderr", || agent.stderr().contains("mcpmend: gave up on the MCP server \"db\""));
+    wait_until("a line on stderr", || agent.stderr().contains("mcpmend: the MCP server \"db\" is down"));
 }
 
 fn a_healthy_agent_sees_only_the_clis_own_frames(version: &str) {

@@ -44,12 +44,14 @@ mod healing;
 mod liveness;
 mod monitoring;
 mod operator;
+mod person;
 mod reloads;
 mod replacing;
 mod restart;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod rules;
+mod run;
 mod sdks;
 mod shim;
 mod swap;

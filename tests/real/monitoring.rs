@@ -48,12 +48,8 @@ fn after_the_agents_exit_history_and_metrics_agree_with_its_notices(version: &st
         let expected =
             json!([own[0]["timestamp"], own[0]["episode"], agent.pid().to_string(), project.path("project")]);
         assert_eq!(json!(["started", "episode", "pane", "cwd"].map(|key| &episode[key])), expected);
-        let timeline = project.mcpmend(&["history", episode["id"].as_str().unwrap()]).stdout;
-        assert!(
-            timeline
-                .contains(&format!("notice {} {}", episode["server"], episode["outcome"]).replace('"', "")),
-            "{timeline}"
-        );
+        let story = project.mcpmend(&["history", episode["id"].as_str().unwrap()]).stdout;
+        assert!(story.contains("| fatal: can't open the database") && story.lines().count() < 25, "{story}");
     }
     let at = |state| {
         agent.notice("flaky", state)["timestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
@@ -95,7 +91,7 @@ fn a_page_has_all_of_its_notice_and_a_program_that_hangs_holds_nothing_back() {
     // It hangs until this test's folder is gone.
     let program =
         project.script("notify", "cat >> \"$HOME/pages\"; while [ -d \"$HOME\" ]; do sleep 1; done");
-    let mut agent = project.set("MCPMEND_NOTIFY", program).wrapped();
+    let mut agent = project.set("MCPMEND_NOTIFY", program).set("MCPMEND_NOTIFY_AFTER_SECONDS", 0).wrapped();
     assert!(agent.can_call("db"));
     db.fail_next(2);
     db.kill();
@@ -153,6 +149,7 @@ fn a_notify_program_that_is_missing_or_fails_is_a_problem() {
     assert_eq!(brief(&pages(&project), &["server", "state", "step"]), ["mcpmend ok test"]);
 
     let db = project.server("db", json!({}));
+    project.set("MCPMEND_NOTIFY_AFTER_SECONDS", 0);
     let failing = project.script("failing", "echo hunter2 >&2; exit 7");
     let programs =
         [("absent".into(), "is missing"), (project.write("text", ""), "not executable"), (failing, ": 7")];

@@ -109,9 +109,9 @@ fn doctor_heal_revives_a_server_that_was_fixed_and_otherwise_says_why_not() {
     assert_eq!(heal(&project).json()["heal"], "already_healing");
     agent.notice("db", "gave_up");
     assert_eq!(project.mcpmend(&["status"]).code, 1);
-    let doctor = project.mcpmend(&["doctor"]).stdout;
+    let doctor = project.mcpmend(&["doctor", &agent.pid().to_string()]).stdout;
     for shown in
-        ["2.1.358", "default 0.", "ago, reconnect of db: Connection closed", "db: a quiet reconnect in"]
+        ["2.1.358", "default 0.", "ago, reconnect of db: Connection closed", "db: another reconnect in"]
     {
         assert!(doctor.contains(shown), "{shown} in {doctor}");
     }
@@ -135,11 +135,11 @@ fn inside_an_agent_the_doctor_finds_its_own_pane() {
     let db = project.server("db", json!({ "works_from": Server::NEVER }));
     let [mut first, mut second] = [(); 2].map(|()| project.set("MCPMEND_AUTO", false).wrapped());
     assert!(!first.can_call("db") && !second.can_call("db"));
-    project.mcpmend(&["doctor"]).assert_fails_saying("2 panes are running");
+    project.mcpmend(&["doctor", "--heal"]).assert_fails_saying("2 agents could be meant");
     db.set(json!({}));
 
     let said = second.turn(r#"use Bash {"command":"mcpmend doctor --heal"}"#);
-    assert!(said.contains(&format!("Pane     {}", second.pid())), "{said}");
+    assert!(said.matches("Claude Code in").count() == 1 && said.contains("and worked"), "{said}");
     assert!(second.can_call("db") && !first.can_call("db"));
 }
 

@@ -84,7 +84,7 @@ fn heal_all_reaches_every_agent() {
     let mut agents = [(); 2].map(|()| project.set("MCPMEND_AUTO", false).wrapped());
     agents.iter().for_each(|agent| drop(agent.notice("db", "gave_up")));
     let before = project.mcpmend(&["doctor", "--all"]);
-    assert!(before.code == 1 && before.stdout.ends_with("2 panes, 2 with problems\n"), "{before:?}");
+    assert!(before.code == 1 && before.stdout.ends_with("2 agents, 2 with problems.\n"), "{before:?}");
 
     db.set(json!({}));
     let healed = project.mcpmend(&["doctor", "--heal", "--all", "--json"]);
@@ -130,7 +130,7 @@ fn a_force_that_was_refused_lets_no_later_reload_cut_the_call() {
     let mark = agent.say("use mcp__db__echo {\"seconds\":15}");
     wait_until("the call", || db.heard("tools/call") == 1);
     project.list("db", json!({ "command": "edited" }));
-    project.mcpmend(&FORCE).assert_fails_saying("was not reconnected: refused");
+    project.mcpmend(&FORCE).assert_fails_saying("was not restarted: refused");
     project.mcpmend(&["sync", "--reload", "--catalog", &catalog]);
     assert_eq!(agent.result_from(mark), "got: echoed");
 }
@@ -151,7 +151,8 @@ fn a_server_that_does_not_come_from_the_synced_file_is_not_reloaded() {
 fn an_outage_ends_when_its_server_is_disabled() {
     let mut project = Project::new();
     let _db = project.server("db", json!({ "works_from": Server::NEVER }));
-    let mut agent = paging(&mut project).set("MCPMEND_AUTO", false).wrapped();
+    let mut agent =
+        paging(&mut project).set("MCPMEND_AUTO", false).set("MCPMEND_NOTIFY_AFTER_SECONDS", 0).wrapped();
     agent.notice("db", "gave_up");
     agent.request(json!({ "subtype": "mcp_toggle", "serverName": "db", "enabled": false }));
     wait_until("the page", || pages(&project).len() == 2);

@@ -73,9 +73,11 @@ fn a_required_server_that_was_lost_is_exit_4_even_if_it_came_back(version: &str)
     assert_eq!(verdict("db", "use mcp__db__echo"), (0, json!([])));
     assert_eq!(verdict("db", "use mcp__other__echo {\"die\":1}"), (0, json!([])));
     assert_eq!(verdict("db", "use mcp__db__echo {\"die\":1}"), (4, json!(["db"])));
-    assert_eq!(verdict("absent", "hello"), (4, json!(["absent"])));
-    let args = "run hello --fail-on-outage --require absent -- --output-format json --verbose";
-    let frames = project.mcpmend(&Vec::from_iter(args.split(' '))).json();
+    let args = "run hello --fail-on-outage -- --output-format json --verbose";
+    let without_the_flag = project.invocation(crate::rig::MCPMEND).envs([("MCPMEND_REQUIRED", "absent")]);
+    let ran = run(&without_the_flag.args(args.split(' ')), b"");
+    assert_eq!(ran.code, 4);
+    let frames = ran.json();
     assert!(frames.as_array().unwrap().iter().any(|frame| frame["outages"] == json!(["absent"])));
 
     // No call fails here, and the CLI's status has no word of it.

@@ -7,6 +7,7 @@ On stdio it does one thing at a time, so that a long call leaves probes unanswer
 
 The tool's arguments:
   seconds        it takes this long
+  until_done     it takes until FOLDER/done exists
   error          it fails with these words
   die            it exits in the call
   count          its answer has the number of calls that this process has had
@@ -102,6 +103,8 @@ def result_of(method: str, params: Message) -> Message | None:
         case "tools/call":
             arguments = params.get("arguments", {})
             time.sleep(arguments.get("seconds", 0))
+            while "until_done" in arguments and not os.path.exists(f"{FOLDER}/done"):
+                time.sleep(0.05)
             if "die" in arguments:
                 sys.exit("fatal: out of memory")
             append("heard", "call ended")

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
@@ -14,11 +15,13 @@ use clap::{Parser, Subcommand};
     max_term_width = 100,
     after_help = "\
 Examples:
+  mcpmend status               Every running agent and its servers, trouble first
+  mcpmend doctor               What is wrong, and how to fix it
+  mcpmend logs db              What the server db has written, and what has happened to it
+  mcpmend restart db           Start it anew, as after mending its code
+  mcpmend history --since 12h  What happened overnight
   mcpmend check                Do this project's servers start? If not, why?
   mcpmend run \"Fix the build\"  One supervised prompt, for CI and cron
-  mcpmend status --watch       Every running agent, trouble first
-  mcpmend doctor --heal        Try again for a server that was given up on
-  mcpmend history --since 12h  What happened overnight
 
 Exit codes: 0 all is well, 1 a server or a policy is not, 2 the command failed.
 Settings: ~/.config/mcpmend/config.toml, or variables like MCPMEND_REQUIRED=db."
@@ -44,39 +47,39 @@ Examples:
     #[command(after_help = "\
 Examples:
   mcpmend run \"List the open bugs\" -- --allowedTools mcp__tracker
-  MCPMEND_REQUIRED=db MCPMEND_STRICT=true mcpmend run < prompt.txt
+  mcpmend run --require db --timeout 10m < prompt.txt
   mcpmend run --require db --fail-on-outage \"Migrate\" -- --output-format json
 
-It exits as the CLI does, with 3 if `strict` stops it, or with 4 after an outage.")]
+It exits as Claude Code does, or with 3 if a required server can't be started, 4 after an outage, and 124 after a timeout.")]
     Run(Run),
     /// List your running agents and their servers; exit 1 while any server is down
     #[command(
-        after_help = "Examples:\n  mcpmend status --watch\n  mcpmend status --json | jq '.panes[].counters'"
+        after_help = "Examples:\n  mcpmend status --watch\n  mcpmend status --json | jq '.agents[].servers'"
     )]
     Status {
         /// Keep the list up to date
         #[arg(long)]
         watch: bool,
-        /// One line for a status bar; empty when all is well
+        /// One line for a status bar, empty when all is well. Inside an agent it covers that agent alone
         #[arg(long, conflicts_with_all = ["watch", "json"])]
         short: bool,
     },
-    /// Show one running agent in depth, and repair it
-    #[command(after_help = "\
-Examples:
-  mcpmend doctor 4711
-  mcpmend doctor --heal --all
-  mcpmend doctor --heal --force --server db")]
+    /// Explain what is wrong in your running agents, and how to fix it
+    #[command(
+        after_help = "Examples:\n  mcpmend doctor\n  mcpmend doctor 4711\n  mcpmend doctor --heal --all"
+    )]
     Doctor(Doctor),
-    /// List past outages, also of agents that are gone, or show the timeline of one
+    /// Show what a server has written to its stderr, with its starts, exits and repairs
+    #[command(
+        after_help = "Examples:\n  mcpmend logs db\n  mcpmend logs db --since 2h\n  mcpmend logs db -f"
+    )]
+    Logs(Logs),
+    /// Give a server a new process, without restarting its agent
+    #[command(after_help = "Examples:\n  mcpmend restart db\n  mcpmend restart db --force --agent 4711")]
+    Restart(Restart),
+    /// List past outages, also of agents that are gone, or tell the story of one
     #[command(after_help = "Examples:\n  mcpmend history --since 12h --server db\n  mcpmend history 3fa9c1")]
     History(History),
-    /// Show how a shimmed server's processes have ended, with the end of their stderr
-    Logs {
-        /// As `status` lists it
-        #[arg(value_name = "NAME")]
-        server: String,
-    },
     /// Print counters of outages, and the servers that are down now, for Prometheus
     #[command(after_help = "Example:\n  mcpmend metrics --output /var/lib/node_exporter/mcpmend.prom")]
     Metrics {
@@ -115,6 +118,9 @@ Examples:
         #[arg(required = true, last = true)]
         command: Vec<OsString>,
     },
+    /// Tell Claude Code what its user has yet to hear of its servers
+    #[command(hide = true)]
+    Hook,
     /// Write, check, swap or replay the policy that decides on repairs
     #[command(
         subcommand,
@@ -133,9 +139,12 @@ Examples:
 pub struct Run {
     /// What is piped to stdin is added to it, or stands in for it
     pub prompt: Option<String>,
-    /// Add this server to the `required` setting
+    /// Exit 3, before any token is spent, unless this server can be connected
     #[arg(long, value_name = "NAME")]
     pub require: Vec<String>,
+    /// End the run after this long, such as 90s or 10m, and exit 124
+    #[arg(long, value_name = "DURATION", value_parser = crate::when::duration)]
+    pub timeout: Option<Duration>,
     /// Exit 4 if a required server was down at any time, even if it came back
     #[arg(long)]
     pub fail_on_outage: bool,
@@ -165,8 +174,8 @@ pub struct Check {
 
 #[derive(Clone, clap::Args)]
 pub struct Doctor {
-    /// As `status` lists it [default: the agent that this runs in, or else the only one with that server]
-    pub pane: Option<String>,
+    /// Its process, as `status` shows it, or a server's name [default: the agent that this runs in, or else all]
+    pub agent: Option<String>,
     /// Only this server
     #[arg(long, value_name = "NAME")]
     pub server: Option<String>,
@@ -180,13 +189,48 @@ pub struct Doctor {
     #[arg(long, requires_all = ["heal", "server"])]
     pub force: bool,
     /// Every running agent
-    #[arg(long, conflicts_with_all = ["pane", "accept_changes"])]
+    #[arg(long, conflicts_with_all = ["agent", "accept_changes"])]
+    pub all: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Logs {
+    /// As `status` lists it
+    #[arg(value_name = "NAME")]
+    pub server: String,
+    /// Go on showing new lines until Ctrl-C
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Only what came after this: such as 10m, 7d, or 2026-01-31T22:00 in UTC
+    #[arg(long, value_name = "WHEN")]
+    pub since: Option<String>,
+    /// Only the last so many lines [default: 200, or all with --since]
+    #[arg(long, short = 'n', value_name = "COUNT")]
+    pub lines: Option<usize>,
+    /// Only where it ran in this folder, or below it
+    #[arg(long, value_name = "DIR")]
+    pub project: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Restart {
+    /// As `status` lists it
+    #[arg(value_name = "NAME")]
+    pub server: String,
+    /// Don't wait for a call that the server is in. That call fails
+    #[arg(long, short)]
+    pub force: bool,
+    /// The agent's process, as `status` shows it [default: the agent that this runs in, or the only one with that server]
+    #[arg(long, value_name = "AGENT")]
+    pub agent: Option<String>,
+    /// In every agent that has it
+    #[arg(long, conflicts_with = "agent")]
     pub all: bool,
 }
 
 #[derive(clap::Args)]
 pub struct History {
-    /// An episode's id, or the start of it
+    /// An outage's id, or the start of it
     pub id: Option<String>,
     /// Only what went on after this: such as 12h, 7d, or 2026-01-31T22:00 in UTC
     #[arg(long, value_name = "WHEN")]
@@ -269,7 +313,7 @@ pub enum Policy {
 
 #[derive(clap::Args)]
 pub struct Replay {
-    /// Journals, or folders of them; `doctor` shows where a pane's is [default: all of yours]
+    /// Journals, or folders of them; `doctor AGENT` shows where an agent's are [default: all of yours]
     #[arg(value_name = "JOURNAL")]
     pub journals: Vec<PathBuf>,
     /// Show where this policy would have acted differently

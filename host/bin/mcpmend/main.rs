@@ -1,22 +1,26 @@
 //! The operator's command.
 
+mod agents;
 mod args;
 mod check;
-mod codex;
 mod doctor;
 mod history;
+mod hook;
 mod logs;
 mod metrics;
 mod output;
 mod peers;
 mod policy;
 mod report;
+mod restart;
 mod run;
 #[path = "../shared/mod.rs"]
 mod shared;
 mod shim;
+mod state;
 mod status;
 mod sync;
+mod when;
 mod wrap;
 
 use std::process::ExitCode;
@@ -39,7 +43,9 @@ fn main() -> ExitCode {
             Command::Unwrap(args) => wrap::change(args, wrap::Direction::Unwrap, &output),
             Command::Doctor(args) => doctor::doctor(args, &output).await,
             Command::History(args) => history::history(&args, &output).await,
-            Command::Logs { server } => logs::logs(&server, &output),
+            Command::Logs(args) => logs::logs(args, &output).await,
+            Command::Restart(args) => restart::restart(args, &output).await,
+            Command::Hook => hook::hook().await,
             Command::Metrics { output: file } => metrics::metrics(file.as_deref(), &output).await,
             Command::Sync(args) => sync::sync(args, &output).await,
             Command::Policy(command) => policy::policy(command, &output).await,

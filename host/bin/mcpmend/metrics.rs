@@ -15,7 +15,7 @@ pub async fn metrics(file: Option<&Path>, output: &Output) -> Result<ExitCode> {
         !output.json,
         "the metrics are Prometheus text; `history --json` and `status --json` have the same facts"
     );
-    let peers::Census { panes, unreachable } = peers::census().await?;
+    let peers::Census { panes, unreachable, .. } = peers::census().await?;
     let panes: Vec<_> = panes.into_iter().map(|(_, pane)| pane).collect();
     let totals = history::open()?.totals().context("can't read the history")?;
     let text = totals.metrics_with(&panes, Some(unreachable.len()));

@@ -3,6 +3,7 @@
 use std::array;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -163,7 +164,7 @@ pub fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     if body.is_empty() { body } else { format!("\n{}\n{body}", paint(STRONG, title)) }
 }
 
-/// `1 pane`, `2 panes`.
+/// `1 server`, `2 servers`.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
@@ -175,6 +176,15 @@ pub fn span(seconds: u64) -> String {
         0..120 => format!("{seconds} s"),
         120..7200 => format!("{} min", seconds / 60),
         _ => format!("{} h", seconds / 3600),
+    }
+}
+
+/// A folder, with `~` for the home.
+pub fn folder(path: &Path) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) => plain(Path::new("~").join(rest).components().as_path().display()),
+        None => plain(path.display()),
     }
 }
 

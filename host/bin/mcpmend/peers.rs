@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use mcpmend::PaneStatus;
 use mcpmend::internal::supervisor::control::{Peer, PeerError, default_folder};
+use mcpmend::internal::unix::Process;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -21,6 +22,8 @@ const AT_ONCE: usize = 512;
 pub struct Census {
     pub panes: Vec<(Peer, PaneStatus)>,
     pub unreachable: Vec<String>,
+    /// The wrappers and shims that are stopped together with their agents, as by Ctrl-Z. That is no fault.
+    pub suspended: Vec<Process>,
 }
 
 /// The pane of the agent that has run this command.
@@ -41,8 +44,20 @@ pub fn all() -> Result<Vec<Peer>> {
 }
 
 pub async fn census() -> Result<Census> {
-    let mut census = Census::default();
-    for (peer, answer) in Peer::ask_all(all()?, Peer::panes).await {
+    census_of(|_| true).await
+}
+
+/// Asks only the wanted processes, and those that can't be seen.
+pub async fn census_of(is_wanted: impl Fn(&Process) -> bool) -> Result<Census> {
+    let (mut census, mut asked) = (Census::default(), Vec::new());
+    for peer in all()? {
+        match peer.pid().and_then(Process::read) {
+            Some(process) if !is_wanted(&process) => {}
+            Some(process) if is_suspended(&process) => census.suspended.push(process),
+            _ => asked.push(peer),
+        }
+    }
+    for (peer, answer) in Peer::ask_all(asked, Peer::panes).await {
         match answer {
             Ok(panes) => census.panes.extend(panes.into_iter().map(|pane| (peer.clone(), pane))),
             Err(error) => census.unreachable.push(failure(&peer, &error)),
@@ -54,10 +69,24 @@ pub async fn census() -> Result<Census> {
     Ok(census)
 }
 
+pub fn is_shim(process: &Process) -> bool {
+    process.line_and_environment()[0].split('\0').nth(1) == Some("shim")
+}
+
+/// A shim's agent is its parent, and a wrapper's is its child.
+fn is_suspended(peer: &Process) -> bool {
+    peer.is_stopped()
+        && match is_shim(peer) {
+            true => peer.parent().is_some_and(|agent| agent.is_stopped()),
+            false => peer.children().iter().all(Process::is_stopped),
+        }
+}
+
 impl Census {
     /// Whether the wrapper or shim of this pane runs, and has not answered.
     pub fn has_missed(&self, pane: &str) -> bool {
         self.unreachable.iter().any(|line| line.starts_with(&format!("process {pane}:")))
+            || self.suspended.iter().any(|peer| peer.pid.to_string() == pane)
     }
 }
 

@@ -1,25 +1,11 @@
 //! The parts that `check`, `doctor` and `status` share: a pane's servers and its problems, in words.
 
-use anstyle::Style;
 use mcpmend::internal::text::shorten;
 use mcpmend::status::{Attempt, Awaited, Cause, ServerStatus};
 use mcpmend::{PaneStatus, Phase, Problem};
 
-use crate::output::{BAD, BUSY, FAINT, GOOD, STRONG, count, indented, paint, plain, span, table};
-
-/// A server's state in one word, with a mark for where there is no room or no colour.
-pub fn state(server: &ServerStatus) -> (Style, char, &str) {
-    match server.phase {
-        _ if server.ignored => (FAINT, '-', "ignored"),
-        Phase::Healing => (BUSY, '↻', "healing"),
-        Phase::Restarting => (BUSY, '↻', "restarting"),
-        Phase::GaveUp => (BAD, '✗', "gave up"),
-        _ if server.is_down() => (BAD, '✗', &server.status),
-        Phase::Checking if server.status != "unsupervised" => (BUSY, '…', "checking"),
-        _ if matches!(&*server.status, "connected" | "pending") => (GOOD, '✓', &server.status),
-        _ => (FAINT, '-', &server.status),
-    }
-}
+use crate::output::{BAD, GOOD, STRONG, count, indented, paint, plain, span, table};
+use crate::state::State;
 
 /// `remark` is for a server to which nothing has happened.
 pub fn servers(pane: &PaneStatus, remark: impl Fn(&str) -> Option<String>) -> String {
@@ -32,10 +18,10 @@ pub fn servers(pane: &PaneStatus, remark: impl Fn(&str) -> Option<String>) -> St
         .into();
     }
     let row = |server: &ServerStatus| {
-        let (style, mark, word) = state(server);
+        let state = State::of(server, pane);
         [
             plain(&server.name),
-            paint(style, format!("{mark} {word}")),
+            paint(state.style(), state),
             plain(&server.source),
             server.tools.to_string(),
             plain(
@@ -46,16 +32,27 @@ pub fn servers(pane: &PaneStatus, remark: impl Fn(&str) -> Option<String>) -> St
             ),
         ]
     };
-    let profile = if pane.safe_profile {
-        "\nThe CLI was restarted in the safe profile, without its shell prefix.\n"
-    } else {
-        ""
-    };
+    let profile =
+        if pane.safe_profile { "\nClaude Code was restarted without its shell prefix.\n" } else { "" };
     table(["SERVER", "STATE", "SOURCE", "TOOLS", "NOTE"], pane.servers.iter().map(row)) + profile
 }
 
 /// What is wrong with a server, or what last healed it.
-fn story(pane: &PaneStatus, server: &ServerStatus) -> String {
+pub fn story(pane: &PaneStatus, server: &ServerStatus) -> String {
+    let has_exited = matches!(&*server.status, "failed" | "exited");
+    let is_its_error = |exit: &&String| {
+        server.status == "exited" || server.last_error.as_ref().is_none_or(|error| error.contains(&**exit))
+    };
+    let awaits_call =
+        server.awaiting.is_some_and(|wait| wait.what == Awaited::NextCall) && !pane.handshake_failed;
+    match &server.last_exit {
+        Some(exit) if has_exited && is_its_error(&exit) => {
+            return format!("{exit}{}", if awaits_call { "; the next call starts it" } else { "" });
+        }
+        Some(exit) if !server.is_down() => return format!("last exit: {exit}"),
+        _ if server.restarts > 0 && !server.is_down() => return String::new(),
+        _ => {}
+    }
     let is_own = |attempt: &&Attempt| attempt.server.as_ref() == Some(&server.name);
     let mut since_own = pane.tried.iter().rev().take_while(|attempt| !is_own(attempt));
     let restarted = since_own.any(|attempt| attempt.server.is_none() && attempt.error.is_none());
@@ -91,7 +88,7 @@ pub fn problems(problems: &[Problem]) -> String {
 pub fn next_step(server: &ServerStatus) -> Option<String> {
     let Some(wait) = server.awaiting else {
         let is_left = server.phase == Phase::GaveUp || server.status == "exited";
-        return is_left.then(|| "nothing more until `mcpmend doctor --heal`".into());
+        return is_left.then(|| "nothing, until somebody asks for a restart".into());
     };
     let (what, link) = match wait.what {
         Awaited::Start => ("waiting for it to start", ", for up to"),
@@ -100,11 +97,9 @@ pub fn next_step(server: &ServerStatus) -> Option<String> {
         Awaited::Status => ("waiting for its status", ", for up to"),
         Awaited::IdleAgent => ("a restart, once the agent is idle", ", in"),
         Awaited::Restart => ("waiting for the restarted CLI", ", for up to"),
-        Awaited::QuietRetry => ("a quiet reconnect", " in"),
+        Awaited::QuietRetry => ("another reconnect", " in"),
         Awaited::LastingRepair => ("a check that the repair has lasted", ", in"),
-        Awaited::NextCall if server.has_shim => {
-            ("a start, for the next call or on `mcpmend doctor --heal`", "")
-        }
+        Awaited::NextCall if server.has_shim => ("a start, for the next call", ""),
         Awaited::NextCall => ("the next call, for which the CLI tries it again", ""),
         _ => return None,
     };
@@ -124,10 +119,12 @@ pub fn progress(pane: &PaneStatus) -> String {
         all => format!("{} of {} done", settled.len(), count(all, "server")),
     };
     let line = |server: &ServerStatus| {
-        let ((_, mark, word), next) = (state(server), next_step(server).filter(|_| !server.is_settled()));
+        let (state, next) = (State::of(server, pane), next_step(server).filter(|_| !server.is_settled()));
         let line = format!(
-            "{mark} {}: {word}{}",
+            "{} {}: {}{}",
+            state.mark(),
             server.name,
+            state.word(),
             next.map_or_else(String::new, |next| format!("; {next}"))
         );
         format!("\n  {}", plain(line))

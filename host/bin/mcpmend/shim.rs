@@ -2,20 +2,24 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use mcpmend::Invocation;
-use mcpmend::internal::shim::{AgentConfig, AgentConfigs};
+use mcpmend::internal::shim::{AgentConfig, AgentConfigs, Standing};
 use mcpmend::internal::supervisor::SOCKET_VARIABLE;
-use mcpmend::internal::supervisor::shim::{self, Parent, Shimmed, WATCH_VARIABLE};
-use mcpmend::internal::text::printable;
-use mcpmend::internal::unix::{self, OwnStdio};
+use mcpmend::internal::supervisor::shim::{self, Observer, Parent, Shimmed, WATCH_VARIABLE};
+use mcpmend::internal::text::{printable, shell_word};
+use mcpmend::internal::unix::{self, OwnStdio, Process};
 use mcpmend::internal::{MAX_NAME_BYTES, Secrets};
 
+use crate::agents::{self, codex};
+use crate::logs;
+use crate::shared::registry::{Registered, ShimRecord};
 use crate::shared::{Config, Operator, say};
-use crate::{codex, logs};
 
 /// Words of a command that say nothing about the server.
 const LAUNCHERS: [&str; 22] = [
@@ -73,16 +77,38 @@ async fn on_its_own(
     let (name, id, settings) = (shimmed.name.clone(), Operator::pane_id(), &mut config.options.settings);
     settings.required.retain(|required| *required == name);
     settings.strict = false;
-    settings.doctor_command = format!("mcpmend doctor {id} --heal");
+    settings.doctor_command = format!("mcpmend restart {}", shell_word(&name));
 
-    let begun = shimmed.begin().context("can't start a process")?;
+    let begun = shimmed.begin(&id).context("can't start a process")?.observed_by(recorder());
     let configs = AgentConfigs { claude: claudes_config(), codex: codex::config_of(&name, codex_config) };
-    let operator = Operator::attend(&config);
+    let operator = Operator::attend(&config, parent_id());
     let status =
         begun.run(&operator.supervisor, &id, configs, None, &mut stdio.input, &mut stdio.output).await;
     drop(stdio);
     operator.close().await;
     Ok(status)
+}
+
+/// Keeps this shim in its agent's records, where `status` finds it even once it is gone.
+fn recorder() -> Option<Observer> {
+    let (records, shim) =
+        (Arc::new(Registered::enter(parent_id())?), Process::read(std::process::id())?.id());
+    Some(Box::new(move |standing, pane, problems| {
+        let name = pane.servers[0].name.clone();
+        if let Some(client) = pane.client.clone() {
+            let records = records.clone();
+            tokio::task::spawn_blocking(move || {
+                records.describe_once(|| agents::describe(&client, &records.agent))
+            });
+        }
+        match standing {
+            Standing::Unknown => {}
+            Standing::Dismissed => records.forget_shim(&name),
+            Standing::InUse | Standing::NeverStarted => {
+                records.keep_shim(&name, &ShimRecord { shim, pane, problems })
+            }
+        }
+    }))
 }
 
 /// The pane of the agent gives the shim its name, its settings and its policy, and tells the operator.
@@ -94,7 +120,7 @@ async fn under_pane(shimmed: Shimmed, parent: Parent, config: Config) -> Result<
     // The pane holds the first message for a required server, and so must see its handshake fail.
     let claude = AgentConfig { is_required: parent.settings().required.contains(&name), ..claudes_config() };
     let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
-    let begun = Shimmed { name, ..shimmed }.begin().context("can't start a process")?;
+    let begun = Shimmed { name, ..shimmed }.begin(parent.pane()).context("can't start a process")?;
     unix::survive_file_limit();
     let (supervisor, id) = (parent.supervisor(config.options.cache_dir), Operator::pane_id());
     let configs = AgentConfigs { claude, ..AgentConfigs::default() };

@@ -17,7 +17,7 @@ impl Agent {
     pub fn open(config: &Config) -> Result<Self> {
         let mut config = config.clone();
         config.options.shim_prefix = config.shim.then(prefix_program).flatten();
-        let operator = Operator::attend(&config);
+        let operator = Operator::attend(&config, std::process::id());
         let pane = operator.supervisor.open(PaneOptions::new(Operator::pane_id()))?;
         unix::forward_signals(&operator.supervisor, pane.id()).context("can't listen for signals")?;
         Ok(Self { pane, operator })

@@ -99,6 +99,14 @@ pub fn set_prefix(cli: &mut Invocation) -> Result<()> {
     Ok(())
 }
 
+/// For a CLI that has the prefix. With the hooks, the person hears of its servers in the conversation.
+#[allow(dead_code, reason = "as above")]
+pub fn add_hooks(cli: &mut Invocation) -> Result<()> {
+    let file = Launcher::of_this_installation()?.install_hooks()?;
+    cli.args.splice(..0, ["--settings".into(), file.into()]);
+    Ok(())
+}
+
 fn is_wrapper(program: &Path) -> bool {
     let own = std::env::current_exe().and_then(|own| own.canonicalize()).ok();
     program.canonicalize().is_ok_and(|real| real.ends_with("mcpmend-claude") || Some(real) == own)

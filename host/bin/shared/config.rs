@@ -15,7 +15,7 @@ use toml::{Spanned, Value};
 
 use super::suggestion;
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     "claude",
     "auto",
     "required",
@@ -32,6 +32,7 @@ const KEYS: [&str; 16] = [
     "stateless",
     "passing-variables",
     "cut-after-seconds",
+    "show-in-claude",
 ];
 
 /// Under `[policy-settings]`, these first ones are taken to be misplaced. No name is added, as a policy may be using it.
@@ -47,11 +48,13 @@ pub struct Config {
     pub options: Options,
     /// Whether the wrapper gives the stdio servers shims.
     pub shim: bool,
+    /// Whether the alias gives Claude Code the hooks that show outages.
+    pub hooks: bool,
     /// Further variables that a shim's memory of its server is the same for.
     pub passing_variables: Vec<String>,
     pub(super) claude: Option<PathBuf>,
     pub notify: Option<PathBuf>,
-    pub(super) notify_after: Duration,
+    pub(super) notify_after: Option<Duration>,
 }
 
 impl Config {
@@ -106,10 +109,11 @@ impl Config {
         Self {
             options: Options::standalone(),
             shim: true,
+            hooks: true,
             passing_variables: Vec::new(),
             claude: None,
             notify: None,
-            notify_after: Duration::ZERO,
+            notify_after: None,
         }
     }
 
@@ -181,6 +185,7 @@ impl Config {
             "auto" => settings.auto = flag()?,
             "drop-prefix" => settings.drop_prefix = flag()?,
             "shim" => self.shim = flag()?,
+            "show-in-claude" => self.hooks = flag()?,
             "strict" => settings.strict = flag()?,
             "required" => settings.required = names()?,
             "ignore" => settings.ignore = names()?,
@@ -195,7 +200,7 @@ impl Config {
             "probe-seconds" => (settings.probe_seconds, settings.probes_idle_servers) = (seconds()?, true),
             "stuck-seconds" => settings.stuck_seconds = seconds()?,
             "cut-after-seconds" => settings.cut_after_seconds = seconds()?,
-            "notify-after-seconds" => self.notify_after = Duration::from_secs(seconds()?.into()),
+            "notify-after-seconds" => self.notify_after = Some(Duration::from_secs(seconds()?.into())),
             "policy" => self.options.policy_file = Some(path(false)?),
             "claude" => self.claude = Some(path(true)?),
             "notify" => self.notify = Some(path(true)?),

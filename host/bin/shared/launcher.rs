@@ -7,6 +7,7 @@
 //! | `mcpmend-prefix` | A copy of that small program. It runs the plain server or shell if the next link leads nowhere. |
 //! | `mcpmend` | A link to the installed program |
 //! | `bin/mcpmend` | A link to the copy, for an entry of a config that says `mcpmend shim` |
+//! | `hooks.json` | The settings with which the alias gives Claude Code its hooks |
 //! | `codex/HASH/config.toml` | A link to one of Codex's configs |
 //! | `codex/HASH/servers/NAME/COMMAND` | A link to the copy, for the `command` of one entry there |
 
@@ -15,6 +16,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
+use mcpmend::internal::files::write_atomically;
+use mcpmend::internal::hooks;
 use mcpmend::internal::prefix::{CodexLink, PROGRAM};
 use sha2::{Digest, Sha256};
 
@@ -62,6 +65,17 @@ impl Launcher {
             which::which(self.prefix()).map_err(|_| io::Error::other("its programs can't be run"))
         };
         write().map(drop).with_context(|| self.is_unusable())
+    }
+
+    /// Returns the file's path.
+    pub fn install_hooks(&self) -> Result<PathBuf> {
+        let program = self.program();
+        let line = format!("{} hook", shlex::try_quote(&program.to_string_lossy())?);
+        let (path, settings) = (self.folder.join("hooks.json"), format!("{:#}\n", hooks::settings(&line)));
+        if fs::read_to_string(&path).ok().as_ref() != Some(&settings) {
+            write_atomically(&path, settings.as_bytes())?;
+        }
+        Ok(path)
     }
 
     pub fn link_codex_entry(&self, config: &Path, entry: &CodexLink) -> Result<()> {

@@ -27,7 +27,8 @@ impl<T: Clone> Listener<T> {
         }
     }
 
-    pub async fn closing(&mut self) {
-        let _ = self.closing.wait_for(|closing| *closing).await;
+    pub fn closing(&self) -> impl Future<Output = ()> + use<T> {
+        let mut closing = self.closing.clone();
+        async move { drop(closing.wait_for(|closing| *closing).await) }
     }
 }

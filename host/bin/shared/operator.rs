@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::listener::Listener;
 use super::log::say_aside;
-use super::pager::{Program, page};
+use super::pager::{Pager, Program};
 use super::{Config, say};
 
 /// How long the exit waits for the operator to be told what is left: on stderr, and in a page.
@@ -32,7 +32,8 @@ impl Operator {
         std::process::id().to_string()
     }
 
-    pub fn attend(config: &Config) -> Self {
+    /// `agent` is the process that stands for this run of the agent.
+    pub fn attend(config: &Config, agent: u32) -> Self {
         unix::survive_file_limit();
         let supervisor = Supervisor::new(config.options.clone());
         let folder = control::default_folder();
@@ -48,7 +49,8 @@ impl Operator {
         let pager = config.notify.clone().map(Program::new).map(|program| {
             let checked = program.clone();
             supervisor.also_check(move || checked.problem());
-            tokio::spawn(page(Listener::new(supervisor.pages(), &closing), program, config.notify_after))
+            let pager = Pager::new(program, config.notify_after, agent);
+            tokio::spawn(pager.run(supervisor.clone(), Listener::new(supervisor.pages(), &closing)))
         });
         let cwd = std::env::current_dir().unwrap_or_default();
         tokio::spawn(supervisor.clone().page_if_refused(Self::pane_id(), cwd));
@@ -92,8 +94,11 @@ async fn report(mut listener: Listener<Event>) {
                 notice.error.unwrap_or_default()
             }
             Event::Notice { notice: Notice { state: Phase::GaveUp, server, episode, error, .. }, .. } => {
-                let what = if episode == 0 { "not loaded:" } else { "gave up on the MCP server" };
-                format!("{what} \"{server}\": {}", error.unwrap_or_default())
+                let error = error.unwrap_or_default();
+                match episode {
+                    0 => format!("not loaded: \"{server}\": {error}"),
+                    _ => format!("the MCP server \"{server}\" is down: {error}"),
+                }
             }
             Event::Policy(
                 PolicyChange::Refused { reason } | PolicyChange::SettingsRefused { reason, .. },

@@ -1,11 +1,9 @@
 //! What a project's own files would have a headless CLI run, and the CLI in a terminal would ask about first.
 
-use std::time::SystemTime;
-
 use serde_json::Value;
 
 use super::settings::{self, SettingsFile};
-use super::{Configs, Listed, Query, Scope, read};
+use super::{Configs, Listed, Scope, read_now};
 use crate::claude::Invocation;
 use crate::json::texts;
 
@@ -15,8 +13,7 @@ const COMMAND_SETTINGS: [&str; 6] =
 
 /// A line for each, with its variables as they are written.
 pub fn unapproved(cli: &Invocation) -> Vec<String> {
-    let query = Query { invocation: cli.clone(), for_restart: false, has_moved: false };
-    let Configs { listed, about_project, .. } = read(&query, &[], SystemTime::now());
+    let Configs { listed, about_project, .. } = read_now(cli);
     let is_trusted = about_project.iter().any(|project| project["hasTrustDialogAccepted"] == true);
     // A project's settings count only once its folder is trusted, or it could approve itself.
     let (untrusted, trusted): (Vec<_>, Vec<_>) =

@@ -27,6 +27,11 @@ pub struct Query {
     pub has_moved: bool,
 }
 
+/// The configs of a CLI that starts now.
+pub fn read_now(cli: &Invocation) -> Configs {
+    read(&Query { invocation: cli.clone(), for_restart: false, has_moved: false }, &[], SystemTime::now())
+}
+
 /// Every server config that a CLI reads from its arguments or the disk, in rising order of precedence.
 /// `seen_in` has the folders that its process may be in now, and `began` is the time of its start.
 pub fn read(query: &Query, seen_in: &[PathBuf], began: SystemTime) -> Configs {

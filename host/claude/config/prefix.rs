@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde_json::Value;
 
 use super::locations::home;
 use super::settings::{self, SettingsFile};
-use super::{Query, command_line, expand, read};
+use super::{command_line, expand, read_now};
 use crate::claude::{Invocation, PREFIX_VARIABLE};
 use crate::json::texts;
 use crate::os::files::real_path;
@@ -107,11 +106,7 @@ fn may_cover(pattern: &str, program: &Path, folder: &Path, cli: &Invocation) -> 
 /// The names of the servers whose command this is. There are several only if their configs are alike.
 /// `cli` has the CLI's arguments, and the server's environment.
 pub fn servers_started_by(cli: Invocation, command: &[String]) -> BTreeSet<String> {
-    let configs = read(
-        &Query { invocation: cli.clone(), for_restart: false, has_moved: false },
-        &[],
-        SystemTime::now(),
-    );
+    let configs = read_now(&cli);
     let expanded = |value: &Value| value.as_str().map(|text| expand(text, &|name| cli.var(name)));
     let fit = |config: &Value| {
         let words = command_line(config).map(|word| expand(word, &|name| cli.var(name)));

@@ -25,6 +25,6 @@ pub enum Obstacle {
     NoStateFrames,
     #[error("the conversation has not been saved")]
     Unsaved,
-    #[error("the `--settings` given can't take the safe profile")]
+    #[error("the shell prefix can't be taken out of the `--settings` given")]
     Settings,
 }

@@ -17,7 +17,7 @@ pub const SCENARIOS: [(&str, super::Scenario<Harness>); 6] = [
     ("releases input", releases_input),
     (BOUNDED, is_bounded),
     ("repairs nothing with auto off", obeys_auto),
-    ("adopts a pane in mid-episode", adopts),
+    ("takes over in the middle of an outage", adopts),
     ("is deterministic", is_deterministic),
 ];
 

@@ -1,5 +1,6 @@
 //! The client's end of a shim: what is known of the client, and the answers that the shim gives it in the server's place.
 
+use crate::limits::MAX_NAME_BYTES;
 use crate::lines::Splitter;
 use crate::mcp::{Kind, Message, Request, write};
 use crate::shim::changes::{ChangeSet, Changes};
@@ -9,6 +10,7 @@ use crate::shim::memory::Memory;
 use crate::shim::messages::{Effect, Exit};
 use crate::shim::services::Services;
 use crate::shim::session::Session;
+use crate::text::shorten;
 
 /// If the server exits within this many milliseconds of a signal from the client, the client is taken to have ended it.
 const DISMISSAL: u64 = 30_000;
@@ -23,6 +25,8 @@ pub struct ClientEnd {
     mode: Mode,
     configs: AgentConfigs,
     agent: Client,
+    /// What the client has called itself.
+    pub name: Option<String>,
     has_closed: bool,
     /// The client has sent `server/discover`, so it can speak the new era of the protocol.
     has_discovered: bool,
@@ -51,6 +55,7 @@ impl ClientEnd {
             mode: Mode::Supervised,
             configs,
             agent: Client::default(),
+            name: None,
             has_closed: false,
             has_discovered: false,
             signalled_at: None,
@@ -88,6 +93,7 @@ impl ClientEnd {
             && let Some(name) = request.params().client_name()
         {
             self.agent = Client::named(name, self.configs);
+            self.name = Some(shorten(name, MAX_NAME_BYTES));
         }
     }
 
@@ -102,6 +108,11 @@ impl ClientEnd {
     /// Says whether the client has brought about this exit with a signal. One signal accounts for one exit.
     pub fn take_dismissal(&mut self, exit: &Exit, now: u64) -> bool {
         self.signalled_at.take().is_some_and(|at| now < at + DISMISSAL) && exit.signal != Some(SIGKILL)
+    }
+
+    /// Whether the client has closed its end, or has just sent a signal that ends a process.
+    pub fn is_leaving(&self) -> bool {
+        self.has_closed || self.signalled_at.is_some()
     }
 
     pub fn closed(&mut self) {

@@ -9,6 +9,7 @@ use super::server::{Retired, Server};
 use super::watchdog::Watchdog;
 use crate::mcp::{Kind, Request, is_same_id, write};
 use crate::runner::Denial;
+use crate::shim::changes::Change;
 use crate::shim::held::{Held, Pending};
 use crate::shim::process::{InternalRequest, Stage};
 use crate::shim::services::Services;
@@ -110,6 +111,7 @@ impl Dispatcher {
     ) {
         for pending in process.take_unanswered() {
             if pending.request.kind.is_call() {
+                services.call_failed("It may have run, and was not sent again.");
                 let changes = client.take_news_for(&pending, services);
                 client.fail(&pending.request, services.words().may_have_run(&error, &changes), services);
             } else {
@@ -259,6 +261,10 @@ fn dispatch(pending: Pending, client: &mut ClientEnd, server: &mut Server, servi
 /// Tells the model that its tool call was not run, and why.
 fn refuse_call(pending: &Pending, client: &mut ClientEnd, server: &Server, services: &mut Services) {
     let changes = client.take_news_for(pending, services);
+    services.log(match changes.contains(&Change::StateLost) {
+        true => "A call was not run, to tell the model that the server's state is gone.",
+        false => "A call was not run, and the model was told why.",
+    });
     let was_started = !changes.is_empty() || pending.starts_before < server.starts();
     let words = services.words().not_run(&changes, was_started, server.process.is_listening());
     client.fail(&pending.request, words, services);
@@ -287,6 +293,9 @@ fn fail_unsent(
 ) {
     let kind = pending.request.kind;
     server.note_failed_request(kind);
+    if kind.is_call() {
+        services.call_failed("It was not sent to the server.");
+    }
     if let Some(refusal) =
         server.outage().and_then(|it| it.refusal.as_ref()).filter(|_| kind == Kind::Initialize)
     {

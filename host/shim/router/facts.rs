@@ -9,6 +9,7 @@ use crate::policy::types::{
 use crate::shim::held::Pending;
 use crate::shim::process::Stage;
 use crate::shim::services::Services;
+use crate::status::ServerStatus;
 
 impl Router {
     /// The facts for the policy, with `calls` left empty. The other facts do not change with the traffic of a server that is
@@ -109,9 +110,32 @@ impl Router {
             && self.server.outage().is_some_and(|outage| !outage.exit.lost_a_call)
     }
 
-    /// The end of the last process's stderr, during an outage. It may hold secrets.
+    /// The end of the stderr of the process that runs, or else of the one that has exited. It may hold secrets.
     pub fn stderr(&self) -> Option<&str> {
-        self.server.outage().map(|outage| &*outage.stderr)
+        let own = Some(&*self.server.process.stderr).filter(|stderr| !stderr.is_empty());
+        own.or(self.server.outage().map(|outage| &*outage.stderr))
+    }
+
+    /// Adds what only a shim knows of its server.
+    pub fn complete(&self, server: ServerStatus) -> ServerStatus {
+        let (restarts, last_exit) = (self.server.starts() - 1, self.server.last_exit.clone());
+        ServerStatus { has_shim: true, restarts, last_exit, state_losses: self.state_losses, ..server }
+    }
+
+    pub fn client_name(&self) -> Option<&str> {
+        self.client.name.as_deref()
+    }
+
+    pub fn client_is_leaving(&self) -> bool {
+        self.client.is_leaving()
+    }
+
+    /// Whether the client has had an error for its handshake, and has not tried again.
+    pub fn has_failed_handshake(&self) -> bool {
+        !self.has_session()
+            && self.client.name.is_some()
+            && self.server.process.stage == Stage::Down
+            && self.dispatcher.held().is_empty()
     }
 
     pub fn has_session(&self) -> bool {

@@ -50,6 +50,8 @@ pub struct Router {
     server: Server,
     dispatcher: Dispatcher,
     watchdog: Watchdog,
+    /// How many processes may have taken state with them.
+    state_losses: u32,
 }
 
 /// What the client gets of a line that the server has written.
@@ -67,6 +69,7 @@ impl Router {
             watchdog: Watchdog::new(&memory),
             server: Server::new(seed, memory),
             dispatcher: Dispatcher::default(),
+            state_losses: 0,
         }
     }
 
@@ -93,7 +96,7 @@ impl Router {
     /// Does all that is due. Call it after every input, and after the policy's actions.
     pub fn tend(&mut self, services: &mut Services) {
         let is_stranded = services.runner.stranded().is_some();
-        let Self { client, server, dispatcher, watchdog } = self;
+        let Self { client, server, dispatcher, watchdog, .. } = self;
         replay::end_if_due(client, server, services);
         watchdog.send_probes(dispatcher.held(), client, server, services);
         dispatcher.pass_held(client, server, watchdog, services);
@@ -107,7 +110,7 @@ impl Router {
 
     /// When more will be due, on the shim's clock, which stops while the client does not read.
     pub fn next_timer(&self, services: &Services) -> Option<Millis> {
-        let Self { client, server, dispatcher, watchdog } = self;
+        let Self { client, server, dispatcher, watchdog, .. } = self;
         let for_watchdog = watchdog.next_timer(dispatcher.held(), client, server, services);
         [server.process.setup_ends, server.process.roots_apply_until, for_watchdog]
             .into_iter()
@@ -139,16 +142,24 @@ impl Router {
         }
     }
 
-    pub fn client_closed(&mut self) {
+    pub fn client_closed(&mut self, services: &mut Services) {
+        self.log_leaving(services);
         self.client.closed();
     }
 
-    pub fn signalled(&mut self, services: &Services) {
+    pub fn signalled(&mut self, services: &mut Services) {
+        self.log_leaving(services);
         self.client.signalled(services.clock.real());
     }
 
+    fn log_leaving(&self, services: &mut Services) {
+        if !self.client.is_leaving() {
+            services.log("The agent is closing its connection to the server.");
+        }
+    }
+
     fn client_line(&mut self, line: Cow<'_, [u8]>, services: &mut Services) {
-        let Self { client, server, dispatcher, watchdog } = self;
+        let Self { client, server, dispatcher, watchdog, .. } = self;
         let text = String::from_utf8_lossy(&line);
         match Message::read(&text) {
             // An answer to the server's own request is never held: a process may need it before it can come up.
@@ -224,7 +235,8 @@ impl Router {
         }
     }
 
-    pub fn heard_stderr(&mut self) {
+    pub fn heard_stderr(&mut self, tail: String) {
+        self.server.process.stderr = tail;
         self.server.process.silence.heard_line();
     }
 
@@ -289,7 +301,7 @@ impl Router {
 
     /// The answers to the shim's own requests are withheld from the client.
     fn server_answered(&mut self, id: &Value, message: &Message<'_>, services: &mut Services) -> Delivery {
-        let Self { client, server, dispatcher, watchdog } = self;
+        let Self { client, server, dispatcher, watchdog, .. } = self;
         // A result that could only be skimmed counts as an empty one.
         let result = message.has_result.then(|| message.result.map_or("{}", |result| result.get()));
         if let Some(request) = server.process.take_internal_request(id) {
@@ -369,6 +381,7 @@ impl Router {
     fn process_retired(&mut self, retired: Retired, services: &mut Services) {
         if retired.process.may_have_state && !services.settings.is_stateless(&services.name) {
             self.client.changes.add(Change::StateLost);
+            self.state_losses += 1;
         }
         self.dispatcher.take_back(retired, &mut self.client, &mut self.server, services);
     }
@@ -387,6 +400,11 @@ impl Router {
         // A held handshake goes to the new process at once. If the policy went on to answer it from memory first, the
         // process would never get a handshake.
         self.pass_held(services);
+    }
+
+    pub fn restart_asked(&mut self, services: &mut Services) {
+        services.log("A restart has been asked for.");
+        self.server.restart_asked();
     }
 
     pub fn allow_cutting_calls(&mut self, cut: Option<Cut>) {

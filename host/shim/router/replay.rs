@@ -118,7 +118,7 @@ fn tools_listed(page: &str, client: &mut ClientEnd, server: &mut Server, service
         None => {
             let (given, real) = (session.tools(), std::mem::take(tools));
             changes.outdate(given.outdated_by(&real).cloned());
-            if *given != real {
+            if *given != real || server.process.is_asked_for {
                 services.out.write_to_client(session.list_changed(List::Tools));
             }
             session.set_tools(real);

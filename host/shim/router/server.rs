@@ -34,7 +34,11 @@ pub struct Server {
     outage: Option<Outage>,
     /// The current process was started as a repair, and has yet to come up or fail.
     is_repairing: bool,
+    /// A person or the embedder wants a new process, and none has been started since.
+    is_restart_asked: bool,
     cut: Option<Cut>,
+    /// How the last process that exited by itself did so.
+    pub last_exit: Option<String>,
 }
 
 /// Why a process may be ended though it has calls in flight.
@@ -92,7 +96,9 @@ impl Server {
             failed_starts: FailedStarts::default(),
             outage: None,
             is_repairing: false,
+            is_restart_asked: false,
             cut: None,
+            last_exit: None,
         }
     }
 
@@ -185,6 +191,7 @@ impl Server {
         self.starts += 1;
         let stage = if session.has_handshake() { Stage::Replaying } else { Stage::Opening };
         self.process = Process::new(stage, services.clock.now());
+        self.process.is_asked_for = std::mem::take(&mut self.is_restart_asked);
     }
 
     /// Ends the start, and any outage, once the process has had its handshake and its setup.
@@ -198,6 +205,8 @@ impl Server {
         self.mark_processes(services);
         if !self.process.was_up {
             self.memory.note_start(now - self.process.started);
+            services
+                .log(format!("It is ready, after {:.1} s.", (now - self.process.started) as f64 / 1000.0));
         }
         (self.process.stage, self.process.was_up, self.process.heard_at) = (Stage::Up, true, now);
         (self.outage, self.failed_starts) = Default::default();
@@ -221,6 +230,10 @@ impl Server {
 
     // Replacing a process that still runs.
 
+    pub fn restart_asked(&mut self) {
+        self.is_restart_asked = true;
+    }
+
     pub fn allow_cutting_calls(&mut self, cut: Option<Cut>) {
         self.cut = cut;
     }
@@ -236,21 +249,24 @@ impl Server {
             _ if self.process.stage == Stage::Down => "the server has no process",
             _ if self.may_cut_calls() => return Ok(()),
             _ if self.process.is_in_call() => "a call to the server is in flight",
+            _ if self.is_restart_asked => return Ok(()),
             _ if self.process.handshakes().next().is_some() => "the client still waits for this start",
             _ if self.is_repairing && !is_silent => "another repair is out",
             _ => return Ok(()),
         }))
     }
 
-    /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut.
+    /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut, or on request.
     pub fn set_aside(&mut self, services: &mut Services) -> Retired {
         let (effect, error) = match self.cut.take() {
             Some(Cut::OnRequest) => (Effect::End, "it was restarted on request"),
             Some(Cut::AfterLimit) => {
                 (Effect::End, "it was stuck for longer than the setting cut-after-seconds allows")
             }
+            None if self.is_restart_asked => (Effect::Finish, "it was restarted on request"),
             None => (Effect::SetAside, "it was set aside"),
         };
+        services.log(format!("Its process is being replaced: {error}."));
         self.failed_starts.set_aside += u32::from(!self.process.was_up);
         self.retire(effect, error, services)
     }
@@ -289,7 +305,9 @@ impl Server {
 
     /// `suspect` is the request that may have been all that the process died of.
     pub fn exited(&mut self, exit: Exit, suspect: Option<FatalRequest>, services: &mut Services) -> Retired {
-        services.log(&words::ending(&exit), &exit.stderr);
+        if suspect.is_none() {
+            self.last_exit = words::exit_status(&exit);
+        }
         if suspect.is_none() && exit.code != Some(0) {
             services.stats.note_loss(&services.name);
         }
@@ -300,7 +318,8 @@ impl Server {
     /// their model, so the shim keeps them as private as stderr.
     pub fn refused_handshake(&mut self, message: &Message<'_>, services: &mut Services) -> Retired {
         let words = services.secrets.clean(&message.error_message().unwrap_or_default(), LONGEST_ERROR);
-        services.log(words::REFUSAL, &words);
+        services.out.effects.push(Effect::LogOutput(words.clone()));
+        services.log("It has refused the handshake.");
         let exit = Exit { stderr: words, ..Exit::default() };
         self.go_down(exit, message.error.map(|it| it.get().into()), None, services)
     }

@@ -24,7 +24,7 @@ pub enum Order {
     /// Send what is left of it SIGTERM, and later SIGKILL.
     End,
     Kill,
-    /// The shim is ending by itself. Give what is left of the server a moment, and then end it.
+    /// The shim is ending by itself, or restarts the server on request. Give what is left of the server a moment, and then end it.
     Finish,
     /// The client is gone. Leave the server as it would then be with no shim: with closed pipes, and no parent.
     Leave,
@@ -33,8 +33,10 @@ pub enum Order {
 /// From the reaper.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// The server has written to its stderr.
-    Stderr,
+    /// The server's command runs, as the process with this id.
+    Started(u32),
+    /// The server has written to its stderr, which now ends like this.
+    Stderr(String),
     Exited(Exited),
 }
 

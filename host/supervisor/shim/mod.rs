@@ -2,13 +2,14 @@
 
 mod channel;
 mod disk;
-mod logs;
+pub mod log;
 mod memories;
 mod parent;
 mod reaper;
 mod relay;
 mod server;
 mod shared_shim;
+mod stderr;
 mod watch;
 
 use std::io;
@@ -16,19 +17,21 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use logs::Logs;
 pub use parent::Parent;
 pub use reaper::keep;
+pub use shared_shim::Observer;
 pub(super) use shared_shim::SharedShim;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 pub use watch::{WATCH_VARIABLE, observations_in};
 
 use self::disk::Disk;
+use self::log::{Logs, Writer};
 use self::relay::Relay;
 use self::server::Server;
 use super::Supervisor;
 use crate::claude::{Invocation, Secrets};
+use crate::os::processes::parent_id;
 use crate::os::signals::Signals;
 use crate::shim::AgentConfigs;
 
@@ -47,7 +50,7 @@ pub struct Shimmed {
     pub secrets: Secrets,
     /// Further variables that don't tell one of its accounts from another.
     pub passing_variables: Vec<String>,
-    /// Where its exits are logged.
+    /// Where its log is kept.
     pub logs: Option<Logs>,
 }
 
@@ -56,17 +59,28 @@ pub struct Begun {
     shimmed: Shimmed,
     first: Server,
     signals: Signals,
+    log: Option<Writer>,
+    observer: Option<Observer>,
 }
 
 impl Shimmed {
-    /// After an error nothing has been started.
-    pub fn begin(self) -> io::Result<Begun> {
+    /// `pane` is the one that has the server's episodes. After an error nothing has been started.
+    pub fn begin(mut self, pane: &str) -> io::Result<Begun> {
         let signals = Signals::listen(&[])?;
-        Ok(Begun { first: Server::start(&self.reaper)?, signals, shimmed: self })
+        let log = self.logs.as_ref().map(|logs| logs.writer(&self.name, &self.server.cwd, parent_id(), pane));
+        let for_reaper = log.as_ref().and_then(|log| serde_json::to_string(log).ok());
+        self.reaper = self.reaper.envs(for_reaper.map(|log| (reaper::LOG_VARIABLE, log)));
+        Ok(Begun { first: Server::start(&self.reaper)?, signals, log, observer: None, shimmed: self })
     }
 }
 
 impl Begun {
+    /// For a shim with no parent.
+    #[must_use]
+    pub fn observed_by(self, observer: Option<Observer>) -> Self {
+        Self { observer, ..self }
+    }
+
     /// Stands between the client and the server, until either is done. Returns how the server's last process ended.
     /// With a `parent`, the supervisor must be [its own](Parent::supervisor).
     pub async fn run(
@@ -79,15 +93,18 @@ impl Begun {
         output: impl AsyncWrite + Unpin,
     ) -> ExitStatus {
         let Self {
-            shimmed: Shimmed { name, server, reaper, secrets, passing_variables, logs },
+            shimmed: Shimmed { name, server, reaper, secrets, passing_variables, .. },
             first,
             signals,
+            log,
+            observer,
         } = self;
         let cache = supervisor.0.options.cache_dir.as_deref();
         let memory_file = cache.map(|cache| memories::path_for(cache, &server, &passing_variables));
-        let (disk, memory) = Disk::open(&name, memory_file, logs).await;
+        let (disk, memory) = Disk::open(memory_file, log).await;
         let shared_shim =
             Arc::new(SharedShim::new(id, &name, server, secrets, memory, configs, &supervisor.0));
+        shared_shim.observe(observer);
         let _ = supervisor.0.shim.set(shared_shim.clone());
         let talk = parent.map(|parent| parent.talk(supervisor, &shared_shim));
         let relay = Relay::new(supervisor.clone(), shared_shim.clone(), reaper, first, disk, input, output);

@@ -31,6 +31,7 @@ const MOST_UPDATES: usize = 256;
 
 /// A pane that has taken this shim on.
 pub struct Parent {
+    pane: String,
     welcome: Welcome,
     reader: BufReader<OwnedReadHalf>,
     writer: OwnedWriteHalf,
@@ -46,11 +47,15 @@ impl Parent {
         let start = Start::new(command.map(|word| word.to_string_lossy()), env);
         let greet = async {
             let (reader, mut writer) = Stream::connect(socket).await?.into_split();
-            write_line(&mut writer, &Operation::Attach(Hello { pane, name: name.clone(), start })).await?;
+            write_line(
+                &mut writer,
+                &Operation::Attach(Hello { pane: pane.clone(), name: name.clone(), start }),
+            )
+            .await?;
             let mut reader = BufReader::new(reader);
             // The socket's sign of life comes first.
             reader.read_u8().await?;
-            io::Result::Ok(Self { welcome: read_line(&mut reader).await?, reader, writer })
+            io::Result::Ok(Self { pane, welcome: read_line(&mut reader).await?, reader, writer })
         };
         timeout(PATIENCE, greet).await.ok()?.ok()
     }
@@ -58,6 +63,11 @@ impl Parent {
     /// The server's name in the agent's config.
     pub fn name(&self) -> &str {
         &self.welcome.name
+    }
+
+    /// The pane's id.
+    pub fn pane(&self) -> &str {
+        &self.pane
     }
 
     /// The pane's settings.
@@ -79,7 +89,7 @@ impl Parent {
 
     /// Carries out the pane's orders, and sends it the shim's updates. The task ends once the shim has detached.
     pub(super) fn talk(self, supervisor: &Supervisor, shim: &Arc<SharedShim>) -> JoinHandle<()> {
-        let (Self { welcome, reader, mut writer }, (sender, mut updates)) =
+        let (Self { welcome, reader, mut writer, .. }, (sender, mut updates)) =
             (self, mpsc::channel(MOST_UPDATES));
         shim.attach(sender, welcome.has_lost_state);
         let (supervisor, shim) = (supervisor.clone(), shim.clone());

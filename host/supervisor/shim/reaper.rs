@@ -6,19 +6,18 @@
 //! It ends only *the server*: what had been started when the handshake ended, but for what has made a session of its own.
 //! What a call has started is the user's.
 
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, Write};
 use std::pin::pin;
 use std::process::{Command, ExitStatus};
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::io::AsyncRead;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::channel::{Endpoint, Exited, Order, Report};
-use crate::lines::Tail;
+use super::log::Recorder;
+use super::stderr::Stderr;
+use crate::claude::Invocation;
 use crate::os::procfs::Process;
 use crate::os::reaper::{self, SIGCHLD};
 use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, is_in_our_group};
@@ -36,13 +35,36 @@ const PACE: Duration = Duration::from_millis(250);
 const SAME_SIGNAL: Duration = Duration::from_secs(1);
 const SIGNAL_LAG: Duration = Duration::from_millis(2);
 
-/// How long a pipe is still listened to after an exit. Another process may have been given it.
-pub const LINGER: Duration = Duration::from_millis(100);
+/// The least time between two reports of stderr.
+const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+
+/// How long the exit waits for the log's disk.
+const LAST_WRITE: Duration = Duration::from_secs(1);
+
+/// Has the [`Writer`](super::log::Writer) of the server's log, as JSON.
+pub(super) const LOG_VARIABLE: &str = "MCPMEND_KEEPER_LOG";
 
 /// Runs the server on this process's stdio until nothing of it is left.
 ///
 /// `explain` gives the line and the exit code for a server that can't be started.
 pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (String, u8)) -> io::Result<()> {
+    let log = open_log(server.env_remove(LOG_VARIABLE));
+    let kept = run(server, log.clone(), explain).await;
+    log.iter().for_each(|log| log.close(LAST_WRITE));
+    kept
+}
+
+fn open_log(server: &Command) -> Option<Recorder> {
+    let writer = serde_json::from_str(&std::env::var(LOG_VARIABLE).ok()?).ok()?;
+    let env = std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("MCPMEND_KEEPER"));
+    Recorder::start(writer, Invocation::new(server.get_program(), "").args(server.get_args()).envs(env)).ok()
+}
+
+async fn run(
+    mut server: Command,
+    log: Option<Recorder>,
+    explain: impl FnOnce(&io::Error) -> (String, u8),
+) -> io::Result<()> {
     let (channel, stdout) = reaper::take_over(&mut server)?;
     let (mut shim, signals) = (Endpoint::new(channel), Signals::listen(&[SIGCHLD])?);
     let (stderr, servers_stderr) = io::pipe()?;
@@ -51,6 +73,7 @@ pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (Stri
         Err(error) => {
             let (stderr, code) = explain(&error);
             let _ = io::stderr().write_all(stderr.as_bytes());
+            log.iter().for_each(|log| log.stderr(stderr.as_bytes()));
             shim.send(&Report::Exited(Exited { code: Some(code.into()), stderr, ..Exited::default() }));
             return Ok(());
         }
@@ -58,8 +81,10 @@ pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (Stri
     // It holds the other end of the server's stderr.
     drop(server);
     reaper::close_stdio()?;
-    let family = Family { root: Some(root), members: None };
-    let mut reaper = Reaper { shim, signals, family, stderr: Stderr::pass(stderr)?, own_signals: Vec::new() };
+    shim.send(&Report::Started(root));
+    log.iter().for_each(|log| log.say(format!("Process {root} has been started.")));
+    let (family, stderr) = (Family { root: Some(root), members: None }, Stderr::pass(stderr, log.clone())?);
+    let mut reaper = Reaper { shim, signals, family, stderr, log, own_signals: Vec::new() };
     match reaper.serve().await {
         Some(Order::Leave) => drop(stdout),
         release => {
@@ -81,6 +106,7 @@ struct Reaper {
     signals: Signals,
     family: Family,
     stderr: Stderr,
+    log: Option<Recorder>,
     /// Those that the reaper has got itself, and its shim has not passed on yet.
     own_signals: Vec<(i32, Instant)>,
 }
@@ -88,7 +114,7 @@ struct Reaper {
 impl Reaper {
     /// Returns the order with which the shim lets go of the server, or none if the shim is gone.
     async fn serve(&mut self) -> Option<Order> {
-        let mut reported_stderr: Option<Instant> = None;
+        let (mut written, mut next_report) = (self.stderr.written.clone(), Instant::now());
         loop {
             tokio::select! {
                 biased;
@@ -98,11 +124,9 @@ impl Reaper {
                     Order::Members(members) => self.family.members = Some(members),
                     release => return Some(release),
                 },
-                Ok(()) = self.stderr.written.changed() => {
-                    if reported_stderr.is_none_or(|at| at.elapsed() > Duration::from_secs(1)) {
-                        reported_stderr = Some(Instant::now());
-                        self.shim.send(&Report::Stderr);
-                    }
+                Ok(()) = async { sleep_until(next_report).await; written.changed().await } => {
+                    next_report = Instant::now() + BETWEEN_REPORTS;
+                    self.shim.send(&Report::Stderr(self.stderr.tail()));
                 }
             }
         }
@@ -134,13 +158,30 @@ impl Reaper {
 
     async fn report_exit(&mut self) {
         let had_root = self.family.root.is_some();
-        let Some(status) = self.family.reap().filter(|_| self.family.root.is_none()) else { return };
+        let Some(status) = self.reap().await.filter(|_| self.family.root.is_none()) else { return };
         let is_anything_left = !self.family.living().is_empty();
         if had_root || !is_anything_left {
             let (code, signal) = reaper::ending(status);
-            let stderr = self.stderr.tail().await;
-            self.shim.send(&Report::Exited(Exited { code, signal, stderr, is_anything_left }));
+            if !had_root {
+                self.stderr.linger().await;
+            }
+            self.shim.send(&Report::Exited(Exited {
+                code,
+                signal,
+                stderr: self.stderr.tail(),
+                is_anything_left,
+            }));
         }
+    }
+
+    /// As [`Family::reap`]. The end of the root is logged, after its last words.
+    async fn reap(&mut self) -> Option<ExitStatus> {
+        let (root, status) = (self.family.root, self.family.reap()?);
+        if let Some(pid) = root.filter(|_| self.family.root.is_none()) {
+            self.stderr.linger().await;
+            self.log.iter().for_each(|log| log.say(format!("Process {pid} {}.", reaper::in_words(status))));
+        }
+        Some(status)
     }
 
     /// Returns when nothing of the server is left, or it is time for SIGKILL.
@@ -179,7 +220,7 @@ impl Reaper {
                 _ = self.signals.next() => {}
                 () = sleep(PACE) => {}
             }
-            self.family.reap();
+            self.reap().await;
         }
         None
     }
@@ -192,7 +233,11 @@ impl Reaper {
                 _ = self.stderr.written.changed() => {}
                 () = sleep(PACE) => {}
             }
-            self.family.reap();
+            self.reap().await;
+        }
+        // Its stderr closes a moment before it can be reaped.
+        if self.family.root.is_some() && timeout(PACE, self.signals.next()).await.is_ok() {
+            self.reap().await;
         }
     }
 }
@@ -241,39 +286,5 @@ impl Family {
             .filter(|_| members.is_empty())
             .into_iter()
             .for_each(|root| reaper::signal_child(root, signal));
-    }
-}
-
-/// The server's stderr, which a thread passes on to the reaper's own.
-struct Stderr {
-    tail: Arc<Mutex<Tail>>,
-    /// It changes with each write, and closes at the end.
-    written: watch::Receiver<()>,
-}
-
-impl Stderr {
-    fn pass(mut from: PipeReader) -> io::Result<Self> {
-        let (tail, (writes, written)) = (Arc::<Mutex<Tail>>::default(), watch::channel(()));
-        let kept = tail.clone();
-        std::thread::Builder::new().spawn(move || {
-            let mut buffer = vec![0; 64 << 10];
-            while let Ok(count @ 1..) = from.read(&mut buffer) {
-                kept.lock().push(&buffer[..count]);
-                writes.send_replace(());
-                let _ = io::stderr().write_all(&buffer[..count]);
-            }
-        })?;
-        Ok(Self { tail, written })
-    }
-
-    fn has_ended(&self) -> bool {
-        self.written.has_changed().is_err()
-    }
-
-    async fn tail(&mut self) -> String {
-        let _ = timeout(LINGER, async { while self.written.changed().await.is_ok() {} }).await;
-        let mut tail = self.tail.lock();
-        tail.end();
-        tail.text().into()
     }
 }

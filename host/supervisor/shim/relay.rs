@@ -15,6 +15,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::channel::Order;
 use super::disk::Disk;
+use super::log::Source;
 use super::server::{News, Reaper, Server};
 use super::shared_shim::SharedShim;
 use crate::claude::Invocation;
@@ -148,7 +149,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         match (effect, &mut self.server) {
             (Effect::ToClient(bytes), _) => self.client.push(bytes),
             (Effect::Remember(memory), _) => self.disk.remember(*memory),
-            (Effect::Log(text), _) => self.disk.log(text),
+            (Effect::Log(text), _) => self.disk.log(Source::Mcpmend, &text),
+            (Effect::LogOutput(text), _) => self.disk.log(Source::Server, &text),
             (Effect::Exit, _) => self.is_done = true,
             (Effect::Start, _) => match Server::start(&self.reaper) {
                 Ok(server) => self.server = Some(server),
@@ -159,11 +161,15 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             },
             (Effect::End, _) => self.release(&Order::End),
             (Effect::SetAside, _) => self.release(&Order::SetAside),
+            (Effect::Finish, _) => self.release(&Order::Finish),
             (Effect::KillEarlier, _) => {
                 self.earlier.drain(..).for_each(|mut reaper| reaper.send(&Order::Kill))
             }
             (Effect::ToServer(bytes), Some(server)) => server.ends.push(bytes),
-            (Effect::MarkServer, Some(server)) => server.mark(),
+            (Effect::MarkServer, Some(server)) => {
+                server.mark();
+                self.show_process();
+            }
             (Effect::CloseServer, Some(server)) => server.close_stdin(),
             (Effect::Examine { wakes }, Some(server)) => drop(self.examinations.spawn(server.examine(wakes))),
             (
@@ -178,6 +184,11 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         self.earlier.retain_mut(Reaper::is_open);
         self.earlier.extend(self.server.take().map(|server| server.release(order)));
         self.earlier.drain(..self.earlier.len().saturating_sub(MOST_EARLIER));
+        self.show_process();
+    }
+
+    fn show_process(&self) {
+        self.shared_shim.set_process(&self.supervisor, self.server.as_ref().and_then(Server::process));
     }
 
     // Each of the rest says whether it has fed the shim.
@@ -226,7 +237,11 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         };
         let Poll::Ready(news) = news else { return false };
         let input = match news {
-            News::Stderr => Input::Stderr,
+            News::Started => {
+                self.show_process();
+                return true;
+            }
+            News::Stderr(tail) => Input::Stderr(tail),
             News::Ending => Input::HungUp,
             News::Exited(exit) => {
                 self.status = status_of((exit.code, exit.signal));

@@ -5,17 +5,19 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::net::unix::pipe;
 use tokio::process::ChildStdin;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::channel::{Endpoint, Exited, Order, Report};
-use super::reaper::LINGER;
+use super::stderr::LINGER;
 use crate::claude::Invocation;
 use crate::os::procfs::Process;
 use crate::os::reaper::{self, SIGCONT, Started};
 use crate::os::signals::ends_process;
 use crate::shim::Exit;
+use crate::status::ServerProcess;
 use crate::supervisor::blocking;
 use crate::supervisor::ends::Ends;
 
@@ -25,7 +27,8 @@ const AFTER_HANG_UP: Duration = Duration::from_millis(500);
 pub(super) type Reaper = Endpoint<Order, Report>;
 
 pub(super) enum News {
-    Stderr,
+    Started,
+    Stderr(String),
     /// It takes no more requests, and the rest of its stdout is being read.
     Ending,
     Exited(Exit),
@@ -37,6 +40,9 @@ pub(super) struct Server {
     reaper_id: Option<u32>,
     /// The names of its stdin and stdout.
     pipes: [String; 2],
+    started: Timestamp,
+    /// The process that was started.
+    root: Option<Process>,
     /// None until the handshake has ended.
     members: Option<Vec<Process>>,
     /// The client has closed its stdin or sent a signal, and now waits for the process that it started.
@@ -56,6 +62,8 @@ impl Server {
             reaper_id: reaper.id(),
             pipes: [reaper::name_of(&stdin), reaper::name_of(&stdout)],
             ends: Ends::new(stdout, stdin),
+            started: Timestamp::now(),
+            root: None,
             members: None,
             is_dismissed: false,
             exited: None,
@@ -81,6 +89,17 @@ impl Server {
         let members = self.reaper_id.map(Process::descendants_of).unwrap_or_default();
         self.reaper.send(&Order::Members(members.clone()));
         self.members = Some(members);
+    }
+
+    /// Behind a launcher, the server's own process is the last one that was started on its pipes.
+    pub fn process(&self) -> Option<ServerProcess> {
+        let members = self.members.as_deref().unwrap_or(self.root.as_slice());
+        let on_pipes = members.iter().filter(|member| members.len() == 1 || member.holds(&self.pipes));
+        Some(ServerProcess {
+            pid: on_pipes.max_by_key(|member| (member.start, member.pid))?.pid,
+            started: format!("{:.3}", self.started),
+            members: members.iter().map(Process::id).collect(),
+        })
     }
 
     /// Closes its pipes. The reaper can still be told to kill it.
@@ -116,7 +135,11 @@ impl Server {
             && let Poll::Ready(report) = self.reaper.poll_next(cx)
         {
             let exited = match report {
-                Some(Report::Stderr) => return Poll::Ready(News::Stderr),
+                Some(Report::Started(root)) => {
+                    self.root = Process::read(root);
+                    return Poll::Ready(News::Started);
+                }
+                Some(Report::Stderr(tail)) => return Poll::Ready(News::Stderr(tail)),
                 Some(Report::Exited(exited)) => exited,
                 // Somebody has killed the reaper.
                 None => Exited::default(),

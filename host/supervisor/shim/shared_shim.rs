@@ -17,10 +17,13 @@ use crate::policy::Policy;
 use crate::policy::types::{Note, Notice};
 use crate::runner::{self, Now, Trial};
 use crate::settings::Settings;
-use crate::shim::{AgentConfigs, Effect, Input, Memory, Report, Shim};
-use crate::status::{HealOutcome, PaneStatus, Problem};
+use crate::shim::{AgentConfigs, Effect, Input, Memory, Report, Shim, Standing};
+use crate::status::{HealOutcome, PaneStatus, Problem, ServerProcess};
 use crate::supervisor::any_pane::{AnyPane, SettingsChange};
 use crate::supervisor::{Event, Shared, Supervisor};
+
+/// Hears whenever a shim's standing with its client changes, with its status and, if it has never started, its problems.
+pub type Observer = Box<dyn FnMut(Standing, PaneStatus, Vec<Problem>) + Send>;
 
 pub(in crate::supervisor) struct SharedShim {
     id: String,
@@ -30,8 +33,11 @@ pub(in crate::supervisor) struct SharedShim {
     shim: Mutex<Shim>,
     /// The shim has been changed from outside its relay.
     changed: Notify,
-    /// Locked only under `shim`'s lock, or with none held.
+    // The rest are locked only under `shim`'s lock, or with none held.
     uplink: Mutex<Option<Uplink>>,
+    process: Mutex<Option<ServerProcess>>,
+    /// With the standing that it has heard last.
+    observer: Mutex<Option<(Observer, Option<Standing>)>>,
 }
 
 /// The way to the pane of the agent, which takes the place of the shim's own history and pages.
@@ -74,6 +80,8 @@ impl SharedShim {
             shim: shim.into(),
             changed: Notify::new(),
             uplink: Mutex::default(),
+            process: Mutex::default(),
+            observer: Mutex::default(),
         }
     }
 
@@ -84,6 +92,17 @@ impl SharedShim {
     pub(super) fn attach(&self, updates: mpsc::Sender<Update>, has_lost_state: bool) {
         self.shim.lock().attach(has_lost_state);
         *self.uplink.lock() = Some(Uplink { updates, sent: None, repairs_ordered: 0 });
+    }
+
+    pub(super) fn observe(&self, observer: Option<Observer>) {
+        *self.observer.lock() = observer.map(|observer| (observer, None));
+    }
+
+    pub(super) fn set_process(&self, supervisor: &Supervisor, process: Option<ServerProcess>) {
+        self.update(supervisor, |_, _| {
+            *self.process.lock() = process;
+            self.uplink.lock().iter_mut().for_each(|uplink| uplink.sent = None);
+        });
     }
 
     pub(super) fn detach(&self) {
@@ -141,6 +160,7 @@ impl SharedShim {
         let mut news = Vec::from_iter(shim.take_reports().into_iter().map(|report| match report {
             Report::Notice(notice) => News::Notice(notice.into()),
             Report::Page(_) => News::Page,
+            Report::CallFailed => News::CallFailed,
             Report::Note(note) => News::Note(note.text),
         }));
         while let Some(of_policy) = shim.next_news() {
@@ -157,11 +177,12 @@ impl SharedShim {
                 }
             }
         }
-        if !shim.take_has_stepped() && news.is_empty() {
+        if !shim.take_has_stepped() && news.is_empty() && uplink.sent.is_some() {
             return;
         }
         let (journal, repairs_ordered) = (self.journal.clone(), uplink.repairs_ordered);
-        let status = ShimStatus { journal, repairs_ordered, ..shim.view().status_for_pane(self.now()) };
+        let mut status = ShimStatus { journal, repairs_ordered, ..shim.view().status_for_pane(self.now()) };
+        status.server.process = self.process.lock().clone();
         let is_new = !news.is_empty() || uplink.sent.as_ref() != Some(&status);
         if is_new && uplink.updates.try_send(Update { status: status.clone(), news }).is_ok() {
             uplink.sent = Some(status);
@@ -177,12 +198,31 @@ impl SharedShim {
                     Some(Box::new(|| problem))
                 }),
                 Report::Page(server) => supervisor.0.history_writer.page(pane, &server),
+                Report::CallFailed => {
+                    supervisor.0.history_writer.call_failed(pane, shim.view().name().into())
+                }
                 Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
             }
         }
         while let Some(news) = shim.next_news() {
             supervisor.hear_of_policy(self.id.clone(), self.journal.as_ref(), || self.place(), news);
         }
+        let standing = shim.view().standing();
+        if let Some((observer, heard)) = &mut *self.observer.lock()
+            && heard.replace(standing) != Some(standing)
+        {
+            let problems = (standing == Standing::NeverStarted)
+                .then(|| shim.view().problems(self.now(), self.server.clone()));
+            observer(standing, self.status_of(shim), problems.unwrap_or_default());
+        }
+    }
+
+    fn status_of(&self, shim: &Shim) -> PaneStatus {
+        let (id, cwd, journal) = (self.id.clone(), self.server.cwd.clone(), self.journal.clone());
+        let mut status =
+            PaneStatus { id, pid: Some(parent_id()), cwd, journal, ..shim.view().status(self.now()) };
+        status.servers[0].process = self.process.lock().clone();
+        status
     }
 
     fn place(&self) -> Place {
@@ -200,8 +240,7 @@ impl AnyPane for SharedShim {
     }
 
     fn status(&self) -> PaneStatus {
-        let (id, cwd, journal) = (self.id.clone(), self.server.cwd.clone(), self.journal.clone());
-        PaneStatus { id, pid: Some(parent_id()), cwd, journal, ..self.shim.lock().view().status(self.now()) }
+        self.status_of(&self.shim.lock())
     }
 
     fn settings(&self) -> Arc<Settings> {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::Shimmed;
 use super::channel::{Endpoint, Exited, Order, Report};
-use super::reaper::LINGER;
+use super::stderr::LINGER;
 use crate::limits::MAX_FILE_BYTES;
 use crate::mcp::observation::{Exit, Observation, Watcher};
 use crate::os::files::{files_in, read_bounded};

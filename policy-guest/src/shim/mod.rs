@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `exited` | What follows from an exit, and whether to start a process now |
 //! | `starts` | When each start is due |
-//! | `running` | When a silent process is shown, set aside or cut |
+//! | `running` | When a slow start is an outage, and when a silent process is shown, set aside or cut |
 //! | `waiting` | How long a request waits, and what it gets then |
 //! | `outage` | What the operator is told |
 
@@ -42,6 +42,10 @@ pub struct State {
     has_failed_a_call: bool,
     /// A person wants a new process.
     is_asked_for: bool,
+    /// A running process is being replaced on request, so the new one gets a second try if it fails.
+    has_spare_start: bool,
+    /// The number of the latest process, and when it was first seen.
+    started: (u32, Millis),
     /// It has given no sign of life for `silence-seconds`.
     is_silent: bool,
     /// No process is asked for before this, because the host has refused something.
@@ -70,10 +74,15 @@ pub fn step(
     (state.server, state.status) = (facts.server.clone(), snapshot::status(facts.state).into());
     state.has_failed_a_call |= facts.failed_starts.timed_out_a_call;
     state.has_failed_a_call &= facts.state != ProcessState::Up;
+    if state.started.0 != facts.process {
+        state.started = (facts.process, now);
+    }
     let mut step = Step { now, seed, settings, facts, state, actions: Vec::new(), tick_at: None };
     step.state.awaits_call = facts.state == ProcessState::Exited && step.repairs();
     match event {
-        Event::Replace(_) => step.state.is_asked_for = true,
+        Event::Replace(_) => {
+            (step.state.is_asked_for, step.state.has_spare_start) = (true, facts.state == ProcessState::Up)
+        }
         Event::Refusal(_) => step.state.not_before = now + SECOND,
         Event::HealNow(heal) => {
             let outcome = step.heal();

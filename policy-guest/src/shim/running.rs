@@ -13,16 +13,26 @@ const SHORTEST_LIMIT: u32 = 4;
 /// A process that spins uses CPU too. So a call counts as stuck after this many times the limit with no line, CPU or not.
 const LONGEST_WORK: Millis = 5;
 
+/// A start that has not answered after this long is an outage, unless the server is known to be slow.
+const SLOW_START: Millis = 30 * SECOND;
+
 impl Step<'_> {
     pub(super) fn tend_running(&mut self) {
         self.show_silence();
         let is_in_call = !self.facts.calls.is_empty();
         if self.stuck_at().is_some_and(|at| self.has_come(at)) {
             self.tend_stuck(is_in_call);
+        } else if let Some(limit) = self.start_limit()
+            && self.has_come(self.state.started.1 + limit)
+        {
+            let phase = if self.state.phase() == Phase::GaveUp { Phase::GaveUp } else { Phase::Healing };
+            let error = format!("its start has had no answer for over {} s", limit / SECOND);
+            self.announce(phase, "start", Some((Cause::TimedOut, &error)));
         } else if self.facts.state == ProcessState::Up
             && self.silent_since().is_none()
             && !self.state.is_asked_for
         {
+            self.state.has_spare_start = false;
             self.working();
         }
         if self.state.is_asked_for && !is_in_call {
@@ -30,9 +40,18 @@ impl Step<'_> {
         }
     }
 
+    /// How long a start that somebody waits for may take before that is recorded. It is left to go on all the same.
+    fn start_limit(&self) -> Option<Millis> {
+        let facts = self.facts;
+        let is_awaited = facts.waiting.iter().any(|request| request.obstacle == Obstacle::SlowStart)
+            || (facts.has_session && facts.process > 1);
+        let limit = SLOW_START.max(facts.last_start_took.saturating_mul(2)).min(self.patience_for_start());
+        (facts.state == ProcessState::Starting && is_awaited).then_some(limit)
+    }
+
     fn tend_stuck(&mut self, is_in_call: bool) {
         let error = match self.silent_since() {
-            Some(since) => format!("it has given no sign of life for {} s", (self.now - since) / SECOND),
+            Some(since) => format!("it has given no sign of life for over {} s", (self.now - since) / SECOND),
             None => "it uses CPU, and has long written nothing".into(),
         };
         if is_in_call || !self.repairs() {

@@ -69,7 +69,7 @@ impl Step<'_> {
     }
 
     /// How long a handshake waits for a start that is only slow: almost as long as the client would.
-    fn patience_for_start(&self) -> Millis {
+    pub(super) fn patience_for_start(&self) -> Millis {
         let limit = self.facts.connect_limit;
         limit - (limit / 6).min(5 * SECOND)
     }

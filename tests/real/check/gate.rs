@@ -52,7 +52,7 @@ fn each_servers_state_is_shown_while_it_works() {
         [project.server("quick", json!({})), project.server("slow", json!({ "start_seconds": 600 }))];
     let terminal = Terminal::open(&project, &project.invocation(MCPMEND).args(["check", "--yes"]));
     let screen = terminal.wait_for("✓ quick: connected");
-    assert!(screen.contains("1 of 2 servers done") && screen.contains("… slow: checking"), "{screen}");
+    assert!(screen.contains("1 of 2 servers done") && screen.contains("… slow: starting"), "{screen}");
 }
 
 #[test]

@@ -433,6 +433,10 @@ impl Stage {
         true
     }
 
+    fn problems(&self) -> Vec<mcpmend::Problem> {
+        self.shim.view().problems(self.time(), mcpmend::Invocation::new("server", "/"))
+    }
+
     fn time(&self) -> Now {
         Now { ms: self.now, wall: SystemTime::UNIX_EPOCH }
     }
@@ -443,7 +447,7 @@ impl Stage {
             match report {
                 Report::Notice(notice) => self.states.push(notice.state),
                 Report::Page(_) => self.pages.extend(self.states.last()),
-                Report::Note(_) => {}
+                Report::Note(_) | Report::CallFailed => {}
             }
         }
         for effect in self.shim.take_effects() {
@@ -456,7 +460,7 @@ impl Stage {
                 Effect::Start => self.start(),
                 Effect::CloseServer if self.habits.ignores == Some("EOF") => {}
                 Effect::CloseServer => self.exit_in(200, Exit { code: Some(0), ..Exit::default() }),
-                Effect::End | Effect::SetAside => {
+                Effect::End | Effect::SetAside | Effect::Finish => {
                     self.endings.push(format!("{effect:?}"));
                     (self.process, self.agenda) = Default::default();
                 }
@@ -468,7 +472,7 @@ impl Stage {
                     self.plan(1, Happening::IsExamined);
                 }
                 Effect::MarkServer => {}
-                Effect::Log(text) => self.logged += &text,
+                Effect::Log(text) | Effect::LogOutput(text) => self.logged += &text,
                 Effect::Remember(memory) => self.memory = *memory,
                 Effect::Exit => self.has_exited = true,
             }

@@ -2,9 +2,10 @@
 
 use mcpmend::Phase::{GaveUp, Healing, Ok};
 use mcpmend::harness::{HOUR, MINUTE, SECOND};
+use mcpmend::internal::shim::Input;
 use serde_json::json;
 
-use super::{ERAS, Era, SECRET, Stage, text_of};
+use super::{ERAS, Era, Stage, text_of};
 
 #[test]
 fn a_first_start_that_fails_costs_a_moment() {
@@ -149,7 +150,7 @@ fn with_auto_off_only_a_heal_starts_it() {
 }
 
 #[test]
-fn a_servers_stderr_goes_to_its_log_without_the_known_secrets_and_never_to_the_client() {
+fn a_servers_stderr_never_goes_to_the_client_or_into_the_shims_own_lines_of_the_log() {
     let mut stage = Stage::running(Era::Old);
     stage.habits.works_at = u64::MAX;
     for arguments in [json!({ "dies": true }), json!({})] {
@@ -157,16 +158,38 @@ fn a_servers_stderr_goes_to_its_log_without_the_known_secrets_and_never_to_the_c
         stage.run_for(2 * SECOND);
     }
     assert!(stage.got.iter().all(|(_, line)| !line.contains("no database")));
-    assert!(stage.logged.contains("no database at ***") && !stage.logged.contains(SECRET));
+    assert!(stage.logged.contains("A call has failed") && !stage.logged.contains("no database"));
 }
 
 #[test]
-fn secrets_from_a_servers_own_files_are_masked_in_its_log_by_their_looks() {
+fn secrets_from_a_servers_own_files_are_masked_in_a_diagnosis_by_their_looks() {
     let stderr = "KeyError: 'DB_URL' {\"db_password\": \"s3cr3t one\", \"cookie\": \"sid=s3cr3t-two\"} DB_PASS=@s3cr3t\n\
         Authorization: Bearer s3cr3t-four at postgres://app:s3cr3t5@db/x with ghp_s3cr3t6AbCdEf0123456789 key=/s3cr3t/seven";
     let mut stage =
         Stage::new(Era::Old, |server| (server.works_at, server.stderr) = (u64::MAX, stderr.into()));
     stage.greet();
-    let log = stage.logged;
-    assert!(log.contains("KeyError: 'DB_URL'") && !log.contains("3cr3t") && !log.contains("AbCd"), "{log}");
+    let shown = stage.problems().remove(0).message;
+    assert!(
+        shown.contains("KeyError: 'DB_URL'") && !shown.contains("3cr3t") && !shown.contains("AbCd"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_start_that_has_not_answered_in_30_s_is_a_problem_with_its_stderr_and_is_left_to_go_on() {
+    let mut stage =
+        Stage::new(Era::Old, |it| (it.start_takes, it.client) = (90 * SECOND, "gemini-cli-mcp-client"));
+    let greeting = stage.send(
+        "initialize",
+        json!({ "protocolVersion": "2025-06-18", "clientInfo": { "name": stage.habits.client } }),
+    );
+    stage.feed(Input::Stderr("Visit the page to sign in: ".into()));
+    stage.run_for(29 * SECOND);
+    assert_eq!(stage.problems(), []);
+    stage.run_for(2 * SECOND);
+    let problem = stage.problems().remove(0);
+    assert!(problem.code == "start_too_slow" && problem.message.contains("| Visit the page"), "{problem:?}");
+    assert!(stage.answer(greeting)["result"].is_object() && stage.starts.len() == 1);
+    stage.write(json!({ "method": "notifications/initialized" }));
+    assert_eq!(stage.states, [Healing, Ok]);
 }

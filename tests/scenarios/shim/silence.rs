@@ -43,7 +43,7 @@ fn cpu_time_and_stderr_are_signs_of_life_for_ever() {
         for _ in 0..60 {
             stage.run_for(MINUTE);
             if how == Frozen::Waiting {
-                stage.feed(Input::Stderr);
+                stage.feed(Input::Stderr("working".into()));
             }
         }
         stage.thaw();

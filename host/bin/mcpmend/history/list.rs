@@ -82,7 +82,7 @@ pub fn show(is_narrowed: bool, episodes: &[Episode], unreadable: usize, output: 
                 episodes.iter().map(row)
             ),
             table(summary, servers.iter().map(Summary::row)),
-            paint(FAINT, "`mcpmend history ID` shows the timeline of one."),
+            paint(FAINT, "`mcpmend history ID` tells the story of one."),
         )
     })
 }
@@ -106,9 +106,9 @@ pub fn outcome(episode: &Episode) -> String {
     match (episode.outcome, episode.open) {
         (Phase::Ok, _) => paint(GOOD, "repaired"),
         (Phase::GaveUp, true) => paint(BAD, "down now"),
-        (Phase::GaveUp, false) => paint(BAD, "gave up"),
-        (_, true) => paint(BUSY, "healing"),
-        (_, false) => paint(BAD, "cut off"),
+        (Phase::GaveUp, false) => paint(BAD, "not repaired"),
+        (_, true) => paint(BUSY, "repairing"),
+        (_, false) => paint(BAD, "agent ended"),
     }
 }
 

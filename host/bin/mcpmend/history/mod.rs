@@ -2,19 +2,19 @@
 
 mod list;
 mod one;
+mod story;
 
 use std::collections::HashSet;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, civil};
+use jiff::Timestamp;
 use mcpmend::history::{Episode, History, Recalled};
 
 use crate::output::Output;
 use crate::shared::{say, state_folder};
-use crate::{args, peers};
+use crate::{args, logs, peers, when};
 
 pub fn open() -> Result<History> {
     state_folder("history").map(History::at).context("there is no home to keep a history in; set HOME")
@@ -22,15 +22,8 @@ pub fn open() -> Result<History> {
 
 pub async fn history(args: &args::History, output: &Output) -> Result<ExitCode> {
     let now = Timestamp::now();
-    let since = args.since.as_deref().map(|text| {
-        moment(text.trim(), now).with_context(|| {
-            format!("`--since {text}` is neither a length of time, such as 12h or 7d, nor a date, such as 2026-01-31")
-        })
-    });
-    let since = since.transpose()?;
-    // The folder may be gone by now.
-    let project = args.project.as_ref().map(|dir| dir.canonicalize().or_else(|_| std::path::absolute(dir)));
-    let project = project.transpose().context("can't use `--project`")?;
+    let since = args.since.as_deref().map(|text| when::since(text, now)).transpose()?;
+    let project = logs::project(args.project.as_deref())?;
 
     let Recalled { mut episodes, unreadable, .. } =
         open()?.episodes(since.map(Into::into)).context("can't read the history")?;
@@ -54,12 +47,6 @@ pub async fn history(args: &args::History, output: &Output) -> Result<ExitCode> 
             output,
         ),
     }
-}
-
-fn moment(text: &str, now: Timestamp) -> Option<Timestamp> {
-    let ago = || now.to_zoned(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok();
-    let in_utc = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::UTC).ok();
-    text.parse().ok().or_else(|| Some(ago().or_else(in_utc)?.timestamp()))
 }
 
 /// An agent that was killed has left its episodes open. Those of one that runs have gone on since their last record.

@@ -100,14 +100,14 @@ impl Panes {
     }
 
     fn text(&self) -> String {
-        let all = count(self.tried, "running pane");
+        let all = count(self.tried, "running supervisor");
         let head = match self.failures.len() {
             _ if self.tried == 0 => String::new(),
             0 => mark(true, &format!("runs on a copy of {all}")),
             failed => mark(false, &format!("fails on the copy of {failed} of {all}")),
         };
         let failures =
-            self.failures.iter().take(SHOWN).map(|it| indented(&format!("pane {}: {}", it.pane, it.error)));
+            self.failures.iter().take(SHOWN).map(|it| indented(&format!("{}: {}", it.pane, it.error)));
         let untried =
             self.unreachable.iter().map(|line| paint(BUSY, format!("! not tried on {line}")) + "\n");
         head + &failures.chain(untried).collect::<String>()

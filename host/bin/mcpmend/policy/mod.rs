@@ -15,7 +15,6 @@ use mcpmend::policy::limits;
 
 pub use self::replay::read as read_journal;
 use self::store::Store;
-pub use self::timeline::timeline;
 use crate::args::Policy as Command;
 use crate::output::Output;
 

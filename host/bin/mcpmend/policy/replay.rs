@@ -138,7 +138,7 @@ impl Run {
                 }
                 None => paint(GOOD, format!("No difference in {}.", count(shown.len(), "step"))) + "\n",
             };
-            format!("Pane {}, from {from}\n{}\n{end}", plain(&journal.pane), timeline(shown))
+            format!("Journal of {}, from {from}\n{}\n{end}", plain(&journal.pane), timeline(shown))
         })
     }
 
@@ -242,7 +242,7 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         files.extend(entries.flatten().map(|entry| entry.path()).filter(is_journal));
         ensure!(
             files.len() > before,
-            "{} has no .jsonl file; `mcpmend doctor` shows where journals are",
+            "{} has no .jsonl file; `mcpmend doctor AGENT` shows where journals are",
             folder.display()
         );
     }

@@ -94,7 +94,7 @@ impl Store {
                 );
                 text.extend(error.as_deref().map(indented));
                 for ((policy, troubles), panes) in &running {
-                    text += &format!("Running {} in {}\n", plain(policy), count(panes, "pane"));
+                    text += &format!("Running {} in {}\n", plain(policy), count(panes, "supervisor"));
                     text.extend(troubles.iter().filter(|_| error.is_none()).map(|trouble| indented(trouble)));
                 }
                 text
@@ -179,6 +179,6 @@ async fn announce(verb: &str, policy: &PolicyInfo, force: bool, output: &Output)
     output.report(refused.is_empty(), &json!({ "policy": policy, "panes": took, "refused": refused }), || {
         let refusals: String = refused.iter().map(|line| indented(&format!("! {line}"))).collect();
         let have = if took == 1 { "has" } else { "have" };
-        format!("{verb} {}. {} {have} it.\n{refusals}", plain(policy), count(took, "running pane"))
+        format!("{verb} {}. {} {have} it.\n{refusals}", plain(policy), count(took, "running supervisor"))
     })
 }

@@ -44,7 +44,9 @@ pub async fn load(folders: &mut [Folder], rows: &[&Row], reloads: bool) -> Resul
     for (place, loaded) in peers::at_once(loads).await {
         folders[place].panes.push(loaded);
     }
-    Ok(census.unreachable)
+    let suspended =
+        census.suspended.iter().map(|peer| format!("process {}: its agent is suspended", peer.pid));
+    Ok(census.unreachable.into_iter().chain(suspended).collect())
 }
 
 impl Loaded {

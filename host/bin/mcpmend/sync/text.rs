@@ -54,5 +54,5 @@ fn outcome(pane: &Loaded, reloads: bool) -> String {
                 .or(Some(paint(GOOD, "nothing is missing"))),
         },
     ];
-    format!("Pane {}: {}\n", plain(&pane.id), Vec::from_iter(parts.into_iter().flatten()).join("; "))
+    format!("Agent {}: {}\n", plain(&pane.id), Vec::from_iter(parts.into_iter().flatten()).join("; "))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use mcpmend::Invocation;
 use mcpmend::internal::config::has_command_rules;
 
-use crate::codex;
+use crate::agents::codex;
 
 /// What speaks against a shim for every entry of this file.
 pub fn against_file(path: &Path, is_codex: bool) -> Option<&'static str> {

@@ -14,8 +14,8 @@ use mcpmend::internal::text::{decode, printable, spliced};
 use serde_json::json;
 
 use self::edit::{Entry, Shims};
+use crate::agents::codex;
 use crate::args::Wrap;
-use crate::codex;
 use crate::output::{Output, count};
 use crate::shared::{Launcher, suggestion};
 

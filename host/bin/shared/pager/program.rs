@@ -1,21 +1,19 @@
-//! The `notify` program: what it is given, and how it has fared.
+//! The `notify` program: running it, and how it has fared.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpmend::internal::history::Update;
+use mcpmend::Problem;
 use mcpmend::internal::supervisor::PANE_VARIABLE;
-use mcpmend::internal::unix;
-use mcpmend::{Notice, Problem};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::Page;
 use crate::shared::log::say_aside;
 
 /// When it is killed.
@@ -34,13 +32,8 @@ impl Program {
     }
 
     /// Returns once it has started.
-    pub(super) async fn send(&self, Update { notice, record, fix, .. }: &Update) -> JoinHandle<()> {
-        let row = &record.row;
-        let about = json!({
-            "cwd": row.cwd, "pane": row.pane, "session_id": row.session_id,
-            "code": row.code, "fix": fix, "id": row.id, "seconds": row.seconds,
-        });
-        let (started, this) = (self.start(notice, about).await, self.clone());
+    pub(super) async fn send(&self, page: &Page) -> JoinHandle<()> {
+        let (started, this) = (self.start(page).await, self.clone());
         tokio::spawn(async move {
             if let Some(failure) = this.finish(started).await {
                 say_aside(format!("the `notify` program {} {failure}", this.path.display())).await;
@@ -51,12 +44,7 @@ impl Program {
     /// Runs it with a notice that says that all is well.
     #[allow(dead_code, reason = "only one of the commands checks")]
     pub async fn test(self, pane: &str, cwd: &Path) -> Option<Problem> {
-        let about = json!({
-            "cwd": cwd.to_string_lossy(), "pane": pane, "session_id": null,
-            "code": "test", "fix": null, "id": null, "seconds": 0,
-        });
-        let notice = Notice::test(format!("{:.3}", jiff::Timestamp::now()));
-        self.finish(self.start(&notice, about).await).await;
+        self.finish(self.start(&Page::test(pane, cwd)).await).await;
         self.problem()
     }
 
@@ -75,20 +63,17 @@ impl Program {
         ))
     }
 
-    async fn start(&self, notice: &Notice, about: Value) -> std::io::Result<Child> {
+    async fn start(&self, page: &Page) -> std::io::Result<Child> {
         // With our stdout or stderr it could garble the stream, or keep the client waiting after our exit.
         let mut command = Command::new(&self.path);
-        command.env(PANE_VARIABLE, about["pane"].as_str().unwrap_or_default());
+        command.env(PANE_VARIABLE, page.text("pane"));
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut page: serde_json::Map<_, _> = serde_json::from_str(&notice.frame())?;
-        page.insert("host".into(), unix::host_name().into());
-        page.extend(about.as_object().cloned().unwrap_or_default());
 
         // Starting a program waits for its file, which may be on a home that hangs.
         let mut child = tokio::task::spawn_blocking(move || command.spawn()).await??;
         if let Some(mut stdin) = child.stdin.take() {
             // A page fits in a pipe. A program that does not want it may have exited already.
-            let _ = stdin.write_all(format!("{}\n", Value::from(page)).as_bytes()).await;
+            let _ = stdin.write_all((serde_json::to_string(page)? + "\n").as_bytes()).await;
         }
         Ok(child)
     }

@@ -9,7 +9,7 @@ use mcpmend::internal::text::decode;
 use mcpmend::internal::unix::parents_arguments;
 use toml::{Table, Value};
 
-const SYSTEM_FOLDER: &str = "/etc/codex";
+pub const SYSTEM_FOLDER: &str = "/etc/codex";
 
 pub fn user_config() -> PathBuf {
     let given = std::env::var_os("CODEX_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
