@@ -220,7 +220,7 @@ pub struct PaneStatus {
     pub counters: Counters,
     /// The latest repairs, oldest first.
     pub tried: Vec<Attempt>,
-    /// Calls that have been running for over five minutes, or whose server is down.
+    /// Calls that have been running for over 20 s, or whose server is down.
     pub long_calls: Vec<LongCall>,
     /// Where its journal is written.
     pub journal: Option<PathBuf>,
@@ -352,8 +352,7 @@ impl LongCall {
         let long = |call: &types::Call| {
             let age = now.saturating_sub(call.since);
             let is_given_up = servers.iter().any(|it| it.name == call.server && it.phase == Phase::GaveUp);
-            (is_given_up || age > 5 * 60 * 1000)
-                .then(|| Self { server: call.server.clone(), seconds: age / 1000 })
+            (is_given_up || age > 20_000).then(|| Self { server: call.server.clone(), seconds: age / 1000 })
         };
         calls.iter().filter_map(long).collect()
     }

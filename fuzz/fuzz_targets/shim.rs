@@ -38,7 +38,7 @@ impl Stage {
             match effect {
                 Effect::ToServer(bytes) => self.to_server.extend(bytes),
                 Effect::Start => assert!(!std::mem::replace(&mut self.is_running, true), "two processes"),
-                Effect::End | Effect::SetAside | Effect::Finish => self.is_running = false,
+                Effect::End | Effect::SetAside | Effect::MakeWay => self.is_running = false,
                 Effect::CloseServer => self.end_process(),
                 Effect::Examine { .. } => self.feed(Input::Examined(0)),
                 Effect::Exit => self.has_exited = true,

@@ -166,7 +166,7 @@ impl ShimHarness {
                     self.starts += 1;
                     self.agenda.extend(self.is_broken.then_some((self.now + DELAY / 2, Happening::Exits)));
                 }
-                Effect::End | Effect::SetAside | Effect::Finish => self.agenda.clear(),
+                Effect::End | Effect::SetAside | Effect::MakeWay => self.agenda.clear(),
                 Effect::Examine { .. } => self.plan(1, Happening::IsExamined),
                 _ => {}
             }

@@ -94,6 +94,13 @@ impl Process {
         self.inputs().chain(self.descriptor(1)).any(|name| names.contains(&name))
     }
 
+    /// Whether it reads from and writes to the same two things as the other does.
+    pub fn has_pipes_of(&self, other: &Self) -> bool {
+        let own = |process: &Self| Vec::from_iter(process.inputs().chain(process.descriptor(1)));
+        let pipes = [0, 1].map(|number| other.descriptor(number));
+        pipes.iter().all(|pipe| pipe.as_ref().is_some_and(|pipe| own(self).contains(pipe)))
+    }
+
     /// All that are below the process with this id.
     #[cfg(unix)]
     pub fn descendants_of(pid: u32) -> Vec<Self> {

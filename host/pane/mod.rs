@@ -455,7 +455,12 @@ impl Pane {
         while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.services.out) {
             let frame = if line.ends_with(b"\n") { FromCli::parse(&line) } else { FromCli::glance(&line) };
             self.link.outbound().pass(&frame, &line, bytes.len(), &mut self.services.out);
-            match self.life.current_mut().and_then(|spawn| spawn.hear(frame, &line, &mut self.services)) {
+            let is_dismissed = self.life.is_dismissed();
+            match self
+                .life
+                .current_mut()
+                .and_then(|spawn| spawn.hear(frame, &line, is_dismissed, &mut self.services))
+            {
                 Some(FrameOutcome::TurnBegan) => self.turn_began(),
                 Some(FrameOutcome::RulesListed(rules)) => {
                     self.repairs.rules_listed(rules, &mut self.life, &mut self.services)

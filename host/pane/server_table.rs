@@ -165,7 +165,13 @@ impl ServerTable {
     }
 
     /// A server that `has_shim` can't be out of reach, so the policy does not hear of its failed calls.
-    pub fn call_ended(&mut self, server: &str, result: CallResult, has_shim: bool, services: &mut Services) {
+    pub fn call_ended(
+        &mut self,
+        server: &str,
+        result: CallResult,
+        is_evidence: bool,
+        services: &mut Services,
+    ) {
         // A call that has failed may never have got there, as when a hook has blocked it.
         let has_run = !matches!(result, CallResult::Failed(_));
         let record = self.enrol(server);
@@ -173,7 +179,7 @@ impl ServerTable {
             record.state = State::Held;
         }
         match result {
-            CallResult::Failed(frame) if !has_shim => services.runner.queue(Event::Frame(frame)),
+            CallResult::Failed(frame) if is_evidence => services.runner.queue(Event::Frame(frame)),
             CallResult::Worked if record.in_episode => {
                 services.runner.queue(Event::CallWorked(server.into()))
             }

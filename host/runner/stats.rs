@@ -46,7 +46,10 @@ impl Stats {
         self.last_episode = self.last_episode.max(episode);
         let (server, step) = (shorten(&server, MAX_NAME_BYTES), shorten(&step, 40));
         if episode > 0 {
-            self.note_loss(&server);
+            // A slow start may still succeed. If it fails, that is another step.
+            if step != "start" {
+                self.note_loss(&server);
+            }
         } else if step != "policy"
             && self.never_loaded.len() < MAX_SERVERS
             && !self.never_loaded.contains(&server)

@@ -63,8 +63,8 @@ pub enum Effect {
     End,
     /// Close the process's stdin, leave it to finish, and give the shim no more inputs from it.
     SetAside,
-    /// As `End`, but give the process a few seconds to finish by itself first.
-    Finish,
+    /// As `End`, but give the process a moment to finish by itself first. The next process starts only once it has ended.
+    MakeWay,
     /// Send SIGKILL to what is left of the earlier processes, as they may hold a lock or a port.
     KillEarlier,
     /// Read the server's CPU time. If the server is stopped and `wakes` is set, send it SIGCONT.

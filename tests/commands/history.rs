@@ -63,7 +63,7 @@ fn format_1_opens() {
     ] {
         assert!(metrics.lines().any(|it| it == line), "{line} in {metrics}");
     }
-    assert!(project.mcpmend(&["history", "3fa"]).stdout.contains("It was back after 5.2 s."));
+    assert!(project.mcpmend(&["history", "3fa"]).stdout.contains("It was down for 5.2 s."));
 }
 
 #[test]
@@ -89,6 +89,7 @@ fn it_filters_by_time_server_and_project_and_sums_up_each_server() {
         "down_seconds": 12.0,
     });
     assert_eq!(project.mcpmend(&["history", "--json"]).json()["servers"][0], db);
+    assert_eq!(project.mcpmend(&["history", "--since", "07:45"]).code, 0);
     project.mcpmend(&["history", "--since", "tonight"]).assert_fails_saying("such as 12h");
     project.mcpmend(&["history", "a"]).assert_fails_saying("2 outages");
     project.mcpmend(&["history", "c"]).assert_fails_saying("no outage");

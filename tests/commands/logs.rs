@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use serde_json::json;
 
 use crate::after;
-use crate::rig::mcp::Mcp;
+use crate::rig::mcp::{Mcp, shimmed};
 use crate::rig::{Agent, MCPMEND, Project, on_path, run, wait_until};
 
 const FOLDER: &str = "home/.local/state/mcpmend/logs/v1";
@@ -56,7 +56,7 @@ fn it_tells_a_crash_and_its_repair_in_order_after_the_agent_has_gone() {
     let id = project.mcpmend(&["history", "--json"]).json()["episodes"][0]["id"].take();
     let told = project.mcpmend(&["history", id.as_str().unwrap()]).stdout;
     assert!(
-        told.contains("It was back") && told.contains("| fatal: out of memory") && !told.contains('→'),
+        told.contains("It was down for") && told.contains("| fatal: out of memory") && !told.contains('→'),
         "{told}"
     );
     let file = fs::read_dir(project.path(FOLDER)).unwrap().next().unwrap().unwrap().metadata().unwrap();
@@ -174,4 +174,14 @@ fn a_name_in_another_script_reaches_the_model_and_the_person_as_it_is() {
     assert!(shim.call("echo", json!({ "die": true })).contains("The MCP server \\\"数据库\\\""));
     assert!(project.mcpmend(&["doctor"]).stdout.contains("`mcpmend restart 数据库`"));
     assert!(project.mcpmend(&["logs", "数据库"]).stdout.contains("out of memory"));
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_does_not_end_the_server() {
+    let mut project = Project::new();
+    let db = project.unlisted_server("db", json!({}));
+    let shim = project.command_of(&shimmed("db", &db.behind_shell("seq 20000 >&2; exec \"$@\"")));
+    let mut client = Mcp::start(&after("ulimit -f 16; exec 2>/dev/null", shim)).connected();
+    lines_with(&project, " | ");
+    assert!(client.can_call() && db.starts().len() == 1);
 }

@@ -31,15 +31,37 @@ fn the_old_process_gets_to_save_and_the_client_is_told_to_list_again() {
         "{ran:?}"
     );
     shim.process.wait_from(0, |message| message["method"] == "notifications/tools/list_changed");
-    wait_until("the old process to end", || !is_running(db.starts()[0]));
+    assert!(!is_running(db.starts()[0]));
     assert!(
-        project.path("servers/db/saved").exists()
+        project.read("servers/db/loaded") == "whole\n"
             && shim.call("echo", json!({})).contains("earlier calls is gone")
     );
     let row = project.mcpmend(&["status", "--json"]).json()["agents"][0]["servers"][0].take();
     assert_eq!(json!([row["state"], row["restarts"], row["pid"]]), json!(["running", 1, db.starts()[1]]));
     assert!(row["memory_bytes"].as_u64() > Some(1 << 20) && row["uptime_seconds"].is_u64(), "{row}");
     assert_eq!(project.mcpmend(&["history", "--json"]).json()["episodes"], json!([]));
+}
+
+#[test]
+fn a_forced_restart_also_lets_the_old_process_save_before_the_new_one_loads() {
+    let (project, db) = with_db(json!({ "save_seconds": 0.5 }));
+    let mut shim = project.shim(&db.with_habits());
+    shim.send("tools/call", json!({ "name": "echo", "arguments": { "seconds": 600 } }));
+    wait_until("the call", || db.heard("tools/call") == 1);
+    assert_eq!(project.mcpmend(&["restart", "--force", "db"]).code, 0);
+    assert_eq!(project.read("servers/db/loaded"), "whole\n");
+}
+
+#[test]
+fn a_client_that_leaves_while_the_old_process_makes_way_leaves_no_server() {
+    let (project, db) = with_db(json!({ "stubborn": true }));
+    let mut shim = project.shim(&db.stdio());
+    let _restart = Agent::start(&project.invocation(MCPMEND).args(["restart", "db"]));
+    wait_until("the restart", || project.mcpmend(&["logs", "db"]).stdout.contains("being replaced"));
+    crate::rig::signal(shim.process.pid(), rustix::process::Signal::TERM);
+    shim.process.exit();
+    wait_until("the old process to end", || db.running().is_empty());
+    assert_eq!(db.starts().len(), 1);
 }
 
 #[test]
@@ -69,7 +91,7 @@ fn a_server_that_holds_a_lock_and_ignores_its_end_is_replaced() {
     let (project, db) = with_db(json!({ "stubborn": true }));
     let mut shim = project.shim(&db.stdio());
     let ran = project.mcpmend(&["restart", "db"]);
-    assert!(ran.code == 0 && shim.can_call() && db.running().len() == 1, "{ran:?}");
+    assert!(ran.code == 0 && shim.can_call() && db.running().len() == 1 && db.starts().len() == 2, "{ran:?}");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::monitoring::{brief, pages, paging};
-use crate::rig::{Agent, MCPMEND, Project, Server};
+use crate::monitoring::{brief, episodes, pages, paging};
+use crate::rig::{Agent, MCPMEND, Project, Server, is_running};
 
 #[test]
 fn a_required_server_that_is_down_stops_the_run_before_its_first_token() {
@@ -23,7 +23,7 @@ fn a_timeout_names_the_stuck_call_and_leaves_not_even_a_stubborn_server() {
         project.list("db", db.behind_shell("\"$@\"; exit"));
         let prompt = "use mcp__db__echo {\"seconds\":600}";
         let [allow] = project.allow_args();
-        let ran = project.set("MCPMEND_SHIM", has_shims).mcpmend(&[
+        let ran = paging(&mut project).set("MCPMEND_SHIM", has_shims).mcpmend(&[
             "run",
             "--require=db",
             "--timeout=20s",
@@ -36,7 +36,23 @@ fn a_timeout_names_the_stuck_call_and_leaves_not_even_a_stubborn_server() {
             "{ran:?}"
         );
         assert_eq!(db.running(), [0; 0]);
+        // The call was cut by the timeout, and the server was never down.
+        assert_eq!((pages(&project), episodes(&project)), (vec![], vec![]));
     }
+}
+
+#[test]
+fn a_timeout_spares_what_a_call_has_started_though_that_has_the_servers_stdin() {
+    let mut project = Project::new();
+    let db = project.unlisted_server("db", json!({}));
+    project.list("db", db.with_habits());
+    let job =
+        format!("echo $$ > {0}/job; while [ -d {0} ]; do sleep 1; done", project.path("home").display());
+    let prompt = format!("use mcp__db__echo {}", json!({ "run": job, "with_stdin": true, "seconds": 600 }));
+    let [allow] = project.allow_args();
+    let args = ["run", "--require=db", "--timeout=20s", &prompt, "--", &allow];
+    assert_eq!(project.set("MCPMEND_SHIM", false).mcpmend(&args).code, 124);
+    assert!(db.running().is_empty() && is_running(project.read("home/job").trim().parse().unwrap()));
 }
 
 #[test]

@@ -6,6 +6,8 @@ It uses FOLDER as faulty_server.py does, and also appends the time of each start
 
 The arguments of its tool, `echo`:
   run         it starts this line of shell, and does not wait for it
+  with_stdin  that line inherits its stdin
+  seconds     the call takes this long
   then_wait   after answering, it waits for a child that ends once FOLDER/done exists
   then_lock   after answering, it deadlocks
   bytes       its answer is this long
@@ -15,7 +17,8 @@ The arguments of its tool, `echo`:
 Habits:
   ping_seconds   a ping takes this long
   start_seconds  so does its start
-  save_seconds   at the end of its stdin, or on SIGINT or SIGTERM, it takes this long to write FOLDER/saved
+  save_seconds   at the end of its stdin, or on SIGINT or SIGTERM, it takes this long to write FOLDER/saved,
+                 whose last word the next start appends to FOLDER/loaded
   idle_seconds   it exits with 0 after this long with no call
   fails_with     it exits at its start, with this on its stderr
   refusals       this many starts answer `initialize` with an error
@@ -63,7 +66,9 @@ def send(request, **body):
 
 def call(request, arguments):
     if "run" in arguments:
-        subprocess.Popen(arguments["run"], shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+        stdin = None if "with_stdin" in arguments else subprocess.DEVNULL
+        subprocess.Popen(arguments["run"], shell=True, stdin=stdin, stdout=subprocess.DEVNULL)
+    time.sleep(arguments.get("seconds", 0))
     if "log_and_die" in arguments:
         print(json.dumps({"level": "info", "id": request["id"], "msg": "call began"}), flush=True)
         sys.exit(1)
@@ -116,6 +121,9 @@ def main():
     parent = os.getppid()
     earlier = append("starts", os.getpid())
     append("start_times", time.time())
+    if "save_seconds" in HABITS and os.path.exists(f"{FOLDER}/saved"):
+        with open(f"{FOLDER}/saved") as saved:
+            append("loaded", saved.read().split()[-1])
     if "fails_with" in HABITS:
         sys.exit(HABITS["fails_with"])
     if "ends_previous" in HABITS and earlier and os.path.exists(f"/proc/{earlier[-1]}"):

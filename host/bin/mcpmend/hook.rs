@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use mcpmend::Phase;
 use mcpmend::internal::text::shell_word;
+use mcpmend::status::Awaited;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -48,12 +50,20 @@ fn news(agent: &Agent, row: &Row, told: &mut Told) -> Option<String> {
     let (name, logs) = (plain(&row.name), format!("`mcpmend logs {}`", shell_word(&row.name)));
     let (losses, last_exit) =
         row.status.as_ref().map_or((0, None), |it| (it.state_losses, it.last_exit.as_ref()));
+    let is_starting = row.status.as_ref().is_some_and(|it| it.status == "pending");
+    let heals_by_itself = row.status.as_ref().is_some_and(|it| {
+        it.phase == Phase::Healing && it.awaiting.is_some_and(|wait| wait.what == Awaited::NextCall)
+    });
     let sentence = match row.state {
         State::Repairing => return None,
+        State::Down if is_starting => return None,
         state if state.is_down() => {
             let why = if row.note.is_empty() { String::new() } else { format!(" ({})", plain(&row.note)) };
             let is_news = !std::mem::replace(&mut told.is_down, true);
             is_news.then(|| {
+                if heals_by_itself && row.state == State::Down {
+                    return format!("is down{why}. {logs}, in another terminal, says why.");
+                }
                 let then = agent.way_back(row);
                 format!("is down{why}. `mcpmend doctor`, in another terminal, says why. Once that is mended, {then}.")
             })?

@@ -117,7 +117,10 @@ fn obstacle(agent: &Agent, name: &str) -> Option<String> {
             format!("{kind} has no connection to `{name}`, and only it can make one; {}", agent.way_back(row))
         }
         State::Disabled => format!("`{name}` is disabled; enable it in {kind} first"),
-        State::NotWatched => format!("mcpmend does not watch `{name}`, so only {kind} can reconnect it"),
+        State::NotWatched => format!(
+            "mcpmend does not watch `{name}`, so only {kind} can reconnect it; {}",
+            agent.way_back(row)
+        ),
         _ if panes_with(agent, name).next().is_none() => {
             format!("`{name}` can't be restarted from here: {}", row.note)
         }

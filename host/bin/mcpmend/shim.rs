@@ -104,9 +104,10 @@ fn recorder() -> Option<Observer> {
         match standing {
             Standing::Unknown => {}
             Standing::Dismissed => records.forget_shim(&name),
-            Standing::InUse | Standing::NeverStarted => {
-                records.keep_shim(&name, &ShimRecord { shim, pane, problems })
-            }
+            Standing::InUse | Standing::NeverStarted => records.keep_shim(
+                &name,
+                &ShimRecord { shim, at: jiff::Timestamp::now().to_string(), pane, problems },
+            ),
         }
     }))
 }
@@ -121,7 +122,6 @@ async fn under_pane(shimmed: Shimmed, parent: Parent, config: Config) -> Result<
     let claude = AgentConfig { is_required: parent.settings().required.contains(&name), ..claudes_config() };
     let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
     let begun = Shimmed { name, ..shimmed }.begin(parent.pane()).context("can't start a process")?;
-    unix::survive_file_limit();
     let (supervisor, id) = (parent.supervisor(config.options.cache_dir), Operator::pane_id());
     let configs = AgentConfigs { claude, ..AgentConfigs::default() };
     let status =

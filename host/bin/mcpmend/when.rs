@@ -11,9 +11,17 @@ pub fn since(text: &str, now: Timestamp) -> Result<Timestamp> {
     let typed = text.trim();
     let ago = || now.to_zoned(TimeZone::UTC).checked_sub(typed.parse::<Span>().ok()?.abs()).ok();
     let in_utc = || typed.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::UTC).ok();
-    typed.parse().ok().or_else(|| Some(ago().or_else(in_utc)?.timestamp())).with_context(|| {
+    let today = || {
+        now.to_zoned(TimeZone::UTC)
+            .with()
+            .time(typed.parse().ok()?)
+            .build()
+            .ok()
+            .filter(|_| typed.contains(':'))
+    };
+    typed.parse().ok().or_else(|| Some(today().filter(|_| in_utc().is_none()).or_else(ago).or_else(in_utc)?.timestamp())).with_context(|| {
         format!(
-            "`--since {text}` is neither a length of time, such as 12h or 7d, nor a date, such as 2026-01-31"
+            "`--since {text}` is neither a length of time, such as 12h or 7d, nor a date or time, such as 2026-01-31 or 07:45"
         )
     })
 }

@@ -56,7 +56,6 @@ impl Launcher {
 
     pub fn install(&self) -> Result<()> {
         let source = installed(PROGRAM)?;
-        mcpmend::internal::unix::survive_file_limit();
         let write = || {
             fs::create_dir_all(&self.folder)?;
             copy_if_changed(&source, &self.prefix())?;

@@ -30,7 +30,10 @@ pub fn main(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode
     unix::use_one_heap();
     log::begin();
     let run = |runtime: tokio::runtime::Runtime| {
-        let outcome = runtime.block_on(command);
+        let outcome = runtime.block_on(async {
+            unix::survive_file_limit();
+            command.await
+        });
         // A read of a terminal can't be cancelled, so don't wait for one.
         runtime.shutdown_background();
         outcome

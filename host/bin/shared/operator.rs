@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use mcpmend::PolicyChange;
 use mcpmend::internal::supervisor::control;
-use mcpmend::internal::unix;
 use mcpmend::{Event, Notice, Phase, Supervisor};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
@@ -34,7 +33,6 @@ impl Operator {
 
     /// `agent` is the process that stands for this run of the agent.
     pub fn attend(config: &Config, agent: u32) -> Self {
-        unix::survive_file_limit();
         let supervisor = Supervisor::new(config.options.clone());
         let folder = control::default_folder();
         if let Err(error) = supervisor.serve(&folder) {

@@ -51,6 +51,8 @@ pub struct Configured {
 #[derive(Serialize, Deserialize)]
 pub struct ShimRecord {
     pub shim: (u32, u64),
+    /// In RFC 3339.
+    pub at: String,
     pub pane: PaneStatus,
     pub problems: Vec<Problem>,
 }

@@ -26,7 +26,13 @@ pub enum FrameOutcome {
 
 impl Spawn {
     /// Notes what a line of the CLI's, or the head of one, changes.
-    pub fn hear(&mut self, frame: FromCli<'_>, line: &[u8], services: &mut Services) -> Option<FrameOutcome> {
+    pub fn hear(
+        &mut self,
+        frame: FromCli<'_>,
+        line: &[u8],
+        is_dismissed: bool,
+        services: &mut Services,
+    ) -> Option<FrameOutcome> {
         let (now, is_ours) = (services.clock.now(), self.requests.marks().is_ours(&frame));
         match frame {
             FromCli::Other => {}
@@ -47,12 +53,9 @@ impl Spawn {
             }
             FromCli::Assistant(calls) => self.model_spoke(&calls, now),
             FromCli::User => self.activity.end_calls(line, |server, result| {
-                self.server_table.call_ended(
-                    server,
-                    result,
-                    self.shims.in_charge_of(server).is_some(),
-                    services,
-                );
+                // A shim knows better why a call has failed. A CLI that has been told to end fails all that are open.
+                let is_evidence = !is_dismissed && self.shims.in_charge_of(server).is_none();
+                self.server_table.call_ended(server, result, is_evidence, services);
             }),
         }
         None

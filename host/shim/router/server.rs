@@ -259,14 +259,15 @@ impl Server {
     /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut, or on request.
     pub fn set_aside(&mut self, services: &mut Services) -> Retired {
         let (effect, error) = match self.cut.take() {
-            Some(Cut::OnRequest) => (Effect::End, "it was restarted on request"),
+            Some(Cut::OnRequest) => (Effect::MakeWay, "it was restarted on request"),
             Some(Cut::AfterLimit) => {
                 (Effect::End, "it was stuck for longer than the setting cut-after-seconds allows")
             }
-            None if self.is_restart_asked => (Effect::Finish, "it was restarted on request"),
+            None if self.is_restart_asked => (Effect::MakeWay, "it was restarted on request"),
             None => (Effect::SetAside, "it was set aside"),
         };
         services.log(format!("Its process is being replaced: {error}."));
+        self.last_exit = None;
         self.failed_starts.set_aside += u32::from(!self.process.was_up);
         self.retire(effect, error, services)
     }

@@ -24,8 +24,12 @@ pub enum Order {
     /// Send what is left of it SIGTERM, and later SIGKILL.
     End,
     Kill,
-    /// The shim is ending by itself, or restarts the server on request. Give what is left of the server a moment, and then end it.
+    /// The shim is ending by itself. Give what is left of the server a moment, and then end it.
     Finish,
+    /// As `Finish`, but sooner, as the next process waits for this one's end. Report that end.
+    MakeWay,
+    /// To a reaper that waits for its turn: start the server.
+    Begin,
     /// The client is gone. Leave the server as it would then be with no shim: with closed pipes, and no parent.
     Leave,
 }
@@ -38,6 +42,8 @@ pub enum Report {
     /// The server has written to its stderr, which now ends like this.
     Stderr(String),
     Exited(Exited),
+    /// After `MakeWay`: nothing of the server is left.
+    MadeWay,
 }
 
 /// The process that was started has ended. If that was a launcher, there is a second report when the rest has.

@@ -28,6 +28,9 @@ const BEFORE_SIGTERM: Duration = Duration::from_secs(3);
 const WHILE_STDOUT_IS_OPEN: Duration = Duration::from_secs(7);
 const BEFORE_SIGKILL: Duration = Duration::from_secs(30);
 
+/// A server that makes way for a restart has this long after the end of its stdin, after SIGTERM, and after SIGKILL.
+const MAKING_WAY: [Duration; 3] = [Duration::from_secs(2), Duration::from_secs(8), Duration::from_secs(1)];
+
 /// How often the reaper looks for what no signal tells it of: the end of a grandchild, or of its own stderr.
 const PACE: Duration = Duration::from_millis(250);
 
@@ -44,11 +47,14 @@ const LAST_WRITE: Duration = Duration::from_secs(1);
 /// Has the [`Writer`](super::log::Writer) of the server's log, as JSON.
 pub(super) const LOG_VARIABLE: &str = "MCPMEND_KEEPER_LOG";
 
+/// Set for a reaper that must not start its server before [`Order::Begin`].
+pub(super) const WAIT_VARIABLE: &str = "MCPMEND_KEEPER_WAITS";
+
 /// Runs the server on this process's stdio until nothing of it is left.
 ///
 /// `explain` gives the line and the exit code for a server that can't be started.
 pub async fn keep(mut server: Command, explain: impl FnOnce(&io::Error) -> (String, u8)) -> io::Result<()> {
-    let log = open_log(server.env_remove(LOG_VARIABLE));
+    let log = open_log(server.env_remove(LOG_VARIABLE).env_remove(WAIT_VARIABLE));
     let kept = run(server, log.clone(), explain).await;
     log.iter().for_each(|log| log.close(LAST_WRITE));
     kept
@@ -67,6 +73,9 @@ async fn run(
 ) -> io::Result<()> {
     let (channel, stdout) = reaper::take_over(&mut server)?;
     let (mut shim, signals) = (Endpoint::new(channel), Signals::listen(&[SIGCHLD])?);
+    if std::env::var_os(WAIT_VARIABLE).is_some() && !await_turn(&mut shim).await {
+        return Ok(());
+    }
     let (stderr, servers_stderr) = io::pipe()?;
     let root = match server.stderr(servers_stderr).spawn() {
         Ok(root) => root.id(),
@@ -87,6 +96,11 @@ async fn run(
     let mut reaper = Reaper { shim, signals, family, stderr, log, own_signals: Vec::new() };
     match reaper.serve().await {
         Some(Order::Leave) => drop(stdout),
+        Some(Order::MakeWay) => {
+            tokio::spawn(drain(stdout));
+            reaper.make_way().await;
+            reaper.shim.send(&Report::MadeWay);
+        }
         release => {
             reaper.end(release, tokio::spawn(drain(stdout))).await;
             reaper.family.signal(SIGKILL);
@@ -94,6 +108,21 @@ async fn run(
     }
     reaper.outlast_stderr().await;
     Ok(())
+}
+
+/// False if the server is no longer wanted.
+async fn await_turn(shim: &mut Endpoint<Report, Order>) -> bool {
+    loop {
+        match shim.next().await {
+            Some(Order::Begin) => return true,
+            Some(Order::Signal(signal)) if ends_process(signal) => {
+                shim.send(&Report::Exited(Exited { signal: Some(signal), ..Exited::default() }));
+                return false;
+            }
+            Some(Order::Signal(_)) => {}
+            _ => return false,
+        }
+    }
 }
 
 /// A write to a pipe with no reader would kill a server that is finishing its work.
@@ -122,6 +151,7 @@ impl Reaper {
                 order = self.shim.next() => match order? {
                     Order::Signal(signal) => self.pass_signal(signal).await,
                     Order::Members(members) => self.family.members = Some(members),
+                    Order::Begin => {}
                     release => return Some(release),
                 },
                 Ok(()) = async { sleep_until(next_report).await; written.changed().await } => {
@@ -204,6 +234,14 @@ impl Reaper {
         }
         self.family.signal(SIGTERM);
         self.wait(sleep(BEFORE_SIGKILL), false).await.map(drop)
+    }
+
+    async fn make_way(&mut self) -> Option<()> {
+        for (signal, grace) in [None, Some(SIGTERM), Some(SIGKILL)].into_iter().zip(MAKING_WAY) {
+            signal.into_iter().for_each(|signal| self.family.signal(signal));
+            self.wait(sleep(grace), false).await?;
+        }
+        None
     }
 
     /// Says whether the shim is gone. None as soon as nothing of the server is left, or the shim wants it killed.

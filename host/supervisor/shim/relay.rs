@@ -13,9 +13,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::channel::Order;
+use super::channel::{Order, Report};
 use super::disk::Disk;
 use super::log::Source;
+use super::reaper::WAIT_VARIABLE;
 use super::server::{News, Reaper, Server};
 use super::shared_shim::SharedShim;
 use crate::claude::Invocation;
@@ -47,6 +48,8 @@ pub(super) struct Relay<R, W> {
     server: Option<Server>,
     /// The reapers of earlier processes, of which something may be left.
     earlier: VecDeque<Reaper>,
+    /// The reapers of processes that make way for a restart. Two at once could overwrite each other's data, so the next waits.
+    leaving: Vec<Reaper>,
     /// Why the last process could not even be started.
     unstarted: Option<Exit>,
     status: ExitStatus,
@@ -76,6 +79,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             is_blocked: false,
             server: Some(first),
             earlier: VecDeque::new(),
+            leaving: Vec::new(),
             unstarted: None,
             status: ended_by(SIGTERM),
             examinations: JoinSet::new(),
@@ -118,6 +122,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         loop {
             let (effects, deadline) = self.shared_shim.take_work();
             effects.into_iter().for_each(|effect| self.carry_out(effect));
+            self.follow_leaving(cx);
             let has_written = self.write(cx);
             if self.is_done {
                 return if self.is_blocked { Poll::Pending } else { Poll::Ready(()) };
@@ -152,16 +157,10 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             (Effect::Log(text), _) => self.disk.log(Source::Mcpmend, &text),
             (Effect::LogOutput(text), _) => self.disk.log(Source::Server, &text),
             (Effect::Exit, _) => self.is_done = true,
-            (Effect::Start, _) => match Server::start(&self.reaper) {
-                Ok(server) => self.server = Some(server),
-                Err(error) => {
-                    let stderr = format!("mcpmend can't start a process: {error}");
-                    self.unstarted = Some(Exit { stderr, has_unread_input: true, ..Exit::default() });
-                }
-            },
+            (Effect::Start, _) => self.start(),
             (Effect::End, _) => self.release(&Order::End),
             (Effect::SetAside, _) => self.release(&Order::SetAside),
-            (Effect::Finish, _) => self.release(&Order::Finish),
+            (Effect::MakeWay, _) => self.release(&Order::MakeWay),
             (Effect::KillEarlier, _) => {
                 self.earlier.drain(..).for_each(|mut reaper| reaper.send(&Order::Kill))
             }
@@ -179,10 +178,43 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         }
     }
 
+    fn start(&mut self) {
+        let waits = (!self.leaving.is_empty()).then_some((WAIT_VARIABLE, "1"));
+        match Server::start(&self.reaper.clone().envs(waits)) {
+            Ok(server) => self.server = Some(server),
+            Err(error) => {
+                let stderr = format!("mcpmend can't start a process: {error}");
+                self.unstarted = Some(Exit { stderr, has_unread_input: true, ..Exit::default() });
+            }
+        }
+    }
+
+    fn follow_leaving(&mut self, cx: &mut Context<'_>) {
+        if self.leaving.is_empty() {
+            return;
+        }
+        self.leaving.retain_mut(|reaper| {
+            loop {
+                match reaper.poll_next(cx) {
+                    Poll::Pending => return true,
+                    Poll::Ready(None | Some(Report::MadeWay)) => return false,
+                    Poll::Ready(Some(_)) => {}
+                }
+            }
+        });
+        if let Some(server) = self.server.as_mut().filter(|_| self.leaving.is_empty()) {
+            server.begin();
+        }
+    }
+
     fn release(&mut self, order: &Order) {
         self.examinations = JoinSet::new();
         self.earlier.retain_mut(Reaper::is_open);
-        self.earlier.extend(self.server.take().map(|server| server.release(order)));
+        let reaper = self.server.take().map(|server| server.release(order));
+        match order {
+            Order::MakeWay => self.leaving.extend(reaper),
+            _ => self.earlier.extend(reaper),
+        }
         self.earlier.drain(..self.earlier.len().saturating_sub(MOST_EARLIER));
         self.show_process();
     }

@@ -79,6 +79,12 @@ impl Server {
         self.exited.is_none() || self.has_ended
     }
 
+    /// Lets a reaper that waits for its turn start the process.
+    pub fn begin(&mut self) {
+        self.started = Timestamp::now();
+        self.reaper.send(&Order::Begin);
+    }
+
     pub fn close_stdin(&mut self) {
         self.is_dismissed = true;
         self.ends.close_when_idle();
@@ -142,7 +148,7 @@ impl Server {
                 Some(Report::Stderr(tail)) => return Poll::Ready(News::Stderr(tail)),
                 Some(Report::Exited(exited)) => exited,
                 // Somebody has killed the reaper.
-                None => Exited::default(),
+                None | Some(Report::MadeWay) => Exited::default(),
             };
             self.has_ended = exited.is_the_servers_end() || self.is_dismissed;
             self.exited = Some(exited);

@@ -59,8 +59,6 @@ impl Step<'_> {
     /// An exit is an outage only if it has lost a call, or was a start that failed.
     fn hear_of(&mut self, exit: &Exit) {
         let has_failed_to_start = self.facts.failed_starts.count > 0;
-        // The old process may still have held a lock or a port. It has been killed by now.
-        self.state.is_asked_for |= std::mem::take(&mut self.state.has_spare_start) && has_failed_to_start;
         if has_failed_to_start || exit.lost_a_call {
             let was_given_up = has_failed_to_start && self.state.phase() == Phase::GaveUp;
             let phase = if was_given_up || !self.repairs() { Phase::GaveUp } else { Phase::Healing };

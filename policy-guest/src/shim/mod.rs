@@ -42,8 +42,6 @@ pub struct State {
     has_failed_a_call: bool,
     /// A person wants a new process.
     is_asked_for: bool,
-    /// A running process is being replaced on request, so the new one gets a second try if it fails.
-    has_spare_start: bool,
     /// The number of the latest process, and when it was first seen.
     started: (u32, Millis),
     /// It has given no sign of life for `silence-seconds`.
@@ -80,9 +78,7 @@ pub fn step(
     let mut step = Step { now, seed, settings, facts, state, actions: Vec::new(), tick_at: None };
     step.state.awaits_call = facts.state == ProcessState::Exited && step.repairs();
     match event {
-        Event::Replace(_) => {
-            (step.state.is_asked_for, step.state.has_spare_start) = (true, facts.state == ProcessState::Up)
-        }
+        Event::Replace(_) => step.state.is_asked_for = true,
         Event::Refusal(_) => step.state.not_before = now + SECOND,
         Event::HealNow(heal) => {
             let outcome = step.heal();

@@ -32,7 +32,6 @@ impl Step<'_> {
             && self.silent_since().is_none()
             && !self.state.is_asked_for
         {
-            self.state.has_spare_start = false;
             self.working();
         }
         if self.state.is_asked_for && !is_in_call {

@@ -175,6 +175,8 @@ fn a_long_call_to_a_server_that_answers_probes_is_no_outage() {
     for era in ERAS {
         let mut stage = Stage::running(era);
         let id = stage.send_call(json!({ "ms": 10 * MINUTE }));
+        stage.run_for(30 * SECOND);
+        assert_eq!(stage.shim.view().status(stage.time()).long_calls.len(), 1);
         stage.run_for(10 * MINUTE);
         assert_eq!((&*text_of(&stage.answer(id)), stage.states.len()), ("echoed", 0));
     }

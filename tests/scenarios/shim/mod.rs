@@ -460,7 +460,7 @@ impl Stage {
                 Effect::Start => self.start(),
                 Effect::CloseServer if self.habits.ignores == Some("EOF") => {}
                 Effect::CloseServer => self.exit_in(200, Exit { code: Some(0), ..Exit::default() }),
-                Effect::End | Effect::SetAside | Effect::Finish => {
+                Effect::End | Effect::SetAside | Effect::MakeWay => {
                     self.endings.push(format!("{effect:?}"));
                     (self.process, self.agenda) = Default::default();
                 }

@@ -66,6 +66,17 @@ fn a_start_that_is_slower_than_the_client_allows_is_answered_from_memory() {
 }
 
 #[test]
+fn a_slow_start_is_shown_but_is_no_loss_that_would_fail_a_run() {
+    let mut stage = Stage::new(Era::Old, |server| server.start_takes = 40 * SECOND);
+    stage.greet();
+    stage.run_for(MINUTE);
+    assert_eq!(
+        (&stage.states[..], stage.shim.view().status(stage.time()).lost),
+        (&[Healing, Ok][..], vec![])
+    );
+}
+
+#[test]
 fn one_that_has_never_started_fails_the_handshake_in_a_second_and_is_then_left_alone() {
     let mut stage = Stage::new(Era::Old, |server| server.works_at = u64::MAX);
     let text = text_of(&stage.greet());

@@ -21,7 +21,11 @@ impl Survey {
         let (mut agents, others): (Vec<_>, Vec<_>) =
             self.agents.into_iter().partition(|it| it.is_called(name));
         if agents.is_empty() {
-            let ids: Vec<_> = others.iter().filter_map(|agent| agent.label.as_deref()).collect();
+            let ids: Vec<_> = others
+                .iter()
+                .filter_map(|agent| agent.label.as_deref())
+                .chain(others.iter().flat_map(|agent| &agent.servers).map(|row| &*row.name))
+                .collect();
             let help = self.unreachable.first().cloned().or_else(|| suggestion(name, ids));
             bail!(
                 "no running agent is called {name}; {}",

@@ -23,6 +23,9 @@ use crate::output::{folder, plain};
 use crate::peers::{self, Census};
 use crate::shared::registry::{AGENT_FILE, AgentRecord, CLAUDE_CODE, Configured, Registered, ShimRecord};
 use crate::state::State;
+use crate::when::age;
+
+const SHIM_START_SECONDS: u64 = 30;
 
 #[derive(Default)]
 pub struct Agent {
@@ -172,12 +175,14 @@ impl Agent {
         self
     }
 
-    fn add_absent_shim(&mut self, ShimRecord { shim, pane, problems }: ShimRecord) {
+    fn add_absent_shim(&mut self, ShimRecord { shim, at, pane, problems }: ShimRecord) {
         let Some(last) = Row::all_of(&pane).pop() else { return };
         let name = last.name.clone();
         let (row, problems) = match Process::find(shim) {
             _ if pane.handshake_failed => (Row { process: None, ..last }, problems),
             Some(_) if self.is_suspended => (Row::new(&name, State::Suspended, ""), Vec::new()),
+            // It may have begun to listen only after it was asked.
+            Some(_) if last.state == State::Starting && age(&at) < SHIM_START_SECONDS => (last, Vec::new()),
             Some(_) => (Row::new(&name, State::NotAnswering, "its shim does not answer"), Vec::new()),
             None => {
                 let message =
@@ -245,13 +250,13 @@ impl Agent {
     /// What a person does once the cause of a server's outage is mended, as the end of a sentence.
     pub fn way_back(&self, row: &Row) -> String {
         match row.state {
-            State::NeverStarted | State::Disconnected if self.client == CLAUDE_CODE => {
+            State::NeverStarted | State::Disconnected | State::NotWatched if self.client == CLAUDE_CODE => {
                 format!("type `/mcp reconnect {}` in Claude Code", plain(&row.name))
             }
-            State::NeverStarted | State::Disconnected | State::NeverLoaded => {
+            State::NeverStarted | State::Disconnected | State::NeverLoaded | State::NotWatched => {
                 format!("start {} again", self.kind())
             }
-            State::Stuck => format!("run `mcpmend restart --force {}`", shell_word(&row.name)),
+            _ if row.is_in_long_call => format!("run `mcpmend restart --force {}`", shell_word(&row.name)),
             _ => format!("run `mcpmend restart {}`", shell_word(&row.name)),
         }
     }

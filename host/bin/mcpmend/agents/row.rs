@@ -17,13 +17,21 @@ pub struct Row {
     pub state: State,
     pub note: String,
     pub process: Option<ServerProcess>,
+    pub is_in_long_call: bool,
     /// What its pane says of it, if it has one.
     pub status: Option<ServerStatus>,
 }
 
 impl Row {
     pub fn new(name: &str, state: State, note: &str) -> Self {
-        Self { name: name.into(), state, note: note.into(), process: None, status: None }
+        Self {
+            name: name.into(),
+            state,
+            note: note.into(),
+            process: None,
+            is_in_long_call: false,
+            status: None,
+        }
     }
 
     pub fn never_loaded(name: &str) -> Self {
@@ -40,7 +48,11 @@ impl Row {
                 .map(|call| call.seconds)
                 .max();
             let note = match (state, call) {
-                (_, Some(seconds)) => format!("in a call for {}", span(seconds)),
+                (_, Some(seconds)) => format!(
+                    "in a call for {}; `mcpmend restart --force {}` ends that",
+                    span(seconds),
+                    shell_word(&server.name)
+                ),
                 (State::Silent, _) => format!("`mcpmend restart {}` replaces it", shell_word(&server.name)),
                 _ if story.is_empty() && pane.unshimmed.contains(&server.name) => "it has no shim".into(),
                 _ => story,
@@ -50,6 +62,7 @@ impl Row {
                 state,
                 note,
                 process: server.process.clone(),
+                is_in_long_call: call.is_some(),
                 status: Some(server.clone()),
             }
         };

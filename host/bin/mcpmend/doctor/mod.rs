@@ -63,7 +63,7 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
         "panes": visits, "unreachable": unreachable,
     });
     output.report(problems.is_empty() && unreachable.is_empty(), &json, || {
-        text::describe(&examined, &own, &unreachable, args.agent.is_some())
+        text::describe(&examined, &own, &unreachable, &args)
     })
 }
 

@@ -9,6 +9,7 @@ use mcpmend::{HealOutcome, PaneStatus, Problem};
 use super::Examined;
 use super::visit::Visit;
 use crate::agents::Row;
+use crate::args::Doctor;
 use crate::output::{count, facts, plain, section, span, warnings};
 use crate::peers::is_inside_agent;
 use crate::report;
@@ -19,16 +20,16 @@ use crate::when::age;
 /// How many of the latest repairs are shown.
 const MOST_TRIED: usize = 8;
 
-/// Of several agents, only those with news are shown. One that `is_named` is shown with its policy and its journals.
-pub fn describe(all: &[Examined], own: &[Problem], unreachable: &[String], is_named: bool) -> String {
+/// Of several agents, only those with news are shown. One that is named is shown with its policy and its journals.
+pub fn describe(all: &[Examined], own: &[Problem], unreachable: &[String], args: &Doctor) -> String {
     let has_problems = |it: &&Examined| !it.problems().is_empty();
     let is_news = |it: &&Examined| {
         has_problems(it)
             || it.visits.iter().any(|visit| visit.heal == Some(HealOutcome::Started))
-            || it.agent.servers.iter().any(|row| row.state == State::Exited)
+            || it.agent.servers.iter().any(|row| row.state == State::Exited || row.is_in_long_call)
     };
-    let shown = all.iter().filter(|it| all.len() == 1 || is_news(it));
-    let mut text = Vec::from_iter(shown.map(|examined| in_depth(examined, is_named))).join("\n");
+    let shown = all.iter().filter(|it| all.len() == 1 || args.server.is_some() || is_news(it));
+    let mut text = Vec::from_iter(shown.map(|examined| in_depth(examined, args.agent.is_some()))).join("\n");
     let ill = all.iter().filter(has_problems).count();
     text += &match all.len() {
         0 if is_inside_agent() => {
@@ -57,9 +58,17 @@ fn in_depth(examined: &Examined, is_named: bool) -> String {
     let has_begun = visits.iter().any(|visit| visit.heal == Some(HealOutcome::Started));
     let heals =
         visits.iter().filter(|visit| !has_begun || visit.heal == Some(HealOutcome::Started)).filter_map(heal);
-    let next = agent.servers.iter().filter(|row| row.state != State::NeverStarted).filter_map(|row| {
-        Some(format!("{}: {}", row.name, report::next_step(row.status.as_ref().filter(|it| it.is_down())?)?))
-    });
+    let next = agent
+        .servers
+        .iter()
+        .filter(|row| row.state != State::NeverStarted && row.state != State::Stuck)
+        .filter_map(|row| {
+            Some(format!(
+                "{}: {}",
+                row.name,
+                report::next_step(row.status.as_ref().filter(|it| it.is_down())?)?
+            ))
+        });
     let mut tried: Vec<_> = panes().flat_map(|pane| &pane.tried).collect();
     tried.sort_by_key(|attempt| &attempt.timestamp);
     let settings = panes()
@@ -102,8 +111,12 @@ fn details(pane: &PaneStatus) -> String {
 
 fn remark(row: &Row) -> Option<String> {
     let (name, word) = (&row.name, shell_word(&row.name));
-    (row.state == State::Exited).then(|| {
-        format!("{name} has exited between calls. `mcpmend logs {word}` shows why, and `mcpmend restart {word}` starts it now.")
+    Some(match row.state {
+        State::Exited => format!(
+            "{name} has exited between calls. `mcpmend logs {word}` shows why, and `mcpmend restart {word}` starts it now."
+        ),
+        State::NotWatched => format!("{name} is not watched, so it may be down. `mcpmend check` tries it."),
+        _ => return None,
     })
 }
 

@@ -10,7 +10,7 @@ use mcpmend::history::Episode;
 use mcpmend::internal::text::printable;
 use serde::Serialize;
 
-use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, paint, span, table, tail};
+use crate::output::{BAD, BUSY, FAINT, GOOD, Output, count, folder, paint, span, table, tail};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -90,13 +90,15 @@ pub fn show(is_narrowed: bool, episodes: &[Episode], unreadable: usize, output: 
 fn row(episode: &Episode) -> [String; 7] {
     let Episode { id, started, cwd, server, seconds, code, .. } = episode;
     let started = started.get(5..19).unwrap_or(started).replace('T', " ");
+    // Nothing watches a server once its agent has ended, or has dropped it.
+    let is_cut_short = !episode.open && episode.outcome != Phase::Ok;
     let id = printable(id.get(..8).unwrap_or(id));
     [
         id,
         printable(&started),
-        tail(&printable(cwd), 18),
+        tail(&folder(cwd.as_ref()), 18),
         printable(server),
-        length(*seconds),
+        format!("{}{}", if is_cut_short { "≥ " } else { "" }, length(*seconds)),
         outcome(episode),
         printable(code),
     ]
@@ -106,9 +108,8 @@ pub fn outcome(episode: &Episode) -> String {
     match (episode.outcome, episode.open) {
         (Phase::Ok, _) => paint(GOOD, "repaired"),
         (Phase::GaveUp, true) => paint(BAD, "down now"),
-        (Phase::GaveUp, false) => paint(BAD, "not repaired"),
         (_, true) => paint(BUSY, "repairing"),
-        (_, false) => paint(BAD, "agent ended"),
+        (_, false) => paint(BAD, "not repaired"),
     }
 }
 

@@ -48,7 +48,7 @@ pub fn show(id: &str, matching: &[Episode], output: &Output) -> Result<ExitCode>
         let more = match (log.is_empty(), story.is_empty()) {
             (false, _) => format!("`mcpmend logs {}` has the whole log.", shell_word(&episode.server)),
             (true, true) => "No more is known of it. Its steps are kept for a week.".into(),
-            (true, false) => "The server had no shim, so mcpmend has no log of it.".into(),
+            (true, false) => "The server's log has nothing from that time. Only a shim keeps one.".into(),
         };
         format!("{}\n{story}{}\n", summary(episode, started), paint(FAINT, more))
     })
@@ -59,12 +59,12 @@ fn summary(episode: &Episode, started: Timestamp) -> String {
     let (time, down) = (started.strftime("%T on %F"), length(*seconds));
     let ending = match (episode.outcome, episode.open) {
         _ if episode.episode == 0 => "No repair could help.".into(),
-        (Phase::Ok, _) => format!("It was back after {down}."),
+        (Phase::Ok, _) => format!("It was down for {down}."),
         (_, true) => format!("It is still down, after {down}."),
         (_, false) => format!("It was still down {down} later, when the agent ended or dropped it."),
     };
     let text = format!(
-        "The server \"{}\" in {} went down at {time} (UTC). {ending}\nThe problem was `{}`: {}",
+        "The server \"{}\" in {} went down at {time} (UTC).\n{ending}\nIts last problem was `{}`: {}",
         plain(server),
         folder(Path::new(cwd)),
         plain(code),

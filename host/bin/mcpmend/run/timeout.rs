@@ -99,10 +99,13 @@ impl Servers {
                 members.collect()
             });
         }
-        // The CLI keeps its shims and its other servers in its own process group. Behind a launcher, a server has the same stdin.
+        // The CLI keeps its shims and its other servers in its own process group. Behind a launcher, a server has the same pipes.
         for child in cli.children().into_iter().filter(|child| child.group == cli.group) {
-            let stdin = Vec::from_iter(child.inputs().next());
-            all.extend(Process::with_descendants([child]).into_iter().filter(|it| it.holds(&stdin)));
+            all.extend(
+                Process::with_descendants([child])
+                    .into_iter()
+                    .filter(|it| it.is(&child) || it.has_pipes_of(&child)),
+            );
         }
         all.retain(|process| process.session == cli.session);
         Self(all)
