@@ -7,13 +7,14 @@ pub use crate::policy::slot::PolicySlot;
 
 pub mod config {
     pub use crate::claude::config::{FlawKind, MCP_JSON, McpJson, has_command_rules, read_now, unapproved};
+    pub use crate::diagnose::{hidden_servers, repeated_servers};
     pub use crate::limits::MAX_FILE_BYTES;
 }
 
 pub mod evidence {
     pub use crate::claude::frames::inquiry::{answer_in, reconnect_request, tools_request};
     pub use crate::claude::logs::LOG_DELAY;
-    pub use crate::diagnose::{Diagnosis, KeptOut, Watched, before_start};
+    pub use crate::diagnose::{Diagnosis, Dialect, KeptOut, Outcome, Trial, Watched, before_start};
     pub use crate::mcp::observation::Observation;
 }
 
@@ -61,8 +62,9 @@ pub mod text {
 
 #[cfg(unix)]
 pub mod unix {
-    pub use crate::os::processes::{exec, use_one_heap};
+    pub use crate::os::processes::{exec, set_variable, use_one_heap};
     pub use crate::os::procfs::{Parent, Process, parents_arguments};
+    pub use crate::os::reaper::signal_child;
     pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
     pub use crate::os::sockets::{check_private_folder, host_name};
     pub use crate::os::stdio::{

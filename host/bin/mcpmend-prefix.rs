@@ -29,6 +29,7 @@ fn main() -> ExitCode {
     let (error, code) = match (CodexLink::parse(&name), &args[..]) {
         (Some(link), _) => (run_installed(&codex_shim(&link, args)), 127),
         _ if name.ends_with("mcpmend") => (run_installed(&args), 127),
+        _ if name.ends_with("mcpmend-claude") => (run_claude(&args), 127),
         (_, [line]) if !line.as_encoded_bytes().starts_with(b"-") => (run_line(line), 126),
         _ => (
             format!(
@@ -69,10 +70,24 @@ fn run_installed(args: &[OsString]) -> String {
     let Some((program, args)) = servers_command(args).and_then(|index| args[index..].split_first()) else {
         return gone;
     };
-    say(&format!("this server is unsupervised, as {gone}; run `mcpmend wrap` again"));
+    say(&format!("this server is unsupervised, as {gone}; install it, and run `mcpmend setup`"));
     let mut server = Command::new(program);
     server.args(args);
     format!("can't start the server: {}", exec(server))
+}
+
+/// Returns only if neither the wrapper nor the CLI can be run.
+fn run_claude(args: &[OsString]) -> String {
+    let run = |program: PathBuf| {
+        let mut command = Command::new(program);
+        command.args(args);
+        exec(command)
+    };
+    if let Ok(mcpmend) = std::fs::canonicalize(installed().get_program()) {
+        run(mcpmend.with_file_name("mcpmend-claude"));
+    }
+    say("the MCP servers are unsupervised, as mcpmend is no longer where it was installed");
+    format!("can't start `claude`: {}", run("claude".into()))
 }
 
 /// Servers and hooks have sockets, and Bash calls normally don't. For those the CLI names its shell in `SHELL`.

@@ -31,6 +31,8 @@ pub struct Log {
     pub helper_is_barred: bool,
     pub helper_error: Option<String>,
     pub list_error: Option<String>,
+    /// The CLI has stopped asking for tools after this many pages, though there are more.
+    pub last_page: Option<u32>,
     /// Each tool's name, and the reason.
     pub dropped_tools: Vec<(String, String)>,
 }
@@ -80,7 +82,9 @@ impl Log {
                 self.stderr_of_crash.clone_from(&self.stderr);
             }
         } else if line.starts_with("Starting connection") {
-            (self.list_error, self.dropped_tools) = (None, Vec::new());
+            (self.list_error, self.last_page, self.dropped_tools) = (None, None, Vec::new());
+        } else if let Some(pages) = after("tools/list still returning nextCursor after ") {
+            self.last_page = pages.split(' ').next().and_then(|count| count.parse().ok());
         } else if line.starts_with("Executing headersHelper") {
             self.helper_error = None;
         } else if line.starts_with("headersHelper not run") {

@@ -23,7 +23,7 @@ pub use errors::Failure;
 pub use invocation::Invocation;
 pub use secrets::Secrets;
 pub use servers::{ObservedServer, Status};
-pub use setup::{Setup, state_frames_variable};
+pub use setup::{Setup, connect_limit, state_frames_variable};
 
 /// Wraps the CLI's Bash calls, hooks and stdio servers in another program.
 pub const PREFIX_VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";

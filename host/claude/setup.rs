@@ -114,8 +114,7 @@ impl Setup {
 
     /// In milliseconds.
     pub fn connect_limit(&self) -> u64 {
-        let limit = self.var(TIMEOUT_VARIABLE).and_then(|ms| ms.trim().parse::<u32>().ok());
-        limit.filter(|&ms| ms > 0).map_or(DEFAULT_CONNECT_LIMIT, u64::from)
+        connect_limit(&|name| self.var(name))
     }
 
     /// The flag settings' `env` that changes that limit.
@@ -146,4 +145,10 @@ impl Setup {
         self.invocation.skips_project_servers()
             || self.settings.as_ref().is_some_and(|settings| settings.rejects(server))
     }
+}
+
+/// How long a CLI with these variables gives a server to connect, in milliseconds.
+pub fn connect_limit(env: super::config::Lookup<'_>) -> u64 {
+    let limit = env(TIMEOUT_VARIABLE).and_then(|ms| ms.trim().parse::<u32>().ok());
+    limit.filter(|&ms| ms > 0).map_or(DEFAULT_CONNECT_LIMIT, u64::from)
 }

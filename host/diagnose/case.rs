@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Facts, Problem, Watched};
+use super::{Dialect, Facts, Problem, Watched};
 use crate::claude::config::{Listed, expand, takes_user_config};
 use crate::claude::logs::Log;
-use crate::claude::{Failure, arguments};
+use crate::claude::{Failure, arguments, connect_limit};
 use crate::mcp::observation::Observation;
-use crate::status::ServerStatus;
+use crate::status::{Cause, ServerStatus};
 use crate::text::shorten;
 
 /// How much of a server's output is shown.
@@ -19,6 +19,8 @@ pub struct Case<'a> {
     /// Null if it is unknown.
     pub config: &'a Value,
     pub facts: &'a Facts,
+    pub watched: &'a Watched,
+    pub dialect: &'static Dialect,
     pub log: Log,
     /// The oldest first.
     pub observations: Vec<&'a Observation>,
@@ -41,7 +43,7 @@ impl<'a> Case<'a> {
             watched.observations.iter().filter(|observation| observation.server == name).collect();
         let log = log(name, server.is_down() && observations.is_empty() && config["command"].is_string());
         let tools = watched.tools.get(name).map_or(&[][..], Vec::as_slice);
-        Self { server, config, facts, log, observations, tools }
+        Self { server, config, facts, watched, dialect: &Dialect::CLAUDE_CODE, log, observations, tools }
     }
 
     pub fn problem(&self, code: &str, message: impl Into<String>, fix: impl Into<String>) -> Problem {
@@ -55,6 +57,13 @@ impl<'a> Case<'a> {
 
     pub fn error(&self) -> &str {
         self.server.last_error.as_deref().unwrap_or("no reason given")
+    }
+
+    /// For a server that has timed out. The CLI's own error may have the shorter limit of a later reconnect.
+    pub fn overrun(&self) -> Option<String> {
+        let has_timed_out = self.watched.is_from_the_start && self.server.cause == Some(Cause::TimedOut);
+        let seconds = connect_limit(&|name| self.var(name)) as f64 / 1000.0;
+        has_timed_out.then(|| format!("no answer in the {seconds} s that Claude Code allows"))
     }
 
     pub fn failure(&self) -> Failure {

@@ -22,14 +22,16 @@ pub fn problems(case: &Case<'_>) -> Vec<Problem> {
     let mut problems = values::problems(case);
     problems.extend(misspelt_keys(case));
     problems.extend(ignored_keys(case));
-    // Some servers make sense of such paths by themselves.
-    if case.is_down() || case.server.tools == 0 {
-        problems.extend(paths(case).chain(glued_arguments(case)));
-    }
+    problems.extend(in_paths(case));
     if !case.is_down() && case.log.helper_error.is_some() {
         problems.push(remote::helper(case));
     }
     problems
+}
+
+/// Some servers make sense of such paths and arguments by themselves, so they count only for one that does not work.
+pub fn in_paths(case: &Case<'_>) -> Vec<Problem> {
+    paths(case).chain(glued_arguments(case)).filter(|_| case.is_down() || case.server.tools == 0).collect()
 }
 
 /// Each text in which the CLI fills in variables, with the key that it is under.
@@ -121,9 +123,9 @@ fn paths(case: &Case<'_>) -> impl Iterator<Item = Problem> {
         case.problem(
             "home_not_expanded",
             format!(
-                "There is a `~` in its \"{key}\". Only a shell knows what that means, and the CLI uses none."
+                "There is a `~` in its \"{key}\". Only a shell knows what that means, and the agent uses none."
             ),
-            "Write `${HOME}` in its place.",
+            format!("Write {} in its place.", case.dialect.spell("HOME").as_deref().unwrap_or("the full path")),
         )
     });
     let windows =

@@ -1,5 +1,6 @@
 //! Words for servers that are configured, but that the CLI never loads and never mentions.
 
+use super::repeats::repeated_entry;
 use super::{Problem, sentence};
 use crate::claude::config::{FlawKind, Listed, Unloaded};
 
@@ -20,12 +21,7 @@ pub fn explain(unloaded: &Unloaded) -> Problem {
             format!("A plugin's manifest has its servers in {}, which can't be read.", path.display()),
             "Correct \"mcpServers\" in the manifest, or install the plugin again.",
         ),
-        Unloaded::Repeated { path, server } => Problem::new(
-            "entry_repeated",
-            Some(server),
-            format!("{} has several entries of this name, and the CLI takes only the last.", path.display()),
-            "Rename or remove the others.",
-        ),
+        Unloaded::Repeated { path, server } => repeated_entry(path, server),
         Unloaded::Outside { path, server } => Problem::new(
             "config_misplaced",
             Some(server),

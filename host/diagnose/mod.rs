@@ -2,12 +2,15 @@
 
 mod account;
 mod case;
+mod dialect;
 mod entry;
 mod files;
 mod outage;
 mod program;
 mod remote;
+mod repeats;
 mod tools;
+mod trial;
 mod values;
 
 use std::collections::BTreeMap;
@@ -16,6 +19,10 @@ use std::sync::Arc;
 
 pub use account::KeptOut;
 pub(crate) use account::{NOT_LOADED, account};
+
+pub use dialect::Dialect;
+pub use repeats::{hidden_servers, repeated_servers};
+pub use trial::{Outcome, Trial};
 
 use self::account::Account;
 use self::case::Case;
@@ -62,6 +69,10 @@ pub struct Watched {
     pub observations: Vec<Observation>,
     /// The names of each server's tools, as the CLI lists them.
     pub tools: BTreeMap<String, Vec<String>>,
+    /// Whether each server's first start was seen, which had all the time that the CLI allows.
+    pub is_from_the_start: bool,
+    /// Asks a URL, with no credentials, and gives the one on another origin that it redirects to.
+    pub redirect_of: Option<fn(&str) -> Option<String>>,
 }
 
 /// All that was found.
@@ -101,7 +112,7 @@ pub(crate) fn diagnose(
         if let Some(first) = own.first_mut() {
             first.message.extend(account::precedence(&server.name, &account.in_force, listed));
         }
-        problems.extend(own.into_iter().chain(dropped).chain(shared));
+        problems.extend(own.into_iter().chain(dropped).chain(tools::cut_off(&case)).chain(shared));
 
         server.last_error = program::last_error(&case).or(server.last_error.take());
         server.tools -= server.tools.min(case.tools.len() - given.len());

@@ -6,7 +6,12 @@ use crate::mcp::observation::{Exit, Observation, has_reply};
 use crate::status::Cause;
 use crate::text::shorten;
 
-const OWN_PATH: &str = "The `PATH` in its \"env\" replaces the agent's. End it with `:${PATH}`.";
+fn own_path(case: &Case<'_>) -> String {
+    let fix = case.dialect.spell("PATH").map_or("List every folder that it needs".into(), |path| {
+        format!("End it with {}", path.replacen('`', "`:", 1))
+    });
+    format!("The `PATH` in its \"env\" replaces the agent's. {fix}.")
+}
 
 /// None if what is wrong `in_entry` says it all.
 pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
@@ -27,6 +32,11 @@ pub fn problem(case: &Case<'_>, in_entry: &[Problem]) -> Option<Problem> {
             "command_not_executable",
             format!("Its command can't be run: {error}"),
             "Run `chmod +x` on it, or name its interpreter as the \"command\".",
+        ),
+        _ if case.observations.iter().any(|seen| seen.has_headers) => case.problem(
+            "stdout_noise",
+            "It frames its replies with `Content-Length` headers, as a language server does. MCP has no headers on stdio.",
+            "Have it write each message as one line of JSON, with a newline after it, and read them in the same way.",
         ),
         _ if !has_crashed && let Some(noise) = noise(case) => noise,
         Failure::Closed if case.facts.prefix_set => case.problem(
@@ -59,7 +69,7 @@ fn not_found(case: &Case<'_>, command: &str, error: &str) -> Problem {
         }
         _ if error.contains("#!") => "Correct that line, and save the file with LF.",
         _ if command.contains('/') => "Correct the path. A relative one starts from the project's folder.",
-        _ if case.config["env"]["PATH"].is_string() => OWN_PATH,
+        _ if case.config["env"]["PATH"].is_string() => &own_path(case),
         _ => "Install it, or give its full path. The agent's `PATH` may not be your shell's.",
     };
     // A shell says on its stderr which command it lacks.
@@ -79,6 +89,15 @@ fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {
             .is_some_and(|name| ["node", "python", "python3", "npx"].contains(&name));
     let is_mute =
         case.observations.last().is_some_and(|seen| seen.stray.is_none() && seen.handshake_ms.is_none());
+    let limit = match case.dialect.start_limit {
+        "" => String::new(),
+        key => format!(", or raise the agent's limit for a start ({key})"),
+    };
+    let usual = format!(
+        "If it waits for a sign-in or another answer, give it that. If it is downloaded at each start, install it ahead of \
+         time{limit}. A server that waits for `Content-Length` headers looks the same, and so does a script that sends its \
+         stdout elsewhere."
+    );
     let (code, fix) = match () {
         _ if is_web_server => (
             "wrong_type",
@@ -86,12 +105,7 @@ fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {
              write \"type\": \"http\" with its \"url\".",
         ),
         _ if is_idle_interpreter => ("start_too_slow", "Name its script or package in \"args\"."),
-        _ => (
-            "start_too_slow",
-            "If it waits for a sign-in or another answer, give it that. If it is downloaded at each start, install it \
-             ahead of time, or raise the agent's limit for a start (Claude Code's is `MCP_TIMEOUT`, in milliseconds). \
-             A script that sends its stdout elsewhere looks the same.",
-        ),
+        _ => ("start_too_slow", &*usual),
     };
     let mute = if is_mute { " It writes nothing on stdout." } else { "" };
     case.problem(code, format!("It does not finish starting in time: {error}.{mute}{said}"), fix)
@@ -107,7 +121,7 @@ pub fn last_error(case: &Case<'_>) -> Option<String> {
     match refusal(case) {
         _ if !case.is_down() || case.server.cause == Some(Cause::Flapping) => None,
         Some(why) => case.cleaned(why),
-        None => crash(case).map(|(_, exit)| ending(exit)),
+        None => crash(case).map(|(_, exit)| ending(exit)).or_else(|| case.overrun()),
     }
 }
 
@@ -147,10 +161,11 @@ fn crashed(case: &Case<'_>, entry_is_faulty: bool) -> Problem {
         || said.ends_with(": not found") || said.ends_with(": command not found"),
         |code| code == 127,
     );
+    let own_path = own_path(case);
     let (code, fix) = match () {
         _ if entry_is_faulty => ("crashed", "Correct its entry first, as above."),
         _ if is_deaf => ("crashed", "Add \"-i\" after \"run\", or the container gets no stdin."),
-        _ if lacks_program && case.config["env"]["PATH"].is_string() => ("command_not_found", OWN_PATH),
+        _ if lacks_program && case.config["env"]["PATH"].is_string() => ("command_not_found", &*own_path),
         _ if lacks_program && arguments::script(case.config).is_some() => {
             ("command_not_found", "Correct that name in its script, or install the program.")
         }

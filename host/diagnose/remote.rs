@@ -7,7 +7,8 @@ use crate::status::Cause;
 use crate::text::printable;
 
 pub fn problem(case: &Case<'_>) -> Problem {
-    let (error, url) = (printable(case.error()), case.field("url").unwrap_or_default());
+    let (error, url) =
+        (case.overrun().unwrap_or_else(|| printable(case.error())), case.field("url").unwrap_or_default());
     let says = |code, message: &str, fix| case.problem(code, format!("{message}: {error}"), fix);
     let is_at_sse =
         url.split(['?', '#']).next().is_some_and(|path| path.trim_end_matches('/').ends_with("/sse"));
@@ -17,6 +18,11 @@ pub fn problem(case: &Case<'_>) -> Problem {
     match case.failure() {
         _ if case.log.helper_error.is_some() => helper(case),
         _ if let Some(problem) = proxy(case, &url) => problem,
+        _ if (is_rejected || case.server.is(Status::NeedsAuth))
+            && let Some(problem) = redirect(case, &url) =>
+        {
+            problem
+        }
         _ if case.server.is(Status::NeedsAuth) => case.problem(
             "sign_in_needed",
             "It needs a person to sign in.",
@@ -113,6 +119,20 @@ pub fn helper(case: &Case<'_>) -> Problem {
             }
         },
     )
+}
+
+/// The CLI does not send an `Authorization` header on to another origin, and then blames the token.
+fn redirect(case: &Case<'_>, url: &str) -> Option<Problem> {
+    case.config["headers"].as_object()?.keys().find(|name| name.eq_ignore_ascii_case("authorization"))?;
+    let target = case.facts.secrets.clean(&(case.watched.redirect_of?)(url)?, 300);
+    Some(case.problem(
+        "wrong_url",
+        format!(
+            "Its \"url\" redirects to another origin, {}, which never gets the `Authorization` header.",
+            printable(&target)
+        ),
+        "If you trust that address with the token, write it as the \"url\". The token may be fine.",
+    ))
 }
 
 /// Through a tunnel every answer is the server's own. Over plain HTTP, any may be the proxy's.

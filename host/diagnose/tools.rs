@@ -50,12 +50,23 @@ pub fn sort(case: &Case<'_>) -> (Vec<(String, String)>, Vec<Problem>) {
     (given.collect(), dropped.iter().take(MOST_SHOWN).map(problem).collect())
 }
 
+pub fn cut_off(case: &Case<'_>) -> Option<Problem> {
+    Some(case.problem(
+        "tool_dropped",
+        format!(
+            "It lists its tools on more than {} pages, and the model never gets those on the rest.",
+            case.log.last_page?
+        ),
+        "Have the server put more tools on a page, or offer fewer.",
+    ))
+}
+
 /// For a server that is connected, and has given the CLI none.
 pub fn none(case: &Case<'_>) -> Problem {
     match &case.log.list_error {
         Some(error) => case.problem(
             "tool_list_failed",
-            format!("It connects, but the CLI can't get its tools.{}", case.quote("", Some(error))),
+            format!("It connects, but the agent can't get its tools.{}", case.quote("", Some(error))),
             "Mend what that error names in its answer to `tools/list`, or update the server.",
         ),
         None => case.problem(

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::entry::{literal_texts, texts};
-use super::{Case, Problem};
+use super::{Case, Dialect, Problem};
+use crate::claude::arguments::script;
 use crate::claude::config::{self, is_given_to_plugins};
 
 /// What other tools put around a variable's name.
@@ -31,6 +32,40 @@ pub fn problems(case: &Case<'_>) -> Vec<Problem> {
         let unset = unset.filter(|variable| key != "args" || case.config["env"].get(variable.name).is_none());
         found.extend(unset.filter_map(|variable| in_braces(variable.whole, variable.name, case)));
     }
+    found.extend(in_literal_texts(case));
+    found.into_iter().map(|unfilled| explain(unfilled, case)).collect()
+}
+
+/// For an entry whose variables its agent has filled in already. It had no value for those that are `unset`.
+pub fn left_unfilled(case: &Case<'_>, unset: &BTreeSet<String>) -> Vec<Problem> {
+    // A script, or a server such as `mcp-remote`, fills some in by itself.
+    let is_left_to_it = |name: &str| {
+        script(case.config).is_some_and(|script| script.contains(name))
+            || case.config["env"][name]
+                .as_str()
+                .is_some_and(|value| !value.is_empty() && !value.contains(name))
+    };
+    let mut found = in_literal_texts(case);
+    for variable in literal_texts(case.config).flat_map(|(_, text)| config::variables(text)) {
+        found.extend(in_braces(variable.whole, variable.name, case).map(|unfilled| match unfilled {
+            Unfilled::Unset(name) => Unfilled::Foreign(variable.whole, Some(name.into())),
+            other => other,
+        }));
+    }
+    found.retain(
+        |it| !matches!(it, Unfilled::Foreign(_, Some(name)) if unset.contains(name) || is_left_to_it(name)),
+    );
+    // What follows a `$` in a password may look like a name, but hardly like one in capitals.
+    let is_named = |name: &&String| is_name(name) && name.len() > 1 && !name.contains(char::is_lowercase);
+    let lacking = unset.iter().filter(is_named).filter(|name| !is_left_to_it(name)).map(|name| {
+        let message = format!("`{name}` is not set, so the server does not get its value.");
+        case.problem("unset_variable", message, "Set it in the agent's environment.")
+    });
+    lacking.chain(found.into_iter().map(|unfilled| explain(unfilled, case))).collect()
+}
+
+fn in_literal_texts<'a>(case: &Case<'a>) -> BTreeSet<Unfilled<'a>> {
+    let mut found = BTreeSet::new();
     for (key, text) in literal_texts(case.config) {
         found.extend(text.split([' ', '=', '/', '\\']).filter_map(|word| foreign(word, case)));
         let value = text.strip_prefix("Bearer ").unwrap_or(text);
@@ -44,7 +79,7 @@ pub fn problems(case: &Case<'_>) -> Vec<Problem> {
             found.insert(Unfilled::Placeholder(key));
         }
     }
-    found.into_iter().map(|unfilled| explain(unfilled, case)).collect()
+    found
 }
 
 /// Anything else between `${` and `}` is a piece of a script, or of a secret.
@@ -74,6 +109,8 @@ fn foreign<'a>(word: &'a str, case: &Case<'_>) -> Option<Unfilled<'a>> {
 }
 
 fn explain(unfilled: Unfilled<'_>, case: &Case<'_>) -> Problem {
+    let Dialect { without_variables, .. } = *case.dialect;
+    let any_variable = case.dialect.spell("NAME");
     match unfilled {
         Unfilled::Unset(name) => case.problem(
             "unset_variable",
@@ -83,10 +120,11 @@ fn explain(unfilled: Unfilled<'_>, case: &Case<'_>) -> Problem {
         Unfilled::Foreign(typed, meant) => case.problem(
             "foreign_variable",
             format!("`{typed}` is another tool's syntax, so the server gets it as typed."),
-            match meant {
+            match meant.map(|name| (case.dialect.spell(&name), case.var(&name))) {
                 None => "Write `.`, as the server starts in the project's folder.".into(),
-                Some(name) if case.var(&name).is_some() => format!("Write `${{{name}}}`."),
-                Some(name) => format!("Write `${{{name}}}`, and set that variable."),
+                Some((None, _)) => without_variables.into(),
+                Some((Some(spelt), Some(_))) => format!("Write {spelt}."),
+                Some((Some(spelt), None)) => format!("Write {spelt}, and set that variable."),
             },
         ),
         Unfilled::Substitution(key) => case.problem(
@@ -94,12 +132,16 @@ fn explain(unfilled: Unfilled<'_>, case: &Case<'_>) -> Problem {
             format!(
                 "There is a `$(…)` in its \"{key}\". No shell runs that, so the server gets it as typed."
             ),
-            "Set a variable to its output in the agent's environment, and write `${NAME}`.",
+            any_variable.map_or(without_variables.into(), |it| {
+                format!("Set a variable to its output in the agent's environment, and write {it}.")
+            }),
         ),
         Unfilled::Placeholder(key) => case.problem(
             "placeholder",
             format!("Its \"{key}\" still has an example's placeholder, such as `<YOUR_TOKEN>`."),
-            "Put the real value there, or `${NAME}` to take it from the agent's environment.",
+            any_variable.map_or("Put the real value there.".into(), |it| {
+                format!("Put the real value there, or {it} to take it from the agent's environment.")
+            }),
         ),
     }
 }

@@ -27,6 +27,8 @@ pub struct Observation {
     /// The first line on its stdout that is no message. A later such line replaces it if that is the first with a reply inside,
     /// as the client has then lost an answer.
     pub stray: Option<String>,
+    /// It has written a `Content-Length` header.
+    pub has_headers: bool,
     /// Its tools' names, each with whether its `inputSchema` has the root type `object`.
     pub tools: BTreeMap<String, bool>,
     pub stderr: String,
@@ -118,6 +120,8 @@ impl Watcher {
     }
 
     fn note_stray(&mut self, line: &str) {
+        self.observation.has_headers |=
+            line.get(..15).is_some_and(|start| start.eq_ignore_ascii_case("content-length:"));
         let is_better =
             self.observation.stray.as_ref().is_none_or(|first| !has_reply(first) && has_reply(line));
         if is_better && !line.trim().is_empty() {

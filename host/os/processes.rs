@@ -77,6 +77,14 @@ pub fn use_one_heap() {
     }
 }
 
+/// This too is for a program that has not started a second thread yet.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+pub fn set_variable(name: &str, value: &str) {
+    // SAFETY: no other thread can be reading the environment.
+    unsafe { std::env::set_var(name, value) }
+}
+
 #[cfg(unix)]
 pub use std::os::unix::process::parent_id;
 

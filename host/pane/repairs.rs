@@ -36,7 +36,7 @@ struct Vetting {
 enum Stage {
     ReadingForReconnect { server: String, limit: Option<Millis> },
     ReadingForRestart,
-    ListingRules(Configs),
+    ListingRules(Box<Configs>),
 }
 
 impl Stage {
@@ -133,7 +133,7 @@ impl Repairs {
         if let Some(Vetting { token, stage: Stage::ListingRules(configs), .. }) =
             listing.map(|vetting| *vetting)
         {
-            self.vet_restart(token, configs, Some(rules), life, services);
+            self.vet_restart(token, *configs, Some(rules), life, services);
         }
     }
 
@@ -158,7 +158,7 @@ impl Repairs {
             }
             Ok(None) => {
                 permitted(life).list_rules();
-                let (since, stage) = (services.clock.now(), Stage::ListingRules(configs));
+                let (since, stage) = (services.clock.now(), Stage::ListingRules(configs.into()));
                 self.vetting = Some(Vetting { token, since, stage }.into());
             }
             Err(denial) => refuse_on_record(token, None, &denial, services),

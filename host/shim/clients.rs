@@ -21,6 +21,8 @@ pub struct AgentConfig {
 pub struct AgentConfigs {
     pub claude: AgentConfig,
     pub codex: AgentConfig,
+    pub gemini: AgentConfig,
+    pub opencode: AgentConfig,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,11 +35,13 @@ pub struct Client {
 impl Client {
     /// `name` is what the client calls itself in its handshake.
     pub fn named(name: &str, configs: AgentConfigs) -> Self {
-        let gemini = AgentConfig { connect_limit: Some(GEMINI_CONNECT_LIMIT), ..AgentConfig::default() };
+        let connect_limit = configs.gemini.connect_limit.or(Some(GEMINI_CONNECT_LIMIT));
+        let gemini = AgentConfig { connect_limit, ..configs.gemini };
         match name {
             "claude-code" => Self { config: configs.claude, never_cancels: false },
             "codex-mcp-client" => Self { config: configs.codex, never_cancels: false },
             "gemini-cli-mcp-client" => Self { config: gemini, never_cancels: true },
+            "opencode" => Self { config: configs.opencode, never_cancels: false },
             _ => Self::default(),
         }
     }

@@ -1,5 +1,6 @@
 //! Gathering a diagnosis's evidence: from the pane, its configs and the CLI's logs.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::history_writer::Inquiry;
@@ -7,7 +8,8 @@ use super::shared_pane::SharedPane;
 use super::{Error, Supervisor, blocking};
 use crate::claude::config;
 use crate::claude::logs::Log;
-use crate::diagnose::{Diagnosis, Watched, diagnose, explain};
+use crate::diagnose::{Diagnosis, Watched, diagnose, explain, hidden_servers};
+use crate::os::files::read_bounded;
 use crate::status::{Notice, Problem};
 
 impl Supervisor {
@@ -49,6 +51,11 @@ impl Supervisor {
         let mut configs = shared_pane.configs(false).await?;
         blocking(move || {
             configs.unloaded.extend(config::misplaced(&cli));
+            let hidden_in = |file: &PathBuf| {
+                let bytes = read_bounded(file, config::MAX_USER_CONFIG_BYTES).unwrap_or_default();
+                hidden_servers(file, &String::from_utf8_lossy(&bytes), "mcpServers")
+            };
+            let hidden: Vec<_> = configs.files.iter().flat_map(hidden_in).collect();
             let facts =
                 shared_pane.view(|pane| pane.facts()).ok_or_else(|| shared_pane.not_running())?.with(configs);
             let deadline = Instant::now() + Duration::from_millis(1500);
@@ -58,7 +65,11 @@ impl Supervisor {
                 None if needs_stderr => Log::with_stderr(&cli, server, shared_pane.began(), deadline),
                 None => Log::read(&cli, server, shared_pane.began()),
             };
-            Ok(diagnose(shared_pane.status(), &facts, &watched, log))
+            let mut diagnosis = diagnose(shared_pane.status(), &facts, &watched, log);
+            let is_wanted =
+                |it: &Problem| it.server.as_ref().is_none_or(|name| !facts.settings.ignore.contains(name));
+            diagnosis.problems.extend(hidden.into_iter().filter(is_wanted));
+            Ok(diagnosis)
         })
         .await
     }

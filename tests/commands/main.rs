@@ -1,5 +1,6 @@
 //! The commands as processes, around stand-ins for the CLI that do exactly what a test needs.
 
+mod check;
 mod examples;
 mod history;
 mod logs;
@@ -14,6 +15,7 @@ mod restart;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod settings;
+mod setup;
 mod shim;
 mod signals;
 mod status;

@@ -25,6 +25,8 @@ Faults, read again for each message:
   stubborn        it holds a lock, and ignores SIGINT, SIGTERM and the end of its stdin
   no_tools        it lists none
   more_tools      it lists these too
+  pages           it lists one tool on each of this many pages
+  framed          each reply has a `Content-Length` header, and no newline
   list_fails      `tools/list` gets an error
   noise           this text comes before each reply on stdout
   hangs_from      the first start that hangs, whatever `works_from` says
@@ -36,6 +38,8 @@ Faults, read again for each message:
   http_body       with this body
   session         its sessions have this id, and a request with another gets a 400
   moved           `/old` answers this code, with `/mcp` as the new place
+  moved_to        or with this
+  token           a POST without this `Authorization` gets a 401
   tls             it serves HTTPS, with the key and the certificate in this file
 """
 
@@ -96,6 +100,10 @@ def result_of(method: str, params: Message) -> Message | None:
             time.sleep(fault("start_seconds"))
             info = {"name": "faulty", "version": "1"}
             return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": info}
+        case "tools/list" if fault("pages"):
+            page = int(params.get("cursor", 1))
+            more = {"nextCursor": str(page + 1)} if page < fault("pages") else {}
+            return {"tools": [{"name": f"tool{page}", "inputSchema": {"type": "object"}}], **more}
         case "tools/list":
             tool = {"name": "echo", "description": "Answers.", "inputSchema": {"type": "object"}}
             tools = [] if fault("no_tools") else [tool, *(fault("more_tools") or [])]
@@ -143,7 +151,7 @@ def serve_http(port: int) -> None:
             if fault("session"):
                 self.send_header("Mcp-Session-Id", fault("session"))
             if 300 <= status < 400:
-                self.send_header("Location", "/mcp")
+                self.send_header("Location", fault("moved_to") or "/mcp")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body.encode())
@@ -186,6 +194,8 @@ def serve_http(port: int) -> None:
                 self.reply(fault("moved"))
             elif self.path in ("/register", "/wrong"):
                 self.reply(404)
+            elif fault("token") and self.headers.get("Authorization") != fault("token"):
+                self.reply(401)
             elif self.rejects(request.get("method", "")):
                 pass
             elif self.headers.get("Mcp-Session-Id") not in (None, fault("session")):
@@ -225,7 +235,8 @@ def main() -> None:
     for line in sys.stdin:
         request = json.loads(line)
         if answer := respond(request):
-            print(f"{fault('noise') or ''}{answer}", flush=True)
+            line = f"Content-Length: {len(answer)}\r\n\r\n{answer}" if fault("framed") else f"{answer}\n"
+            print(f"{fault('noise') or ''}{line}", end="", flush=True)
             if request["method"] == "ping" and fault("dies_of_unknown"):
                 return
             if request["method"] == "tools/list" and fault("dies_after_list"):

@@ -224,6 +224,16 @@ impl Project {
         path.display().to_string()
     }
 
+    /// Copies the three programs into this folder, which a test may then remove. Returns `mcpmend` there.
+    pub fn install_in(&self, folder: &str) -> PathBuf {
+        let folder = self.path(folder);
+        fs::create_dir_all(&folder).unwrap();
+        let programs = ["mcpmend", "mcpmend-claude", "mcpmend-prefix"]
+            .map(|name| Path::new(MCPMEND).with_file_name(name));
+        assert!(Command::new("cp").args(programs).arg(&folder).status().unwrap().success());
+        folder.join("mcpmend")
+    }
+
     /// A shell prefix that runs everything but the server `name`.
     pub fn prefix_refusing(&self, name: &str) -> String {
         self.script("prefix", &format!("case \"$*\" in *servers/{name}*) echo 'sandbox: denied' >&2; exit 126;; esac\nexec sh -c \"$*\""))

@@ -8,13 +8,14 @@ use clap::{Parser, Subcommand};
 
 /// Keeps the MCP servers of coding agents working.
 ///
-/// To supervise Claude Code, run `mcpmend-claude` in place of `claude`. For Codex, Gemini CLI or opencode, see `wrap`.
+/// Begin with `mcpmend setup`, which covers Claude Code, Codex, Gemini CLI, opencode, Cursor, VS Code and Claude Desktop.
 #[derive(Parser)]
 #[command(
     version,
     max_term_width = 100,
     after_help = "\
 Examples:
+  mcpmend setup                Give the servers of every agent on this machine a shim
   mcpmend status               Every running agent and its servers, trouble first
   mcpmend doctor               What is wrong, and how to fix it
   mcpmend logs db              What the server db has written, and what has happened to it
@@ -36,10 +37,16 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Start the CLI here with no model call, let the repairs run, and say what is wrong
+    /// Give the servers of every agent on this machine a shim, or take them all out again
+    #[command(
+        after_help = "Examples:\n  mcpmend setup --dry-run\n  mcpmend setup --yes\n  mcpmend setup --undo"
+    )]
+    Setup(Setup),
+    /// Start each agent's servers here, with no model call, and say what is wrong
     #[command(after_help = "\
 Examples:
   mcpmend check
+  mcpmend check --agent codex
   mcpmend check --no-repairs --require db --require-tool mcp__db__query
   mcpmend check --json -- --mcp-config servers.json")]
     Check(Check),
@@ -108,7 +115,9 @@ It exits as Claude Code does, or with 3 if a required server can't be started, 4
         command: Vec<OsString>,
     },
     /// Put a shim in front of each stdio server in an agent's config
-    #[command(after_help = "Examples:\n  mcpmend wrap codex --dry-run\n  mcpmend wrap ~/.cursor/mcp.json")]
+    #[command(
+        after_help = "Examples:\n  mcpmend wrap codex --dry-run\n  mcpmend wrap gemini --project\n  mcpmend wrap ~/.config/zed/settings.json"
+    )]
     Wrap(Wrap),
     /// Take the shims out of an agent's config again
     Unwrap(Wrap),
@@ -154,7 +163,23 @@ pub struct Run {
 }
 
 #[derive(clap::Args)]
+pub struct Setup {
+    /// Make the changes without asking
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Take out all that `setup` and `wrap` have put in
+    #[arg(long)]
+    pub undo: bool,
+}
+
+#[derive(clap::Args)]
 pub struct Check {
+    /// Only this agent: claude, codex, gemini, opencode, cursor, vscode or claude-desktop
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
     /// Fail unless this server is connected
     #[arg(long, value_name = "NAME")]
     pub require: Vec<String>,
@@ -167,7 +192,7 @@ pub struct Check {
     /// Start the project's servers that nobody has approved, without asking
     #[arg(long, short)]
     pub yes: bool,
-    /// Passed to the CLI
+    /// Passed to Claude Code
     #[arg(last = true)]
     pub claude_args: Vec<OsString>,
 }
@@ -245,9 +270,12 @@ pub struct History {
 
 #[derive(clap::Args)]
 pub struct Wrap {
-    /// `codex`, `gemini`, `opencode`, or a config file such as one with `mcpServers`
+    /// codex, gemini, opencode, cursor, vscode, claude-desktop, or a config file such as one with `mcpServers`
     #[arg(value_name = "AGENT|FILE")]
     pub target: PathBuf,
+    /// The agent's files in this project, rather than your own. Whoever shares them then needs mcpmend
+    #[arg(long)]
+    pub project: bool,
     /// Say what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,

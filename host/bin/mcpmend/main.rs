@@ -1,9 +1,12 @@
 //! The operator's command.
 
+mod adapters;
 mod agents;
 mod args;
 mod check;
+mod consent;
 mod doctor;
+mod folders;
 mod history;
 mod hook;
 mod logs;
@@ -14,6 +17,7 @@ mod policy;
 mod report;
 mod restart;
 mod run;
+mod setup;
 #[path = "../shared/mod.rs"]
 mod shared;
 mod shim;
@@ -31,6 +35,9 @@ use clap::{CommandFactory, Parser};
 fn main() -> ExitCode {
     let Args { command, json } = Args::parse();
     let output = output::Output { json };
+    if let Command::Shim { .. } = command {
+        folders::adopt();
+    }
     shared::main(async {
         match command {
             Command::Run(args) => run::run(args, &output).await,
@@ -39,6 +46,7 @@ fn main() -> ExitCode {
             Command::Status { watch, .. } => status::status(watch, &output).await,
             Command::Shim { name, codex_config, command } => shim::shim(name, codex_config, command).await,
             Command::Keep { command } => shim::keep(&command).await,
+            Command::Setup(args) => setup::setup(args, &output),
             Command::Wrap(args) => wrap::change(args, wrap::Direction::Wrap, &output),
             Command::Unwrap(args) => wrap::change(args, wrap::Direction::Unwrap, &output),
             Command::Doctor(args) => doctor::doctor(args, &output).await,

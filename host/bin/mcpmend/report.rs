@@ -7,34 +7,19 @@ use mcpmend::{PaneStatus, Phase, Problem};
 use crate::output::{BAD, GOOD, STRONG, count, indented, paint, plain, span, table};
 use crate::state::State;
 
-/// `remark` is for a server to which nothing has happened.
-pub fn servers(pane: &PaneStatus, remark: impl Fn(&str) -> Option<String>) -> String {
-    if pane.servers.is_empty() {
-        return if pane.reported {
-            "The CLI has no MCP servers here.\n"
-        } else {
-            "The CLI has not reported its servers yet.\n"
-        }
-        .into();
-    }
-    let row = |server: &ServerStatus| {
-        let state = State::of(server, pane);
+/// `row` gives a server's state and its note.
+pub fn servers(servers: &[ServerStatus], row: impl Fn(&ServerStatus) -> (State, String)) -> String {
+    let cells = |server: &ServerStatus| {
+        let (state, note) = row(server);
         [
             plain(&server.name),
             paint(state.style(), state),
             plain(&server.source),
             server.tools.to_string(),
-            plain(
-                Some(story(pane, server))
-                    .filter(|it| !it.is_empty())
-                    .or_else(|| remark(&server.name))
-                    .unwrap_or_default(),
-            ),
+            plain(note),
         ]
     };
-    let profile =
-        if pane.safe_profile { "\nClaude Code was restarted without its shell prefix.\n" } else { "" };
-    table(["SERVER", "STATE", "SOURCE", "TOOLS", "NOTE"], pane.servers.iter().map(row)) + profile
+    table(["SERVER", "STATE", "SOURCE", "TOOLS", "NOTE"], servers.iter().map(cells))
 }
 
 /// What is wrong with a server, or what last healed it.

@@ -16,10 +16,12 @@ use mcpmend::internal::text::{printable, shell_word};
 use mcpmend::internal::unix::{self, OwnStdio, Process};
 use mcpmend::internal::{MAX_NAME_BYTES, Secrets};
 
-use crate::agents::{self, codex};
-use crate::logs;
+use crate::adapters::gemini::GEMINI;
+use crate::adapters::opencode::OPENCODE;
+use crate::adapters::{Adapter, Place, codex};
 use crate::shared::registry::{Registered, ShimRecord};
 use crate::shared::{Config, Operator, say};
+use crate::{agents, folders, logs};
 
 /// Words of a command that say nothing about the server.
 const LAUNCHERS: [&str; 22] = [
@@ -80,7 +82,7 @@ async fn on_its_own(
     settings.doctor_command = format!("mcpmend restart {}", shell_word(&name));
 
     let begun = shimmed.begin(&id).context("can't start a process")?.observed_by(recorder());
-    let configs = AgentConfigs { claude: claudes_config(), codex: codex::config_of(&name, codex_config) };
+    let configs = agents_configs(&name, codex_config);
     let operator = Operator::attend(&config, parent_id());
     let status =
         begun.run(&operator.supervisor, &id, configs, None, &mut stdio.input, &mut stdio.output).await;
@@ -131,6 +133,23 @@ async fn under_pane(shimmed: Shimmed, parent: Parent, config: Config) -> Result<
     Ok(Some(status))
 }
 
+/// The client is not known yet. Gemini CLI and opencode each set a variable for their servers, so only then are their files read.
+fn agents_configs(name: &str, codex_config: Option<&Path>) -> AgentConfigs {
+    let agent = Process::read(parent_id()).map(|agent| Place::of(&agent));
+    let Some(place) = agent.or_else(|| Place::here().ok()) else { return AgentConfigs::default() };
+    let limits = |adapter: &Adapter, variable| {
+        let servers = std::env::var_os(variable).map(|_| adapter.servers(&place, true).0);
+        let own = servers.into_iter().flatten().find(|server| server.name == name);
+        own.map(|server| (adapter.limits)(&server.entry)).unwrap_or_default()
+    };
+    AgentConfigs {
+        claude: claudes_config(),
+        codex: codex::config_of(&place, name, codex_config),
+        gemini: limits(&GEMINI, "GEMINI_CLI"),
+        opencode: limits(&OPENCODE, "OPENCODE"),
+    }
+}
+
 /// Claude Code's servers inherit the variables that set its limits, in milliseconds.
 fn claudes_config() -> AgentConfig {
     let limit =
@@ -146,7 +165,9 @@ fn describe(name: Option<String>, command: &[OsString], config: &Config) -> Resu
     let cwd = std::env::current_dir().context("can't tell the current folder")?;
     let mut server = Invocation::new(&command[0], cwd).args(&command[1..]).envs(std::env::vars_os());
     // A server may run shims of its own, which are none of the pane's.
-    server.env_mut().retain(|name, _| name != WATCH_VARIABLE && name != SOCKET_VARIABLE);
+    server.env_mut().retain(|name, _| {
+        name != WATCH_VARIABLE && name != SOCKET_VARIABLE && !folders::adopted().any(|own| name == own)
+    });
     let mut secrets = Secrets::default();
     secrets.learn_process(&server);
     let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(command, &secrets));
@@ -196,6 +217,9 @@ pub async fn keep(command: &[OsString]) -> Result<ExitCode> {
 fn bare(command: &[OsString]) -> Command {
     let mut bare = Command::new(&command[0]);
     bare.args(&command[1..]);
+    for name in folders::adopted() {
+        bare.env_remove(name);
+    }
     bare
 }
 

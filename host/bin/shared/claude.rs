@@ -35,6 +35,12 @@ impl Config {
         Ok(invocation.envs([(DEPTH_VARIABLE, (depth + 1).to_string())]))
     }
 
+    /// Whether the settings say which CLI to run.
+    #[allow(dead_code, reason = "only `check` can do without a CLI")]
+    pub fn names_claude(&self) -> bool {
+        self.claude.is_some()
+    }
+
     fn find_claude(&self) -> Result<PathBuf> {
         let name = self.claude.as_deref().unwrap_or(Path::new("claude"));
         // A relative entry of `PATH` would be the project's folder.

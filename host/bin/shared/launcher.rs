@@ -7,6 +7,8 @@
 //! | `mcpmend-prefix` | A copy of that small program. It runs the plain server or shell if the next link leads nowhere. |
 //! | `mcpmend` | A link to the installed program |
 //! | `bin/mcpmend` | A link to the copy, for an entry of a config that says `mcpmend shim` |
+//! | `bin/mcpmend-claude` | A link to the copy, for the alias |
+//! | `folders-1.json` | Where the user's folders are, for a shim whose agent does not pass that on |
 //! | `hooks.json` | The settings with which the alias gives Claude Code its hooks |
 //! | `codex/HASH/config.toml` | A link to one of Codex's configs |
 //! | `codex/HASH/servers/NAME/COMMAND` | A link to the copy, for the `command` of one entry there |
@@ -23,9 +25,16 @@ use sha2::{Digest, Sha256};
 
 use super::config::data_folder;
 
+/// The folders from which `uvx`, `npx` and `pnpm dlx` run a package that is not installed.
+const TEMPORARY: [&str; 3] = ["archive-v0", "_npx", "dlx"];
+
+const NO_HOME: &str = "there is no home folder; set HOME or XDG_DATA_HOME";
+
 pub struct Launcher {
     folder: PathBuf,
     installed: PathBuf,
+    /// The programs are to be copied there.
+    is_copy: bool,
 }
 
 #[allow(dead_code, reason = "each command uses its own part")]
@@ -36,9 +45,42 @@ impl Launcher {
         // A link on `PATH` that leads here is likelier to outlast an upgrade than its target.
         let leads_here =
             |link: &PathBuf| link.is_absolute() && link.canonicalize().is_ok_and(|real| real == own);
-        let installed = which::which("mcpmend").ok().filter(leads_here).unwrap_or(own);
-        let data = data_folder().context("there is no home folder; set HOME or XDG_DATA_HOME")?;
-        Ok(Self { folder: data.join("launchers").join(short_hash(&installed)), installed })
+        Self::of(which::which("mcpmend").ok().filter(leads_here).unwrap_or(own), false)
+    }
+
+    /// For what is written into the user's files. A temporary installation gets a copy in the data folder.
+    pub fn lasting() -> Result<Self> {
+        match Self::is_temporary(&installed("mcpmend")?) {
+            true => Self::of(Self::copies()?.join("mcpmend"), true),
+            false => Self::of_this_installation(),
+        }
+    }
+
+    fn of(installed: PathBuf, is_copy: bool) -> Result<Self> {
+        let folder = data_folder().context(NO_HOME)?.join("launchers").join(short_hash(&installed));
+        Ok(Self { folder, installed, is_copy })
+    }
+
+    pub fn is_temporary(program: &Path) -> bool {
+        program.iter().any(|part| TEMPORARY.iter().any(|name| part == *name))
+    }
+
+    /// The folder for the copy of a temporary installation.
+    pub fn copies() -> Result<PathBuf> {
+        Ok(data_folder().context(NO_HOME)?.join("programs"))
+    }
+
+    /// The folder of the launcher that this path is in, of whichever installation.
+    pub fn folder_of(path: &Path) -> Option<&Path> {
+        path.ancestors().find(|folder| folder.parent().is_some_and(|all| all.ends_with("mcpmend/launchers")))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.is_copy
     }
 
     pub fn prefix(&self) -> PathBuf {
@@ -57,10 +99,17 @@ impl Launcher {
     pub fn install(&self) -> Result<()> {
         let source = installed(PROGRAM)?;
         let write = || {
+            if self.is_copy {
+                fs::create_dir_all(self.installed.with_file_name(""))?;
+                for name in ["mcpmend", "mcpmend-claude", PROGRAM] {
+                    copy_if_changed(&source.with_file_name(name), &self.installed.with_file_name(name))?;
+                }
+            }
             fs::create_dir_all(&self.folder)?;
             copy_if_changed(&source, &self.prefix())?;
             link(&self.installed, &self.folder.join("mcpmend"))?;
             link(&self.prefix(), &self.program())?;
+            link(&self.prefix(), &self.program().with_file_name("mcpmend-claude"))?;
             which::which(self.prefix()).map_err(|_| io::Error::other("its programs can't be run"))
         };
         write().map(drop).with_context(|| self.is_unusable())

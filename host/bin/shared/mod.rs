@@ -21,8 +21,8 @@ use mcpmend::{Exit, Stop};
 pub use operator::Operator;
 #[allow(unused_imports, reason = "only one of the commands needs them")]
 pub use {
-    claude::add_hooks, claude::set_prefix, config::Overlay, config::state_folder, launcher::Launcher,
-    launcher::installed, pager::Program,
+    claude::add_hooks, claude::set_prefix, config::Overlay, config::data_folder, config::state_folder,
+    launcher::Launcher, launcher::installed, pager::Program,
 };
 
 /// Runs a command on one thread. An error is one line on stderr, and exit code 2.

@@ -86,7 +86,7 @@ impl Configured {
         (!is_renamed).then(|| Self {
             name: name.into(),
             is_remote: entry["command"].is_null(),
-            is_disabled: entry["enabled"] == false,
+            is_disabled: false,
         })
     }
 }

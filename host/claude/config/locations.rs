@@ -14,7 +14,7 @@ use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::os::files::{is_same_path, read_bounded, real_path};
 
 /// The user's config also holds the history of every project, so it can be large.
-const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
+pub const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
 
 const WHEREABOUTS_UNKNOWN: &str = "the CLI may have moved to a worktree, whose config can't be checked";
 
@@ -163,7 +163,10 @@ impl Configs {
     /// A file that we can't read, the CLI perhaps can. So the failure is watched in its place.
     fn read(&mut self, path: &Path, limit: usize, live: bool) -> Option<Vec<u8>> {
         let failure = match read_bounded(path, limit) {
-            Ok(bytes) => return Some(bytes),
+            Ok(bytes) => {
+                self.files.push(path.into());
+                return Some(bytes);
+            }
             // An argument names it, and it is gone or was a pipe. This is never the same twice, so no restart is tried.
             Err(_) if !live => format!("{:?}", Instant::now()),
             Err(error) if error.kind() == io::ErrorKind::NotFound => return None,

@@ -9,7 +9,7 @@ use super::locations::{home, user_dir};
 use super::{MCP_JSON, Unloaded};
 use crate::claude::Invocation;
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
-use crate::os::files::read_bounded;
+use crate::os::files::{read_bounded, real_path};
 use crate::text;
 
 /// In the project, or in the user's folder.
@@ -36,7 +36,12 @@ const IN_HOME: [&str; 2] = [
 pub fn misplaced(cli: &Invocation) -> Vec<Unloaded> {
     let user_dir = user_dir(cli);
     let own = NEAR_MISSES.iter().flat_map(|name| [cli.cwd.join(name), user_dir.join(name)]);
-    let own = own.chain([user_dir.join(MCP_JSON)]).map(|path| (path, false));
+    // The CLI reads the `.mcp.json` of its folder and of each one above that, and the home may not be among them.
+    let in_home = Some(home(cli)).filter(|home| !real_path(&cli.cwd).starts_with(real_path(home)));
+    let own = own
+        .chain([user_dir.join(MCP_JSON)])
+        .chain(in_home.map(|home| home.join(MCP_JSON)))
+        .map(|path| (path, false));
     let foreign =
         IN_PROJECT.map(|name| cli.cwd.join(name)).into_iter().chain(IN_HOME.map(|name| home(cli).join(name)));
     let servers_in = |(path, is_foreign): (PathBuf, bool)| {

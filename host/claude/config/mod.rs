@@ -23,7 +23,7 @@ use sha2::{Digest, Sha256};
 pub use approval::unapproved;
 pub use entry::{command_line, flaw_of};
 pub use listing::{Listed, Scope};
-pub use locations::{Query, read, read_now};
+pub use locations::{MAX_USER_CONFIG_BYTES, Query, read, read_now};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
 pub use misplaced::misplaced;
 pub use plugins::{is_given_to_plugins, takes_user_config};
@@ -45,6 +45,8 @@ pub struct Configs {
     pub unloaded: Vec<Unloaded>,
     /// Where the CLI looks for servers, whether or not there is a file.
     pub looked_in: Vec<PathBuf>,
+    /// The files that it has taken servers from, or might have.
+    pub files: Vec<PathBuf>,
     /// What the user's config says of this project and the folders above it: only their trust and approvals.
     pub about_project: Vec<Value>,
     /// The rules that keep servers' tools from the model.

@@ -60,6 +60,7 @@ impl Configs {
     fn list_plugin(&mut self, cli: &Invocation, root: &Path, name: &str, kept_out_by: Option<String>) {
         let (manifest_path, usual, before) = (root.join(MANIFEST), root.join(MCP_JSON), self.listed.len());
         let manifest = json_in(&manifest_path).unwrap_or_default();
+        self.files.push(manifest_path.clone());
         let (declared, mut unloaded) = (&manifest["mcpServers"], Vec::new());
         if manifest.is_null()
             && let Ok(bytes) = read_bounded(&manifest_path, MAX_FILE_BYTES)
@@ -98,6 +99,7 @@ impl Configs {
         let Ok(bytes) = read_bounded(path, MAX_FILE_BYTES) else {
             return Some(Unloaded::Absent { path: path.into() });
         };
+        self.files.push(path.into());
         let servers = match McpJson::parse(&bytes) {
             Ok(file) => file.servers().clone(),
             Err(flaw) => match parse_json(without_mark(&bytes)) {

@@ -297,3 +297,20 @@ fn a_broken_plugin_is_found_and_a_sound_one_or_a_shadowed_flaw_pages_nobody() {
     let mut agent = project.wrapped_with(&args[1..]);
     assert!(agent.can_call("db") && agent.notices().is_empty());
 }
+
+#[test]
+fn a_second_key_that_hides_servers_is_found_in_any_file_and_so_is_a_file_in_the_home() {
+    let mut project = Project::new();
+    let db = project.unlisted_server("db", json!({})).stdio();
+    let twice = |name: &str| format!("{{\"mcpServers\":{},\"mcpServers\":{{}}}}", json!({ name: db }));
+    project.write("project/.mcp.json", twice("shared"));
+    let local = format!("{{\"projects\":{{{:?}:{}}},", project.path("project"), twice("local"));
+    project.write("home/.claude.json", twice("own").replacen('{', &local, 1));
+    project.write("home/.mcp.json", servers(json!({ "home": db })));
+    let given = project.write("given.json", twice("given"));
+    let hidden = ["local", "own", "shared", "given"].map(|name| format!("config_key_repeated:{name}"));
+    let expected = [("config_misplaced:home", "home/.mcp.json")]
+        .into_iter()
+        .chain(hidden.iter().map(|code| (&**code, "under one key")));
+    finds(&project, &["--", "--mcp-config", &given], &Vec::from_iter(expected));
+}

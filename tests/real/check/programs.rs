@@ -235,3 +235,26 @@ fn of_two_tools_with_one_name_for_the_model_the_lost_one_is_named() {
     let _db = project.server("db", json!({ "more_tools": tools }));
     finds(&project, &[], &[("tool_dropped:db", "the same name as")]);
 }
+
+#[test]
+fn a_short_life_and_tools_past_the_last_page_are_found() {
+    let mut project = Project::new();
+    project.server("brief", json!({ "life_seconds": 2 }));
+    project.server("paged", json!({ "pages": 21 }));
+    project.server("whole", json!({ "pages": 20 }));
+    finds(
+        &project,
+        &["--no-repairs"],
+        &[("crashed:brief", "signal 14"), ("tool_dropped:paged", "more than 20 pages")],
+    );
+}
+
+#[test]
+fn headers_on_stdout_are_named_and_a_slow_start_has_the_agents_limit() {
+    let mut project = Project::new();
+    project.server("framed", json!({ "framed": true }));
+    project.server("slow", json!({ "start_seconds": 600 }));
+    let expected =
+        [("stdout_noise:framed", "`Content-Length`"), ("start_too_slow:slow", "7 s that Claude Code allows")];
+    finds(project.set("MCP_TIMEOUT", 7000), &[], &expected);
+}

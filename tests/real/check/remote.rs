@@ -159,3 +159,18 @@ fn credentials_that_never_reach_the_server_are_not_called_stale() {
     ];
     assert!(!finds(&project, &["--no-repairs"], &expected).to_string().contains("s3cr3t"));
 }
+
+#[test]
+fn a_redirect_to_another_origin_is_blamed_on_the_url_and_a_bad_token_on_the_token() {
+    let mut project = Project::new();
+    let new = listening(&mut project, "new", json!({ "token": "Bearer a-test-token" }));
+    let old = listening(&mut project, "old", json!({ "moved": 307, "moved_to": new.url() }));
+    project.list("old", with(&old.http(), json!({ "url": old.url().replace("/mcp", "/old") })));
+    project
+        .list("stale", with(&new.http(), json!({ "headers": { "Authorization": "Bearer a-stale-token" } })));
+    finds(
+        &project,
+        &[],
+        &[("wrong_url:old", "another origin, http://127.0.0.1:"), ("token_rejected:stale", "Renew")],
+    );
+}

@@ -3,3 +3,4 @@
 mod agents;
 mod prefix;
 mod protocol;
+mod setup;

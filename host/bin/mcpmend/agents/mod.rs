@@ -1,7 +1,6 @@
 //! The running agents, as a person thinks of them: each with its servers, whichever processes supervise those.
 
 mod choice;
-pub mod codex;
 mod configs;
 mod row;
 
@@ -19,6 +18,7 @@ use mcpmend::internal::unix::Process;
 use mcpmend::{PaneStatus, Problem};
 pub use row::Row;
 
+use crate::adapters::Adapter;
 use crate::output::{folder, plain};
 use crate::peers::{self, Census};
 use crate::shared::registry::{AGENT_FILE, AgentRecord, CLAUDE_CODE, Configured, Registered, ShimRecord};
@@ -231,10 +231,8 @@ impl Agent {
     pub fn kind(&self) -> &str {
         match &*self.client {
             CLAUDE_CODE => "Claude Code",
-            configs::CODEX => "Codex",
-            configs::GEMINI => "Gemini CLI",
             "" => "An MCP client",
-            other => other,
+            other => Adapter::of_client(other).map_or(other, |adapter| adapter.title),
         }
     }
 

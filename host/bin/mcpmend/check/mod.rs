@@ -1,123 +1,123 @@
-//! `mcpmend check`: a CLI that is never given a prompt.
+//! `mcpmend check`: starting each agent's servers with no model, and saying what is wrong.
 
-mod client;
-mod consent;
+mod claude;
 mod findings;
+mod other;
 
-use std::path::Path;
-use std::pin::pin;
+use std::io::{Write, stderr};
+use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use indicatif::ProgressBar;
-use mcpmend::internal::evidence::{LOG_DELAY, Watched};
-use mcpmend::internal::prefix;
-use mcpmend::internal::supervisor::shim::{WATCH_VARIABLE, observations_in};
-use mcpmend::status::ServerStatus;
-use mcpmend::{Exit, PaneOptions, PaneStatus, STREAM_JSON_ARGS, Supervisor};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep, timeout};
+use anyhow::{Context, Result, ensure};
+use mcpmend::STREAM_JSON_ARGS;
+use mcpmend::internal::text::printable;
+use tempfile::TempDir;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use self::client::Client;
-use self::findings::Findings;
+use self::other::Configured;
+use crate::adapters::{ALL, Adapter, Place};
 use crate::args::Check;
-use crate::output::{Output, spinner};
-use crate::report;
-use crate::shared::{Config, Program, installed};
+use crate::consent;
+use crate::output::Output;
+use crate::shared::{Config, Program, say};
 
 const PANE: &str = "check";
 
-/// How long the CLI has to report its servers, and the ladder to end.
-const FIRST_STATUS: Duration = Duration::from_secs(60);
-const LADDER: Duration = Duration::from_secs(300);
+/// How long a server is watched after it has come up, as some exit soon after their handshake.
+const LINGER: Duration = Duration::from_secs(3);
 
 pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
-    let mut config = Config::load()?;
-    let folder = tempfile::Builder::new().prefix("mcpmend-check-").permissions(private()).tempdir();
-    let folder = folder.context("can't make a temporary folder; set TMPDIR to one that can be written")?;
-    let mut cli =
-        config.claude(STREAM_JSON_ARGS)?.args(args.claude_args).envs([(WATCH_VARIABLE, folder.path())]);
-    if !args.yes {
-        consent::ask(&cli)?;
-    }
-    let unwatched =
-        installed(prefix::PROGRAM).and_then(|program| Ok(prefix::offer(&mut cli, &program)?)).err();
+    let (mut config, place) = (Config::load()?, Place::here()?);
+    config.require(args.require.clone());
+    config.options.settings.auto &= !args.no_repairs;
 
-    let paging = config.notify.take().map(|program| (Program::new(program), cli.cwd.clone()));
+    let is_claude =
+        |name: &&str| ["claude", "claudecode"].contains(&&*name.to_lowercase().replace([' ', '-', '_'], ""));
+    let named = args.agent.as_deref().filter(|name| !is_claude(name)).map(Adapter::parse).transpose()?;
+    ensure!(
+        named.is_none() || args.claude_args.is_empty(),
+        "the arguments after `--` are for Claude Code; leave them out"
+    );
+    let is_for_one = args.agent.is_some()
+        || !(args.claude_args.is_empty() && args.require.is_empty() && args.require_tool.is_empty());
+    let read = |agent| Configured::read(agent, &place, args.yes);
+    let others: Vec<_> = match is_for_one {
+        true => named.into_iter().map(read).collect(),
+        false => ALL.into_iter().map(read).filter(|it| !it.is_empty()).collect(),
+    };
+    let cli = match named.is_none().then(|| config.claude(STREAM_JSON_ARGS)).transpose() {
+        Err(error) if !others.is_empty() && !config.names_claude() => {
+            if place.cwd.join(".mcp.json").exists() {
+                say(&format!("the servers of `.mcp.json` are not checked, as {error:#}"));
+            }
+            None
+        }
+        cli => cli?.map(|cli| cli.args(args.claude_args)),
+    };
+    cli.iter().filter(|_| !args.yes).try_for_each(claude::ask)?;
+    let others = others.into_iter().map(|it| it.after_asking(&place)).collect::<Result<Vec<_>>>()?;
+
+    let paging = config.notify.take().map(|program| (Program::new(program), place.cwd.clone()));
     let paging = tokio::spawn(async move {
         let (program, cwd) = paging?;
         program.test(PANE, &cwd).await
     });
+    // The agents take turns, as two may have the same server, with one lock or port.
+    let (mut interrupts, mut all) = (Interrupts::listen()?, Vec::new());
+    if let Some(cli) = cli {
+        let Some(findings) = claude::check(cli, config.options.clone(), &mut interrupts).await? else {
+            return Ok(interrupts.code);
+        };
+        all.extend((others.is_empty() || !findings.is_empty()).then_some(findings));
+    }
+    for configured in others {
+        let checked =
+            configured.check(&place, &config.options.settings.ignore, is_for_one, &mut interrupts).await?;
+        let Some(mut findings) = checked else { return Ok(interrupts.code) };
+        findings.require_servers(&args.require);
+        all.push(findings);
+    }
+    all[0].require_tools(&args.require_tool);
+    findings::report(&all, paging.await?, output)
+}
 
-    (config.options.journal_dir, config.options.history_dir) = (None, None);
-    config.require(args.require);
-    let settings = &mut config.options.settings;
-    settings.auto &= !args.no_repairs;
-    let supervisor = Supervisor::new(config.options);
-    let mut pane = supervisor.open(PaneOptions::new(PANE))?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+    /// For the last one that has come.
+    code: ExitCode,
+}
 
-    let (mut client, input, cli_output) = Client::new();
-    let mut running = pin!(pane.run(cli, input, cli_output));
-    let examined = tokio::select! {
-        biased;
-        _ = interrupt.recv() => Err(ExitCode::from(130)),
-        _ = terminate.recv() => Err(ExitCode::from(143)),
-        examined = examine(&supervisor, &mut client, folder.path()) => Ok(examined?),
-        exit = &mut running => match exit? {
-            Exit::Cli(status) => bail!("the CLI ended ({status}) before the check did; see its message above, and the arguments after `--`"),
-            Exit::Stopped(why) => bail!(why),
-        },
-    };
-    // The CLI ends its servers when its stdin closes. If it dawdles, dropping the run kills it.
-    drop(client);
-    let _ = timeout(Duration::from_secs(5), running).await;
+impl Interrupts {
+    fn listen() -> Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            code: ExitCode::FAILURE,
+        })
+    }
 
-    match examined {
-        Ok(findings) => findings.requiring(&args.require_tool).and(paging.await?).report(unwatched, output),
-        Err(code) => Ok(code),
+    async fn next(&mut self) {
+        self.code = ExitCode::from(tokio::select! {
+            _ = self.interrupt.recv() => 130,
+            _ = self.terminate.recv() => 143,
+        });
     }
 }
 
-/// What servers print may hold secrets.
-fn private() -> std::fs::Permissions {
-    std::os::unix::fs::PermissionsExt::from_mode(0o700)
+/// Shows what the project's own files would run, and `why` that needs a yes.
+fn may_run(why: &str, lines: &[String]) -> Result<bool> {
+    let list: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();
+    write!(stderr(), "This project's files name these, and {why}:\n\n{list}\n")?;
+    consent::ask("Run them?")
 }
 
-async fn examine(supervisor: &Supervisor, client: &mut Client, folder: &Path) -> Result<Findings> {
-    let (spinner, began) = (spinner(), Instant::now());
-    if let Err(error) = supervisor.ready().await {
-        supervisor.policy().context(error)?;
-    }
-    let servers = settled(supervisor, &spinner, began).await?.servers;
-    // The CLI remembers a refusal for a quarter of an hour, and so would hide that its cause was mended.
-    for server in servers.iter().filter(|server| server.status == "needs-auth" && !server.ignored) {
-        client.reconnect(&server.name).await?;
-    }
-    if !servers.is_empty() {
-        sleep(LOG_DELAY).await;
-        settled(supervisor, &spinner, began).await?;
-    }
-    let tools = client.tools().await?;
-    let observations = observations_in(folder);
-    let watched = Watched { observations: observations.clone(), tools };
-    Ok(Findings::new(supervisor.diagnose_with(PANE, watched).await?, &observations))
-}
-
-async fn settled(supervisor: &Supervisor, spinner: &ProgressBar, began: Instant) -> Result<PaneStatus> {
-    loop {
-        let status = supervisor.snapshot(PANE)?;
-        spinner.set_message(report::progress(&status));
-        if status.reported
-            && (status.servers.iter().all(ServerStatus::is_settled) || began.elapsed() > LADDER)
-        {
-            return Ok(status);
-        } else if status.servers.is_empty() && began.elapsed() > FIRST_STATUS {
-            bail!(
-                "the CLI has not reported its servers in a minute; check that the `claude` setting is Claude Code 2.1.147 or later"
-            );
-        }
-        sleep(Duration::from_millis(25)).await;
-    }
+/// For what the servers print, which may hold secrets.
+fn private_folder() -> Result<TempDir> {
+    let folder = tempfile::Builder::new()
+        .prefix("mcpmend-check-")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir();
+    folder.context("can't make a temporary folder; set TMPDIR to one that can be written")
 }

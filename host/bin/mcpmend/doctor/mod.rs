@@ -53,7 +53,10 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
         examined.push(Examined::new(agent, visits, args.server.as_deref()));
     }
 
-    let own = Vec::from_iter(settings_problem());
+    let mut own = Vec::from_iter(settings_problem());
+    if args.agent.is_none() && args.server.is_none() && !args.heal && !is_inside_agent() {
+        own.extend(crate::setup::problems().await);
+    }
     let problems: Vec<_> = examined.iter().flat_map(Examined::problems).chain(&own).collect();
     let visits: Vec<_> = examined.iter().flat_map(|it| &it.visits).collect();
     let first =

@@ -115,7 +115,7 @@ fn remark(row: &Row) -> Option<String> {
         State::Exited => format!(
             "{name} has exited between calls. `mcpmend logs {word}` shows why, and `mcpmend restart {word}` starts it now."
         ),
-        State::NotWatched => format!("{name} is not watched, so it may be down. `mcpmend check` tries it."),
+        State::NotWatched => format!("{name} is not watched, so it may be down. `mcpmend check` says more."),
         _ => return None,
     })
 }

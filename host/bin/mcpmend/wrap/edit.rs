@@ -19,17 +19,24 @@ pub struct Entry {
     pub start: Start,
     /// Its command runs in a container or on another machine, which has no mcpmend.
     pub runs_elsewhere: bool,
+    /// It sets the `PATH` on which its command is looked for.
+    pub sets_path: bool,
 }
 
 /// What `wrap` puts into one file.
 pub struct Shims<'a> {
-    /// The launcher.
+    /// The launcher, or the bare name for a shared file.
     pub program: &'a str,
     /// Where the links for its entries are, if the file is Codex's.
     pub codex_folder: Option<PathBuf>,
     /// Why none of its entries may have a shim.
     pub obstacle: Option<&'static str>,
+    /// The entries whose `command` and `args` may come from different files.
+    pub split: &'a [String],
 }
+
+/// What a shared file has in place of this machine's path.
+pub const BARE_NAME: &str = "mcpmend";
 
 pub enum Start {
     /// A `command`, and its `args` or the way to add them.
@@ -86,6 +93,16 @@ impl Entry {
         servers_command(args).filter(|_| Path::new(&command.text).ends_with("mcpmend"))
     }
 
+    /// The program through which it has a shim, if it has one.
+    pub fn shim(&self) -> Option<&Path> {
+        let command = Path::new(&self.words().ok()?.0.text);
+        (self.shimmed_command().is_some() || self.codex_link().is_some()).then_some(command)
+    }
+
+    pub fn has_command(&self) -> bool {
+        self.words().is_ok()
+    }
+
     pub fn codex_link(&self) -> Option<CodexLink> {
         CodexLink::parse(self.words().ok()?.0.text.as_ref())
     }
@@ -100,7 +117,13 @@ impl Entry {
         let (shims, command) = (shims?, self.codex_link().map_or(written.text.clone(), |link| link.command));
         let is_too_long = self.new_link(&command, shims).is_some_and(|link| !link.fits());
         let is_respelt = shims.codex_folder.is_some() && !written.can_be_written_again();
+        let is_split = shims.codex_folder.is_none() && shims.split.contains(&self.name);
         (shims.obstacle)
+            .or(is_split.then_some(
+                "skipped, as the agent merges its `command` and `args` with those in another file",
+            ))
+            .or((self.sets_path && shims.program == BARE_NAME)
+                .then_some("skipped, as it has a `PATH` of its own, which may lack mcpmend"))
             .or(self.runs_elsewhere.then_some("skipped, as it runs in a container or on another machine"))
             .or(fitness::against_command(&command))
             .or(is_too_long.then_some("skipped, as its name or its `command` is too long for a link's name"))
@@ -135,6 +158,7 @@ impl Entry {
                 match shims.map(|shims| (shims, self.new_link(&own, shims))) {
                     None => set_command(&own),
                     Some((_, Some(link))) => set_command(&link.path().to_string_lossy()),
+                    Some((_, None)) if own != command.text => set_command(&own),
                     Some((shims, None)) => self.with_shim(command, shims.program, text),
                 }
             }

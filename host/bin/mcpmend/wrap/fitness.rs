@@ -5,7 +5,7 @@ use std::path::Path;
 use mcpmend::Invocation;
 use mcpmend::internal::config::has_command_rules;
 
-use crate::agents::codex;
+use crate::adapters::codex;
 
 /// What speaks against a shim for every entry of this file.
 pub fn against_file(path: &Path, is_codex: bool) -> Option<&'static str> {
@@ -14,8 +14,8 @@ pub fn against_file(path: &Path, is_codex: bool) -> Option<&'static str> {
         Invocation::new("claude", project.or(std::env::current_dir().ok()).unwrap_or_default())
             .envs(std::env::vars_os())
     };
-    if is_codex && codex::allows_servers_by_command() {
-        Some("skipped, as Codex's requirements.toml allows servers by their command")
+    if is_codex {
+        codex::forbids_shims()
     } else if is_claudes(path) && has_command_rules(&cli()) {
         Some(
             "skipped, as a `serverCommand` rule of Claude Code's would no longer see its command; use `mcpmend-claude`",

@@ -11,7 +11,8 @@ use super::edit::{Entry, Gap, List, Start, Word};
 /// Most agents have the first, opencode `mcp`, Zed `context_servers`, and VS Code the others.
 const TABLES: [&str; 5] = ["mcpServers", "mcp.servers", "mcp", "context_servers", "servers"];
 
-pub fn entries(text: &str) -> Result<Vec<Entry>> {
+/// `table` is the key of the servers, if the file's agent is known.
+pub fn entries(text: &str, table: Option<&str>) -> Result<Vec<Entry>> {
     let options = ParseOptions {
         allow_loose_object_property_names: false,
         allow_single_quoted_strings: false,
@@ -20,17 +21,26 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     };
     let file = parse_to_ast(text, &CollectOptions::default(), &options)
         .map_err(|error| anyhow!("line {}: {}; mend its JSON first", error.line_display(), error.kind()))?;
-    let Some(Value::Object(file)) = file.value else {
-        bail!("it is no JSON object; is it an agent's config?")
+    let file = match file.value {
+        Some(Value::Object(file)) => file,
+        Some(_) => bail!("it is no JSON object; is it an agent's config?"),
+        None => return Ok(Vec::new()),
     };
     let table_in =
         |object, path: &str| path.split('.').try_fold(object, |object, key| member(object, key)?.as_object());
-    let own = TABLES.iter().find_map(|path| table_in(&file, path));
+    let own = table
+        .as_ref()
+        .map_or(&TABLES[..], std::slice::from_ref)
+        .iter()
+        .find_map(|path| table_in(&file, path));
     if let (None, Some(near)) =
         (own, file.properties.iter().find(|it| super::is_like_servers(it.name.as_str())))
     {
         let line = line_at(text, near.start());
-        bail!("line {line}: no agent finds servers there; it must be an object named `mcpServers`");
+        bail!(
+            "line {line}: the agent finds no servers there; it must be an object named `{}`",
+            table.unwrap_or(TABLES[0])
+        );
     }
     let projects = table_in(&file, "projects").into_iter().flat_map(|projects| &projects.properties);
     let local = projects.filter_map(|project| table_in(project.value.as_object()?, "mcpServers"));
@@ -45,7 +55,11 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
         .map(|(name, entry)| Entry {
             name: name.into(),
             start: start(entry).unwrap_or(Start::ODD),
-            runs_elsewhere,
+            runs_elsewhere: runs_elsewhere
+                || member(entry, "sandboxEnabled").and_then(Value::as_boolean_lit).is_some_and(|it| it.value),
+            sets_path: ["env", "environment"]
+                .iter()
+                .any(|key| member(entry, key).and_then(|env| member(env.as_object()?, "PATH")).is_some()),
         })
         .collect())
 }

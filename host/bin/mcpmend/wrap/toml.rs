@@ -25,6 +25,7 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let entries = servers.into_iter().map(|(name, server)| Entry {
         name: name.get_ref().to_string(),
         start: start(server, text).unwrap_or(Start::ODD),
+        sets_path: server.get_ref().get("env").is_some_and(|env| env.get_ref().get("PATH").is_some()),
         runs_elsewhere: ["environment_id", "experimental_environment"]
             .into_iter()
             .filter_map(|key| server.get_ref().get(key))

@@ -10,15 +10,7 @@ use crate::rig::{Agent, MCPMEND, Project, Terminal, on_path, run, wait_until};
 
 /// A copy of the three programs, as in a venv.
 fn venv(project: &Project) -> PathBuf {
-    let folder = project.path("venv");
-    std::fs::create_dir(&folder).unwrap();
-    for name in ["mcpmend", "mcpmend-claude", "mcpmend-prefix"] {
-        let program = Path::new(MCPMEND).with_file_name(name);
-        std::fs::hard_link(&program, folder.join(name)).unwrap_or_else(|_| {
-            assert_eq!(run(&project.invocation(on_path("cp")).args([&program, &folder]), b"").code, 0)
-        });
-    }
-    folder
+    project.install_in("venv").parent().unwrap().into()
 }
 
 #[test]

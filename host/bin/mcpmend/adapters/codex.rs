@@ -1,0 +1,133 @@
+//! Codex. It merges an entry key by key across all its files, fills in no variables, and passes on only a few.
+
+use std::path::{Path, PathBuf};
+
+use mcpmend::internal::evidence::Dialect;
+use mcpmend::internal::files::files_in;
+use mcpmend::internal::shim::AgentConfig;
+use mcpmend::internal::unix::parents_arguments;
+use serde_json::Value;
+
+use super::file::settings_in;
+use super::server::texts;
+use super::{Adapter, Place, Scope, Server, Source, Start, Syntax};
+
+pub static CODEX: Adapter = Adapter {
+    word: "codex",
+    title: "Codex",
+    client: "codex-mcp-client",
+    table: "mcp_servers",
+    sources: |place| sources(place, user_config(place)),
+    merges: |_, _| true,
+    trusts,
+    turns_off: Server::unless_enabled,
+    forbids_shims: |_, _| forbids_shims(),
+    limits,
+    usual_start_limit: Some(30_000),
+    start,
+    lists_command: false,
+    ignored_keys: &[
+        ("environment", "Rename it to `env`."),
+        ("envFile", "Give the variables in `env`, or name them in `env_vars`."),
+        ("disabled", "Write `enabled = false`."),
+        ("timeout", "Write `startup_timeout_sec` or `tool_timeout_sec`."),
+    ],
+    dialect: Dialect {
+        variable: None,
+        without_variables: "Write the value itself. To pass on a variable of the agent's, name it in `env_vars` instead.",
+        start_limit: "`startup_timeout_sec` in its entry",
+    },
+};
+
+const SYSTEM_FOLDER: &str = "/etc/codex";
+
+/// All that a server gets of Codex's environment, unless its entry names more in `env_vars`.
+const PASSED: [&str; 14] = [
+    "HOME",
+    "LOGNAME",
+    "PATH",
+    "SHELL",
+    "USER",
+    "LANG",
+    "LC_ALL",
+    "TERM",
+    "TMPDIR",
+    "TZ",
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+];
+
+fn user_config(place: &Place) -> PathBuf {
+    place.path("CODEX_HOME").unwrap_or_else(|| place.home().join(".codex")).join("config.toml")
+}
+
+fn sources(place: &Place, user: PathBuf) -> Vec<Source> {
+    let system = |name| Source::all(Scope::System, Syntax::Toml, [Path::new(SYSTEM_FOLDER).join(name)]);
+    let mut profiles = Vec::from_iter(files_in(user.parent().unwrap_or(&user)));
+    profiles.retain(|path| path.to_string_lossy().ends_with(".config.toml"));
+    profiles.sort();
+    let project = place.folders_from(place.repository().unwrap_or(&place.cwd));
+    system("config.toml")
+        .chain(Source::all(Scope::User, Syntax::Toml, [user]))
+        .chain(Source::all(Scope::Profile, Syntax::Toml, profiles))
+        .chain(Source::all(
+            Scope::Project,
+            Syntax::Toml,
+            project.map(|folder| folder.join(".codex/config.toml")),
+        ))
+        .chain(system("managed_config.toml"))
+        .collect()
+}
+
+/// A folder above the repository does not count.
+fn trusts(place: &Place) -> bool {
+    let user = settings_in(&user_config(place));
+    let level = |folder: &Path| user["projects"][folder.to_str()?]["trust_level"].as_str();
+    level(&place.cwd).or_else(|| level(place.repository()?)) == Some("trusted")
+}
+
+/// An administrator may list the servers that can run. Codex knows each by its command, which a shim would change.
+pub fn forbids_shims() -> Option<&'static str> {
+    let rules = settings_in(&Path::new(SYSTEM_FOLDER).join("requirements.toml"));
+    rules
+        .get("mcp_servers")
+        .and(Some("skipped, as Codex's requirements.toml allows servers by their command"))
+}
+
+fn limits(entry: &Value) -> AgentConfig {
+    let millis = |key: &str, unit: f64| Some((entry[key].as_f64()? * unit) as u64);
+    AgentConfig {
+        connect_limit: millis("startup_timeout_sec", 1000.0).or_else(|| millis("startup_timeout_ms", 1.0)),
+        call_limit: millis("tool_timeout_sec", 1000.0),
+        is_required: entry["required"] == true,
+    }
+}
+
+fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
+    if server.entry.get("environment_id").is_some_and(|it| it != "local") {
+        return Err("it runs on another machine");
+    }
+    let is_passed =
+        |name: &str, _: &str| PASSED.contains(&name) || texts(&server.entry["env_vars"]).any(|it| it == name);
+    Ok(Start::new(place, server, "env", |text, _| text.into()).inheriting(is_passed))
+}
+
+/// For a shim, which can't tell which profile is in use or which project is trusted. So the most careful value of any layer
+/// counts. `wrapped` is a link to the file that has the entry.
+pub fn config_of(place: &Place, server: &str, wrapped: Option<&Path>) -> AgentConfig {
+    let own = wrapped.and_then(|link| link.read_link().ok()).map(|path| sources(place, path));
+    let files =
+        CODEX.sources(place).into_iter().chain(own.into_iter().flatten()).map(|it| settings_in(&it.path));
+    let flag = |flag: String| toml::from_str(&flag[flag.find("mcp_servers")?..]).ok();
+    let layers = files.chain(parents_arguments().into_iter().filter_map(flag));
+    let shorter = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
+    layers.map(|layer| limits(&layer["mcp_servers"][server])).fold(AgentConfig::default(), |a, b| {
+        AgentConfig {
+            connect_limit: shorter(a.connect_limit, b.connect_limit),
+            call_limit: shorter(a.call_limit, b.call_limit),
+            is_required: a.is_required || b.is_required,
+        }
+    })
+}

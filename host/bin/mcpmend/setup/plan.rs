@@ -1,0 +1,137 @@
+//! All that `setup` or its undoing would change on this machine. A file that can't be changed does not hold up the others.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::Result;
+
+use super::Receipt;
+use super::shell::{self, ShellFile};
+use crate::adapters::{ALL, Place};
+use crate::folders;
+use crate::shared::{Config, Launcher};
+use crate::wrap::{Change, Direction, Entry, Target, Uncovered};
+
+pub struct Plan {
+    pub direction: Direction,
+    pub launcher: Launcher,
+    receipt: Receipt,
+    /// Each with the title of its agent, if that is known.
+    pub configs: Vec<(Option<&'static str>, Change)>,
+    pub shells: Vec<ShellFile>,
+    /// Whether the shells' lines have the alias.
+    pub has_claude: bool,
+    pub uncovered: Vec<Uncovered>,
+    /// A line for each file that is left as it is.
+    pub errors: Vec<String>,
+}
+
+/// A shim that the user has put there by hand does not go through a launcher.
+fn has_launcher(entry: &Entry) -> bool {
+    entry.shim().is_some_and(|program| Launcher::folder_of(program).is_some())
+}
+
+impl Plan {
+    pub fn new(direction: Direction, place: &Place) -> Result<Self> {
+        let mut plan = Self {
+            direction,
+            launcher: Launcher::lasting()?,
+            receipt: Receipt::read()?,
+            configs: Vec::new(),
+            shells: Vec::new(),
+            has_claude: has_claude(place),
+            uncovered: Vec::new(),
+            errors: Vec::new(),
+        };
+        let (wraps, mut seen) = (direction == Direction::Wrap, BTreeSet::new());
+        let of_agents = ALL.into_iter().flat_map(|agent| {
+            Target::all_of(agent, place, |source| source.scope.is_private())
+                .into_iter()
+                .map(|it| (Some(agent.title), it))
+        });
+        let noted = plan.receipt.entries.keys().filter(|path| !wraps && path.exists());
+        let noted =
+            noted.map(|path| Ok((None, Target::of_file(path, place)?))).collect::<Result<Vec<_>>>()?;
+        // Two agents may share one file, through a symlink.
+        for (title, target) in
+            of_agents.chain(noted).filter(|(_, it)| seen.insert(it.path.canonicalize().ok()))
+        {
+            plan.add_config(title, &target);
+        }
+
+        let shells =
+            shell::files(place).into_iter().filter(|(_, is_used)| *is_used || !wraps).map(|(path, _)| path);
+        for path in
+            shells.chain(plan.receipt.shells.iter().filter(|_| !wraps).cloned()).collect::<BTreeSet<_>>()
+        {
+            match ShellFile::plan(&path, wraps.then_some(&plan.launcher), plan.has_claude)
+                .and_then(ShellFile::checked)
+            {
+                Ok(file)
+                    if !seen.insert(Some(path.canonicalize().unwrap_or(path)))
+                        || !(wraps || file.is_needed()) => {}
+                Ok(file) => plan.shells.push(file),
+                Err(error) => plan.errors.push(format!("{error:#}")),
+            }
+        }
+        if wraps {
+            plan.uncovered =
+                ALL.into_iter().flat_map(|agent| Uncovered::of(agent, place, &plan.launcher)).collect();
+        }
+        Ok(plan)
+    }
+
+    fn add_config(&mut self, title: Option<&'static str>, target: &Target) {
+        let noted = self.receipt.entries.get(&target.path);
+        let is_ours =
+            |entry: &Entry| has_launcher(entry) || noted.is_some_and(|names| names.contains(&entry.name));
+        let change = match self.direction {
+            Direction::Wrap => Change::plan(target, Some(&self.launcher), |entry| {
+                entry.shim().is_some() && !has_launcher(entry)
+            }),
+            Direction::Unwrap => {
+                Change::plan(target, None, |entry| entry.shim().is_none() || !is_ours(entry))
+            }
+        };
+        match change.and_then(Change::checked) {
+            Ok(change) if change.entries.is_empty() => {}
+            Ok(change) => self.configs.push((title, change)),
+            Err(error) => self.errors.push(format!("{error:#}")),
+        }
+    }
+
+    /// How many files it changes.
+    pub fn len(&self) -> usize {
+        self.configs.iter().filter(|(_, it)| it.is_needed()).count()
+            + self.shells.iter().filter(|it| it.is_needed()).count()
+    }
+
+    /// Adds to the errors those of the files that could not be written after all.
+    pub fn carry_out(&mut self) -> Result<()> {
+        let Self { launcher, receipt, configs, shells, errors, .. } = self;
+        if self.direction == Direction::Wrap {
+            launcher.install().and_then(|()| folders::note_beside(launcher))?;
+            receipt.agents.extend(ALL.map(|agent| agent.word.into()));
+            receipt.shells.extend(shells.iter().map(|file| file.path.clone()));
+            configs
+                .iter()
+                .for_each(|(_, change)| receipt.note(None, std::slice::from_ref(change), Direction::Wrap));
+            receipt.write()?;
+        }
+        let made =
+            configs.iter().map(|(_, change)| change.make(launcher)).chain(shells.iter().map(ShellFile::make));
+        errors.extend(made.filter_map(Result::err).map(|error| format!("{error:#}")));
+        if self.direction == Direction::Unwrap && errors.is_empty() {
+            // The launchers stay, as a running agent may have one in front of its Bash calls.
+            let _ = fs::remove_dir_all(Launcher::copies()?);
+            Receipt::default().write()?;
+        }
+        Ok(())
+    }
+}
+
+/// Nothing is run to find that out.
+pub fn has_claude(place: &Place) -> bool {
+    let is_found = Config::load().and_then(|config| config.claude([""; 0])).is_ok();
+    is_found || place.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| place.home()).join(".claude.json").exists()
+}

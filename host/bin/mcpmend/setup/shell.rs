@@ -1,0 +1,171 @@
+//! mcpmend's lines in a shell's start-up file: the alias for Claude Code, and the launcher at the end of `PATH`.
+//!
+//! With the launcher there, a project's file that runs `mcpmend` by name still starts its servers once mcpmend is uninstalled.
+
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, ensure};
+use mcpmend::internal::config::MAX_FILE_BYTES;
+use mcpmend::internal::files::{check_replaceable, publish_atomically, read_bounded, replace_if_unchanged};
+use memchr::memmem;
+
+use crate::adapters::Place;
+use crate::shared::Launcher;
+
+const FIRST: &str = "# mcpmend begins here. `mcpmend setup --undo` takes these lines out.";
+const LAST: &str = "# mcpmend ends here.";
+
+/// The launcher's programs, as the lines name them.
+const FOLDER_VARIABLE: &str = "mcpmend_bin";
+
+/// An alias or a function that the user has for `claude` stays.
+const POSIX_ALIAS: &str = r#"    case $(command -v claude) in /* | "") alias claude=mcpmend-claude ;; esac"#;
+const FISH_ALIAS: &str =
+    "    if status is-interactive; and not functions -q claude\n        alias claude=mcpmend-claude\n    end";
+
+pub struct ShellFile {
+    pub path: PathBuf,
+    /// None if there is no such file.
+    before: Option<Vec<u8>>,
+    after: Option<Vec<u8>>,
+}
+
+/// The start-up files of bash, zsh and fish, each with whether the user has that shell.
+pub fn files(place: &Place) -> [(PathBuf, bool); 3] {
+    let (bash, fish) = (place.home().join(".bashrc"), place.config_home().join("fish"));
+    let zsh = place.path("ZDOTDIR").unwrap_or_else(|| place.home()).join(".zshrc");
+    let is_used = |name: &str, sign: &Path| {
+        sign.exists() || place.path("SHELL").is_some_and(|shell| shell.ends_with(name))
+    };
+    [
+        (bash.clone(), is_used("bash", &bash)),
+        (zsh.clone(), is_used("zsh", &zsh)),
+        (fish.join("conf.d/mcpmend.fish"), is_used("fish", &fish.join("config.fish"))),
+    ]
+}
+
+impl ShellFile {
+    /// With a `launcher` the file gets the lines, and with none it loses them.
+    pub fn plan(path: &Path, launcher: Option<&Launcher>, has_alias: bool) -> Result<Self> {
+        let plan = || {
+            let before = match read_bounded(path, MAX_FILE_BYTES) {
+                Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => None,
+                bytes => Some(bytes?),
+            };
+            let text = before.as_deref().unwrap_or_default();
+            ensure!(
+                text.len() <= MAX_FILE_BYTES && !text.contains(&0),
+                "it is no plain script; save it as UTF-8"
+            );
+            let lines = launcher.map(|launcher| lines(path, launcher, has_alias)).transpose()?;
+            let after = match (place_in(text)?, lines) {
+                (Some(old), Some(new)) => {
+                    Some([&text[..old.start], new.as_bytes(), &text[old.end..]].concat())
+                }
+                (Some(old), None) => without(text, old),
+                // Only in a file that was not there do they come first.
+                (None, Some(new)) => {
+                    Some([text, if before.is_some() { b"\n" } else { b"" }, new.as_bytes(), b"\n"].concat())
+                }
+                (None, None) => before.clone(),
+            };
+            Ok(Self { path: path.into(), before, after })
+        };
+        plan().with_context(|| format!("{} is left as it is", path.display()))
+    }
+
+    pub fn is_needed(&self) -> bool {
+        self.before != self.after
+    }
+
+    /// Fails unless the file can be replaced, or need not be.
+    pub fn checked(self) -> Result<Self> {
+        if self.is_needed() && self.before.is_some() {
+            check_replaceable(&self.path)
+                .with_context(|| format!("{} is left as it is", self.path.display()))?;
+        }
+        Ok(self)
+    }
+
+    pub fn make(&self) -> Result<()> {
+        let path = &self.path;
+        let made: io::Result<()> = match (&self.before, &self.after) {
+            _ if !self.is_needed() => Ok(()),
+            (Some(_), None) if !path.is_symlink() => fs::remove_file(path),
+            (Some(before), after) => replace_if_unchanged(path, before, after.as_deref().unwrap_or_default()),
+            (None, after) => fs::create_dir_all(path.with_file_name(""))
+                .and_then(|()| publish_atomically(path, after.as_deref().unwrap_or_default())),
+        };
+        made.with_context(|| format!("{} is left as it is", path.display()))
+    }
+
+    /// The launcher's programs that the file's lines name now, if it has the lines.
+    pub fn launcher(&self) -> Option<PathBuf> {
+        let text = self.before.as_deref()?;
+        let words = shlex::split(str::from_utf8(&text[place_in(text).ok()??]).ok()?.lines().nth(1)?)?;
+        Some(words.last()?.trim_start_matches(FOLDER_VARIABLE).trim_start_matches('=').into())
+    }
+
+    pub fn has_alias(&self) -> bool {
+        memmem::find(self.before.as_deref().unwrap_or_default(), b"alias claude=mcpmend-claude").is_some()
+    }
+
+    /// Whether the user's own lines make `claude` something that does not run mcpmend.
+    pub fn has_own_claude(&self) -> bool {
+        let text = String::from_utf8_lossy(self.before.as_deref().unwrap_or_default());
+        let is_own = |line: &&str| {
+            ["alias claude=", "claude()", "claude ()", "function claude "]
+                .iter()
+                .any(|start| line.trim_start().starts_with(start))
+        };
+        text.lines().filter(is_own).any(|line| !line.contains("mcpmend"))
+    }
+}
+
+fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
+    let folder = launcher.folder().join("bin");
+    let folder = folder.to_str().filter(|it| !it.contains(['\'', '\\', '\n', ':']));
+    let folder =
+        folder.context("the data folder's path can't be put on PATH; set XDG_DATA_HOME to a plainer one")?;
+    let (is_fish, name) = (path.extension().is_some_and(|it| it == "fish"), FOLDER_VARIABLE);
+    let alias = if !has_alias {
+        String::new()
+    } else {
+        format!("{}\n", if is_fish { FISH_ALIAS } else { POSIX_ALIAS })
+    };
+    let body = match is_fish {
+        true => format!(
+            "set -l {name} '{folder}'\nif test -x ${name}/mcpmend\n    contains ${name} $PATH; or set -gx PATH $PATH ${name}\n{alias}end"
+        ),
+        false => format!(
+            "{name}='{folder}'\nif [ -x \"${name}/mcpmend\" ]; then\n    case :$PATH: in *:\"${name}\":*) ;; *) export PATH=\"$PATH:${name}\" ;; esac\n{alias}fi\nunset {name}"
+        ),
+    };
+    Ok(format!("{FIRST}\n{body}\n{LAST}"))
+}
+
+/// Where the lines are, without the end of the last.
+fn place_in(text: &[u8]) -> Result<Option<Range<usize>>> {
+    let Some(start) = memmem::find(text, FIRST.as_bytes()) else { return Ok(None) };
+    let length = memmem::find(&text[start..], LAST.as_bytes());
+    Ok(Some(
+        start
+            ..start
+                + length.with_context(|| {
+                    format!("it lacks the line `{LAST}`; put that back, or remove the others by hand")
+                })?
+                + LAST.len(),
+    ))
+}
+
+/// None if the file was made for the lines, and has gained no others.
+fn without(text: &[u8], lines: Range<usize>) -> Option<Vec<u8>> {
+    let (above, below) = (&text[..lines.start], &text[lines.end..]);
+    let below = below.strip_prefix(b"\n").unwrap_or(below);
+    let bare =
+        above.strip_suffix(b"\n").filter(|bare| below.is_empty() || bare.is_empty() || bare.ends_with(b"\n"));
+    (!above.is_empty() || !below.is_empty()).then(|| [bare.unwrap_or(above), below].concat())
+}

@@ -1,0 +1,75 @@
+//! A config file that is to get shims or to lose them, with what its agent makes of it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::fitness;
+use crate::adapters::{ALL, Adapter, Place, Source};
+
+/// The names of the files that a project commits.
+const PROJECT_FILES: [&str; 7] = [
+    ".mcp.json",
+    ".codex/config.toml",
+    ".gemini/settings.json",
+    "opencode.json",
+    "opencode.jsonc",
+    ".cursor/mcp.json",
+    ".vscode/mcp.json",
+];
+
+pub struct Target {
+    /// It is absolute.
+    pub path: PathBuf,
+    /// The key of its servers, if its agent is known.
+    pub table: Option<&'static str>,
+    /// Other people or machines may have the file too, so it never gets a path of this machine's.
+    pub is_shared: bool,
+    /// Why none of its entries may have a shim.
+    pub obstacle: Option<&'static str>,
+    /// The entries whose `command` and `args` may come from different files.
+    pub split: Vec<String>,
+}
+
+impl Target {
+    /// Those of an agent's files that exist and are `wanted`.
+    pub fn all_of(agent: &Adapter, place: &Place, wanted: impl Fn(&Source) -> bool) -> Vec<Self> {
+        let mut sources = agent.sources(place);
+        sources.retain(|source| source.path.exists() && wanted(source));
+        sources.iter().map(|source| Self::of_source(agent, source, place)).collect()
+    }
+
+    fn of_source(agent: &Adapter, source: &Source, place: &Place) -> Self {
+        Self {
+            path: source.path.clone(),
+            table: Some(agent.table),
+            is_shared: !source.scope.is_private(),
+            obstacle: (agent.forbids_shims)(place, source),
+            split: agent.split_servers(source, place),
+        }
+    }
+
+    /// For a file that is named by its path. A project's file is judged as from that project's folder.
+    pub fn of_file(path: &Path, place: &Place) -> Result<Self> {
+        let path = std::path::absolute(path)?;
+        let real = path.canonicalize().ok();
+        let name = PROJECT_FILES.iter().find(|name| path.ends_with(name));
+        let top = name.and_then(|name| path.ancestors().nth(Path::new(name).iter().count()));
+        let project = top.map(|top| Place { cwd: top.into(), ..place.clone() });
+        let project = project.filter(|it| it.repository().is_some() || place.cwd.starts_with(&it.cwd));
+        for (place, agent) in
+            [place].into_iter().chain(&project).flat_map(|place| ALL.map(|agent| (place, agent)))
+        {
+            let is_it = |source: &&Source| real.is_some() && source.path.canonicalize().ok() == real;
+            if let Some(source) = agent.sources(place).iter().find(is_it) {
+                return Ok(Self::of_source(agent, source, place));
+            }
+        }
+        let obstacle = fitness::against_file(&path, is_toml(&path));
+        Ok(Self { table: None, is_shared: project.is_some(), obstacle, split: Vec::new(), path })
+    }
+}
+
+pub fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
