@@ -6,7 +6,9 @@ pub use crate::limits::{MAX_NAME_BYTES, MAX_SERVERS};
 pub use crate::policy::slot::PolicySlot;
 
 pub mod config {
-    pub use crate::claude::config::{FlawKind, MCP_JSON, McpJson, has_command_rules, read_now, unapproved};
+    pub use crate::claude::config::{
+        FlawKind, MCP_JSON, McpJson, has_command_rules, read_now, text_of, unapproved,
+    };
     pub use crate::diagnose::{hidden_servers, repeated_servers};
     pub use crate::limits::MAX_FILE_BYTES;
 }

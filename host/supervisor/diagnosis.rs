@@ -9,7 +9,6 @@ use super::{Error, Supervisor, blocking};
 use crate::claude::config;
 use crate::claude::logs::Log;
 use crate::diagnose::{Diagnosis, Watched, diagnose, explain, hidden_servers};
-use crate::os::files::read_bounded;
 use crate::status::{Notice, Problem};
 
 impl Supervisor {
@@ -51,10 +50,7 @@ impl Supervisor {
         let mut configs = shared_pane.configs(false).await?;
         blocking(move || {
             configs.unloaded.extend(config::misplaced(&cli));
-            let hidden_in = |file: &PathBuf| {
-                let bytes = read_bounded(file, config::MAX_USER_CONFIG_BYTES).unwrap_or_default();
-                hidden_servers(file, &String::from_utf8_lossy(&bytes), "mcpServers")
-            };
+            let hidden_in = |file: &PathBuf| hidden_servers(file, &config::text_of(file), "mcpServers");
             let hidden: Vec<_> = configs.files.iter().flat_map(hidden_in).collect();
             let facts =
                 shared_pane.view(|pane| pane.facts()).ok_or_else(|| shared_pane.not_running())?.with(configs);

@@ -171,6 +171,8 @@ fn a_file_is_read_as_strictly_as_its_agent_reads_it() {
         (2, format!("\u{feff}// Mine.\n{{\"mcp\":{off},}}"), &[]),
         (2, r#"{"mcp":{"db":{"command":"db"}}}"#.into(), &["entry_bad_field:db"]),
         (4, format!("{{\"mcpServers\":{off}}}"), &["config_no_servers"]),
+        (2, r#"{"mcp":{"db":{"type":"Local","command":["db"]}}}"#.into(), &["entry_unknown_type:db"]),
+        (3, r#"{"mcpServers":{"db":{"command":"db","args":["\u0000"]}}}"#.into(), &["entry_bad_field:db"]),
         (4, String::new(), &[]),
         (5, format!("// Mine.\n{{\"mcpServers\":{off}}}"), &["config_comment"]),
         (0, "[mcp_servers.db".into(), &["config_syntax"]),

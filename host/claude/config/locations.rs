@@ -14,7 +14,7 @@ use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
 use crate::os::files::{is_same_path, read_bounded, real_path};
 
 /// The user's config also holds the history of every project, so it can be large.
-pub const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
+pub(super) const MAX_USER_CONFIG_BYTES: usize = 64 << 20;
 
 const WHEREABOUTS_UNKNOWN: &str = "the CLI may have moved to a worktree, whose config can't be checked";
 

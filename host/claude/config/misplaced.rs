@@ -1,11 +1,11 @@
 //! Servers in files that the CLI does not read. People keep such files for other uses too, so only a diagnosis asks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::entry::looks_like_one;
-use super::locations::{home, user_dir};
+use super::locations::{MAX_USER_CONFIG_BYTES, home, user_dir};
 use super::{MCP_JSON, Unloaded};
 use crate::claude::Invocation;
 use crate::limits::{MAX_FILE_BYTES, MAX_SERVERS};
@@ -32,6 +32,11 @@ const IN_HOME: [&str; 2] = [
     ".config/Claude/claude_desktop_config.json",
     "Library/Application Support/Claude/claude_desktop_config.json",
 ];
+
+/// The text of one of the [files](super::Configs::files) that the CLI has read. Empty if it can't be read now.
+pub fn text_of(file: &Path) -> String {
+    text::decode_lossy(&read_bounded(file, MAX_USER_CONFIG_BYTES).unwrap_or_default()).into_owned()
+}
 
 pub fn misplaced(cli: &Invocation) -> Vec<Unloaded> {
     let user_dir = user_dir(cli);

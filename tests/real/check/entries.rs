@@ -304,13 +304,20 @@ fn a_second_key_that_hides_servers_is_found_in_any_file_and_so_is_a_file_in_the_
     let db = project.unlisted_server("db", json!({})).stdio();
     let twice = |name: &str| format!("{{\"mcpServers\":{},\"mcpServers\":{{}}}}", json!({ name: db }));
     project.write("project/.mcp.json", twice("shared"));
-    let local = format!("{{\"projects\":{{{:?}:{}}},", project.path("project"), twice("local"));
-    project.write("home/.claude.json", twice("own").replacen('{', &local, 1));
     project.write("home/.mcp.json", servers(json!({ "home": db })));
     let given = project.write("given.json", twice("given"));
-    let hidden = ["local", "own", "shared", "given"].map(|name| format!("config_key_repeated:{name}"));
-    let expected = [("config_misplaced:home", "home/.mcp.json")]
-        .into_iter()
-        .chain(hidden.iter().map(|code| (&**code, "under one key")));
-    finds(&project, &["--", "--mcp-config", &given], &Vec::from_iter(expected));
+    let words = "under one key";
+    let expected = [
+        ("config_misplaced:home", "home/.mcp.json"),
+        ("config_key_repeated:shared", words),
+        ("config_key_repeated:given", words),
+    ];
+    finds(&project, &["--", "--mcp-config", &given], &expected);
+
+    // The CLI would write this file anew, without them.
+    let local = format!("{{\"projects\":{{{:?}:{}}},", project.path("project"), twice("local"));
+    let user = twice("own").replacen('{', &local, 1);
+    project.write("home/.claude.json", &user);
+    finds(&project, &[], &[("config_key_repeated:local", words), ("config_key_repeated:own", words)]);
+    assert_eq!(project.read("home/.claude.json"), user);
 }

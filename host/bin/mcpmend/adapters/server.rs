@@ -69,7 +69,21 @@ impl Adapter {
             |value: &Value| value.as_array().is_some_and(|words| words.iter().all(Value::is_string));
         let has_odd_env = entry["env"].as_object().is_some_and(|env| !env.values().all(Value::is_string));
         let (code, what, fix) = match &entry["command"] {
+            _ if self.lists_command
+                && entry["type"].as_str().is_some_and(|kind| !["local", "remote"].contains(&kind)) =>
+            {
+                (
+                    "entry_unknown_type",
+                    "has a \"type\" that the agent does not know",
+                    "Write \"local\" or \"remote\".",
+                )
+            }
             _ if server.is_remote() => return None,
+            _ if entry.to_string().replace("\\\\", "").contains("\\u0000") => (
+                "entry_bad_field",
+                "has a NUL character, which no program can be given",
+                "Remove the `\\u0000`.",
+            ),
             _ if server.words().first().is_none_or(|program| program.is_empty())
                 && !entry["command"].is_array() =>
             {

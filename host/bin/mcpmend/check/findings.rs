@@ -76,6 +76,10 @@ impl Start {
 }
 
 impl Findings {
+    pub fn for_claude_code() -> Self {
+        Self { agent: "claude", title: "Claude Code", ..Self::default() }
+    }
+
     pub fn of_claude_code(diagnosis: Diagnosis, observations: &[Observation]) -> Self {
         let Diagnosis { pane, problems, kept_out, looked_in, tools } = diagnosis;
         let is_loaded = |seen: &&Observation| pane.servers.iter().any(|server| server.name == seen.server);
@@ -83,8 +87,6 @@ impl Findings {
             (server.name.clone(), (State::of(server, &pane), report::story(&pane, server)))
         };
         Self {
-            agent: "claude",
-            title: "Claude Code",
             rows: pane.servers.iter().map(row).collect(),
             starts: observations
                 .iter()
@@ -97,7 +99,7 @@ impl Findings {
             problems,
             kept_out,
             tools,
-            ..Self::default()
+            ..Self::for_claude_code()
         }
     }
 

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
-use mcpmend::internal::config::unapproved;
-use mcpmend::internal::evidence::{LOG_DELAY, Watched};
+use mcpmend::internal::config::{hidden_servers, read_now, text_of, unapproved};
+use mcpmend::internal::evidence::{LOG_DELAY, Watched, before_start};
 use mcpmend::internal::prefix;
 use mcpmend::internal::supervisor::shim::{WATCH_VARIABLE, observations_in};
 use mcpmend::status::ServerStatus;
@@ -18,7 +18,7 @@ use mcpmend::{Exit, Invocation, Options, PaneOptions, PaneStatus, Supervisor};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::client::Client;
-use super::findings::Findings;
+use super::findings::{Findings, NotTried};
 use super::{Interrupts, LINGER, PANE, may_run, private_folder};
 use crate::output::spinner;
 use crate::shared::installed;
@@ -44,6 +44,9 @@ pub async fn check(
     mut options: Options,
     interrupts: &mut Interrupts,
 ) -> Result<Option<Findings>> {
+    if let Some(findings) = before_rewrite(&cli) {
+        return Ok(Some(findings));
+    }
     let folder = private_folder()?;
     let mut cli = cli.envs([(WATCH_VARIABLE, folder.path())]);
     let unwatched =
@@ -67,6 +70,22 @@ pub async fn check(
     drop(client);
     let _ = timeout(Duration::from_secs(5), running).await;
     Ok(examined.map(|findings| Findings { unwatched: unwatched.map(|why| format!("{why:#}")), ..findings }))
+}
+
+/// The CLI writes its user config anew when it starts, without the servers that a second key hides there. So it is not started then.
+fn before_rewrite(cli: &Invocation) -> Option<Findings> {
+    let configs = read_now(cli);
+    let own =
+        configs.files.iter().filter(|file| file.ends_with(".claude.json") || file.ends_with(".config.json"));
+    let problems: Vec<_> = own.flat_map(|file| hidden_servers(file, &text_of(file), "mcpServers")).collect();
+    let names = before_start(&configs)
+        .0
+        .into_iter()
+        .map(|(name, _)| name)
+        .chain(problems.iter().filter_map(|it| it.server.as_deref()));
+    let reason = "Claude Code's next start would erase the hidden servers, so mend that first";
+    let not_tried = names.map(|name| NotTried { server: name.into(), reason: reason.into() }).collect();
+    (!problems.is_empty()).then(|| Findings { problems, not_tried, ..Findings::for_claude_code() })
 }
 
 async fn examine(supervisor: &Supervisor, client: &mut Client, folder: &Path) -> Result<Findings> {
