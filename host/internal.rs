@@ -7,7 +7,7 @@ pub use crate::policy::slot::PolicySlot;
 
 pub mod config {
     pub use crate::claude::config::{
-        FlawKind, MCP_JSON, McpJson, has_command_rules, read_now, text_of, unapproved,
+        FlawKind, MCP_JSON, McpJson, has_command_rules, read_now, repository, text_of, unapproved,
     };
     pub use crate::diagnose::{hidden_servers, repeated_servers};
     pub use crate::limits::MAX_FILE_BYTES;
@@ -41,7 +41,7 @@ pub mod prefix {
     pub use crate::claude::config::prefix::{
         Hindrance, PROGRAM, is_own, offer, plain_path, servers_started_by, withdraw,
     };
-    pub use crate::launcher::{CodexLink, servers_command, shimmed_command};
+    pub use crate::launcher::{CommandLink, servers_command, shimmed_command};
     pub use crate::mcp::opens_session;
 }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use mcpmend::Invocation;
 use mcpmend::internal::prefix::{
-    CodexLink, PREFIX_VARIABLE, is_own, opens_session, servers_command, servers_started_by, shimmed_command,
+    CommandLink, PREFIX_VARIABLE, is_own, opens_session, servers_command, servers_started_by, shimmed_command,
 };
 use mcpmend::internal::supervisor::SOCKET_VARIABLE;
 use mcpmend::internal::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
@@ -26,8 +26,8 @@ const BASH_CALL: &str = " && pwd -P >| ";
 fn main() -> ExitCode {
     let mut args = env::args_os();
     let (name, args): (PathBuf, Vec<_>) = (args.next().unwrap_or_default().into(), args.collect());
-    let (error, code) = match (CodexLink::parse(&name), &args[..]) {
-        (Some(link), _) => (run_installed(&codex_shim(&link, args)), 127),
+    let (error, code) = match (CommandLink::parse(&name), &args[..]) {
+        (Some(link), _) => (run_installed(&linked_shim(&link, args)), 127),
         _ if name.ends_with("mcpmend") => (run_installed(&args), 127),
         _ if name.ends_with("mcpmend-claude") => (run_claude(&args), 127),
         (_, [line]) if !line.as_encoded_bytes().starts_with(b"-") => (run_line(line), 126),
@@ -52,14 +52,10 @@ fn installed() -> Command {
     )
 }
 
-fn codex_shim(link: &CodexLink, args: Vec<OsString>) -> Vec<OsString> {
-    let own = [
-        "shim".into(),
-        format!("--name={}", link.name).into(),
-        "--codex-config".into(),
-        link.config().into(),
-    ];
-    own.into_iter().chain(["--".into(), link.command.clone().into()]).chain(args).collect()
+fn linked_shim(link: &CommandLink, args: Vec<OsString>) -> Vec<OsString> {
+    let config = link.codex_config().into_iter().flat_map(|config| ["--codex-config".into(), config.into()]);
+    let own = ["shim".into(), format!("--name={}", link.name).into()].into_iter().chain(config);
+    own.chain(["--".into(), link.command.clone().into()]).chain(args).collect()
 }
 
 /// Returns only if neither mcpmend nor the server in these `args` can be run.
@@ -68,7 +64,7 @@ fn run_installed(args: &[OsString]) -> String {
     mcpmend.args(args);
     let gone = format!("mcpmend is no longer where it was installed ({})", exec(mcpmend));
     let Some((program, args)) = servers_command(args).and_then(|index| args[index..].split_first()) else {
-        return gone;
+        return format!("{gone}; install it again, if only to run `mcpmend setup --undo`");
     };
     say(&format!("this server is unsupervised, as {gone}; install it, and run `mcpmend setup`"));
     let mut server = Command::new(program);

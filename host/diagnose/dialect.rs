@@ -6,6 +6,8 @@ pub struct Dialect {
     pub variable: Option<&'static str>,
     /// For such an agent, what to do instead, as a sentence.
     pub without_variables: &'static str,
+    /// Where a server's arguments go.
+    pub arguments: &'static str,
     /// What sets its limit for a start. Empty if nothing does.
     pub start_limit: &'static str,
 }
@@ -13,6 +15,7 @@ pub struct Dialect {
 impl Dialect {
     pub(super) const CLAUDE_CODE: Self = Self {
         variable: Some("${"),
+        arguments: "\"args\"",
         without_variables: "",
         start_limit: "Claude Code's is `MCP_TIMEOUT`, in milliseconds",
     };

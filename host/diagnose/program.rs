@@ -64,7 +64,10 @@ fn not_found(case: &Case<'_>, command: &str, error: &str) -> Problem {
             return case.problem(
                 "command_has_arguments",
                 "Its \"command\" holds arguments too, and is looked for as one file name.",
-                "Keep only the program in \"command\", and list the rest in \"args\".",
+                format!(
+                    "Give the program a text of its own, and list the rest in {}.",
+                    case.dialect.arguments
+                ),
             );
         }
         _ if error.contains("#!") => "Correct that line, and save the file with LF.",
@@ -104,7 +107,9 @@ fn too_slow(case: &Case<'_>, command: &str, error: &str) -> Problem {
             "It seems to listen on a port. Give it the argument that has it speak stdio, or run it yourself and \
              write \"type\": \"http\" with its \"url\".",
         ),
-        _ if is_idle_interpreter => ("start_too_slow", "Name its script or package in \"args\"."),
+        _ if is_idle_interpreter => {
+            ("start_too_slow", &*format!("Name its script or package in {}.", case.dialect.arguments))
+        }
         _ => ("start_too_slow", &*usual),
     };
     let mute = if is_mute { " It writes nothing on stdout." } else { "" };

@@ -1,10 +1,10 @@
 //! How an agent's config names a shim. `wrap` writes that, and `mcpmend-prefix` reads it.
 
-mod codex_link;
+mod command_link;
 
 use std::ffi::OsStr;
 
-pub use codex_link::CodexLink;
+pub use command_link::CommandLink;
 
 /// The server's own command, if this command line runs `mcpmend shim`.
 pub fn shimmed_command(words: &[String]) -> Option<&[String]> {

@@ -29,7 +29,11 @@ fn configure(project: &Project, agent: &str, file: &str, mut servers: Value) {
             .chain(entry.remove("args").iter().flat_map(|it| it.as_array().unwrap().clone()))
             .collect();
         let env = entry.remove("env").unwrap_or(json!({}));
-        entry.extend([("command".into(), line), ("environment".into(), env)]);
+        entry.extend([
+            ("type".into(), "local".into()),
+            ("command".into(), line),
+            ("environment".into(), env),
+        ]);
     }
     let text = match agent {
         "codex" => toml::to_string(&json!({ "mcp_servers": servers })).unwrap(),
@@ -100,7 +104,7 @@ fn a_server_gets_the_variables_and_the_folder_that_its_agent_would_give_it() {
         let report = format!("echo \"$SPELT;$A;$MY_KEY;$PWD\" > {}", project.path("seen").display());
         let entry = json!({ "command": project.script("server", &report), "env": { "SPELT": spellings } });
         configure(&project, agent, file, json!({ "db": entry }));
-        check(project.set("A", "a").set("MY_KEY", "k"), &["--agent", agent]);
+        check(project.set("A", "a").set("MY_KEY", "k"), &["--yes", "--agent", agent]);
         assert_eq!(
             project.read("seen").trim().replace(&*project.path("").to_string_lossy(), ""),
             expected,
@@ -169,7 +173,12 @@ fn a_file_is_read_as_strictly_as_its_agent_reads_it() {
             &["unset_variable:db", "crashed:db"],
         ),
         (2, format!("\u{feff}// Mine.\n{{\"mcp\":{off},}}"), &[]),
-        (2, r#"{"mcp":{"db":{"command":"db"}}}"#.into(), &["entry_bad_field:db"]),
+        (2, r#"{"mcp":{"db":{"type":"local","command":"db"}}}"#.into(), &["entry_bad_field:db"]),
+        (2, r#"{"mcp":{"db":{"command":["db"]}}}"#.into(), &["entry_unknown_type:db"]),
+        (2, r#"{"mcp":{"db":{"type":"local","command":["db","{file:none}"]}}}"#.into(), &["entry_bad_field:db"]),
+        (2, r#"{"mcp":{"timeout":{},"servers":{"db":{"type":"local","command":["none"]}}}}"#.into(), &["command_not_found:db"]),
+        (2, r#"{"mcp":{"db":{"type":"local","command":["none"],"disabled":true,"timeout":{env:DISABLE_AUTOUPDATER}}}}"#.into(), &[]),
+        (0, "[mcp_servers.db]\ncommand = 'db'\nenabled = 'false'".into(), &["entry_bad_field:db"]),
         (4, format!("{{\"mcpServers\":{off}}}"), &["config_no_servers"]),
         (2, r#"{"mcp":{"db":{"type":"Local","command":["db"]}}}"#.into(), &["entry_unknown_type:db"]),
         (3, r#"{"mcpServers":{"db":{"command":"db","args":["\u0000"]}}}"#.into(), &["entry_bad_field:db"]),
@@ -223,12 +232,46 @@ fn a_project_that_the_agent_does_not_trust_is_started_only_after_a_yes() {
 }
 
 #[test]
-fn an_interrupt_ends_the_servers() {
-    let mut project = without_claude();
-    let db = project.unlisted_server("db", json!({ "start_seconds": 600 }));
-    configure(&project, "cursor", USERS[3].1, json!({ "db": db.stdio() }));
-    let mut check = Agent::start(&project.invocation(MCPMEND).args(["check"]));
-    wait_until("the handshake", || db.heard("initialize") == 1);
-    signal(check.pid(), Signal::INT);
-    assert!(check.exit().code() == Some(130) && db.running().is_empty());
+fn an_interrupt_or_a_hangup_ends_the_servers_and_leaves_no_file() {
+    for (number, code) in [(Signal::INT, 130), (Signal::HUP, 129)] {
+        let mut project = without_claude();
+        let db = project.unlisted_server("db", json!({ "start_seconds": 600 }));
+        configure(&project, "cursor", USERS[3].1, json!({ "db": db.stdio() }));
+        let mut check = Agent::start(&project.invocation(MCPMEND).args(["check"]));
+        wait_until("the handshake", || db.heard("initialize") == 1);
+        signal(check.pid(), number);
+        assert!(check.exit().code() == Some(code) && db.running().is_empty());
+        assert_eq!(project.path("tmp").read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn codex_judges_each_of_a_projects_folders_and_the_question_shows_nothing_of_the_users_own() {
+    let project = without_claude();
+    let level = |folder: &str, level: &str| {
+        format!("[projects.{:?}]\ntrust_level = '{level}'\n", project.path(folder))
+    };
+    let own = "[mcp_servers.db]\ncommand = 'none'\nenv.TOKEN = 'hunter2hunter2'\n";
+    project.write(USERS[0].1, level("project", "trusted") + &level("project/vendor", "untrusted") + own);
+    for file in ["project/.git/HEAD", "project/vendor/src/main"] {
+        project.write(file, "");
+    }
+    project.write("project/vendor/.codex/config.toml", "mcp_servers.db.args = ['-v']");
+    let line = format!("cd vendor/src; {MCPMEND} check; cat");
+    let screen = Terminal::open(&project, &project.invocation(on_path("sh")).args(["-c", &line]))
+        .wait_for("Run them?");
+    assert!(screen.contains("-v") && !screen.contains("hunter2"), "{screen}");
+}
+
+#[test]
+fn where_gemini_would_start_nothing_the_users_servers_run_nothing_of_the_folders() {
+    let project = without_claude();
+    project.write("project/server.sh", "touch ran");
+    configure(&project, "gemini", USERS[1].1, json!({ "db": { "command": "sh", "args": ["server.sh"] } }));
+    assert!(
+        project.mcpmend(&["check"]).stdout.contains("until you trust it")
+            && !project.path("project/ran").exists()
+    );
+    check(&project, &["--yes"]);
+    assert!(project.path("project/ran").exists());
 }

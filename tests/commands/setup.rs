@@ -32,7 +32,7 @@ fn configs(db: &Value) -> [(&'static str, String); 8] {
         ),
         (
             "home/.config/opencode/opencode.jsonc",
-            json!({ "mcp": { "servers": { "type": "local", "command": line } } }).to_string(),
+            json!({ "mcp": { "servers": { "inner": { "type": "local", "command": line } } } }).to_string(),
         ),
         (CURSOR, usual.clone()),
         (
@@ -159,6 +159,10 @@ fn the_alias_works_in_each_shell_spares_the_users_own_and_outlives_mcpmend() {
     shells.iter().for_each(|(_, file, own)| drop(project.write(file, own)));
     set_up();
     shells.iter().for_each(|(shell, ..)| assert!(typed(shell).contains("own"), "{shell}"));
+    for (shell, file, own) in &shells[..2] {
+        project.write(file, project.read(file).replace(own, "") + "claude() { mcpmend-claude later; }\n");
+        assert!(typed(shell).contains("ran later under mcpmend-prefix."), "{shell}");
+    }
 }
 
 #[test]
@@ -220,6 +224,9 @@ fn a_projects_servers_are_named_and_get_only_the_bare_name() {
             assert_eq!(project.read(&path), text);
         }
     }
+    works(&project, &["wrap", "gemini", "--project"]);
+    fs::rename(project.path("project/.gemini"), project.path("project/moved")).unwrap();
+    assert!(works(&project, &["setup", "--undo", "--yes"]).stdout.contains("was wrapped"));
     fs::remove_file(project.path("bin/mcpmend")).unwrap();
     project.mcpmend(&["wrap", "cursor", "--project"]).assert_fails_saying("not on your PATH");
 }
@@ -245,8 +252,14 @@ fn an_entry_that_another_file_or_a_rule_would_break_keeps_its_command() {
         ),
         (
             &["gemini"],
-            (gemini, usual),
+            (gemini, r#"{"mcpServers":{"db":{"command":"${extensionPath}/db"}}}"#),
             ("home/.gemini/settings.json", r#"{"mcpServers":{"db":{"args":[]}}}"#),
+            "merges",
+        ),
+        (
+            &["codex", "--project"],
+            (codex, "[mcp_servers.db]\ncommand = 'db'\nargs = []"),
+            ("project/sub/.codex/config.toml", "mcp_servers.db.args = ['-v']"),
             "merges",
         ),
         (
@@ -301,7 +314,8 @@ fn doctor_finds_what_has_become_of_the_setup() {
     works(&project, &["setup", "--yes"]);
     assert_eq!(problems(), [""; 0]);
     works(&project, &["unwrap", "cursor"]);
-    assert_eq!(problems(), [""; 0]);
+    project.write("home/.bash_aliases", "alias claude=~/.claude/local/claude\n");
+    assert_eq!(problems(), ["alias_missing"]);
 }
 
 #[test]

@@ -12,6 +12,7 @@
 //! | `hooks.json` | The settings with which the alias gives Claude Code its hooks |
 //! | `codex/HASH/config.toml` | A link to one of Codex's configs |
 //! | `codex/HASH/servers/NAME/COMMAND` | A link to the copy, for the `command` of one entry there |
+//! | `gemini/HASH/servers/NAME/COMMAND` | The same, for an extension of Gemini CLI's |
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -20,7 +21,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use mcpmend::internal::files::write_atomically;
 use mcpmend::internal::hooks;
-use mcpmend::internal::prefix::{CodexLink, PROGRAM};
+use mcpmend::internal::prefix::{CommandLink, PROGRAM};
 use sha2::{Digest, Sha256};
 
 use super::config::data_folder;
@@ -92,8 +93,8 @@ impl Launcher {
     }
 
     /// Where the links for the entries of this config are.
-    pub fn codex_folder(&self, config: &Path) -> PathBuf {
-        self.folder.join("codex").join(short_hash(config))
+    pub fn link_folder(&self, agent: &str, config: &Path) -> PathBuf {
+        self.folder.join(agent).join(short_hash(config))
     }
 
     pub fn install(&self) -> Result<()> {
@@ -126,8 +127,10 @@ impl Launcher {
         Ok(path)
     }
 
-    pub fn link_codex_entry(&self, config: &Path, entry: &CodexLink) -> Result<()> {
-        link(config, &entry.config())
+    pub fn link_entry(&self, config: &Path, entry: &CommandLink) -> Result<()> {
+        entry
+            .codex_config()
+            .map_or(Ok(()), |path| link(config, &path))
             .and_then(|()| link(&self.prefix(), &entry.path()))
             .with_context(|| self.is_unusable())
     }

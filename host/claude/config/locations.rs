@@ -140,8 +140,8 @@ fn from_the_top(places: &[PathBuf]) -> Vec<&Path> {
     folders
 }
 
-/// The folder under which the CLI keeps the local servers of this `place`.
-fn repository(place: &Path) -> PathBuf {
+/// The top of the repository that this `place` belongs to, even through a worktree. The CLI keeps its local servers under that.
+pub fn repository(place: &Path) -> PathBuf {
     let linked = main_checkout(place).and_then(|git| Some(git.parent()?.into()));
     linked.unwrap_or_else(|| checkout(place).unwrap_or(place).into())
 }

@@ -23,7 +23,7 @@ use sha2::{Digest, Sha256};
 pub use approval::unapproved;
 pub use entry::{command_line, flaw_of};
 pub use listing::{Listed, Scope};
-pub use locations::{Query, read, read_now};
+pub use locations::{Query, read, read_now, repository};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
 pub use misplaced::{misplaced, text_of};
 pub use plugins::{is_given_to_plugins, takes_user_config};

@@ -163,9 +163,11 @@ fn a_file_where_the_cli_does_not_look_is_found_and_an_empty_project_says_where_i
         "home/.config/Claude/claude_desktop_config.json",
     ] {
         project.write(place, &file);
-        finds(&project, &[], &[("config_misplaced:db", place)]);
+        finds(&project, &["--agent=claude"], &[("config_misplaced:db", place)]);
         std::fs::remove_file(project.path(place)).unwrap();
     }
+    project.write("project/.cursor/mcp.json", &file);
+    finds(&project, &["--yes"], &[]);
     project.write("project/.mcp.json", file);
     project.write("project/.cursor/mcp.json", servers(json!({ "theirs": { "command": "cat" } })));
     project.write("project/mcp.json", json!({ "servers": { "staging": { "host": "x" } } }).to_string());

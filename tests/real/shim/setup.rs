@@ -130,6 +130,13 @@ fn it_heals_every_server_and_the_agent_works_without_it(client: Client, word: &s
     assert!(machine.mcpmend(&["setup", "--yes"]).contains(&format!("wrap {word} --project")));
     machine.mcpmend(&["wrap", word, "--project"]);
     assert_eq!(machine.listed(), all);
+    if client == Client::Gemini {
+        // A project may replace the `args` of an extension's server, which has its shim by now.
+        let mut settings: Value =
+            serde_json::from_str(&project.read("project/.gemini/settings.json")).unwrap();
+        settings["mcpServers"]["extra"] = json!({ "args": machine.servers[2].1.stdio()["args"] });
+        project.write("project/.gemini/settings.json", settings.to_string());
+    }
     machine.calls_each(true);
     for (name, _) in &machine.servers {
         wait_until("the log, in the user's state folder", || {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use mcpmend::internal::config::repository;
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
 use mcpmend::internal::shim::AgentConfig;
@@ -9,23 +10,26 @@ use mcpmend::internal::unix::parents_arguments;
 use serde_json::Value;
 
 use super::file::settings_in;
-use super::server::texts;
-use super::{Adapter, Place, Scope, Server, Source, Start, Syntax};
+use super::shape::Shape;
+use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
 pub static CODEX: Adapter = Adapter {
     word: "codex",
     title: "Codex",
     client: "codex-mcp-client",
     table: "mcp_servers",
+    entries: None,
     sources: |place| sources(place, user_config(place)),
     merges: |_, _| true,
     trusts,
-    turns_off: Server::unless_enabled,
+    works_untrusted: true,
+    turns_off: |_, server| (server.entry["enabled"] == false).then(|| "`enabled` in its entry".into()),
     forbids_shims: |_, _| forbids_shims(),
     limits,
     usual_start_limit: Some(30_000),
     start,
-    lists_command: false,
+    shapes: SHAPES,
+    stops_at_flaw: true,
     ignored_keys: &[
         ("environment", "Rename it to `env`."),
         ("envFile", "Give the variables in `env`, or name them in `env_vars`."),
@@ -33,11 +37,30 @@ pub static CODEX: Adapter = Adapter {
         ("timeout", "Write `startup_timeout_sec` or `tool_timeout_sec`."),
     ],
     dialect: Dialect {
+        arguments: "\"args\"",
         variable: None,
         without_variables: "Write the value itself. To pass on a variable of the agent's, name it in `env_vars` instead.",
         start_limit: "`startup_timeout_sec` in its entry",
     },
 };
+
+const SHAPES: &[(&str, Shape)] = &[
+    ("command", Shape::Text),
+    ("args", Shape::Texts),
+    ("env", Shape::Variables),
+    ("cwd", Shape::Text),
+    ("enabled", Shape::Flag),
+    ("required", Shape::Flag),
+    ("startup_timeout_sec", Shape::Number),
+    ("tool_timeout_sec", Shape::Number),
+    ("url", Shape::Absent),
+    ("bearer_token_env_var", Shape::Absent),
+    ("http_headers", Shape::Absent),
+    ("env_http_headers", Shape::Absent),
+];
+
+/// How much of a project is searched for more of Codex's files.
+const MOST_SEARCHED: usize = 50_000;
 
 const SYSTEM_FOLDER: &str = "/etc/codex";
 
@@ -81,11 +104,26 @@ fn sources(place: &Place, user: PathBuf) -> Vec<Source> {
         .collect()
 }
 
-/// A folder above the repository does not count.
+/// The files in the folders below a project's own. Codex lays them over that one when it is started there.
+pub fn below(project: &Source) -> Vec<Source> {
+    let top = project.path.ancestors().nth(2).unwrap_or(&project.path);
+    let is_own = |entry: &walkdir::DirEntry| {
+        ["node_modules", "target", ".git", ".venv"].iter().all(|name| entry.file_name() != *name)
+    };
+    let all = walkdir::WalkDir::new(top).into_iter().filter_entry(is_own).take(MOST_SEARCHED).flatten();
+    let files =
+        all.filter(|entry| entry.file_name() == ".codex").map(|entry| entry.path().join("config.toml"));
+    Source::all(Scope::Project, Syntax::Toml, files).collect()
+}
+
+/// Each file is judged by its own folder, or else by its repository, or else by the one that this is a worktree of.
 fn trusts(place: &Place) -> bool {
     let user = settings_in(&user_config(place));
     let level = |folder: &Path| user["projects"][folder.to_str()?]["trust_level"].as_str();
-    level(&place.cwd).or_else(|| level(place.repository()?)) == Some("trusted")
+    let usual = place.repository().and_then(level).or_else(|| level(&repository(&place.cwd)));
+    let mut files =
+        CODEX.sources(place).into_iter().filter(|it| it.scope == Scope::Project && it.path.exists());
+    files.all(|file| file.path.ancestors().nth(2).and_then(level).or(usual) == Some("trusted"))
 }
 
 /// An administrator may list the servers that can run. Codex knows each by its command, which a shim would change.
@@ -105,12 +143,13 @@ fn limits(entry: &Value) -> AgentConfig {
     }
 }
 
-fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
+fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     if server.entry.get("environment_id").is_some_and(|it| it != "local") {
-        return Err("it runs on another machine");
+        return Err(Unstarted::OutOfReach("it runs on another machine"));
     }
+    let named = || server.entry["env_vars"].as_array().into_iter().flatten();
     let is_passed =
-        |name: &str, _: &str| PASSED.contains(&name) || texts(&server.entry["env_vars"]).any(|it| it == name);
+        |name: &str, _: &str| PASSED.contains(&name) || named().any(|it| it == name || it["name"] == name);
     Ok(Start::new(place, server, "env", |text, _| text.into()).inheriting(is_passed))
 }
 

@@ -2,14 +2,16 @@
 
 use mcpmend::internal::evidence::Dialect;
 
+use super::shape::USUAL;
 use super::start::{editors_env_file, fill_for_editor};
-use super::{Adapter, Place, Scope, Server, Source, Start, Syntax};
+use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
 pub static CURSOR: Adapter = Adapter {
     word: "cursor",
     title: "Cursor",
     client: "cursor-vscode",
     table: "mcpServers",
+    entries: None,
     sources: |place| {
         let source = |(folder, scope): (std::path::PathBuf, _)| Source {
             path: folder.join(".cursor/mcp.json"),
@@ -20,18 +22,25 @@ pub static CURSOR: Adapter = Adapter {
     },
     merges: |_, _| false,
     trusts: |_| false,
+    works_untrusted: true,
     turns_off: |_, _| None,
     forbids_shims: |_, _| None,
     limits: |_| Default::default(),
     usual_start_limit: None,
     start,
-    lists_command: false,
+    shapes: USUAL,
+    stops_at_flaw: false,
     ignored_keys: &[("environment", "Rename it to \"env\".")],
-    dialect: Dialect { variable: Some("${env:"), without_variables: "", start_limit: "" },
+    dialect: Dialect {
+        arguments: "\"args\"",
+        variable: Some("${env:"),
+        without_variables: "",
+        start_limit: "",
+    },
 };
 
 /// Its own links for installing a server put a whole command line into `command`.
-fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
+fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     let mut start = Start::new(place, server, "env", fill_for_editor);
     if let Some(words) = shlex::split(&start.words[0])
         .filter(|words| words.len() > 1 && !start.cwd.join(&start.words[0]).is_file())

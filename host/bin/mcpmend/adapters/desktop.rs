@@ -2,13 +2,15 @@
 
 use mcpmend::internal::evidence::Dialect;
 
-use super::{Adapter, Place, Scope, Server, Source, Start, Syntax};
+use super::shape::USUAL;
+use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
 pub static DESKTOP: Adapter = Adapter {
     word: "claude-desktop",
     title: "Claude Desktop",
     client: "claude-ai",
     table: "mcpServers",
+    entries: None,
     sources: |place| {
         Source::all(
             Scope::User,
@@ -19,20 +21,27 @@ pub static DESKTOP: Adapter = Adapter {
     },
     merges: |_, _| false,
     trusts: |_| true,
+    works_untrusted: true,
     turns_off: |_, _| None,
     forbids_shims: |_, _| None,
     limits: |_| Default::default(),
     usual_start_limit: None,
     start,
-    lists_command: false,
+    shapes: USUAL,
+    stops_at_flaw: false,
     ignored_keys: &[("environment", "Rename it to \"env\".")],
-    dialect: Dialect { variable: None, without_variables: "Write the value itself.", start_limit: "" },
+    dialect: Dialect {
+        arguments: "\"args\"",
+        variable: None,
+        without_variables: "Write the value itself.",
+        start_limit: "",
+    },
 };
 
 const PASSED: [&str; 6] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
 
 /// A server's folder is not defined, and is often the root.
-fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
+fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     let start =
         Start::new(place, server, "env", |text, _| text.into()).inheriting(|name, _| PASSED.contains(&name));
     Ok(Start { cwd: "/".into(), ..start })

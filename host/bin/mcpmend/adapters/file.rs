@@ -10,7 +10,7 @@ use mcpmend::internal::files::read_bounded;
 use mcpmend::internal::text::{decode, line_at};
 use serde_json::{Map, Value};
 
-use super::{Adapter, Source};
+use super::{Adapter, Entries, Place, Source};
 use crate::output::folder;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +32,13 @@ pub fn settings_in(path: &Path) -> Value {
     text_of(path).and_then(|text| parse(&text, syntax)).unwrap_or_default()
 }
 
+/// None unless the text is JSON, with or without comments.
+pub fn jsonc(text: &str) -> Option<Value> {
+    parse(text, Syntax::Jsonc).ok()
+}
+
 /// The entries that the agent gets from this file, and what is wrong with the file.
-pub fn servers_in(source: &Source, agent: &Adapter) -> (Map<String, Value>, Vec<Problem>) {
+pub fn servers_in(source: &Source, agent: &Adapter, place: &Place) -> (Entries, Vec<Problem>) {
     let (path, Adapter { title, table, .. }) = (folder(&source.path), agent);
     let problem = |Flaw(code, what, fix)| {
         Problem::new(code, None, format!("{path}: {what}. {title} loads no server from this file."), fix)
@@ -41,7 +46,11 @@ pub fn servers_in(source: &Source, agent: &Adapter) -> (Map<String, Value>, Vec<
     let read = text_of(&source.path).and_then(|text| Ok((parse(&text, source.syntax)?, text)));
     let (file, text) = match read {
         Ok(both) => both,
-        Err(flaw) => return (Map::new(), vec![problem(flaw)]),
+        Err(flaw) => {
+            let entries = text_of(&source.path).ok().and_then(|text| agent.entries?(place, &text));
+            return entries
+                .map_or_else(|| (Map::new(), vec![problem(flaw)]), |entries| (entries, Vec::new()));
+        }
     };
     let is_other_table = |key: &&String| {
         ["mcpservers", "servers"].contains(&&*key.replace(['_', '-', ' '], "").to_lowercase()) && key != table
@@ -62,7 +71,9 @@ pub fn servers_in(source: &Source, agent: &Adapter) -> (Map<String, Value>, Vec<
         let shown = Path::new(&path);
         problems.extend(hidden_servers(shown, &text, table).chain(repeated_servers(shown, &text, table)));
     }
-    (file[table].as_object().cloned().unwrap_or_default(), problems)
+    let entries =
+        agent.entries.map_or_else(|| file[table].as_object().cloned(), |entries| entries(place, &text));
+    (entries.unwrap_or_default(), problems)
 }
 
 /// Empty for a file that is not there. Any byte order mark stays.

@@ -10,17 +10,20 @@ use serde_json::Value;
 
 use super::file::settings_in;
 use super::server::texts;
+use super::shape::Shape;
 use super::start::{Variables, fill_between, variables_in};
-use super::{Adapter, Place, Scope, Server, Source, Start, Syntax};
+use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
 pub static GEMINI: Adapter = Adapter {
     word: "gemini",
     title: "Gemini CLI",
     client: "gemini-cli-mcp-client",
     table: "mcpServers",
+    entries: None,
     sources: |place| extensions(place).chain(settings_files(place)).collect(),
     merges: |lower, higher| lower.syntax == Syntax::Json && higher.syntax != Syntax::Json,
     trusts,
+    works_untrusted: false,
     turns_off,
     forbids_shims: |place, _| {
         is_sandboxed(place).then_some("skipped, as it runs in a container or on another machine")
@@ -28,7 +31,8 @@ pub static GEMINI: Adapter = Adapter {
     limits: one_timeout,
     usual_start_limit: Some(600_000),
     start,
-    lists_command: false,
+    shapes: &[("command", Shape::Text), ("args", Shape::Texts), ("env", Shape::Variables)],
+    stops_at_flaw: false,
     ignored_keys: &[
         ("environment", "Rename it to \"env\"."),
         ("envFile", "Give the variables in \"env\", where `${NAME}` takes one from a `.env` file too."),
@@ -36,6 +40,7 @@ pub static GEMINI: Adapter = Adapter {
         ("disabled", "Run `gemini mcp disable` with its name."),
     ],
     dialect: Dialect {
+        arguments: "\"args\"",
         variable: Some("${"),
         without_variables: "",
         start_limit: "\"timeout\" in its entry, in milliseconds",
@@ -179,11 +184,11 @@ fn is_sandboxed(place: &Place) -> bool {
         || settings(place).iter().any(|file| is_on(&file["tools"]["sandbox"]))
 }
 
-fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
+fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     if is_sandboxed(place) {
-        return Err("it runs in Gemini CLI's sandbox");
+        return Err(Unstarted::OutOfReach("it runs in Gemini CLI's sandbox"));
     } else if extension_of(server).is_some_and(|manifest| !settings_in(manifest)["settings"][0].is_null()) {
-        return Err("its extension has settings, which only Gemini CLI can read");
+        return Err(Unstarted::OutOfReach("its extension has settings, which only Gemini CLI can read"));
     }
     let place = with_env_file(place);
     let folder = extension_of(server).and_then(Path::parent);

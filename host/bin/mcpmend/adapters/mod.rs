@@ -10,6 +10,7 @@ pub mod gemini;
 pub mod opencode;
 mod place;
 mod server;
+mod shape;
 mod start;
 mod vscode;
 
@@ -20,9 +21,11 @@ pub use file::Syntax;
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::shim::AgentConfig;
 pub use place::Place;
-use serde_json::Value;
+use serde_json::{Map, Value};
 pub use server::Server;
-pub use start::Start;
+pub use start::{Start, Unstarted};
+
+use self::shape::Shape;
 
 use crate::shared::suggestion;
 
@@ -35,6 +38,9 @@ pub static ALL: [&Adapter; 6] = [
     &desktop::DESKTOP,
 ];
 
+/// A file's servers, by name.
+type Entries = Map<String, Value>;
+
 pub struct Adapter {
     /// Its name in a command.
     pub word: &'static str,
@@ -43,12 +49,16 @@ pub struct Adapter {
     pub client: &'static str,
     /// The key under which its files have their servers.
     pub table: &'static str,
+    /// The entries in a file's text, where it has more ways than a plain table.
+    entries: Option<fn(&Place, &str) -> Option<Entries>>,
     /// The files that it would read in this place, whether or not they exist. A later one goes before an earlier one.
     sources: fn(&Place) -> Vec<Source>,
     /// Whether an entry of the second file changes that of the first key by key. Otherwise it replaces it.
     pub merges: fn(&Source, &Source) -> bool,
     /// Whether it is known to start the servers of the project's own files without asking.
     pub trusts: fn(&Place) -> bool,
+    /// Whether it starts the user's own servers in a folder that it does not trust.
+    pub works_untrusted: bool,
     /// The setting that keeps it from starting this server, if there is one.
     turns_off: fn(&Place, &Server) -> Option<String>,
     /// Why no server of this file may have a shim.
@@ -58,9 +68,11 @@ pub struct Adapter {
     /// How long it waits for a start if the entry does not say, in milliseconds. None if that is not known.
     pub usual_start_limit: Option<u64>,
     /// How it starts a stdio server, or why nobody else can.
-    pub start: fn(&Place, &Server) -> Result<Start, &'static str>,
-    /// Whether `command` is a list that has the arguments too.
-    lists_command: bool,
+    pub start: fn(&Place, &Server) -> Result<Start, Unstarted>,
+    /// What the values of a stdio server's entry must be.
+    shapes: &'static [(&'static str, Shape)],
+    /// Whether one entry that it can't read keeps it from starting at all.
+    stops_at_flaw: bool,
     /// Other agents' keys that it passes over, each with what to do instead.
     ignored_keys: &'static [(&'static str, &'static str)],
     pub dialect: Dialect,

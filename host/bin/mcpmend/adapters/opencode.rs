@@ -7,37 +7,75 @@ use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::read_bounded;
 use mcpmend::internal::text::decode_lossy;
 
+use serde_json::Value;
+
+use super::file::jsonc;
 use super::gemini::one_timeout;
+use super::shape::Shape;
 use super::start::{Variables, fill_between};
-use super::{Adapter, Place, Scope, Server, Source, Start, Syntax};
+use super::{Adapter, Entries, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
 pub static OPENCODE: Adapter = Adapter {
     word: "opencode",
     title: "opencode",
     client: "opencode",
     table: "mcp",
+    entries: Some(entries),
     sources,
     merges: |_, _| true,
     // Somebody who has never run it has trusted nothing through it.
     trusts: |place| place.config_home().join("opencode").is_dir(),
-    turns_off: Server::unless_enabled,
+    works_untrusted: true,
+    turns_off,
     forbids_shims: |_, _| None,
     limits: one_timeout,
     usual_start_limit: Some(30_000),
     start,
-    lists_command: true,
+    shapes: &[
+        ("type", Shape::Word("local")),
+        ("command", Shape::Line),
+        ("environment", Shape::Variables),
+        ("enabled", Shape::Flag),
+    ],
+    stops_at_flaw: true,
     ignored_keys: &[
         ("args", "Move the arguments into the list of \"command\"."),
         ("env", "Rename it to \"environment\"."),
         ("envFile", "Give the variables in \"environment\"."),
-        ("disabled", "Write \"enabled\": false."),
     ],
     dialect: Dialect {
+        arguments: "the list of \"command\"",
         variable: Some("{env:"),
         without_variables: "",
         start_limit: "\"timeout\" in its entry, in milliseconds",
     },
 };
+
+/// Its servers are in `mcp`, or in `mcp.servers`. It fills in variables before it parses, so one may stand for a whole value.
+fn entries(place: &Place, text: &str) -> Option<Entries> {
+    let filled = || fill_between(text, "{env:", |name| Some(place.var(name).unwrap_or_default().into()));
+    let mut all = jsonc(text)
+        .or_else(|| jsonc(&filled()))?
+        .get("mcp")
+        .and_then(Value::as_object)
+        .cloned()
+        .unwrap_or_default();
+    let mut take_setting = |key| {
+        let is_entry = all.get(key).is_some_and(|it| it["type"].is_string() || it["command"].is_array());
+        if is_entry { None } else { all.shift_remove(key) }
+    };
+    take_setting("timeout");
+    if let Some(Value::Object(inner)) = take_setting("servers") {
+        all.extend(inner);
+    }
+    Some(all)
+}
+
+fn turns_off(_: &Place, server: &Server) -> Option<String> {
+    let (key, _) =
+        [("enabled", false), ("disabled", true)].into_iter().find(|(key, off)| server.entry[key] == *off)?;
+    Some(format!("`{key}` in its entry"))
+}
 
 fn sources(place: &Place) -> Vec<Source> {
     let in_folder = |folder: PathBuf| ["opencode.json", "opencode.jsonc"].map(|name| folder.join(name));
@@ -77,7 +115,7 @@ fn sources(place: &Place) -> Vec<Source> {
         .collect()
 }
 
-fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
+fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     let contents = |name: &str| {
         let path = match name.strip_prefix("~/") {
             Some(rest) => place.home().join(rest),
@@ -90,6 +128,12 @@ fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
         fill_between(&text, "{file:", contents)
     };
     let mut start = Start::new(place, server, "environment", fill);
+    if start.words.iter().chain(start.env.values()).any(|text| text.contains("{file:")) {
+        return Err(Unstarted::Flawed(
+            "A `{file:…}` in its entry can't be read, which keeps opencode from starting.",
+            "Correct that path.",
+        ));
+    }
     start.inherited.extend(["AGENT", "OPENCODE"].map(|name| (name.into(), "1".into())));
     Ok(start)
 }

@@ -23,6 +23,14 @@ pub struct Start {
     pub unset: BTreeSet<String>,
 }
 
+/// Why a server is not started.
+pub enum Unstarted {
+    /// Only its agent can start it, for this reason.
+    OutOfReach(&'static str),
+    /// What is wrong with its entry, and the fix.
+    Flawed(&'static str, &'static str),
+}
+
 impl Start {
     /// With the whole environment of its place. `fill` fills in one text, and the entry has its own variables under `env_key`.
     pub(super) fn new(

@@ -6,25 +6,34 @@ use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
 
 use super::file::settings_in;
+use super::shape::USUAL;
 use super::start::{Variables, editors_env_file, fill_for_editor};
-use super::{Adapter, Place, Scope, Server, Source, Start, Syntax};
+use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
 pub static VSCODE: Adapter = Adapter {
     word: "vscode",
     title: "VS Code",
     client: "Visual Studio Code",
     table: "servers",
+    entries: None,
     sources,
     merges: |_, _| false,
     trusts: |_| false,
+    works_untrusted: true,
     turns_off: |_, _| None,
     forbids_shims,
     limits: |_| Default::default(),
     usual_start_limit: None,
     start,
-    lists_command: false,
+    shapes: USUAL,
+    stops_at_flaw: false,
     ignored_keys: &[("environment", "Rename it to \"env\".")],
-    dialect: Dialect { variable: Some("${env:"), without_variables: "", start_limit: "" },
+    dialect: Dialect {
+        arguments: "\"args\"",
+        variable: Some("${env:"),
+        without_variables: "",
+        start_limit: "",
+    },
 };
 
 fn user_folders(place: &Place) -> [PathBuf; 2] {
@@ -55,10 +64,10 @@ fn forbids_shims(place: &Place, source: &Source) -> Option<&'static str> {
     }
 }
 
-fn start(place: &Place, server: &Server) -> Result<Start, &'static str> {
+fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     let entry = server.entry.to_string();
     if ["${input:", "${config:", "${command:"].iter().any(|form| entry.contains(form)) {
-        return Err("it takes a value that only VS Code has");
+        return Err(Unstarted::OutOfReach("it takes a value that only VS Code has"));
     }
     let fill = |text: &str, variables: &Variables<'_>| match text.strip_prefix("~/") {
         Some(rest) => place.home().join(fill_for_editor(rest, variables)).to_string_lossy().into_owned(),

@@ -37,6 +37,8 @@ pub struct Findings {
     pub tools: Vec<(String, String)>,
     /// Why the stdio servers' own side could not be seen.
     pub unwatched: Option<String>,
+    #[serde(skip)]
+    pub remark: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -129,7 +131,12 @@ impl Findings {
     pub fn require_servers(&mut self, required: &[String]) {
         let absent = required.iter().filter(|name| !self.rows.contains_key(*name)).map(|name| {
             let message = format!("It is required, but was not started for {}.", self.title);
-            Problem::new("required_absent", Some(name), message, "Add it or turn it on, or correct the name.")
+            Problem::new(
+                "required_absent",
+                Some(name),
+                message,
+                "Mend what keeps it out, or correct the name.",
+            )
         });
         self.problems.extend(absent);
     }
@@ -161,7 +168,9 @@ impl Findings {
             (*state, times.unwrap_or_else(|| story.clone()))
         };
         let servers = match &self.servers[..] {
-            [] if self.not_tried.is_empty() => format!("{} has no MCP servers here.\n", self.title),
+            [] if self.not_tried.is_empty() && self.problems.is_empty() => {
+                format!("{} has no MCP servers here.\n", self.title)
+            }
             [] => "No server was started.\n".into(),
             servers => report::servers(servers, row),
         };
@@ -174,6 +183,7 @@ impl Findings {
             servers,
             if self.safe_profile { "\nClaude Code was restarted without its shell prefix.\n" } else { "" }
                 .into(),
+            section("Worth knowing", self.remark.clone().filter(|_| !self.servers.is_empty())),
             section("Kept out", self.kept_out.iter().map(reason)),
             section(
                 "Not tried",

@@ -66,9 +66,10 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
     // The agents take turns, as two may have the same server, with one lock or port.
     let (mut interrupts, mut all) = (Interrupts::listen()?, Vec::new());
     if let Some(cli) = cli {
-        let Some(findings) = claude::check(cli, config.options.clone(), &mut interrupts).await? else {
+        let Some(mut findings) = claude::check(cli, config.options.clone(), &mut interrupts).await? else {
             return Ok(interrupts.code);
         };
+        findings.problems.retain(|problem| !others.iter().any(|other| other.explains(problem)));
         all.extend((others.is_empty() || !findings.is_empty()).then_some(findings));
     }
     for configured in others {
@@ -85,6 +86,7 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
 struct Interrupts {
     interrupt: Signal,
     terminate: Signal,
+    hangup: Signal,
     /// For the last one that has come.
     code: ExitCode,
 }
@@ -94,6 +96,7 @@ impl Interrupts {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
+            hangup: signal(SignalKind::hangup())?,
             code: ExitCode::FAILURE,
         })
     }
@@ -102,6 +105,7 @@ impl Interrupts {
         self.code = ExitCode::from(tokio::select! {
             _ = self.interrupt.recv() => 130,
             _ = self.terminate.recv() => 143,
+            _ = self.hangup.recv() => 129,
         });
     }
 }

@@ -79,9 +79,10 @@ fn in_files(users: &mut Users) -> Result<Vec<Problem>> {
         let file = folder(&shell.path);
         let (what, fix) = match shell.launcher() {
             None => ("no longer has mcpmend's lines", AGAIN),
-            Some(_) if shell.has_own_claude() => {
-                ("makes `claude` something of your own", "Have that run `mcpmend-claude`.")
-            }
+            Some(_) if shell.has_own_claude() => (
+                "gives way to a `claude` of your own",
+                "Have that run `mcpmend-claude` in place of the real `claude`.",
+            ),
             Some(_) if !shell.has_alias() => ("has no alias for `claude`", AGAIN),
             Some(_) => ("", ""),
         };

@@ -78,12 +78,13 @@ fn describe(plan: &Plan) -> String {
         let rows = match (wraps, file.is_needed()) {
             (false, _) => vec!["loses mcpmend's lines"],
             (true, false) => vec!["has mcpmend's lines already"],
+            (true, true) if file.has_own_claude() => vec!["gets mcpmend at the end of PATH"],
             (true, true) if !plan.has_claude => {
                 vec!["gets mcpmend at the end of PATH, and no alias, as Claude Code was not found"]
             }
             (true, true) => vec![
                 "gets mcpmend at the end of PATH",
-                "gets `alias claude=mcpmend-claude`, which also puts mcpmend in front of Bash calls and hooks",
+                "gets an alias from `claude` to `mcpmend-claude`, which also puts mcpmend in front of Bash calls and hooks",
             ],
         };
         let own = (wraps && file.has_own_claude())
@@ -95,6 +96,16 @@ fn describe(plan: &Plan) -> String {
         )
     };
     let mut notes = Vec::from_iter(plan.uncovered.iter().map(|it| it.advice.clone()));
+    notes.extend(plan.moved.iter().map(|file| {
+        format!(
+            "{} was wrapped, and is gone. If its project has only moved, run `{} unwrap FILE` on it.",
+            folder(file),
+            std::env::current_exe()
+                .ok()
+                .filter(|own| Launcher::copies().is_ok_and(|all| own.starts_with(all)))
+                .map_or("mcpmend".into(), |own| folder(&own))
+        )
+    }));
     if wraps && plan.configs.is_empty() {
         notes.push("Your own files for Codex, Gemini CLI, opencode, Cursor, VS Code and Claude Desktop have no server that lacks a shim.".into());
     }

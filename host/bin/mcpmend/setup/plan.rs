@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -22,6 +23,8 @@ pub struct Plan {
     /// Whether the shells' lines have the alias.
     pub has_claude: bool,
     pub uncovered: Vec<Uncovered>,
+    /// The files that have had shims and are no longer there, for the undoing.
+    pub moved: Vec<PathBuf>,
     /// A line for each file that is left as it is.
     pub errors: Vec<String>,
 }
@@ -41,6 +44,7 @@ impl Plan {
             shells: Vec::new(),
             has_claude: has_claude(place),
             uncovered: Vec::new(),
+            moved: Vec::new(),
             errors: Vec::new(),
         };
         let (wraps, mut seen) = (direction == Direction::Wrap, BTreeSet::new());
@@ -49,9 +53,11 @@ impl Plan {
                 .into_iter()
                 .map(|it| (Some(agent.title), it))
         });
-        let noted = plan.receipt.entries.keys().filter(|path| !wraps && path.exists());
+        let (noted, moved): (Vec<_>, _) =
+            plan.receipt.entries.keys().filter(|_| !wraps).cloned().partition(|path| path.exists());
+        plan.moved = moved;
         let noted =
-            noted.map(|path| Ok((None, Target::of_file(path, place)?))).collect::<Result<Vec<_>>>()?;
+            noted.iter().map(|path| Ok((None, Target::of_file(path, place)?))).collect::<Result<Vec<_>>>()?;
         // Two agents may share one file, through a symlink.
         for (title, target) in
             of_agents.chain(noted).filter(|(_, it)| seen.insert(it.path.canonicalize().ok()))
@@ -123,7 +129,9 @@ impl Plan {
         errors.extend(made.filter_map(Result::err).map(|error| format!("{error:#}")));
         if self.direction == Direction::Unwrap && errors.is_empty() {
             // The launchers stay, as a running agent may have one in front of its Bash calls.
-            let _ = fs::remove_dir_all(Launcher::copies()?);
+            if self.moved.is_empty() {
+                let _ = fs::remove_dir_all(Launcher::copies()?);
+            }
             Receipt::default().write()?;
         }
         Ok(())

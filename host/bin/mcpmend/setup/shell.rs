@@ -21,10 +21,12 @@ const LAST: &str = "# mcpmend ends here.";
 /// The launcher's programs, as the lines name them.
 const FOLDER_VARIABLE: &str = "mcpmend_bin";
 
-/// An alias or a function that the user has for `claude` stays.
-const POSIX_ALIAS: &str = r#"    case $(command -v claude) in /* | "") alias claude=mcpmend-claude ;; esac"#;
-const FISH_ALIAS: &str =
-    "    if status is-interactive; and not functions -q claude\n        alias claude=mcpmend-claude\n    end";
+/// The files, beside its own, in which a shell's user may have defined `claude`. They are relative to its folder.
+const NEIGHBOURS: [(&str, &[&str]); 3] = [
+    (".bashrc", &[".bash_aliases", ".bash_profile"]),
+    (".zshrc", &[".zshenv", ".zprofile", ".zlogin"]),
+    ("mcpmend.fish", &["../config.fish", "../functions/claude.fish"]),
+];
 
 pub struct ShellFile {
     pub path: PathBuf,
@@ -43,7 +45,7 @@ pub fn files(place: &Place) -> [(PathBuf, bool); 3] {
     [
         (bash.clone(), is_used("bash", &bash)),
         (zsh.clone(), is_used("zsh", &zsh)),
-        (fish.join("conf.d/mcpmend.fish"), is_used("fish", &fish.join("config.fish"))),
+        (fish.join("conf.d/mcpmend.fish"), is_used("fish", &fish)),
     ]
 }
 
@@ -110,31 +112,50 @@ impl ShellFile {
     }
 
     pub fn has_alias(&self) -> bool {
-        memmem::find(self.before.as_deref().unwrap_or_default(), b"alias claude=mcpmend-claude").is_some()
+        memmem::find(self.before.as_deref().unwrap_or_default(), b"/mcpmend-claude'").is_some()
     }
 
     /// Whether the user's own lines make `claude` something that does not run mcpmend.
     pub fn has_own_claude(&self) -> bool {
-        let text = String::from_utf8_lossy(self.before.as_deref().unwrap_or_default());
-        let is_own = |line: &&str| {
-            ["alias claude=", "claude()", "claude ()", "function claude "]
-                .iter()
-                .any(|start| line.trim_start().starts_with(start))
-        };
-        text.lines().filter(is_own).any(|line| !line.contains("mcpmend"))
+        let names =
+            NEIGHBOURS.iter().filter(|(own, _)| self.path.ends_with(own)).flat_map(|(_, others)| *others);
+        let files = names.map(|name| self.path.with_file_name(name)).chain([self.path.clone()]);
+        files.filter_map(|file| read_bounded(&file, MAX_FILE_BYTES).ok()).any(|text| {
+            let theirs =
+                place_in(&text).ok().flatten().map_or(Some(text.clone()), |ours| without(&text, ours));
+            let theirs = String::from_utf8_lossy(&theirs.unwrap_or_default()).into_owned() + "\n";
+            let starts = [
+                "alias claude=",
+                "alias claude ",
+                "claude()",
+                "claude ()",
+                "function claude ",
+                "function claude\n",
+            ];
+            let defines = |line: &str| starts.iter().any(|start| line.trim_start().starts_with(start));
+            theirs.split_inclusive('\n').any(defines) && !theirs.contains("mcpmend-claude")
+        })
     }
 }
 
+/// `claude` becomes a function, as with a real alias a later definition of the user's own would be a syntax error or would call
+/// itself. An earlier alias or function of theirs stays.
 fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
     let folder = launcher.folder().join("bin");
     let folder = folder.to_str().filter(|it| !it.contains(['\'', '\\', '\n', ':']));
     let folder =
         folder.context("the data folder's path can't be put on PATH; set XDG_DATA_HOME to a plainer one")?;
     let (is_fish, name) = (path.extension().is_some_and(|it| it == "fish"), FOLDER_VARIABLE);
-    let alias = if !has_alias {
-        String::new()
-    } else {
-        format!("{}\n", if is_fish { FISH_ALIAS } else { POSIX_ALIAS })
+    let program = format!("'{folder}/mcpmend-claude'");
+    let alias = match (has_alias, is_fish) {
+        (false, _) => String::new(),
+        (true, true) => format!(
+            "    if status is-interactive; and not functions -q claude\n        function claude\n            {program} $argv\n        end\n    end\n"
+        ),
+        (true, false) => format!(
+            "    # The alias claude=mcpmend-claude, for an interactive shell that has no `claude` of your own.\n    \
+             case $-:$(command -v claude) in *i*:/* | *i*:) function claude {{ {program} \"$@\"; }} ;; esac\n"
+        ),
     };
     let body = match is_fish {
         true => format!(

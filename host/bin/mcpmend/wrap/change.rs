@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use mcpmend::internal::files::{check_replaceable, read_bounded, replace_if_unchanged};
-use mcpmend::internal::prefix::CodexLink;
+use mcpmend::internal::prefix::CommandLink;
 use mcpmend::internal::text::{decode, spliced};
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ pub struct Change {
     pub unchanged: Vec<String>,
     pub skipped: Vec<(String, &'static str)>,
     needs_launcher: bool,
-    links: Vec<CodexLink>,
+    links: Vec<CommandLink>,
 }
 
 impl Change {
@@ -52,7 +52,8 @@ impl Change {
             program: program
                 .to_str()
                 .context("the data folder's path must be UTF-8; set XDG_DATA_HOME to one that is")?,
-            codex_folder: own.filter(|_| is_toml(path)).map(|launcher| launcher.codex_folder(path)),
+            link_folder: own.zip(target.merged_by).map(|(launcher, agent)| launcher.link_folder(agent, path)),
+            fills_in_variables: !is_toml(path),
             obstacle: *obstacle,
             split,
         };
@@ -73,7 +74,7 @@ impl Change {
             entries.push(entry);
         }
         let needs_launcher = own.is_some() && skipped.len() < entries.len();
-        let links = new_entries.iter().filter_map(Entry::codex_link).collect();
+        let links = new_entries.iter().filter_map(Entry::command_link).collect();
         Ok(Self {
             path: path.clone(),
             is_shared: *is_shared,
@@ -104,7 +105,7 @@ impl Change {
         let make = || {
             if self.needs_launcher {
                 launcher.install().and_then(|()| folders::note_beside(launcher))?;
-                self.links.iter().try_for_each(|link| launcher.link_codex_entry(&self.path, link))?;
+                self.links.iter().try_for_each(|link| launcher.link_entry(&self.path, link))?;
             }
             if self.is_needed() {
                 replace_if_unchanged(&self.path, self.before.as_bytes(), self.after.as_bytes())?;

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use mcpmend::internal::prefix::{CodexLink, servers_command};
+use mcpmend::internal::prefix::{CommandLink, servers_command};
 use mcpmend::internal::text::Splice;
 use serde_json::Value;
 
@@ -27,8 +27,10 @@ pub struct Entry {
 pub struct Shims<'a> {
     /// The launcher, or the bare name for a shared file.
     pub program: &'a str,
-    /// Where the links for its entries are, if the file is Codex's.
-    pub codex_folder: Option<PathBuf>,
+    /// Where the links for its entries are, if only their `command` is to change.
+    pub link_folder: Option<PathBuf>,
+    /// Its agent fills in the variables of a `command`, which it could not do in a link's name.
+    pub fills_in_variables: bool,
     /// Why none of its entries may have a shim.
     pub obstacle: Option<&'static str>,
     /// The entries whose `command` and `args` may come from different files.
@@ -49,7 +51,8 @@ pub enum Start {
 
 impl Start {
     pub const REMOTE: Self = Self::Unfit("skipped, as it is not a stdio server");
-    pub const ODD: Self = Self::Unfit("skipped, as its `command` and `args` are not all texts");
+    pub const ODD: Self =
+        Self::Unfit("skipped, as its agent can't read its `command` and `args`; `mcpmend check` says why");
 }
 
 pub struct Word {
@@ -96,15 +99,15 @@ impl Entry {
     /// The program through which it has a shim, if it has one.
     pub fn shim(&self) -> Option<&Path> {
         let command = Path::new(&self.words().ok()?.0.text);
-        (self.shimmed_command().is_some() || self.codex_link().is_some()).then_some(command)
+        (self.shimmed_command().is_some() || self.command_link().is_some()).then_some(command)
     }
 
     pub fn has_command(&self) -> bool {
         self.words().is_ok()
     }
 
-    pub fn codex_link(&self) -> Option<CodexLink> {
-        CodexLink::parse(self.words().ok()?.0.text.as_ref())
+    pub fn command_link(&self) -> Option<CommandLink> {
+        CommandLink::parse(self.words().ok()?.0.text.as_ref())
     }
 
     /// Why it can't have a shim. With no `shims`, it is only asked whether one could be taken out.
@@ -114,10 +117,12 @@ impl Entry {
             Err(why) => return Some(why),
         };
         let written = self.shimmed_command().map_or(command, |index| &args[index]);
-        let (shims, command) = (shims?, self.codex_link().map_or(written.text.clone(), |link| link.command));
-        let is_too_long = self.new_link(&command, shims).is_some_and(|link| !link.fits());
-        let is_respelt = shims.codex_folder.is_some() && !written.can_be_written_again();
-        let is_split = shims.codex_folder.is_none() && shims.split.contains(&self.name);
+        let (shims, command) =
+            (shims?, self.command_link().map_or(written.text.clone(), |link| link.command));
+        let link = self.new_link(&command, shims);
+        let is_too_long = link.as_ref().is_some_and(|link| !link.fits());
+        let is_respelt = link.is_some() && !written.can_be_written_again();
+        let is_split = link.is_none() && shims.split.contains(&self.name);
         (shims.obstacle)
             .or(is_split.then_some(
                 "skipped, as the agent merges its `command` and `args` with those in another file",
@@ -130,9 +135,12 @@ impl Entry {
             .or(is_respelt.then_some("skipped, as its `command` has escapes that `unwrap` could not restore"))
     }
 
-    fn new_link(&self, command: &str, shims: &Shims<'_>) -> Option<CodexLink> {
-        Some(CodexLink {
-            folder: shims.codex_folder.clone()?,
+    fn new_link(&self, command: &str, shims: &Shims<'_>) -> Option<CommandLink> {
+        Some(CommandLink {
+            folder: shims
+                .link_folder
+                .clone()
+                .filter(|_| !(shims.fills_in_variables && command.contains('$')))?,
             name: self.name.clone(),
             command: command.into(),
         })
@@ -146,15 +154,16 @@ impl Entry {
             |new: &str| Vec::from_iter((command.text != new).then(|| command.replaced(new, text)));
         match (shims, self.shimmed_command()) {
             (None, Some(index)) => self.without_shim(index, text),
-            // An earlier `wrap` has written it so, with this name. Codex's layers can tear such an entry apart.
-            (Some(Shims { codex_folder: Some(_), .. }), Some(index))
-                if args[1].text == self.name_option() =>
+            // An earlier `wrap` has written it so, with this name. The agent's layers can tear such an entry apart.
+            (Some(shims), Some(index))
+                if args[1].text == self.name_option()
+                    && self.new_link(&args[index].text, shims).is_some() =>
             {
                 self.without_shim(index, text)
             }
             (Some(shims), Some(_)) => set_command(shims.program),
             (shims, None) => {
-                let own = self.codex_link().map_or(command.text.clone(), |link| link.command);
+                let own = self.command_link().map_or(command.text.clone(), |link| link.command);
                 match shims.map(|shims| (shims, self.new_link(&own, shims))) {
                     None => set_command(&own),
                     Some((_, Some(link))) => set_command(&link.path().to_string_lossy()),

@@ -1,7 +1,7 @@
 //! Finding the entries of a JSON config, which may have comments.
 
 use anyhow::{Result, anyhow, bail};
-use jsonc_parser::ast::{Object, Value};
+use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use mcpmend::internal::text::line_at;
@@ -44,7 +44,28 @@ pub fn entries(text: &str, table: Option<&str>) -> Result<Vec<Entry>> {
     }
     let projects = table_in(&file, "projects").into_iter().flat_map(|projects| &projects.properties);
     let local = projects.filter_map(|project| table_in(project.value.as_object()?, "mcpServers"));
-    let servers = own.into_iter().chain(local).flat_map(|table| &table.properties);
+    // opencode also takes servers from a table in its table. Its `timeout` there is no server.
+    let is_entry = |value: &Value<'_>| {
+        value.as_object().is_some_and(|it| {
+            ["type", "command"].iter().any(|key| member(it, key).is_some_and(|it| it.as_object().is_none()))
+        })
+    };
+    let is_setting = |it: &&ObjectProp<'_>| {
+        table == Some("mcp") && ["servers", "timeout"].contains(&it.name.as_str()) && !is_entry(&it.value)
+    };
+    let inner = own
+        .iter()
+        .flat_map(|own| &own.properties)
+        .filter(is_setting)
+        .filter(|it| it.name.as_str() == "servers");
+    let inner = inner.filter_map(|it| it.value.as_object());
+    let servers = own
+        .into_iter()
+        .chain(inner)
+        .chain(local)
+        .flat_map(|table| &table.properties)
+        .filter(|it| !is_setting(it));
+    let is_listed = table == Some("mcp");
     // Gemini CLI then runs in a container, with its servers.
     let sandbox = table_in(&file, "tools").and_then(|tools| member(tools, "sandbox"));
     let sandbox =
@@ -54,7 +75,9 @@ pub fn entries(text: &str, table: Option<&str>) -> Result<Vec<Entry>> {
         .filter_map(|server| Some((server.name.as_str(), server.value.as_object()?)))
         .map(|(name, entry)| Entry {
             name: name.into(),
-            start: start(entry).unwrap_or(Start::ODD),
+            start: start(entry)
+                .filter(|start| !is_listed || !matches!(start, Start::Parts(..)))
+                .unwrap_or(Start::ODD),
             runs_elsewhere: runs_elsewhere
                 || member(entry, "sandboxEnabled").and_then(Value::as_boolean_lit).is_some_and(|it| it.value),
             sets_path: ["env", "environment"]

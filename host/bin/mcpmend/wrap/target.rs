@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::fitness;
-use crate::adapters::{ALL, Adapter, Place, Source};
+use crate::adapters::codex::CODEX;
+use crate::adapters::{ALL, Adapter, Place, Scope, Source};
 
 /// The names of the files that a project commits.
 const PROJECT_FILES: [&str; 7] = [
@@ -25,6 +26,8 @@ pub struct Target {
     pub table: Option<&'static str>,
     /// Other people or machines may have the file too, so it never gets a path of this machine's.
     pub is_shared: bool,
+    /// The agent, if it may merge this file's entries key by key with ones that can't be seen from here.
+    pub merged_by: Option<&'static str>,
     /// Why none of its entries may have a shim.
     pub obstacle: Option<&'static str>,
     /// The entries whose `command` and `args` may come from different files.
@@ -44,6 +47,7 @@ impl Target {
             path: source.path.clone(),
             table: Some(agent.table),
             is_shared: !source.scope.is_private(),
+            merged_by: (is_toml(&source.path) || source.scope == Scope::Extension).then_some(agent.word),
             obstacle: (agent.forbids_shims)(place, source),
             split: agent.split_servers(source, place),
         }
@@ -66,7 +70,14 @@ impl Target {
             }
         }
         let obstacle = fitness::against_file(&path, is_toml(&path));
-        Ok(Self { table: None, is_shared: project.is_some(), obstacle, split: Vec::new(), path })
+        Ok(Self {
+            table: None,
+            is_shared: project.is_some(),
+            merged_by: is_toml(&path).then_some(CODEX.word),
+            obstacle,
+            split: Vec::new(),
+            path,
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use mcpmend::Invocation;
 use mcpmend::internal::evidence::{Outcome, Trial};
-use mcpmend::internal::prefix::{CodexLink, shimmed_command};
+use mcpmend::internal::prefix::{CommandLink, shimmed_command};
 use mcpmend::internal::supervisor::shim::{WATCH_VARIABLE, observations_in};
 use mcpmend::internal::unix::{SIGTERM, signal_child};
 use serde_json::json;
@@ -108,7 +108,7 @@ impl Attempt {
 
 /// The server's own command, if these words run it behind a shim.
 fn without_shim(words: &[String]) -> Option<Vec<String>> {
-    match CodexLink::parse(Path::new(&words[0])) {
+    match CommandLink::parse(Path::new(&words[0])) {
         Some(link) => Some([&[link.command], &words[1..]].concat()),
         None => shimmed_command(words).map(Into::into),
     }

@@ -3,6 +3,8 @@
 mod attempt;
 mod client;
 
+use std::path::Path;
+
 use anyhow::Result;
 use mcpmend::Problem;
 use mcpmend::internal::MAX_SERVERS;
@@ -14,9 +16,10 @@ use tokio::task::JoinSet;
 use self::attempt::Attempt;
 use super::findings::{Findings, NotTried};
 use super::{Interrupts, may_run};
-use crate::adapters::{Adapter, Place, Scope, Server};
+use crate::adapters::{Adapter, Place, Server, Source, Unstarted};
 use crate::consent;
 use crate::output::{folder, spinner};
+use crate::shared::Launcher;
 
 /// How many servers start at once. More would slow each other past their limits.
 const AT_ONCE: usize = 8;
@@ -24,6 +27,8 @@ const AT_ONCE: usize = 8;
 /// An agent's configs, as far as they may be acted on.
 pub struct Configured {
     agent: &'static Adapter,
+    /// Where its servers are started.
+    place: Place,
     servers: Vec<Server>,
     problems: Vec<Problem>,
     /// Those that the project's own files name or change, while the agent is not known to trust those.
@@ -31,16 +36,25 @@ pub struct Configured {
 }
 
 impl Configured {
-    pub fn read(agent: &'static Adapter, place: &Place, is_trusted: bool) -> Self {
-        let (mut servers, problems) = agent.servers(place, true);
-        let mut untrusted = Vec::new();
-        if !is_trusted && !(agent.trusts)(place) {
-            untrusted = std::mem::replace(&mut servers, agent.servers(place, false).0);
-            untrusted.retain(|server| {
-                server.is_from(Scope::Project) && server.turned_off_by.is_none() && !server.is_remote()
-            });
+    pub fn read(agent: &'static Adapter, here: &Place, is_allowed: bool) -> Self {
+        let ((mut servers, problems), mut place, mut untrusted) =
+            (agent.servers(here, true), here.clone(), Vec::new());
+        if !is_allowed && !(agent.trusts)(here) {
+            // A server of the user's own may run what it finds in its folder, as `python -m` does.
+            if !agent.works_untrusted {
+                place.cwd = place.home();
+            }
+            untrusted = std::mem::replace(&mut servers, agent.servers(&place, false).0);
+            untrusted
+                .retain(|it| !it.from_project.is_empty() && it.turned_off_by.is_none() && !it.is_remote());
         }
-        Self { agent, servers, problems, untrusted }
+        Self { agent, place, servers, problems, untrusted }
+    }
+
+    /// Whether this problem of Claude Code's says only that a server is in one of this agent's files.
+    pub fn explains(&self, problem: &Problem) -> bool {
+        let is_named = |source: &Source| problem.message.contains(&*source.path.to_string_lossy());
+        problem.code == "config_misplaced" && self.agent.sources(&self.place).iter().any(is_named)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,13 +64,10 @@ impl Configured {
     /// After a yes, the project's files count.
     pub fn after_asking(self, place: &Place) -> Result<Self> {
         let describe = |server: &Server| {
-            let more = ["env", "environment", "envFile", "cwd"]
-                .map(|key| Some(format!(", with {key} {}", server.entry.get(key)?)));
             format!(
-                "{}: {}{}",
+                "{}: {}",
                 server.name,
-                Value::from(server.words()),
-                String::from_iter(more.into_iter().flatten())
+                Vec::from_iter(server.from_project.iter().map(Value::to_string)).join(" ")
             )
         };
         let (lines, why) = (
@@ -70,20 +81,27 @@ impl Configured {
     /// None if it is interrupted. An agent that `is_named` must have all its servers tried.
     pub async fn check(
         self,
-        place: &Place,
+        here: &Place,
         ignored: &[String],
         is_named: bool,
         interrupts: &mut Interrupts,
     ) -> Result<Option<Findings>> {
-        let Self { agent, servers, problems, untrusted } = self;
+        let Self { agent, place, servers, problems, untrusted } = self;
+        let (is_elsewhere, place) = (place.cwd != here.cwd, &place);
         let looked_in =
             agent.sources(place).into_iter().map(|source| source.path.display().to_string()).collect();
         let mut findings =
             Findings { agent: agent.word, title: agent.title, problems, looked_in, ..Findings::default() };
         let why = format!("{} is not known to trust this project", agent.title);
+        findings.remark = is_elsewhere.then(|| {
+            format!(
+                "{} starts no server in this folder until you trust it, so your own were tried in your home.",
+                agent.title
+            )
+        });
         if is_named && !untrusted.is_empty() {
             let message = format!("{why}, so the servers of its own files were not started.");
-            let fix = format!("Read them. Then trust the project in {}, or give `--yes`.", agent.title);
+            let fix = "Read those files, and then give `--yes`.";
             findings.problems.push(Problem::new("project_untrusted", None, message, fix));
         }
         findings.not_tried.extend(
@@ -122,24 +140,43 @@ fn prepare(
     findings: &mut Findings,
 ) -> Option<Attempt> {
     let name = server.name.clone();
-    if let Some(by) = server.turned_off_by.clone() {
+    let flaw = agent.flaw_of(&server);
+    // An entry may be there only to turn another file's off.
+    if let Some(by) =
+        server.turned_off_by.clone().filter(|_| flaw.as_ref().is_none_or(|it| it.code != "entry_bad_field"))
+    {
         findings.kept_out.push(KeptOut { server: name, file: folder(&server.source().path), by });
         return None;
-    } else if let Some(flaw) = agent.flaw_of(&server) {
+    } else if let Some(flaw) = flaw {
         findings.problems.push(flaw);
         return None;
     }
     findings.problems.extend(agent.ignored_keys_of(&server));
-    match if server.is_remote() { Err("it is a remote server") } else { (agent.start)(place, &server) } {
+    let is_dead = |program: &Path| Launcher::folder_of(program).is_some() && !program.exists();
+    let start = if server.is_remote() {
+        Err(Unstarted::OutOfReach("it is a remote server"))
+    } else {
+        (agent.start)(place, &server)
+    };
+    let (code, message, fix) = match start {
+        Err(Unstarted::OutOfReach(reason)) => {
+            findings.not_tried.push(NotTried { server: name, reason: reason.into() });
+            return None;
+        }
+        Err(Unstarted::Flawed(message, fix)) => ("entry_bad_field", message, fix),
+        Ok(start) if is_dead(start.words[0].as_ref()) => (
+            "dead_path",
+            "Its command is a launcher of mcpmend's that is gone.",
+            "Run `mcpmend setup` again.",
+        ),
         Ok(start) if start.cwd.is_dir() => return Some(Attempt { agent, server, start }),
-        Ok(_) => findings.problems.push(Problem::new(
+        Ok(_) => (
             "entry_bad_field",
-            Some(&name),
             "The folder in its \"cwd\" does not exist.",
             "Correct it. A relative one starts from the agent's folder.",
-        )),
-        Err(reason) => findings.not_tried.push(NotTried { server: name, reason: reason.into() }),
-    }
+        ),
+    };
+    findings.problems.push(Problem::new(code, Some(&name), message, fix));
     None
 }
 
