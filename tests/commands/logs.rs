@@ -180,8 +180,11 @@ fn a_name_in_another_script_reaches_the_model_and_the_person_as_it_is() {
 fn a_limit_on_the_size_of_files_does_not_end_the_server() {
     let mut project = Project::new();
     let db = project.unlisted_server("db", json!({}));
-    let shim = project.command_of(&shimmed("db", &db.behind_shell("seq 20000 >&2; exec \"$@\"")));
+    let shim = project.command_of(&shimmed(
+        "db",
+        &db.behind_shell("for part in 1 2 3; do printf '%9000s\\n' end >&2; sleep 1; done; exec \"$@\""),
+    ));
     let mut client = Mcp::start(&after("ulimit -f 16; exec 2>/dev/null", shim)).connected();
-    lines_with(&project, " | ");
-    assert!(client.can_call() && db.starts().len() == 1);
+    assert!(client.can_call());
+    assert_eq!(project.pane()["servers"][0]["restarts"], 0);
 }

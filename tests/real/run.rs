@@ -23,7 +23,7 @@ fn a_timeout_names_the_stuck_call_and_leaves_not_even_a_stubborn_server() {
         project.list("db", db.behind_shell("\"$@\"; exit"));
         let prompt = "use mcp__db__echo {\"seconds\":600}";
         let [allow] = project.allow_args();
-        let ran = paging(&mut project).set("MCPMEND_SHIM", has_shims).mcpmend(&[
+        let ran = project.set("MCPMEND_SHIM", has_shims).mcpmend(&[
             "run",
             "--require=db",
             "--timeout=20s",
@@ -36,9 +36,20 @@ fn a_timeout_names_the_stuck_call_and_leaves_not_even_a_stubborn_server() {
             "{ran:?}"
         );
         assert_eq!(db.running(), [0; 0]);
-        // The call was cut by the timeout, and the server was never down.
-        assert_eq!((pages(&project), episodes(&project)), (vec![], vec![]));
     }
+}
+
+#[test]
+fn a_call_that_the_timeout_cuts_is_no_outage() {
+    let mut project = Project::new();
+    let _db = project.server("db", json!({}));
+    let ([allow], prompt) = (project.allow_args(), "use mcp__db__echo {\"seconds\":600}");
+    let ran = paging(&mut project).mcpmend(&["run", "--require=db", "--timeout=20s", prompt, "--", &allow]);
+    assert!(
+        ran.code == 124 && ran.stderr.contains("mcp__db__echo") && !ran.stderr.contains("down"),
+        "{ran:?}"
+    );
+    assert_eq!((pages(&project), episodes(&project)), (vec![], vec![]));
 }
 
 #[test]
