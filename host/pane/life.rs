@@ -67,11 +67,7 @@ impl Life {
 
     pub fn cli_state(&self) -> Result<CliState<'_>, Denial> {
         let spawn = self.reachable().ok_or_else(|| Denial::never("no CLI takes requests"))?;
-        Ok(spawn.cli_state(self.is_dismissed()))
-    }
-
-    pub fn is_dismissed(&self) -> bool {
-        matches!(self, Self::Up(_, Mode::Dismissed))
+        Ok(spawn.cli_state(matches!(self, Self::Up(_, Mode::Dismissed))))
     }
 
     pub fn is_closing(&self) -> bool {

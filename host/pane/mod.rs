@@ -441,6 +441,9 @@ impl Pane {
     }
 
     fn close(&mut self, how: Effect) {
+        if matches!(how, Effect::Abort(_)) {
+            self.life.current_mut().into_iter().for_each(Spawn::told_to_end);
+        }
         self.life.close();
         self.services.out.effect(how);
     }
@@ -455,12 +458,7 @@ impl Pane {
         while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.services.out) {
             let frame = if line.ends_with(b"\n") { FromCli::parse(&line) } else { FromCli::glance(&line) };
             self.link.outbound().pass(&frame, &line, bytes.len(), &mut self.services.out);
-            let is_dismissed = self.life.is_dismissed();
-            match self
-                .life
-                .current_mut()
-                .and_then(|spawn| spawn.hear(frame, &line, is_dismissed, &mut self.services))
-            {
+            match self.life.current_mut().and_then(|spawn| spawn.hear(frame, &line, &mut self.services)) {
                 Some(FrameOutcome::TurnBegan) => self.turn_began(),
                 Some(FrameOutcome::RulesListed(rules)) => {
                     self.repairs.rules_listed(rules, &mut self.life, &mut self.services)
@@ -477,6 +475,7 @@ impl Pane {
             self.services.out.effect(Effect::Signal(number));
         }
         if ends && !self.life.is_vacant() {
+            self.life.current_mut().into_iter().for_each(Spawn::told_to_end);
             self.life.dismiss();
             if self.life.is_vacant() {
                 self.link.cli_ended();

@@ -26,13 +26,7 @@ pub enum FrameOutcome {
 
 impl Spawn {
     /// Notes what a line of the CLI's, or the head of one, changes.
-    pub fn hear(
-        &mut self,
-        frame: FromCli<'_>,
-        line: &[u8],
-        is_dismissed: bool,
-        services: &mut Services,
-    ) -> Option<FrameOutcome> {
+    pub fn hear(&mut self, frame: FromCli<'_>, line: &[u8], services: &mut Services) -> Option<FrameOutcome> {
         let (now, is_ours) = (services.clock.now(), self.requests.marks().is_ours(&frame));
         match frame {
             FromCli::Other => {}
@@ -54,11 +48,16 @@ impl Spawn {
             FromCli::Assistant(calls) => self.model_spoke(&calls, now),
             FromCli::User => self.activity.end_calls(line, |server, result| {
                 // A shim knows better why a call has failed. A CLI that has been told to end fails all that are open.
-                let is_evidence = !is_dismissed && self.shims.in_charge_of(server).is_none();
+                let is_evidence = !self.is_told_to_end && self.shims.in_charge_of(server).is_none();
                 self.server_table.call_ended(server, result, is_evidence, services);
             }),
         }
         None
+    }
+
+    /// It has been sent a signal to end, or is about to be.
+    pub fn told_to_end(&mut self) {
+        self.is_told_to_end = true;
     }
 
     fn turn_began(&mut self, init: &Init, services: &mut Services) {

@@ -39,6 +39,7 @@ pub struct Spawn {
     prefix: OwnPrefix,
     /// No status has come since the client last changed the servers, so it is unknown which are still starting.
     is_status_stale: bool,
+    is_told_to_end: bool,
     reading: Reading,
     /// The operator hears of those that the first status lacks.
     expected: Option<Box<(Vec<Listed>, Vec<Unloaded>)>>,
@@ -77,6 +78,7 @@ impl Spawn {
             shims: Shims::default(),
             prefix: OwnPrefix::new(own_prefix),
             is_status_stale: true,
+            is_told_to_end: false,
             reading: Reading::Since(0),
             expected: None,
             version: None,
