@@ -42,7 +42,7 @@ class Model(http.server.BaseHTTPRequestHandler):
         block, delta, stop = reply_to(last["content"])
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": f"msg_{time.time_ns()}", "role": "assistant", "model": "demo", "content": [], "usage": usage}
-        events = {
+        events: dict[str, dict[str, Any]] = {
             "message_start": {"message": {"type": "message", **message}},
             "content_block_start": {"index": 0, "content_block": block},
             "content_block_delta": {"index": 0, "delta": delta},

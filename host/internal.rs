@@ -67,7 +67,7 @@ pub mod unix {
     pub use crate::os::processes::{exec, set_variable, use_one_heap};
     pub use crate::os::procfs::{Parent, Process, parents_arguments};
     pub use crate::os::reaper::signal_child;
-    pub use crate::os::signals::{SIGKILL, SIGTERM, exit_like, survive_file_limit};
+    pub use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, exit_like, survive_file_limit};
     pub use crate::os::sockets::{check_private_folder, host_name};
     pub use crate::os::stdio::{
         OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,

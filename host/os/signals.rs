@@ -13,6 +13,7 @@ pub const SIGTERM: i32 = 15;
 /// SIGHUP, SIGINT, SIGQUIT and SIGTERM, which have these numbers on every Unix.
 const ENDING: [i32; 4] = [1, 2, 3, SIGTERM];
 
+/// Whether it is one that asks a process to end.
 pub fn ends_process(signal: i32) -> bool {
     signal == SIGKILL || ENDING.contains(&signal)
 }
@@ -99,6 +100,7 @@ mod unix {
                 .map(Self)
         }
 
+        /// The number of the next one that comes.
         pub async fn next(&mut self) -> i32 {
             std::future::poll_fn(|cx| {
                 let has_come = |(number, signal): &mut (i32, Signal)| {

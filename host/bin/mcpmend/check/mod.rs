@@ -12,8 +12,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use mcpmend::STREAM_JSON_ARGS;
 use mcpmend::internal::text::printable;
+use mcpmend::internal::unix::{Signals, ends_process};
 use tempfile::TempDir;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::other::Configured;
 use crate::adapters::{ALL, Adapter, Place};
@@ -84,29 +84,23 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
 }
 
 struct Interrupts {
-    interrupt: Signal,
-    terminate: Signal,
-    hangup: Signal,
+    signals: Signals,
     /// For the last one that has come.
     code: ExitCode,
 }
 
 impl Interrupts {
     fn listen() -> Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-            hangup: signal(SignalKind::hangup())?,
-            code: ExitCode::FAILURE,
-        })
+        Ok(Self { signals: Signals::listen(&[])?, code: ExitCode::FAILURE })
     }
 
     async fn next(&mut self) {
-        self.code = ExitCode::from(tokio::select! {
-            _ = self.interrupt.recv() => 130,
-            _ = self.terminate.recv() => 143,
-            _ = self.hangup.recv() => 129,
-        });
+        loop {
+            let signal = self.signals.next().await;
+            if ends_process(signal) {
+                return self.code = ExitCode::from(128 + signal as u8);
+            }
+        }
     }
 }
 

@@ -171,15 +171,11 @@ fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
 /// Where the lines are, without the end of the last.
 fn place_in(text: &[u8]) -> Result<Option<Range<usize>>> {
     let Some(start) = memmem::find(text, FIRST.as_bytes()) else { return Ok(None) };
-    let length = memmem::find(&text[start..], LAST.as_bytes());
-    Ok(Some(
-        start
-            ..start
-                + length.with_context(|| {
-                    format!("it lacks the line `{LAST}`; put that back, or remove the others by hand")
-                })?
-                + LAST.len(),
-    ))
+    let last = memmem::find(&text[start..], LAST.as_bytes());
+    let last = last.with_context(|| {
+        format!("it lacks the line `{LAST}`; put that back, or remove the others by hand")
+    })?;
+    Ok(Some(start..start + last + LAST.len()))
 }
 
 /// None if the file was made for the lines, and has gained no others.
