@@ -33,7 +33,7 @@ const IN_HOME: [&str; 2] = [
     "Library/Application Support/Claude/claude_desktop_config.json",
 ];
 
-/// The text of one of the [files](super::Configs::files) that the CLI has read. Empty if it can't be read now.
+/// The text of one of the files that the CLI has read. Empty if it can't be read now.
 pub fn text_of(file: &Path) -> String {
     text::decode_lossy(&read_bounded(file, MAX_USER_CONFIG_BYTES).unwrap_or_default()).into_owned()
 }
