@@ -16,7 +16,9 @@ pub mod config {
 pub mod evidence {
     pub use crate::claude::frames::inquiry::{answer_in, reconnect_request, tools_request};
     pub use crate::claude::logs::LOG_DELAY;
-    pub use crate::diagnose::{Diagnosis, Dialect, KeptOut, Outcome, Trial, Watched, before_start};
+    pub use crate::diagnose::{
+        Diagnosis, Dialect, KeptOut, Outcome, Trial, Watched, before_start, hand_back, problem_of, row_of,
+    };
     pub use crate::mcp::observation::Observation;
 }
 
@@ -36,12 +38,17 @@ pub mod hooks {
     pub use crate::claude::hooks::{is_conversation, settings};
 }
 
+#[cfg(all(unix, feature = "cli"))]
+pub mod http {
+    pub use crate::http::*;
+}
+
 pub mod prefix {
     pub use crate::claude::PREFIX_VARIABLE;
     pub use crate::claude::config::prefix::{
         Hindrance, PROGRAM, is_own, offer, plain_path, servers_started_by, withdraw,
     };
-    pub use crate::launcher::{CommandLink, servers_command, shimmed_command};
+    pub use crate::launcher::{CommandLink, SPARE, runs_shim, servers_command, serves_url, shimmed_command};
     pub use crate::mcp::opens_session;
 }
 

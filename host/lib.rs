@@ -34,6 +34,8 @@ mod claude;
 mod diagnose;
 pub mod harness;
 pub mod history;
+#[cfg(all(unix, feature = "cli"))]
+mod http;
 #[doc(hidden)]
 pub mod internal;
 pub mod journal;

@@ -253,6 +253,9 @@ pub struct ServerStatus {
     /// Whether a shim stands in front of it.
     #[serde(default, rename = "shim")]
     pub has_shim: bool,
+    /// Whether that shim reaches it at a URL.
+    #[serde(default, rename = "remote")]
+    pub is_remote: bool,
     /// Its process, while it has one behind a shim.
     #[serde(default)]
     pub process: Option<ServerProcess>,

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use mcpmend::Invocation;
 use mcpmend::internal::prefix::{
-    CommandLink, PREFIX_VARIABLE, is_own, opens_session, servers_command, servers_started_by, shimmed_command,
+    CommandLink, PREFIX_VARIABLE, SPARE, is_own, opens_session, runs_shim, servers_command,
+    servers_started_by, serves_url,
 };
 use mcpmend::internal::supervisor::SOCKET_VARIABLE;
 use mcpmend::internal::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
@@ -63,6 +64,11 @@ fn run_installed(args: &[OsString]) -> String {
     let mut mcpmend = installed();
     mcpmend.args(args);
     let gone = format!("mcpmend is no longer where it was installed ({})", exec(mcpmend));
+    if serves_url(args) {
+        let mut spare = Command::new(PathBuf::from(installed().get_program()).with_file_name(SPARE));
+        spare.args(args);
+        exec(spare);
+    }
     let Some((program, args)) = servers_command(args).and_then(|index| args[index..].split_first()) else {
         return format!("{gone}; install it again, if only to run `mcpmend setup --undo`");
     };
@@ -111,7 +117,7 @@ fn unprefixed(mut command: Command) -> Command {
 /// The line is the entry's command and arguments, quoted. None if the server is to get no shim, or has one already.
 fn shim(line: &OsStr) -> Option<Command> {
     let words = shlex::split(line.to_str()?)?;
-    if shimmed_command(&words).is_some() {
+    if runs_shim(&words) {
         return None;
     }
     let cli =

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::Invocation;
 use crate::json::parse_json;
+use crate::mcp::Fault;
 use crate::os::files::{files_in, read_tail, real_path};
 
 /// The CLI writes its logs out once a second.
@@ -25,6 +26,9 @@ pub struct Log {
     pub stderr_of_crash: Option<String>,
     /// That of the last failed connection.
     pub http_status: Option<u16>,
+    /// Why a shim's server at a URL is away, and the name that `unwrap` has for the shim's agent.
+    pub fault: Option<Fault>,
+    pub agent: Option<&'static str>,
     /// A remote server has asked for a sign-in in the way that OAuth has it.
     pub is_unauthorized: bool,
     /// The CLI does not trust the folder.

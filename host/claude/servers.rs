@@ -75,6 +75,7 @@ impl ObservedServer {
         };
         ServerStatus {
             has_shim: false,
+            is_remote: false,
             process: None,
             restarts: 0,
             last_exit: None,

@@ -5,6 +5,7 @@ mod case;
 mod dialect;
 mod entry;
 mod files;
+mod http;
 mod outage;
 mod program;
 mod remote;
@@ -21,6 +22,7 @@ pub use account::KeptOut;
 pub(crate) use account::{NOT_LOADED, account};
 
 pub use dialect::Dialect;
+pub use http::{hand_back, problem_of, row_of};
 pub use repeats::{hidden_servers, repeated_servers};
 pub use trial::{Outcome, Trial};
 
@@ -71,7 +73,7 @@ pub struct Watched {
     pub tools: BTreeMap<String, Vec<String>>,
     /// Whether each server's first start was seen, which had all the time that the CLI allows.
     pub is_from_the_start: bool,
-    /// Asks a URL, with no credentials, and gives the one on another origin that it redirects to.
+    /// Asks a URL, with no credentials, and gives the other origin that it redirects to.
     pub redirect_of: Option<fn(&str) -> Option<String>>,
 }
 

@@ -1,6 +1,6 @@
 //! Why the agent has no tools from a server that the CLI has loaded.
 
-use super::{Case, Problem, program, remote, tools};
+use super::{Case, Problem, http, program, remote, tools};
 use crate::claude::Status;
 use crate::status::{Cause, PaneStatus, Phase};
 use crate::text::shell_word;
@@ -21,6 +21,9 @@ pub fn problem(case: &Case<'_>, in_entry: &[Problem], pane: &PaneStatus) -> Opti
             "Its config has changed since the agent started, and the agent may have written it.",
             "A person should read the entry, then run `mcpmend doctor --heal --accept-changes` outside the agent.",
         ),
+        _ if let Some(fault) = &case.log.fault => {
+            http::problem_of(&case.server.name, fault, Some(&http::hand_back(case.log.agent, &case.server.name)))
+        }
         Some(Cause::Frozen) if is_silent => case.problem(
             "frozen",
             format!("It owes an answer, but {error}. It may only be waiting for something slow.{}", program::stderr_tail(case)),

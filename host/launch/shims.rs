@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::overlay::set_entries;
 use super::{Catalog, Row};
 use crate::claude::config::{Flaw, McpJson, command_line, flaw_of};
-use crate::launcher::shimmed_command;
+use crate::launcher::runs_shim;
 
 /// Puts `mcpmend shim` in front of the command of each stdio entry in the text of a `.mcp.json`, `agentmux` included.
 ///
@@ -42,7 +42,7 @@ fn shimmed(name: &str, config: &Value, program: &str) -> Option<Value> {
     let words: Vec<_> = command_line(config).map(String::from).collect();
     let is_program =
         matches!(config["type"].as_str(), None | Some("stdio")) && flaw_of(name, config).is_none();
-    (is_program && shimmed_command(&words).is_none()).then(|| {
+    (is_program && !runs_shim(&words)).then(|| {
         let mut config = config.clone();
         config["command"] = program.into();
         config["args"] =

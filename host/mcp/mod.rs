@@ -1,8 +1,9 @@
-//! MCP on stdio, in both of its *eras*. In the old era a session opens with `initialize`. In the new era, from version
+//! MCP, in both of its *eras*. In the old era a session opens with `initialize`. In the new era, from version
 //! 2026-07-28 on, the client may ask `server/discover`, and each request says which client and version it is from.
 //!
 //! A line is read only as far as needed to tell what it is, and is changed only by splicing.
 
+mod fault;
 #[cfg_attr(not(unix), allow(dead_code, reason = "only a shim observes a server"))]
 pub mod observation;
 mod request;
@@ -12,6 +13,9 @@ pub mod write;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+pub use fault::{Barrier, Failure, Fault};
+#[cfg(all(unix, feature = "cli"))]
+pub use request::PROTOCOL;
 pub use request::{Kind, List, Request};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};

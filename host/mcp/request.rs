@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::json::texts;
 
-const PROTOCOL: &str = "io.modelcontextprotocol/protocolVersion";
+pub const PROTOCOL: &str = "io.modelcontextprotocol/protocolVersion";
 const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
 
 /// The *envelope*: the members of `_meta` in which every request of the new era describes its client.

@@ -30,6 +30,7 @@ pub struct Client {
     config: AgentConfig,
     /// Gemini CLI sends nothing when its user presses Esc.
     never_cancels: bool,
+    word: Option<&'static str>,
 }
 
 impl Client {
@@ -38,12 +39,17 @@ impl Client {
         let connect_limit = configs.gemini.connect_limit.or(Some(GEMINI_CONNECT_LIMIT));
         let gemini = AgentConfig { connect_limit, ..configs.gemini };
         match name {
-            "claude-code" => Self { config: configs.claude, never_cancels: false },
-            "codex-mcp-client" => Self { config: configs.codex, never_cancels: false },
-            "gemini-cli-mcp-client" => Self { config: gemini, never_cancels: true },
-            "opencode" => Self { config: configs.opencode, never_cancels: false },
+            "claude-code" => Self { config: configs.claude, ..Self::default() },
+            "codex-mcp-client" => Self { config: configs.codex, never_cancels: false, word: Some("codex") },
+            "gemini-cli-mcp-client" => Self { config: gemini, never_cancels: true, word: Some("gemini") },
+            "opencode" => Self { config: configs.opencode, never_cancels: false, word: Some("opencode") },
             _ => Self::default(),
         }
+    }
+
+    /// Its name for `wrap`, if that converts its remote entries.
+    pub fn word(self) -> Option<&'static str> {
+        self.word
     }
 
     pub fn requires_server(self) -> bool {

@@ -30,6 +30,10 @@ pub struct Pending {
     /// How many processes had been started when it arrived, less one that was still starting. The starts after those count as
     /// made for this request.
     pub starts_before: u32,
+    /// It is a tool call that has been sent, to a server whose tools do not all only read.
+    pub is_stateful: bool,
+    /// It is no call, and a server at a URL has got it once and failed to answer.
+    pub has_failed: bool,
 }
 
 struct Entry {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Memory;
+use crate::mcp::Failure;
 use crate::policy::types::Note;
 use crate::settings::Settings;
 use crate::status::Notice;
@@ -23,6 +24,10 @@ pub enum Input<'a> {
     HungUp,
     /// The server has exited, and all that it wrote has been fed.
     Exited(Exit),
+    /// A server at a URL has opened a session, which may hold state.
+    SessionOpened,
+    /// A message to a server at a URL has failed.
+    Failed(Failure),
     /// The answer to [`Effect::Examine`]: the CPU time of the server's whole tree, in any unit.
     Examined(u64),
     /// A write to the client has started or stopped waiting for its reader.
@@ -65,6 +70,8 @@ pub enum Effect {
     SetAside,
     /// As `End`, but give the process a moment to finish by itself first. The next process starts only once it has ended.
     MakeWay,
+    /// For a server at a URL: drop the open requests that are no calls. Keep the session, and the calls.
+    Suspend,
     /// Send SIGKILL to what is left of the earlier processes, as they may hold a lock or a port.
     KillEarlier,
     /// Read the server's CPU time. If the server is stopped and `wakes` is set, send it SIGCONT.

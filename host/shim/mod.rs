@@ -31,6 +31,7 @@ pub use view::{Standing, View};
 use self::router::{Cut, Router};
 use self::services::Services;
 use crate::claude::Secrets;
+pub use crate::mcp::{Barrier, Failure, Fault};
 use crate::policy::PolicySlot;
 use crate::policy::types::{self, Event, Heal, HealAnswer};
 pub use crate::runner::Now;
@@ -69,6 +70,7 @@ impl Shim {
         let (clock, stats, notes, out) = Default::default();
         let services = Services {
             name: name.into(),
+            origin: None,
             has_pane: false,
             settings,
             clock,
@@ -103,6 +105,12 @@ impl Shim {
         }
     }
 
+    /// Call it before any input, for a server at a URL. That gives [`Input::Failed`] where a process would exit.
+    pub fn set_origin(&mut self, origin: String) {
+        self.services.origin = Some(origin);
+        self.router.skip_trial();
+    }
+
     /// Whether the policy has taken a step since this was last asked. The shim's status changes only then.
     pub fn take_has_stepped(&mut self) -> bool {
         std::mem::take(&mut self.has_stepped)
@@ -135,6 +143,8 @@ impl Shim {
             Input::Stderr(tail) => router.heard_stderr(tail),
             Input::HungUp => router.hung_up(),
             Input::Exited(exit) => router.exited(exit, services),
+            Input::SessionOpened => router.session_opened(),
+            Input::Failed(failure) => router.request_failed(failure, services),
             Input::Examined(cpu) => router.examined(cpu, services.clock.now()),
             Input::Replace { cuts_calls } => {
                 router.restart_asked(services);

@@ -1,4 +1,5 @@
-//! One process of the server: where it is in its life, and which requests it *owes* an answer to.
+//! One process of the server: where it is in its life, and which requests it *owes* an answer to. For a server at a URL,
+//! it stands for the time from one start until the server goes away.
 //!
 //! ```text
 //! Opening ───┐
@@ -43,6 +44,8 @@ pub struct Sent {
 pub enum InternalRequest {
     /// The handshake. It holds the client's own `initialize` in the old era, and nothing for `server/discover`.
     Handshake(Option<Request>),
+    /// A ping in place of the handshake, which asks a server at a URL whether it still has the session.
+    Rejoin,
     /// A copy of a request that the client has had its answer to.
     Setup(Request),
     /// A later page of the tools.
@@ -71,8 +74,8 @@ pub struct Process {
     pub has_handshake: bool,
     pub was_up: bool,
     pub was_called: bool,
-    /// It has had a tool call, and not all of its tools only read.
-    pub may_have_state: bool,
+    /// How many of the calls that it has had may have left state in it.
+    pub stateful_calls: u64,
     /// When it last wrote a line, or came up.
     pub heard_at: Millis,
     pub silence: Silence,
@@ -97,6 +100,21 @@ pub struct Process {
 impl Process {
     pub fn new(stage: Stage, started: Millis) -> Self {
         Self { stage, started, ..Self::default() }
+    }
+
+    /// What comes after this one, with the calls that it has in flight and the state that they and earlier ones have left.
+    /// Only a server at a URL still has either after its exit.
+    pub fn hand_over(&mut self, stage: Stage, started: Millis) -> Self {
+        let sent;
+        (sent, self.sent) =
+            std::mem::take(&mut self.sent).into_iter().partition(|it| it.pending.request.kind.is_call());
+        Self { sent, stateful_calls: std::mem::take(&mut self.stateful_calls), ..Self::new(stage, started) }
+    }
+
+    /// Returns how many calls have left state. None of those in flight counts any more.
+    pub fn lose_state(&mut self) -> u64 {
+        self.sent.iter_mut().for_each(|sent| sent.pending.is_stateful = false);
+        std::mem::take(&mut self.stateful_calls)
     }
 
     /// Whether the client's lines can go to it.
@@ -129,7 +147,24 @@ impl Process {
 
     pub fn owe(&mut self, pending: Pending, now: Millis) {
         self.was_called |= pending.request.kind.is_call();
+        self.stateful_calls += u64::from(pending.is_stateful);
         self.sent.push_back(Sent { pending, since: now });
+    }
+
+    pub fn owed(&self, id: &Value) -> Option<&Pending> {
+        self.sent.iter().map(|sent| &sent.pending).find(|pending| pending.request.id == *id)
+    }
+
+    pub fn owed_mut(&mut self, id: &Value) -> Option<&mut Pending> {
+        self.sent.iter_mut().map(|sent| &mut sent.pending).find(|pending| pending.request.id == *id)
+    }
+
+    /// Gives a call that never reached the server its `line` again, as if it had not been sent.
+    pub fn take_back(&mut self, id: &Value, line: Vec<u8>) -> Option<Pending> {
+        let mut call = self.settle(id)?;
+        self.stateful_calls -= u64::from(std::mem::take(&mut call.is_stateful));
+        call.request.line = line;
+        Some(call)
     }
 
     pub fn owes(&self, kind: Kind) -> Option<&Pending> {
@@ -172,6 +207,10 @@ impl Process {
 
     pub fn has_internal_requests(&self) -> bool {
         !self.internal_requests.is_empty()
+    }
+
+    pub fn internal_request(&self, id: &Value) -> Option<&InternalRequest> {
+        self.internal_requests.iter().find(|(own, _)| own == id).map(|(_, request)| request)
     }
 
     pub fn take_internal_request(&mut self, id: &Value) -> Option<InternalRequest> {

@@ -15,6 +15,8 @@ pub const SOURCE: &str = "shim";
 pub struct Services {
     /// The server's name.
     pub name: String,
+    /// The scheme, host and port of a server at a URL.
+    pub origin: Option<String>,
     /// Whether the shim is attached to the pane of its agent.
     pub has_pane: bool,
     pub settings: Arc<Settings>,
@@ -30,7 +32,16 @@ pub struct Services {
 
 impl Services {
     pub fn words(&self) -> Words<'_> {
-        Words { host: &self.settings.host_name, server: &self.name, repairs: self.settings.auto }
+        Words {
+            host: &self.settings.host_name,
+            server: &self.name,
+            repairs: self.settings.auto,
+            is_remote: self.is_remote(),
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.origin.is_some()
     }
 
     pub fn log(&mut self, sentence: impl Into<String>) {

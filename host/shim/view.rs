@@ -105,6 +105,7 @@ impl<'a> View<'a> {
             server.status = "exited".into();
         }
         let mut server = self.router.complete(server.joined(&snapshot, settings, now));
+        server.is_remote = self.services.is_remote();
         let handshake_failed = self.standing() == Standing::NeverStarted;
         if handshake_failed && !server.is_down() && !self.services.has_pane {
             (server.phase, server.cause) = (Phase::GaveUp, Some(Cause::TimedOut));
@@ -154,13 +155,21 @@ impl<'a> View<'a> {
     }
 
     fn log(self) -> Log {
-        Log { stderr: self.router.stderr().map(Into::into), ..Log::default() }
+        Log {
+            stderr: self.router.stderr().map(Into::into),
+            fault: self.router.fault().cloned(),
+            agent: self.router.agent_word(),
+            ..Log::default()
+        }
     }
 
     fn facts(self, server: Invocation) -> Facts {
         let Services { name, settings, secrets, .. } = self.services;
         let args: Vec<_> = server.args.iter().map(|argument| argument.to_string_lossy()).collect();
-        let entry = json!({ name: { "command": server.program.to_string_lossy(), "args": args } });
+        let entry = match &self.services.origin {
+            Some(origin) => json!({ name: { "type": "http", "url": origin } }),
+            None => json!({ name: { "command": server.program.to_string_lossy(), "args": args } }),
+        };
         let configs = Configs { entries: Entry::all_in(&entry, false).collect(), ..Configs::default() };
         let (settings, secrets) = (settings.clone(), secrets.clone());
         Facts { configs, invocation: server, settings, prefix_set: false, secrets }

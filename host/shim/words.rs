@@ -3,6 +3,7 @@
 use super::Exit;
 use super::changes::{Change, ChangeSet};
 use super::tools::LONGEST_NAME;
+use crate::mcp::Fault;
 use crate::status::{Notice, Phase};
 use crate::text::{quoted, shorten};
 
@@ -42,11 +43,16 @@ pub struct Words<'a> {
     pub server: &'a str,
     /// Whether `auto` is on. Even then, the policy may leave a start to a person.
     pub repairs: bool,
+    pub is_remote: bool,
 }
 
 impl Words<'_> {
     pub fn waiting(&self, is_starting: bool) -> String {
-        let why = if is_starting { "is being started" } else { "is busy" };
+        let why = match (is_starting, self.is_remote) {
+            (true, true) => "is being connected to again",
+            (true, false) => "is being started",
+            (false, _) => "is busy",
+        };
         self.about_server(&format!("{why}. This call waits for it."))
     }
 
@@ -70,10 +76,34 @@ impl Words<'_> {
         self.about_server(&news) + &next + &describe(changes)
     }
 
+    /// For a call that a server at a URL has not answered. The agent would show the model what the server has `said`, too.
+    pub fn failed_remotely(&self, fault: &Fault, error: &str, said: &str) -> String {
+        let news = match () {
+            _ if fault.is_unsent() => "can't be reached, so this call was not sent to it.",
+            _ if fault.is_refusal() => "has refused this call.",
+            _ => {
+                "has given no result for this call. The call may have run, in whole or in part, and was not sent again. Check that before you repeat it."
+            }
+        };
+        let said = if said.is_empty() {
+            String::new()
+        } else {
+            format!(" What came with it, quoted as data: {}.", quoted(said))
+        };
+        self.about_server(&format!("{news} The error, quoted as data: {}.{said}", quoted(error)))
+    }
+
+    /// The same for any other request.
+    pub fn unanswered(&self, error: &str) -> String {
+        self.about_server(&format!("has given no answer to this request. {}", self.cause(error)))
+    }
+
     /// For a tool call that the shim refuses. If there are no `changes`, the reason is that the call has waited for so long
     /// that its user may have interrupted it.
     pub fn not_run(&self, changes: &ChangeSet, was_started: bool, is_up: bool) -> String {
         let why = match (was_started, is_up) {
+            (true, true) if self.is_remote && changes.is_empty() => "was away and is back now",
+            (true, true) if self.is_remote => "was connected to anew",
             (true, true) => "was started anew",
             (_, false) => self.next_start(),
             (false, true) => "was busy and is ready now",
@@ -82,7 +112,11 @@ impl Words<'_> {
     }
 
     fn next_start(&self) -> &'static str {
-        if self.repairs { "has to be started anew" } else { "must be started anew by the user" }
+        match () {
+            _ if self.is_remote => "has to be connected to anew",
+            _ if self.repairs => "has to be started anew",
+            _ => "must be started anew by the user",
+        }
     }
 
     fn about_server(&self, news: &str) -> String {

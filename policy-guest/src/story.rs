@@ -64,6 +64,7 @@ impl<'a> Story<'a> {
             server: server.into(),
             connect_limit: 30_000,
             call_limit: None,
+            is_remote: false,
             has_pane: false,
             has_session: true,
             is_relied_on: false,
@@ -187,6 +188,8 @@ impl<'a> Story<'a> {
         self.facts.last_exit = Some(Exit {
             code: Some(1),
             signal: None,
+            http_status: None,
+            retry_after: None,
             error: "Connection closed (exit code 1)".into(),
             at: self.now,
             ran: 0,

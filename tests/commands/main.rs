@@ -10,6 +10,7 @@ mod policy;
 mod policy_settings;
 mod prefix;
 mod prune;
+mod remote;
 mod replay;
 mod restart;
 #[path = "../rig/mod.rs"]

@@ -61,6 +61,13 @@ impl Client {
             let ran =
                 run(&project.invocation(project.installed_in.join("mcpmend")).args(["wrap", name]), b"");
             assert!(ran.stdout.contains("db: wrapped"), "{ran:?}");
+            if self == Self::Codex && db["url"].is_string() {
+                let config = project.read("home/.codex/config.toml");
+                project.write(
+                    "home/.codex/config.toml",
+                    config.replace("env_vars = [", "env_vars = [\"MCPMEND_RUNTIME_DIR\", "),
+                );
+            }
         }
         command
     }
@@ -117,7 +124,7 @@ impl Turn {
     /// Each call differs, as agents stop a model that repeats itself.
     #[track_caller]
     pub fn call(&mut self, mut input: Value) -> String {
-        input["number"] = super::model::fresh_id().into();
+        input["number"] = super::fresh_id().into();
         self.use_tool("mcp__db__echo", input)
     }
 
@@ -205,7 +212,15 @@ fn codex(project: &Project, url: &str, db: &Value) -> Invocation {
     let env = db["env"].as_object().into_iter().flatten();
     let env: String = env.map(|(name, value)| format!("env.{name} = {value}\n")).collect();
     let (command, args) = (&db["command"], &db["args"]);
-    // It passes on only a few variables, and the tests keep their sockets apart.
+    let headers = db["headers"].as_object().into_iter().flatten();
+    let way = match db.get("url") {
+        Some(url) => {
+            format!("url = {url}")
+                + &headers.map(|(name, value)| format!("\nhttp_headers.{name} = {value}")).collect::<String>()
+        }
+        // It passes on only a few variables, and the tests keep their sockets apart.
+        None => format!("command = {command}\nargs = {args}\nenv_vars = [\"MCPMEND_RUNTIME_DIR\"]"),
+    };
     let config = format!(
         r#"model = "puppet"
 model_provider = "puppet"
@@ -215,9 +230,7 @@ features.plugins = false
 model_providers.puppet = {{ name = "puppet", base_url = "{url}/v1", wire_api = "responses" }}
 
 [mcp_servers.db]
-command = {command}
-args = {args}
-env_vars = ["MCPMEND_RUNTIME_DIR"]
+{way}
 default_tools_approval_mode = "approve"
 {env}"#
     );
@@ -249,12 +262,21 @@ fn gemini(project: &Project, url: &str, db: &Value) -> Invocation {
 }
 
 fn opencode(project: &Project, url: &str, db: &Value) -> Invocation {
-    let command: Vec<_> = [&db["command"]].into_iter().chain(db["args"].as_array().unwrap()).collect();
+    let command: Vec<_> =
+        [&db["command"]].into_iter().chain(db["args"].as_array().into_iter().flatten()).collect();
+    let entry = match db.get("url") {
+        Some(url) => {
+            json!({ "type": "remote", "url": url, "headers": db.get("headers").unwrap_or(&json!({})) })
+        }
+        None => {
+            json!({ "type": "local", "command": command, "environment": db.get("env").unwrap_or(&json!({})) })
+        }
+    };
     let options = json!({ "baseURL": format!("{url}/v1"), "apiKey": "dummy" });
     let config = json!({
         "model": "puppet/m", "autoupdate": false, "share": "disabled",
         "provider": { "puppet": { "npm": "@ai-sdk/openai-compatible", "options": options, "models": { "m": { "tool_call": true } } } },
-        "mcp": { "db": { "type": "local", "command": command, "environment": db.get("env").unwrap_or(&json!({})) } },
+        "mcp": { "db": entry },
     });
     project.write("home/.config/opencode/opencode.json", format!("{config:#}"));
     let off = ["MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS"]

@@ -34,6 +34,11 @@ impl Project {
     pub fn shim(&self, entry: &Value) -> Mcp {
         Mcp::start(&self.command_of(&shimmed("db", entry))).connected()
     }
+
+    /// A shim named `db`, for the server at this URL.
+    pub fn bridge_to(&self, url: &str) -> Invocation {
+        self.invocation(MCPMEND).args(["shim", "--name=db", "--url", url])
+    }
 }
 
 impl Mcp {

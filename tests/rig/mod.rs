@@ -12,6 +12,7 @@ pub mod policies;
 mod puppet;
 mod server;
 mod terminal;
+pub mod web;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -25,7 +26,7 @@ use std::time::{Duration, Instant};
 #[allow(unused_imports, reason = "as above")]
 pub use agent::Agent;
 use mcpmend::{Invocation, STREAM_JSON_ARGS};
-pub use model::Model;
+pub use model::{Model, fresh_id};
 pub use rustix::process::Signal;
 use serde_json::{Value, json};
 pub use server::Server;
@@ -232,6 +233,20 @@ impl Project {
             .map(|name| Path::new(MCPMEND).with_file_name(name));
         assert!(Command::new("cp").args(programs).arg(&folder).status().unwrap().success());
         folder.join("mcpmend")
+    }
+
+    /// Makes an authority in `root.pem`. Returns the file with the key and the certificate that it gives `127.0.0.1`.
+    pub fn certificate(&self) -> String {
+        let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+        let leaf = "-CA ../root.pem -CAkey ../root.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+        for line in [
+            format!("{new} -subj /CN=root -keyout ../root.key -out ../root.pem"),
+            format!("{new} -subj /CN=db -keyout ../db.key -out ../db.crt {leaf}"),
+        ] {
+            let ran = run(&self.invocation(on_path("openssl")).args(line.split(' ')), b"");
+            assert_eq!(ran.code, 0, "{ran:?}");
+        }
+        self.write("db.pem", self.read("db.key") + &self.read("db.crt"))
     }
 
     /// A shell prefix that runs everything but the server `name`.

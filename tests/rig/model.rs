@@ -97,7 +97,7 @@ fn text_of(content: &Value) -> String {
     }
 }
 
-pub(super) fn fresh_id() -> u64 {
+pub fn fresh_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed)
 }

@@ -39,6 +39,14 @@ impl Sdk {
     }
 }
 
+/// The SDK's own example server, which answers 400 for a session that it does not know. Its port is its last argument.
+pub fn everything() -> Command {
+    let mut shell = Command::new(on_path("sh"));
+    shell.args(["-c", r#"PORT=$2 exec "$0" "$1" streamableHttp >/dev/null 2>&1"#]).arg(on_path("node"));
+    shell.arg(installed("everything/node_modules/@modelcontextprotocol/server-everything/dist/index.js"));
+    shell
+}
+
 impl Project {
     /// `npx` finds the package in the project, and needs no network.
     pub fn npx(&self, args: &[&str]) -> Value {

@@ -1,7 +1,7 @@
 """A client and a server, made with the official Python SDK, that use each part of the protocol.
 
-Usage: protocol_peers.py server
-       protocol_peers.py (legacy|auto) (once|twice) COMMAND...
+Usage: protocol_peers.py server [PORT]
+       protocol_peers.py (legacy|auto) (once|twice) (URL|COMMAND...)
 
 The client prints what it has seen in each round. Between two rounds it kills the server.
 """
@@ -16,6 +16,7 @@ import warnings
 from typing import Annotated
 
 import anyio
+import uvicorn
 from mcp import Client, StdioServerParameters, types
 from mcp.server.mcpserver import Context, Elicit, ListRoots, MCPServer, Resolve, Sample
 from pydantic import BaseModel
@@ -91,7 +92,10 @@ def serve():
     def large():
         return 'a "line"\n' * (50_000_000 // 9)
 
-    server.run()
+    if sys.argv[2:]:
+        uvicorn.run(server.streamable_http_app(), host="127.0.0.1", port=int(sys.argv[2]), log_level="critical")
+    else:
+        server.run()
 
 
 async def play(client, next_update):
@@ -132,6 +136,7 @@ async def connect(mode, rounds, command):
             await send_update.send(message.params)
 
     server = StdioServerParameters(command=command[0], args=command[1:], env=dict(os.environ))
+    server = command[0] if command[0].startswith("http") else server
     callbacks = {"elicitation_callback": elicit, "list_roots_callback": list_roots, "sampling_callback": sample}
     async with contextlib.AsyncExitStack() as stack:
         client = await stack.enter_async_context(Client(server, mode=mode, message_handler=hear, **callbacks))

@@ -137,7 +137,7 @@ impl Drop for Server {
 }
 
 /// Below the ports that the system hands out, so that nothing takes it while its server is down.
-fn free_port() -> u16 {
+pub(super) fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let next =
         || 10_000 + (std::process::id() % 40) as u16 * 500 + TAKEN.fetch_add(1, Ordering::Relaxed) % 500;

@@ -9,7 +9,7 @@ const LAYERS: [&[&str]; 8] = [
     &["mcp", "policy"],
     &["journal", "status"],
     &["claude", "runner", "history"],
-    &["attach", "diagnose", "launch", "observed"],
+    &["attach", "diagnose", "http", "launch", "observed"],
     &["pane", "shim"],
     &["harness", "supervisor"],
     &["bin", "build", "internal", "lib"],
@@ -60,7 +60,8 @@ fn what_belongs_to_one_module_is_in_no_other() {
         }
     };
     only_in(&["wasmtime"], &["policy/"]);
-    only_in(&["tokio"], &["os/", "supervisor/"]);
+    only_in(&["tokio"], &["http/", "os/", "supervisor/"]);
+    only_in(&["reqwest", "rustls"], &["http/"]);
     only_in(&["rustix", "libc::", "std::os::"], &["os/"]);
     only_in(
         &["\"CLAUDE_", "\"MCP_TIMEOUT", "\"mcp_status", "\"subtype\"", "\"pending\"", "\"needs-auth\""],
@@ -70,6 +71,7 @@ fn what_belongs_to_one_module_is_in_no_other() {
 
     let does_io = [
         "supervisor/",
+        "http/",
         "os/",
         "build.rs",
         "internal.rs",

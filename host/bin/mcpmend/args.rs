@@ -99,22 +99,24 @@ It exits as Claude Code does, or with 3 if a required server can't be started, 4
         after_help = "Examples:\n  mcpmend sync --catalog servers.json --dry-run\n  mcpmend sync --catalog servers.json --agent reviewer /work/project\n  mcpmend sync --catalog servers.json --reload --prune /work/*/"
     )]
     Sync(Sync),
-    /// Stand in for one stdio server, for any MCP client, and keep it working
+    /// Stand in for one server, for any MCP client, and keep it working
     #[command(
-        after_help = "Example:\n  mcpmend shim --name memory -- npx -y @modelcontextprotocol/server-memory"
+        after_help = "Examples:\n  mcpmend shim --name memory -- npx -y @modelcontextprotocol/server-memory\n  mcpmend shim --name docs --url https://example.com/mcp --bearer-env DOCS_TOKEN"
     )]
     Shim {
-        /// What `status`, notices and settings call it [default: from its command]
+        /// What `status`, notices and settings call it [default: from its command or its host]
         #[arg(long)]
         name: Option<String>,
         /// A link to the config of Codex's that has the server's entry
         #[arg(long, hide = true)]
         codex_config: Option<PathBuf>,
         /// The server's command and arguments
-        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+        #[arg(required_unless_present = "address", trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<OsString>,
+        #[command(flatten)]
+        address: crate::address::Address,
     },
-    /// Put a shim in front of each stdio server in an agent's config
+    /// Put a shim in front of each server in an agent's config
     #[command(
         after_help = "Examples:\n  mcpmend wrap codex --dry-run\n  mcpmend wrap gemini --project\n  mcpmend wrap ~/.config/zed/settings.json"
     )]
@@ -276,6 +278,9 @@ pub struct Wrap {
     /// The agent's files in this project, rather than your own. Whoever shares them then needs mcpmend
     #[arg(long)]
     pub project: bool,
+    /// Only this server
+    #[arg(long, value_name = "NAME")]
+    pub server: Option<String>,
     /// Say what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -1,6 +1,7 @@
 //! The operator's command.
 
 mod adapters;
+mod address;
 mod agents;
 mod args;
 mod check;
@@ -44,11 +45,16 @@ fn main() -> ExitCode {
             Command::Check(args) => check::check(args, &output).await,
             Command::Status { short: true, .. } => status::short().await,
             Command::Status { watch, .. } => status::status(watch, &output).await,
-            Command::Shim { name, codex_config, command } => shim::shim(name, codex_config, command).await,
+            Command::Shim { name, command, address, .. } if command.is_empty() => {
+                shim::bridge(name, &address).await
+            }
+            Command::Shim { name, codex_config, command, .. } => {
+                shim::shim(name, codex_config, command).await
+            }
             Command::Keep { command } => shim::keep(&command).await,
-            Command::Setup(args) => setup::setup(args, &output),
-            Command::Wrap(args) => wrap::change(args, wrap::Direction::Wrap, &output),
-            Command::Unwrap(args) => wrap::change(args, wrap::Direction::Unwrap, &output),
+            Command::Setup(args) => setup::setup(args, &output).await,
+            Command::Wrap(args) => wrap::change(args, wrap::Direction::Wrap, &output).await,
+            Command::Unwrap(args) => wrap::change(args, wrap::Direction::Unwrap, &output).await,
             Command::Doctor(args) => doctor::doctor(args, &output).await,
             Command::History(args) => history::history(&args, &output).await,
             Command::Logs(args) => logs::logs(args, &output).await,

@@ -32,8 +32,11 @@ pub fn story(pane: &PaneStatus, server: &ServerStatus) -> String {
         server.awaiting.is_some_and(|wait| wait.what == Awaited::NextCall) && !pane.handshake_failed;
     match &server.last_exit {
         Some(exit) if has_exited && is_its_error(&exit) => {
-            return format!("{exit}{}", if awaits_call { "; the next call starts it" } else { "" });
+            let next =
+                if server.is_remote { "; the next call tries again" } else { "; the next call starts it" };
+            return format!("{exit}{}", if awaits_call { next } else { "" });
         }
+        Some(exit) if !server.is_down() && server.is_remote => return format!("last error: {exit}"),
         Some(exit) if !server.is_down() => return format!("last exit: {exit}"),
         _ if server.restarts > 0 && !server.is_down() => return String::new(),
         _ => {}
@@ -84,6 +87,7 @@ pub fn next_step(server: &ServerStatus) -> Option<String> {
         Awaited::Restart => ("waiting for the restarted CLI", ", for up to"),
         Awaited::QuietRetry => ("another reconnect", " in"),
         Awaited::LastingRepair => ("a check that the repair has lasted", ", in"),
+        Awaited::NextCall if server.is_remote => ("another try, for the next call", ""),
         Awaited::NextCall if server.has_shim => ("a start, for the next call", ""),
         Awaited::NextCall => ("the next call, for which the CLI tries it again", ""),
         _ => return None,

@@ -188,7 +188,8 @@ impl Outcome {
                     server.process.as_ref().map_or_else(String::new, |it| format!(", as process {}", it.pid));
                 format!("It is back, with {}{process}.", count(server.tools, "tool"))
             }
-            (_, Some(server)) if server.status == "pending" => "Its new process has not answered yet.".into(),
+            (_, Some(server)) if server.status == "pending" => "It has not answered yet.".into(),
+            (_, Some(server)) if server.is_remote => "It was tried again, and is down.".into(),
             _ => "It was started anew, and is down.".into(),
         };
         let mark = if self.has_worked() { paint(GOOD, '✓') } else { paint(BAD, '✗') };

@@ -8,17 +8,18 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use mcpmend::Invocation;
 use mcpmend::internal::shim::{AgentConfig, AgentConfigs, Standing};
 use mcpmend::internal::supervisor::SOCKET_VARIABLE;
-use mcpmend::internal::supervisor::shim::{self, Observer, Parent, Shimmed, WATCH_VARIABLE};
+use mcpmend::internal::supervisor::shim::{self, Bridged, Observer, Parent, Shimmed, WATCH_VARIABLE};
 use mcpmend::internal::text::{printable, shell_word};
 use mcpmend::internal::unix::{self, OwnStdio, Process};
 use mcpmend::internal::{MAX_NAME_BYTES, Secrets};
+use mcpmend::{Invocation, Settings};
 
 use crate::adapters::gemini::GEMINI;
 use crate::adapters::opencode::OPENCODE;
 use crate::adapters::{Adapter, Place, codex};
+use crate::address::Address;
 use crate::shared::registry::{Registered, ShimRecord};
 use crate::shared::{Config, Operator, say};
 use crate::{agents, folders, logs};
@@ -43,6 +44,47 @@ pub async fn shim(
     let (why, code) = why_not_started(&command, &unix::exec(bare(&command)));
     say(&why);
     Ok(ExitCode::from(code))
+}
+
+/// A server at a URL can't run without us, so it is served even if it is to be left alone, or the settings can't be read.
+pub async fn bridge(name: Option<String>, address: &Address) -> Result<ExitCode> {
+    let endpoint =
+        address.endpoint(&|name| std::env::var(name).ok()).context("the server can't be reached")?;
+    let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| endpoint.host().into());
+    check_name(&name)?;
+    let mut config = Config::load().unwrap_or_else(|error| {
+        say(&format!("this server is unsupervised: {error:#}"));
+        let mut blank = Config::blank();
+        blank.options.settings.auto = false;
+        blank
+    });
+    let settings = &mut config.options.settings;
+    settings.auto &= !settings.ignore.contains(&name);
+    settings.ignore.clear();
+    narrow(settings, &name);
+
+    let cwd = std::env::current_dir().context("can't tell the current folder")?;
+    let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
+    let (configs, operator) = (agents_configs(&name, None), Operator::attend(&config, parent_id()));
+    let bridged = Bridged { name, endpoint, cwd, logs: logs::folder(), observer: recorder() };
+    let status = bridged
+        .run(&operator.supervisor, &Operator::pane_id(), configs, &mut stdio.input, &mut stdio.output)
+        .await;
+    drop(stdio);
+    operator.close().await;
+    unix::exit_like(status?)
+}
+
+/// The agent's other servers and its start are out of a shim's reach.
+fn narrow(settings: &mut Settings, name: &str) {
+    settings.required.retain(|required| required == name);
+    settings.strict = false;
+    settings.doctor_command = format!("mcpmend restart {}", shell_word(name));
+}
+
+fn check_name(name: &str) -> Result<()> {
+    ensure!(name.len() <= MAX_NAME_BYTES, "its name is over {MAX_NAME_BYTES} bytes; give a shorter `--name`");
+    Ok(())
 }
 
 /// None for a server that is to be left alone. Then, as after an error, it has not been started.
@@ -75,11 +117,8 @@ async fn on_its_own(
     mut config: Config,
     mut stdio: OwnStdio,
 ) -> Result<ExitStatus> {
-    // The agent's other servers and its start are out of a shim's reach.
-    let (name, id, settings) = (shimmed.name.clone(), Operator::pane_id(), &mut config.options.settings);
-    settings.required.retain(|required| *required == name);
-    settings.strict = false;
-    settings.doctor_command = format!("mcpmend restart {}", shell_word(&name));
+    let (name, id) = (shimmed.name.clone(), Operator::pane_id());
+    narrow(&mut config.options.settings, &name);
 
     let begun = shimmed.begin(&id).context("can't start a process")?.observed_by(recorder());
     let configs = agents_configs(&name, codex_config);
@@ -171,7 +210,7 @@ fn describe(name: Option<String>, command: &[OsString], config: &Config) -> Resu
     let mut secrets = Secrets::default();
     secrets.learn_process(&server);
     let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| name_from(command, &secrets));
-    ensure!(name.len() <= MAX_NAME_BYTES, "its name is over {MAX_NAME_BYTES} bytes; give a shorter `--name`");
+    check_name(&name)?;
 
     let mut reaper = server.clone();
     reaper.program = own_program()?;

@@ -17,6 +17,8 @@ pub enum State {
     Starting,
     /// Its process has ended between calls, and the next call starts another.
     Exited,
+    /// The same for a server at a URL, which can't be reached or has lost its session.
+    Away,
     /// It owes an answer and gives no sign of life, but not yet for long enough to count as down.
     Silent,
     Repairing,
@@ -49,6 +51,7 @@ impl State {
             _ if server.is_down() => Self::Down,
             ("pending", _) => Self::Starting,
             (_, Some(Cause::Frozen)) if server.phase == Phase::Checking => Self::Silent,
+            ("exited", _) if server.is_remote => Self::Away,
             ("exited", _) => Self::Exited,
             ("disabled", _) => Self::Disabled,
             ("connected", _) if server.process.is_some() => Self::Running,
@@ -64,6 +67,7 @@ impl State {
             Self::Connected => ('✓', "connected"),
             Self::Starting => ('…', "starting"),
             Self::Exited => ('!', "exited"),
+            Self::Away => ('!', "away"),
             Self::Silent => ('!', "silent"),
             Self::Missing => ('!', "missing"),
             Self::Repairing => ('↻', "repairing"),

@@ -105,7 +105,8 @@ impl Config {
         Ok(config.options.settings.extra)
     }
 
-    fn blank() -> Self {
+    /// With no setting and no folder.
+    pub fn blank() -> Self {
         Self {
             options: Options::standalone(),
             shim: true,

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `mcpmend-prefix` | A copy of that small program. It runs the plain server or shell if the next link leads nowhere. |
 //! | `mcpmend` | A link to the installed program |
+//! | `mcpmend-spare` | A copy of the installed program, once an entry for a server at a URL needs one |
 //! | `bin/mcpmend` | A link to the copy, for an entry of a config that says `mcpmend shim` |
 //! | `bin/mcpmend-claude` | A link to the copy, for the alias |
 //! | `folders-1.json` | Where the user's folders are, for a shim whose agent does not pass that on |
@@ -21,7 +22,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use mcpmend::internal::files::write_atomically;
 use mcpmend::internal::hooks;
-use mcpmend::internal::prefix::{CommandLink, PROGRAM};
+use mcpmend::internal::prefix::{CommandLink, PROGRAM, SPARE};
 use sha2::{Digest, Sha256};
 
 use super::config::data_folder;
@@ -114,6 +115,10 @@ impl Launcher {
             which::which(self.prefix()).map_err(|_| io::Error::other("its programs can't be run"))
         };
         write().map(drop).with_context(|| self.is_unusable())
+    }
+
+    pub fn install_spare(&self) -> Result<()> {
+        copy_if_changed(&installed("mcpmend")?, &self.folder.join(SPARE)).with_context(|| self.is_unusable())
     }
 
     /// Returns the file's path.

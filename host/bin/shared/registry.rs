@@ -15,7 +15,7 @@ use std::{fs, io};
 use mcpmend::internal::config::{MAX_FILE_BYTES, read_now};
 use mcpmend::internal::evidence::before_start;
 use mcpmend::internal::files::{create_private_folder, files_in, read_bounded};
-use mcpmend::internal::prefix::shimmed_command;
+use mcpmend::internal::prefix::{runs_shim, shimmed_command};
 use mcpmend::internal::supervisor::control::default_folder;
 use mcpmend::internal::unix::{Process, check_private_folder};
 use mcpmend::{Invocation, PaneStatus, Problem};
@@ -80,9 +80,9 @@ impl Configured {
             .into_iter()
             .flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), Vec::as_slice));
         let words: Vec<String> = words.filter_map(|word| Some(word.as_str()?.into())).collect();
-        let is_renamed = shimmed_command(&words).is_some_and(|own| {
-            words[..words.len() - own.len()].iter().all(|word| word.trim_start_matches("--name=") != name)
-        });
+        let ours = &words[..words.len() - shimmed_command(&words).map_or(0, <[_]>::len)];
+        let is_renamed =
+            runs_shim(&words) && ours.iter().all(|word| word.trim_start_matches("--name=") != name);
         (!is_renamed).then(|| Self {
             name: name.into(),
             is_remote: entry["command"].is_null(),

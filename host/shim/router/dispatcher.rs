@@ -54,8 +54,16 @@ impl Dispatcher {
         }
         let starts_before = server.starts() - u32::from(has_had_start);
         self.requests += 1;
-        let pending =
-            Pending { request, number: self.requests, tool: None, arrived: now, since: now, starts_before };
+        let pending = Pending {
+            request,
+            number: self.requests,
+            tool: None,
+            arrived: now,
+            since: now,
+            starts_before,
+            is_stateful: false,
+            has_failed: false,
+        };
         if pending.request.kind == Kind::ToolCall && client.changes.is_sibling(now) {
             return refuse_call(&pending, client, server, services);
         } else if pending.request.kind.is_call() {
@@ -95,9 +103,9 @@ impl Dispatcher {
         }
     }
 
-    /// Keeps a handshake that one process has refused for the next process.
-    pub fn hold_again(&mut self, handshake: Pending) {
-        self.held.push(handshake);
+    /// Keeps a request for the next start: a handshake that was refused, or a call that never reached the server.
+    pub fn hold_again(&mut self, pending: Pending) {
+        self.held.push(pending);
     }
 
     /// Takes back what a process has left unanswered. Its calls fail, as they may have run. Its other requests wait for the
@@ -246,14 +254,14 @@ fn deadline_of(pending: &Pending, client: &ClientEnd, server: &Server) -> Option
 
 /// Sends a request. A tool call is refused instead if the model must first hear of a change, or if the client may have
 /// dropped the call while it was held.
-fn dispatch(pending: Pending, client: &mut ClientEnd, server: &mut Server, services: &mut Services) {
+fn dispatch(mut pending: Pending, client: &mut ClientEnd, server: &mut Server, services: &mut Services) {
     if pending.request.kind == Kind::ToolCall {
         client.changes.tool_is_called(|| pending.request.params().name);
         let may_be_unwanted = client.agent().may_have_dropped(services.clock.real() - pending.arrived);
         if may_be_unwanted || !client.changes.for_call(pending.arrived).is_empty() {
             return refuse_call(&pending, client, server, services);
         }
-        server.process.may_have_state |= !client.session.tools().only_read();
+        pending.is_stateful = !client.session.tools().only_read();
     }
     server.send(pending, &mut client.session, services);
 }

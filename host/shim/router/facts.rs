@@ -2,7 +2,7 @@
 
 use super::Router;
 use crate::claude::Status;
-use crate::mcp::Kind;
+use crate::mcp::{Fault, Kind};
 use crate::policy::types::{
     self, Call, Millis, Obstacle, ProcessState, RequestKind, Shim, Tool, WaitingRequest,
 };
@@ -20,6 +20,7 @@ impl Router {
             server: services.name.clone(),
             connect_limit: self.client.agent().connect_limit(),
             call_limit: self.client.agent().call_limit(),
+            is_remote: services.is_remote(),
             has_pane: services.has_pane,
             has_session: self.client.session.has_handshake(),
             is_relied_on: has_exited && self.client.session.relies_on_pushes(),
@@ -114,6 +115,16 @@ impl Router {
     pub fn stderr(&self) -> Option<&str> {
         let own = Some(&*self.server.process.stderr).filter(|stderr| !stderr.is_empty());
         own.or(self.server.outage().map(|outage| &*outage.stderr))
+    }
+
+    /// Why a server at a URL is away.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.server.outage()?.fault.as_ref()
+    }
+
+    /// What the commands call the client, if it is an agent that `wrap` knows.
+    pub fn agent_word(&self) -> Option<&'static str> {
+        self.client.agent().word()
     }
 
     /// Adds what only a shim knows of its server.

@@ -9,11 +9,13 @@
 //! | `dispatcher` | Why a request is sent or held, and how its wait ends |
 //! | `watchdog` | When the server is probed, and when its silence counts |
 //! | `replay` | The steps that set up a new process as the client had set up the old one |
+//! | `remote` | What follows when a request to a server at a URL fails |
 //! | `facts` | What the policy and the status are shown of all those |
 
 mod client_end;
 mod dispatcher;
 mod facts;
+mod remote;
 mod replay;
 mod server;
 mod watchdog;
@@ -76,6 +78,11 @@ impl Router {
     /// An earlier shim's process has had calls, so the model must hear that its state is gone.
     pub fn inherit_lost_state(&mut self) {
         self.client.changes.add(Change::StateLost);
+    }
+
+    /// A server at a URL can't die of a probe, so it needs no trial.
+    pub fn skip_trial(&mut self) {
+        self.watchdog.skip_trial();
     }
 
     pub fn is_supervised(&self) -> bool {
@@ -188,12 +195,15 @@ impl Router {
                     return;
                 }
                 client.session.stop_listening(&id);
-                server.process.settle(&id);
+                // A server at a URL may still have the call while it is away.
+                if server.process.settle(&id).is_some() && services.is_remote() {
+                    return services.out.write_to_server(line);
+                }
             }
             Some(Message { method: Some(_), .. }) => client.session.went_on(),
             _ => {}
         }
-        if server.process.is_listening() {
+        if server.process.is_listening() || server.has_remote_session {
             services.out.write_to_server(line);
             server.come_up_if_ready(&client.session, services);
         }
@@ -213,7 +223,7 @@ impl Router {
 
     pub fn server_sent(&mut self, mut bytes: &[u8], services: &mut Services) {
         self.server.process.heard(services.clock.now());
-        while self.server.process.stage != Stage::Down
+        while (self.server.process.stage != Stage::Down || services.is_remote())
             && let streams = self.streams()
             && let Some(piece) =
                 self.server.process.lines.next(&mut bytes, |line| streams || line.len() > LONGEST_SERVER_LINE)
@@ -307,6 +317,10 @@ impl Router {
         if let Some(request) = server.process.take_internal_request(id) {
             match (request, result) {
                 (request, Some(result)) => replay::answered(request, result, client, server, services),
+                // An error shows just as well that the server has the session.
+                (InternalRequest::Rejoin, None) => {
+                    replay::answered(InternalRequest::Rejoin, "{}", client, server, services)
+                }
                 (InternalRequest::Handshake(initialize), None) => {
                     // A server that refuses `server/discover` may have gone back to the old era. The next run must
                     // find that out, rather than be answered from memory.
@@ -379,11 +393,15 @@ impl Router {
     }
 
     fn process_retired(&mut self, retired: Retired, services: &mut Services) {
-        if retired.process.may_have_state && !services.settings.is_stateless(&services.name) {
+        self.note_lost_state(retired.process.stateful_calls, services);
+        self.dispatcher.take_back(retired, &mut self.client, &mut self.server, services);
+    }
+
+    fn note_lost_state(&mut self, stateful_calls: u64, services: &Services) {
+        if stateful_calls > 0 && !services.settings.is_stateless(&services.name) {
             self.client.changes.add(Change::StateLost);
             self.state_losses += 1;
         }
-        self.dispatcher.take_back(retired, &mut self.client, &mut self.server, services);
     }
 
     // The policy's actions.

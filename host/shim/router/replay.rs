@@ -19,8 +19,13 @@ const SETUP: Millis = 10_000;
 /// applied them. `server-filesystem`, for one, first looks at each on disk.
 const APPLYING_ROOTS: Millis = 300;
 
-/// Sends the handshake. A copy of a client's request keeps its id, as the server is known to take ids of that form.
+/// Sends the handshake, or a ping if a server at a URL may still have the session. A copy of a client's request keeps its id, as the server is known to take ids of that form.
 pub fn begin(session: &Session, server: &mut Server, services: &mut Services) {
+    if server.has_remote_session {
+        let id = server.own_id();
+        services.out.write_to_server(write::probe(&id, None));
+        return server.process.add_internal_request(id, InternalRequest::Rejoin);
+    }
     let initialize = session.initialize();
     let id = if let Some(request) = initialize {
         services.out.write_to_server(&request.line[..]);
@@ -47,6 +52,7 @@ pub fn answered(
             session.reintroduce(result).for_each(|change| changes.add(change));
             send_setup(session, server, services);
         }
+        InternalRequest::Rejoin => send_setup(session, server, services),
         InternalRequest::Setup(request @ Request { kind: Kind::List(list), .. }) => {
             session.remember(&request, result, &mut server.memory);
             if list == List::Tools {
@@ -90,7 +96,7 @@ fn send_setup(session: &Session, server: &mut Server, services: &mut Services) {
     let process = &mut server.process;
     if process.stage != Stage::Replaying {
         return;
-    } else if session.is_open() && session.envelope().is_none() {
+    } else if session.is_open() && session.envelope().is_none() && !server.has_remote_session {
         services.out.write_to_server(write::initialized());
     }
     session.listeners().for_each(|request| services.out.write_to_server(&request.line[..]));
@@ -101,7 +107,8 @@ fn send_setup(session: &Session, server: &mut Server, services: &mut Services) {
     services.out.write_to_client(session.resources_updated());
     (process.stage, process.has_handshake) = (Stage::Opening, true);
     process.setup_ends = Some(services.clock.now() + SETUP);
-    process.awaits_roots = server.memory.asks_for_roots() && process.roots_apply_until.is_none();
+    process.awaits_roots =
+        server.memory.asks_for_roots() && !server.has_remote_session && process.roots_apply_until.is_none();
 }
 
 /// Asks for the next page of tools. After the last page, it compares them with those that the client was given.

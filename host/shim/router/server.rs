@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::claude::phrases;
 use crate::limits::LONGEST_ERROR;
-use crate::mcp::{Kind, Message, write};
+use crate::mcp::{Fault, Kind, Message, write};
 use crate::policy::types::{self, FatalRequest, Millis};
 use crate::runner::Denial;
 use crate::shim::held::Pending;
@@ -24,6 +24,8 @@ pub struct Server {
     pub process: Process,
     pub requests: ServerRequests,
     pub memory: Memory,
+    /// A server at a URL has opened a session, and is not known to have lost it.
+    pub has_remote_session: bool,
     /// The ids of the shim's own requests are this prefix and a serial number.
     own_id_prefix: String,
     own_ids: u64,
@@ -57,6 +59,8 @@ pub struct Outage {
     pub stderr: String,
     /// The error with which the server has refused the handshake, as JSON.
     pub refusal: Option<String>,
+    /// Why a server at a URL is away.
+    pub fault: Option<Fault>,
 }
 
 /// The starts that have failed since a process was last up.
@@ -90,6 +94,7 @@ impl Server {
             process: Process::new(Stage::Opening, 0),
             requests: ServerRequests::default(),
             memory,
+            has_remote_session: false,
             own_id_prefix: format!("mcpmend-{seed:x}-"),
             own_ids: 0,
             starts: 1,
@@ -130,7 +135,10 @@ impl Server {
             services.out.write_to_server(&request.line[..]);
         }
         match request.kind {
-            Kind::Initialize => (self.process.stage, self.process.has_handshake) = (Stage::Opening, false),
+            Kind::Initialize => {
+                (self.process.stage, self.process.has_handshake, self.has_remote_session) =
+                    (Stage::Opening, false, false)
+            }
             Kind::Discover | Kind::Ping => {}
             _ => session.went_on(),
         }
@@ -190,7 +198,7 @@ impl Server {
         services.out.effects.push(Effect::Start);
         self.starts += 1;
         let stage = if session.has_handshake() { Stage::Replaying } else { Stage::Opening };
-        self.process = Process::new(stage, services.clock.now());
+        self.process = self.process.hand_over(stage, services.clock.now());
         self.process.is_asked_for = std::mem::take(&mut self.is_restart_asked);
     }
 
@@ -266,7 +274,8 @@ impl Server {
             None if self.is_restart_asked => (Effect::MakeWay, "it was restarted on request"),
             None => (Effect::SetAside, "it was set aside"),
         };
-        services.log(format!("Its process is being replaced: {error}."));
+        let what = if services.is_remote() { "session" } else { "process" };
+        services.log(format!("Its {what} is being replaced: {error}."));
         self.last_exit = None;
         self.failed_starts.set_aside += u32::from(!self.process.was_up);
         self.retire(effect, error, services)
@@ -345,14 +354,76 @@ impl Server {
         let phrases = phrases::among(&said, &own_phrases).into_iter().map(Into::into).collect();
         let (ran, lost_a_call) = (at - self.process.started, self.process.is_in_call());
         let retired = self.retire(Effect::End, &error, services);
-        let exit = types::Exit { code, signal, error, at, ran, lost_a_call, phrases, suspect };
-        self.outage = Some(Outage { exit, stderr, refusal });
+        let (http_status, retry_after) = (None, None);
+        let exit = types::Exit {
+            code,
+            signal,
+            http_status,
+            retry_after,
+            error,
+            at,
+            ran,
+            lost_a_call,
+            phrases,
+            suspect,
+        };
+        self.outage = Some(Outage { exit, stderr, refusal, fault: None });
         retired
+    }
+
+    /// The same for a server at a URL. Its calls stay in flight, and its session stays with all that belongs to that.
+    pub fn go_away(
+        &mut self,
+        fault: Fault,
+        error: String,
+        lost_a_call: bool,
+        services: &mut Services,
+    ) -> Retired {
+        let at = services.clock.now();
+        let exit = types::Exit {
+            code: None,
+            signal: None,
+            http_status: fault.status(),
+            retry_after: fault.retry_after(),
+            error: error.clone(),
+            at,
+            ran: at - self.process.started,
+            lost_a_call,
+            phrases: Vec::new(),
+            suspect: None,
+        };
+        let kept = (
+            self.process.hand_over(Stage::Down, 0),
+            std::mem::take(&mut self.requests),
+            self.has_remote_session,
+        );
+        let retired = self.retire(Effect::Suspend, &error, services);
+        (self.process, self.requests, self.has_remote_session) = kept;
+        self.last_exit = Some(fault.to_string());
+        self.outage = Some(Outage { exit, stderr: String::new(), refusal: None, fault: Some(fault) });
+        retired
+    }
+
+    /// Returns how many calls may have left state in it.
+    pub fn lose_session(&mut self, services: &mut Services) -> u64 {
+        self.has_remote_session = false;
+        self.cancel_its_requests(services);
+        self.process.lose_state()
+    }
+
+    fn cancel_its_requests(&mut self, services: &mut Services) {
+        for server_request in self.requests.process_ended() {
+            services.out.write_to_client(write::cancelled(&server_request.outward, "The server has ended."));
+        }
     }
 
     /// Lets go of the process with this `effect`, and cancels the requests that it has made of the client.
     fn retire(&mut self, effect: Effect, error: &str, services: &mut Services) -> Retired {
-        let process = std::mem::take(&mut self.process);
+        let mut process = std::mem::take(&mut self.process);
+        // A server at a URL keeps the state of its client only in a session.
+        if services.is_remote() && !std::mem::take(&mut self.has_remote_session) {
+            process.lose_state();
+        }
         services.out.abandon_stream();
         services.notes.take();
         if !process.was_up {
@@ -361,9 +432,7 @@ impl Server {
             services.out.effects.push(Effect::KillEarlier);
         }
         services.out.effects.push(effect);
-        for server_request in self.requests.process_ended() {
-            services.out.write_to_client(write::cancelled(&server_request.outward, "The server has ended."));
-        }
+        self.cancel_its_requests(services);
         self.end_repair(Some(error), services);
         Retired { process, error: error.into() }
     }

@@ -80,6 +80,10 @@ impl Watchdog {
         Self { probing: if memory.dies_of_probes() { Probing::Fatal } else { Probing::Untried } }
     }
 
+    pub fn skip_trial(&mut self) {
+        self.probing = Probing::Harmless(0);
+    }
+
     /// When a probe, an examination or the end of the trial is next due.
     pub fn next_timer(
         &self,
@@ -133,7 +137,9 @@ impl Watchdog {
         let is_due = match self.probing.is_on_trial() {
             true => !process.has_probes(),
             false => {
+                // To a server at a URL, each would cost a round trip and count against its rate limit.
                 self.probing.is_quick()
+                    && !services.is_remote()
                     && services.clock.now() >= process.heard_at + QUIET
                     && process.open_probe().is_none()
                     && !process.is_in_call()
@@ -232,6 +238,7 @@ impl Watchdog {
         process.open_probe().is_some()
             && self.probing.is_harmless()
             && !process.is_in_call()
+            && !services.is_remote()
             && services.settings.auto
             && services.runner.stranded().is_none()
     }

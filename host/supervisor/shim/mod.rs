@@ -1,9 +1,12 @@
 //! A shim on tokio, as the one pane of its process. It is for the commands.
 
+#[cfg(feature = "cli")]
+mod bridge;
 mod channel;
 mod disk;
 pub mod log;
 mod memories;
+mod orphan;
 mod parent;
 mod reaper;
 mod relay;
@@ -17,6 +20,8 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "cli")]
+pub use bridge::Bridged;
 pub use parent::Parent;
 pub use reaper::keep;
 pub use shared_shim::Observer;

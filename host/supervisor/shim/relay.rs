@@ -16,14 +16,13 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::channel::{Order, Report};
 use super::disk::Disk;
 use super::log::Source;
+use super::orphan::OrphanCheck;
 use super::reaper::WAIT_VARIABLE;
 use super::server::{News, Reaper, Server};
 use super::shared_shim::SharedShim;
 use crate::claude::Invocation;
-use crate::os::processes::parent_id;
 use crate::os::reaper::status_of;
 use crate::os::signals::{SIGTERM, Signals, ended_by, ends_process};
-use crate::os::stdio::stdout_is_closed;
 use crate::shim::{Effect, Exit, Input};
 use crate::supervisor::Supervisor;
 use crate::supervisor::ends::Ends;
@@ -33,17 +32,12 @@ const CHUNK: usize = 64 << 10;
 /// Past this many earlier processes, the oldest is ended as if its shim were gone.
 const MOST_EARLIER: usize = 16;
 
-/// Once its stdin has ended, the shim looks this often whether its client has died.
-const ORPHAN_CHECK: Duration = Duration::from_secs(1);
-
 pub(super) struct Relay<R, W> {
     supervisor: Supervisor,
     shared_shim: Arc<SharedShim>,
     reaper: Invocation,
     client: Ends<R, W>,
-    /// The process that has started the shim.
-    parent: u32,
-    orphan_check: Pin<Box<Sleep>>,
+    orphan_check: OrphanCheck,
     is_blocked: bool,
     server: Option<Server>,
     /// The reapers of earlier processes, of which something may be left.
@@ -74,8 +68,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             shared_shim,
             reaper,
             client: Ends::new(input, output),
-            parent: parent_id(),
-            orphan_check: Box::pin(sleep(Duration::ZERO)),
+            orphan_check: OrphanCheck::new(),
             is_blocked: false,
             server: Some(first),
             earlier: VecDeque::new(),
@@ -126,7 +119,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             let has_written = self.write(cx);
             if self.is_done {
                 return if self.is_blocked { Poll::Pending } else { Poll::Ready(()) };
-            } else if self.client_is_gone(cx) {
+            } else if self.orphan_check.client_is_gone(&self.client, cx) {
                 self.release(&Order::Leave);
                 return Poll::Ready(());
             }
@@ -137,17 +130,6 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
                 return Poll::Pending;
             }
         }
-    }
-
-    /// Some servers outlive their stdin, and end only when a write fails or their parent dies. The shim must not hide either.
-    fn client_is_gone(&mut self, cx: &mut Context<'_>) -> bool {
-        while !self.client.is_reading() && self.orphan_check.as_mut().poll(cx).is_ready() {
-            if self.client.count_of_writes().is_none() || (parent_id() != self.parent && stdout_is_closed()) {
-                return true;
-            }
-            self.orphan_check.as_mut().reset(Instant::now() + ORPHAN_CHECK);
-        }
-        false
     }
 
     fn carry_out(&mut self, effect: Effect) {
@@ -174,7 +156,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             (
                 Effect::ToServer(_) | Effect::MarkServer | Effect::CloseServer | Effect::Examine { .. },
                 None,
-            ) => {}
+            )
+            | (Effect::Suspend, _) => {}
         }
     }
 
@@ -291,10 +274,6 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     }
 
     fn follow_timer(&mut self, cx: &mut Context<'_>, deadline: Option<Instant>) -> bool {
-        let Some(deadline) = deadline else { return false };
-        if self.timer.deadline() != deadline {
-            self.timer.as_mut().reset(deadline);
-        }
-        self.timer.as_mut().poll(cx).map(|()| self.feed(Input::Tick)).is_ready()
+        SharedShim::is_due(&mut self.timer, deadline, cx).then(|| self.feed(Input::Tick)).is_some()
     }
 }

@@ -2,12 +2,14 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Context;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep};
 
 use crate::attach::{News, Order, ShimStatus, Update};
 use crate::claude::{Invocation, SESSION_VARIABLE, Secrets};
@@ -94,6 +96,11 @@ impl SharedShim {
         *self.uplink.lock() = Some(Uplink { updates, sent: None, repairs_ordered: 0 });
     }
 
+    #[cfg(feature = "cli")]
+    pub(super) fn set_origin(&self, origin: String) {
+        self.shim.lock().set_origin(origin);
+    }
+
     pub(super) fn observe(&self, observer: Option<Observer>) {
         *self.observer.lock() = observer.map(|observer| (observer, None));
     }
@@ -133,6 +140,19 @@ impl SharedShim {
         let deadline =
             shim.view().deadline().and_then(|ms| self.opened.checked_add(Duration::from_millis(ms)));
         (shim.take_effects(), deadline)
+    }
+
+    /// Whether such a deadline has come. If not, the `timer` is set for it.
+    pub(super) fn is_due(
+        timer: &mut Pin<Box<Sleep>>,
+        deadline: Option<Instant>,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let Some(deadline) = deadline else { return false };
+        if timer.deadline() != deadline {
+            timer.as_mut().reset(deadline);
+        }
+        timer.as_mut().poll(cx).is_ready()
     }
 
     pub(super) async fn changed(&self) {

@@ -29,6 +29,10 @@ impl Step<'_> {
         let (oldest, newest) = (needy().next(), needy().next_back());
         let due = match (oldest.zip(newest), self.state.wanted_since) {
             _ if self.state.is_asked_for => Some(self.now),
+            // With no shim, the agent would try a server at a URL for each request too.
+            (Some((_, newest)), _) if !self.repairs() && self.facts.is_remote => {
+                (newest.starts == 0).then_some(exit.at)
+            }
             _ if !self.repairs()
                 && !oldest.is_some_and(|request| starts.is_the_clients_second_try(request)) =>
             {
@@ -68,7 +72,9 @@ impl Step<'_> {
             // Two agents may share a server that ends its other instance. Neither may go on starting it unasked.
             let (state, name) = (&mut *self.state, &self.facts.server);
             state.has_relapsed = exit.ran < LASTING && (state.has_relapsed || state.wanted_since.is_some());
+            // Asking a server at a URL whether it is back does no harm, and ends an outage that was one call's alone.
             let is_wanted = self.facts.is_relied_on
+                || (self.facts.is_remote && exit.lost_a_call)
                 || self.settings.requires(name)
                 || self.settings.retries_for_ever(name);
             state.wanted_since = (is_wanted && !state.has_relapsed).then_some(exit.at);

@@ -76,7 +76,7 @@ pub fn step(
         state.started = (facts.process, now);
     }
     let mut step = Step { now, seed, settings, facts, state, actions: Vec::new(), tick_at: None };
-    step.state.awaits_call = facts.state == ProcessState::Exited && step.repairs();
+    step.state.awaits_call = facts.state == ProcessState::Exited && (step.repairs() || facts.is_remote);
     match event {
         Event::Replace(_) => step.state.is_asked_for = true,
         Event::Refusal(_) => step.state.not_before = now + SECOND,

@@ -36,12 +36,30 @@ impl Starts<'_> {
         newest: &WaitingRequest,
         length: Millis,
     ) -> Option<Millis> {
+        let due = self.unless_asked_to_wait(oldest, newest, length)?;
+        let Some(until) = self.left_alone_until().filter(|until| *until > due) else { return Some(due) };
+        let is_hurried = oldest.is_handshake() && !self.is_required;
+        let can_wait = until < oldest.since + if is_hurried { QUICK_RETRIES } else { length };
+        // The server may well be back sooner than it has said, so a request that can't wait that long still has its one try.
+        if can_wait { Some(until) } else { (newest.starts == 0).then_some(due) }
+    }
+
+    fn left_alone_until(&self) -> Option<Millis> {
+        self.exit.retry_after.map(|wait| self.exit.at.saturating_add(wait))
+    }
+
+    fn unless_asked_to_wait(
+        &self,
+        oldest: &WaitingRequest,
+        newest: &WaitingRequest,
+        length: Millis,
+    ) -> Option<Millis> {
         let FailedStarts { count, took, .. } = self.facts.failed_starts;
         let is_quick = took + self.exit.ran <= QUICK_RETRIES && (count as usize) < SERIES.len();
         if self.facts.has_pane && !self.facts.has_session && !is_quick {
             // Turn 1 may wait for the handshake, so slow starts get no more tries than they would with no shim.
             self.is_the_clients_second_try(oldest).then_some(self.exit.at)
-        } else if newest.starts == 0 || (oldest.is_handshake() && count == 1) {
+        } else if newest.starts == 0 || (oldest.is_handshake() && count == 1 && !self.is_rejected()) {
             Some(self.exit.at)
         } else if oldest.is_handshake() && (!self.is_required || self.facts.has_pane) {
             // Under a pane the ladder goes on from here, and a long wait inside its reconnect would block the agent's input.
@@ -62,13 +80,16 @@ impl Starts<'_> {
 
     /// For a server that has been wanted back `since` this time, with no request waiting.
     pub fn unasked(&self, since: Millis) -> Option<Millis> {
-        self.in_series(self.facts.failed_starts.count, since, USUAL_WAIT)
+        let due = self.in_series(self.facts.failed_starts.count, since, USUAL_WAIT)?;
+        Some(due).max(self.left_alone_until())
     }
 
     /// For a server that is retried without end, once its series of starts is over.
     pub fn after_giving_up(&self, seed: u64) -> Option<Millis> {
         let retries = self.facts.failed_starts.count.saturating_sub(SERIES.len() as u32);
-        (!self.suggests_login()).then(|| self.exit.at + self.tuning.backoff_after(retries, seed))
+        let due =
+            (!self.suggests_login()).then(|| self.exit.at + self.tuning.backoff_after(retries, seed))?;
+        Some(due).max(self.left_alone_until())
     }
 
     fn in_series(&self, done: u32, since: Millis, length: Millis) -> Option<Millis> {
@@ -76,11 +97,17 @@ impl Starts<'_> {
         Some(since + offset * length / USUAL_WAIT)
     }
 
-    /// This is a guess, so it only ever means fewer starts, and the next call always gets its one.
+    /// Trying refused credentials again can get an account locked.
+    fn is_rejected(&self) -> bool {
+        matches!(self.exit.http_status, Some(401 | 403))
+    }
+
+    /// The phrases are a guess, so this only ever means fewer starts, and the next call always gets its one.
     fn suggests_login(&self) -> bool {
-        self.exit.phrases.iter().any(|phrase| {
-            verdict::is_any_rejection(phrase, &self.tuning.rejected_phrases)
-                || LOGIN.iter().any(|part| phrase.contains(part))
-        })
+        self.is_rejected()
+            || self.exit.phrases.iter().any(|phrase| {
+                verdict::is_any_rejection(phrase, &self.tuning.rejected_phrases)
+                    || LOGIN.iter().any(|part| phrase.contains(part))
+            })
     }
 }

@@ -96,7 +96,7 @@ impl Step<'_> {
              `mcpmend logs {}`, in their own terminal.{}",
             quote(&exit.error),
             if is_plain && !name.starts_with('-') { name } else { "NAME" },
-            match (self.repairs(), has_had_its_starts) {
+            match (self.repairs() || self.facts.is_remote, has_had_its_starts) {
                 (false, _) => " Only the user may have it started again.",
                 (true, false) =>
                     " It is being started, so you can repeat the request if it still makes sense.",

@@ -3,4 +3,5 @@
 mod agents;
 mod prefix;
 mod protocol;
+mod remote;
 mod setup;

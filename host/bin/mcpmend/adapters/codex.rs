@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use mcpmend::internal::config::repository;
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
+use mcpmend::internal::http::NETWORK_VARIABLES;
 use mcpmend::internal::shim::AgentConfig;
 use mcpmend::internal::unix::parents_arguments;
 use serde_json::Value;
 
 use super::file::settings_in;
+use super::remote::{Form, Passing};
 use super::shape::Shape;
 use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
@@ -28,6 +30,29 @@ pub static CODEX: Adapter = Adapter {
     limits,
     usual_start_limit: Some(30_000),
     start,
+    remote: &Form {
+        converts: true,
+        url_keys: &["url"],
+        headers_key: "http_headers",
+        env_key: "env",
+        types: None,
+        lists_command: false,
+        passing: Passing::Named(&NETWORK_VARIABLES),
+        neutral_keys: &[
+            "enabled",
+            "required",
+            "startup_timeout_sec",
+            "startup_timeout_ms",
+            "tool_timeout_sec",
+            "enabled_tools",
+            "disabled_tools",
+            "default_tools_approval_mode",
+            "supports_parallel_tool_calls",
+            "tools",
+            "name",
+        ],
+        other_projects,
+    },
     shapes: SHAPES,
     stops_at_flaw: true,
     ignored_keys: &[
@@ -113,6 +138,15 @@ pub fn below(project: &Source) -> Vec<Source> {
     let all = walkdir::WalkDir::new(top).into_iter().filter_entry(is_own).take(MOST_SEARCHED).flatten();
     let files =
         all.filter(|entry| entry.file_name() == ".codex").map(|entry| entry.path().join("config.toml"));
+    Source::all(Scope::Project, Syntax::Toml, files).collect()
+}
+
+/// The files of the projects that the user's config names, as it does each that Codex has asked about.
+fn other_projects(place: &Place) -> Vec<Source> {
+    let user = settings_in(&user_config(place));
+    let folders = user["projects"].as_object().into_iter().flatten().map(|(folder, _)| Path::new(folder));
+    let files =
+        folders.map(|folder| folder.join(".codex/config.toml")).filter(|file| *file != user_config(place));
     Source::all(Scope::Project, Syntax::Toml, files).collect()
 }
 

@@ -2,6 +2,7 @@
 
 use mcpmend::internal::evidence::Dialect;
 
+use super::remote::USUAL_FORM;
 use super::shape::USUAL;
 use super::start::{editors_env_file, fill_for_editor};
 use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
@@ -28,6 +29,7 @@ pub static CURSOR: Adapter = Adapter {
     limits: |_| Default::default(),
     usual_start_limit: None,
     start,
+    remote: &USUAL_FORM,
     shapes: USUAL,
     stops_at_flaw: false,
     ignored_keys: &[("environment", "Rename it to \"env\".")],

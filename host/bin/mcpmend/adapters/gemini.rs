@@ -9,6 +9,7 @@ use mcpmend::internal::shim::AgentConfig;
 use serde_json::Value;
 
 use super::file::settings_in;
+use super::remote::{Form, Passing};
 use super::server::texts;
 use super::shape::Shape;
 use super::start::{Variables, fill_between, variables_in};
@@ -31,6 +32,24 @@ pub static GEMINI: Adapter = Adapter {
     limits: one_timeout,
     usual_start_limit: Some(600_000),
     start,
+    remote: &Form {
+        converts: true,
+        url_keys: &["httpUrl", "url"],
+        headers_key: "headers",
+        env_key: "env",
+        types: None,
+        lists_command: false,
+        // A proxy's address looks secret if it has a password.
+        passing: Passing::Repeated(&[
+            "HTTPS_PROXY",
+            "https_proxy",
+            "HTTP_PROXY",
+            "http_proxy",
+            "NODE_EXTRA_CA_CERTS",
+        ]),
+        neutral_keys: &["timeout", "trust", "description", "includeTools", "excludeTools"],
+        other_projects: |_| Vec::new(),
+    },
     shapes: &[("command", Shape::Text), ("args", Shape::Texts), ("env", Shape::Variables)],
     stops_at_flaw: false,
     ignored_keys: &[

@@ -9,6 +9,7 @@ mod file;
 pub mod gemini;
 pub mod opencode;
 mod place;
+pub mod remote;
 mod server;
 mod shape;
 mod start;
@@ -17,7 +18,7 @@ mod vscode;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-pub use file::Syntax;
+pub use file::{Syntax, jsonc};
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::shim::AgentConfig;
 pub use place::Place;
@@ -69,6 +70,8 @@ pub struct Adapter {
     pub usual_start_limit: Option<u64>,
     /// How it starts a stdio server, or why nobody else can.
     pub start: fn(&Place, &Server) -> Result<Start, Unstarted>,
+    /// How it writes an entry for a server at a URL.
+    pub remote: &'static remote::Form,
     /// What the values of a stdio server's entry must be.
     shapes: &'static [(&'static str, Shape)],
     /// Whether one entry that it can't read keeps it from starting at all.

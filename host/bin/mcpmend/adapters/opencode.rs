@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::file::jsonc;
 use super::gemini::one_timeout;
+use super::remote::{Form, Passing};
 use super::shape::Shape;
 use super::start::{Variables, fill_between};
 use super::{Adapter, Entries, Place, Scope, Server, Source, Start, Syntax, Unstarted};
@@ -31,6 +32,17 @@ pub static OPENCODE: Adapter = Adapter {
     limits: one_timeout,
     usual_start_limit: Some(30_000),
     start,
+    remote: &Form {
+        converts: true,
+        url_keys: &["url"],
+        headers_key: "headers",
+        env_key: "environment",
+        types: Some(["remote", "local"]),
+        lists_command: true,
+        passing: Passing::All,
+        neutral_keys: &["enabled", "timeout"],
+        other_projects: |_| Vec::new(),
+    },
     shapes: &[
         ("type", Shape::Word("local")),
         ("command", Shape::Line),

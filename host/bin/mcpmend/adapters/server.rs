@@ -6,8 +6,10 @@ use mcpmend::Problem;
 use serde_json::Value;
 
 use super::file::servers_in;
+use super::remote::TRANSPORT_KEYS;
 use super::{Adapter, Place, Scope, Source, Syntax, codex};
 
+#[derive(Clone)]
 pub struct Server {
     pub name: String,
     /// As the agent has it after merging, with no variable filled in. It holds secrets.
@@ -51,6 +53,21 @@ impl Adapter {
         (servers.into_values().map(settled).collect(), problems)
     }
 
+    /// The servers of one file, as they are before any merging.
+    pub fn servers_of(&self, source: &Source, place: &Place) -> Vec<Server> {
+        let server = |(name, entry)| {
+            let server = Server {
+                name,
+                entry,
+                sources: vec![source.clone()],
+                from_project: Vec::new(),
+                turned_off_by: None,
+            };
+            Server { turned_off_by: (self.turns_off)(place, &server), ..server }
+        };
+        servers_in(source, self, place).0.into_iter().map(server).collect()
+    }
+
     /// The servers of this file whose `command` and `args` the agent may pair with those of another file.
     pub fn split_servers(&self, source: &Source, place: &Place) -> Vec<String> {
         let is_merged = |other: &Source| {
@@ -73,6 +90,20 @@ impl Adapter {
             .filter(is_split)
             .map(|(name, _)| name)
             .collect()
+    }
+
+    /// A file that the agent may merge with this one, and that also says how the server of this name is reached.
+    pub fn other_file_with(&self, name: &str, source: &Source, place: &Place) -> Option<Source> {
+        let mut others = self.sources(place).into_iter().chain((self.remote.other_projects)(place));
+        others.find(|other| {
+            let is_merged =
+                other.path != source.path && ((self.merges)(source, other) || (self.merges)(other, source));
+            is_merged
+                && servers_in(other, self, place)
+                    .0
+                    .get(name)
+                    .is_some_and(|it| TRANSPORT_KEYS.iter().any(|key| !it[key].is_null()))
+        })
     }
 
     pub fn ignored_keys_of(&self, server: &Server) -> impl Iterator<Item = Problem> {
@@ -98,10 +129,14 @@ impl Server {
 
     /// Its command and its arguments, as they are typed.
     pub fn words(&self) -> Vec<&str> {
-        match &self.entry["command"] {
-            Value::String(program) => [&**program].into_iter().chain(texts(&self.entry["args"])).collect(),
-            line => texts(line).collect(),
-        }
+        words_of(&self.entry)
+    }
+}
+
+pub fn words_of(entry: &Value) -> Vec<&str> {
+    match &entry["command"] {
+        Value::String(program) => [&**program].into_iter().chain(texts(&entry["args"])).collect(),
+        line => texts(line).collect(),
     }
 }
 

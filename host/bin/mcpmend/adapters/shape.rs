@@ -1,8 +1,10 @@
 //! What the values of an entry must be, for its agent to read it.
 
 use mcpmend::Problem;
+use mcpmend::internal::evidence::hand_back;
 use serde_json::Value;
 
+use super::remote::address_in;
 use super::{Adapter, Server};
 use crate::output::folder;
 
@@ -57,6 +59,16 @@ impl Adapter {
         let misfit = self.shapes.iter().find_map(|(key, shape)| Some((*key, shape.fix_for(&entry[key])?)));
         let (code, what, fix) = match misfit {
             _ if server.is_remote() => return None,
+            _ if address_in(entry).is_some()
+                && let Some((key, _)) =
+                    misfit.as_ref().filter(|(key, _)| self.shapes.contains(&(key, Shape::Absent))) =>
+            {
+                (
+                    "entry_bad_field",
+                    format!("has a \"{key}\", and is merged with one that runs a shim"),
+                    format!("{}.", hand_back(Some(self.word), name)),
+                )
+            }
             _ if entry["command"].is_null() || entry["command"] == "" => {
                 ("entry_no_command", "has no \"command\"".into(), "Add one, or a \"url\".".into())
             }

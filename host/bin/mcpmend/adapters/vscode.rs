@@ -6,6 +6,7 @@ use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
 
 use super::file::settings_in;
+use super::remote::USUAL_FORM;
 use super::shape::USUAL;
 use super::start::{Variables, editors_env_file, fill_for_editor};
 use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
@@ -25,6 +26,7 @@ pub static VSCODE: Adapter = Adapter {
     limits: |_| Default::default(),
     usual_start_limit: None,
     start,
+    remote: &USUAL_FORM,
     shapes: USUAL,
     stops_at_flaw: false,
     ignored_keys: &[("environment", "Rename it to \"env\".")],

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 pub use choice::{choose, lacks_server};
-pub use configs::describe;
+pub use configs::{describe, remote_urls};
 use mcpmend::internal::config::MCP_JSON;
 use mcpmend::internal::supervisor::control::Peer;
 use mcpmend::internal::text::shell_word;

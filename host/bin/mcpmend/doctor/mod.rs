@@ -1,6 +1,7 @@
 //! `mcpmend doctor`: what is wrong in the running agents, and how to fix it.
 
 mod text;
+mod unwatched;
 mod visit;
 
 use std::process::ExitCode;
@@ -30,7 +31,8 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
         !args.accept_changes || own_pane().is_none(),
         "`--accept-changes` is for a person to give; run it outside the agent"
     );
-    let Survey { agents, mut unreachable } = select(&mut args).await?;
+    let Survey { mut agents, mut unreachable } = select(&mut args).await?;
+    unwatched::try_addresses(&mut agents, args.server.as_deref()).await;
     let spinner = if args.heal { spinner() } else { ProgressBar::hidden() };
     let panes = agents.iter().flat_map(|agent| &agent.panes);
     let is_alone = panes.clone().count() == 1;

@@ -23,8 +23,8 @@ use crate::consent;
 use crate::output::{Output, count, warnings};
 use crate::wrap::Direction;
 
-pub fn setup(Setup { yes, dry_run, undo }: Setup, output: &Output) -> Result<ExitCode> {
-    let mut plan = Plan::new(if undo { Direction::Unwrap } else { Direction::Wrap }, &Place::here()?)?;
+pub async fn setup(Setup { yes, dry_run, undo }: Setup, output: &Output) -> Result<ExitCode> {
+    let mut plan = Plan::new(if undo { Direction::Unwrap } else { Direction::Wrap }, &Place::here()?).await?;
     let asks = !yes && !dry_run && plan.len() > 0;
     if asks {
         write!(anstream::AutoStream::auto(stderr()), "{}", describe(&plan))?;

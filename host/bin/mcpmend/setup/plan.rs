@@ -11,7 +11,7 @@ use super::shell::{self, ShellFile};
 use crate::adapters::{ALL, Place};
 use crate::folders;
 use crate::shared::{Config, Launcher};
-use crate::wrap::{Change, Direction, Entry, Target, Uncovered};
+use crate::wrap::{Change, Direction, Entry, Target, Uncovered, Verdict};
 
 pub struct Plan {
     pub direction: Direction,
@@ -35,7 +35,7 @@ fn has_launcher(entry: &Entry) -> bool {
 }
 
 impl Plan {
-    pub fn new(direction: Direction, place: &Place) -> Result<Self> {
+    pub async fn new(direction: Direction, place: &Place) -> Result<Self> {
         let mut plan = Self {
             direction,
             launcher: Launcher::lasting()?,
@@ -59,9 +59,12 @@ impl Plan {
         let noted =
             noted.iter().map(|path| Ok((None, Target::of_file(path, place)?))).collect::<Result<Vec<_>>>()?;
         // Two agents may share one file, through a symlink.
-        for (title, target) in
-            of_agents.chain(noted).filter(|(_, it)| seen.insert(it.path.canonicalize().ok()))
-        {
+        let mut targets =
+            Vec::from_iter(of_agents.chain(noted).filter(|(_, it)| seen.insert(it.path.canonicalize().ok())));
+        if wraps {
+            Verdict::pass_on(targets.iter_mut().map(|(_, target)| target).collect(), place, |_| true).await;
+        }
+        for (title, target) in targets {
             plan.add_config(title, &target);
         }
 

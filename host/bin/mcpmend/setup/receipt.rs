@@ -83,7 +83,14 @@ impl Receipt {
         let agent = agent.map(|agent| agent.word.to_owned());
         if direction == Direction::Unwrap {
             self.agents.retain(|word| Some(word) != agent.as_ref());
-            self.entries.retain(|path, _| changes.iter().all(|change| change.path != *path));
+            for change in changes {
+                let names = self.entries.entry(change.path.clone()).or_default();
+                names.retain(|name| change.entries.iter().all(|entry| entry.name != *name));
+                if !change.has_spared_any {
+                    names.clear();
+                }
+            }
+            self.entries.retain(|_, names| !names.is_empty());
             return;
         }
         self.agents.extend(agent);

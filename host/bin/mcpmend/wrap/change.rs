@@ -9,6 +9,7 @@ use mcpmend::internal::text::{decode, spliced};
 use serde_json::{Value, json};
 
 use super::edit::{BARE_NAME, Entry, Shims};
+use super::remote::{self, Layout, Verdict};
 use super::target::{Target, is_toml};
 use crate::folders;
 use crate::shared::Launcher;
@@ -23,11 +24,14 @@ pub struct Change {
     after: String,
     /// Its entries as they are now, apart from those that are spared.
     pub entries: Vec<Entry>,
+    pub has_spared_any: bool,
     pub changed: Vec<String>,
     pub unchanged: Vec<String>,
-    pub skipped: Vec<(String, &'static str)>,
+    pub skipped: Vec<(String, String)>,
     needs_launcher: bool,
+    needs_spare: bool,
     links: Vec<CommandLink>,
+    layouts: Vec<Layout>,
 }
 
 impl Change {
@@ -60,16 +64,34 @@ impl Change {
         let (shims, before) = (launcher.map(|_| &shims), read(path)?);
         let all = entries_in(target, &before)?;
         let is_meant: Vec<_> = all.iter().map(|entry| !spares(entry)).collect();
-        let (after, new_entries) = edited(target, &before, shims, &is_meant)
+        let (mut after, new_entries) = edited(target, &before, shims, &is_meant)
             .context("its layout can't be kept; put `mcpmend shim --` in front of each command by hand")?;
 
         let (mut changed, mut unchanged, mut skipped, mut entries) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (entry, _) in all.into_iter().zip(&is_meant).filter(|(_, is_meant)| **is_meant) {
-            match entry.obstacle(shims) {
-                Some(why) => skipped.push((entry.name.clone(), why)),
-                None if entry.splices(&before, shims).is_empty() => unchanged.push(entry.name.clone()),
-                None => changed.push(entry.name.clone()),
+        let (mut layouts, mut needs_spare) = (Vec::new(), false);
+        for (index, entry) in all.into_iter().enumerate().filter(|(index, _)| is_meant[*index]) {
+            let (name, is_spliced) = (entry.name.clone(), !entry.splices(&before, shims).is_empty());
+            let outcome = match entry.members {
+                Some(_) => remote::step(target, &after, index, shims.map(|shims| shims.program))
+                    .map_err(|why| format!("skipped, as {why}")),
+                None => entry.obstacle(shims).map_or(Ok(None), |why| Err(why.into())),
+            };
+            needs_spare |= own.is_some() && entry.members.is_some() && outcome.is_ok();
+            match outcome {
+                Err(why) => skipped.push((name, why)),
+                Ok(None) if is_spliced => changed.push(name),
+                Ok(None) => unchanged.push(name),
+                Ok(Some(step)) => {
+                    match target.verdicts.get(&name) {
+                        Some(Verdict::Unsafe(why)) => {
+                            skipped.push((name, format!("loses its shim, as {why}")))
+                        }
+                        _ => changed.push(name),
+                    }
+                    after = step.text;
+                    layouts.push(step.layout);
+                }
             }
             entries.push(entry);
         }
@@ -81,11 +103,14 @@ impl Change {
             before,
             after,
             entries,
+            has_spared_any: is_meant.contains(&false),
             changed,
             unchanged,
             skipped,
             needs_launcher,
+            needs_spare,
             links,
+            layouts,
         })
     }
 
@@ -107,8 +132,13 @@ impl Change {
                 launcher.install().and_then(|()| folders::note_beside(launcher))?;
                 self.links.iter().try_for_each(|link| launcher.link_entry(&self.path, link))?;
             }
+            if self.needs_spare {
+                launcher.install_spare()?;
+            }
             if self.is_needed() {
+                self.layouts.iter().filter(|layout| !layout.is_empty()).try_for_each(Layout::write)?;
                 replace_if_unchanged(&self.path, self.before.as_bytes(), self.after.as_bytes())?;
+                let _ = self.layouts.iter().filter(|layout| layout.is_empty()).try_for_each(Layout::write);
             }
             anyhow::Ok(())
         };
@@ -119,7 +149,7 @@ impl Change {
     pub fn rows(&self, changed: &str, unchanged: &str) -> Vec<String> {
         let all = (self.changed.iter().map(|name| (name, changed)))
             .chain(self.unchanged.iter().map(|name| (name, unchanged)))
-            .chain(self.skipped.iter().map(|(name, why)| (name, *why)));
+            .chain(self.skipped.iter().map(|(name, why)| (name, &**why)));
         all.map(|(name, what)| format!("  {name}: {what}")).collect()
     }
 
@@ -162,7 +192,7 @@ fn read(path: &Path) -> Result<String> {
     String::from_utf8(bytes).ok().context("it is UTF-16, which no agent reads; save it as UTF-8")
 }
 
-fn entries_in(target: &Target, text: &str) -> Result<Vec<Entry>> {
+pub(super) fn entries_in(target: &Target, text: &str) -> Result<Vec<Entry>> {
     // Spaces keep every offset as it is.
     let text = text.strip_prefix('\u{feff}').map_or_else(|| text.into(), |rest| format!("   {rest}"));
     if is_toml(&target.path) {

@@ -7,11 +7,12 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use mcpmend::internal::prefix::{CommandLink, servers_command};
+use mcpmend::internal::prefix::{CommandLink, servers_command, serves_url};
 use mcpmend::internal::text::Splice;
 use serde_json::Value;
 
 use super::fitness;
+use super::remote::Members;
 
 /// A server, with the places of its parts in the file.
 pub struct Entry {
@@ -21,6 +22,8 @@ pub struct Entry {
     pub runs_elsewhere: bool,
     /// It sets the `PATH` on which its command is looked for.
     pub sets_path: bool,
+    /// Only for a server at a URL, with a shim or without.
+    pub members: Option<Members>,
 }
 
 /// What `wrap` puts into one file.
@@ -45,12 +48,27 @@ pub enum Start {
     Parts(Word, Result<List, Gap>),
     /// A `command` that is a list, as in opencode.
     Line(List),
+    /// It has no `command`.
+    Remote,
     /// Why it can't have a shim.
     Unfit(&'static str),
 }
 
 impl Start {
-    pub const REMOTE: Self = Self::Unfit("skipped, as it is not a stdio server");
+    /// Whether it has no command, or runs a shim for a server at a URL.
+    pub fn is_remote(&self) -> bool {
+        let is_bridge =
+            |program: &Word, args: &[Word]| Path::new(&program.text).ends_with("mcpmend") && serves_url(args);
+        match self {
+            Self::Remote => true,
+            Self::Parts(program, Ok(args)) => is_bridge(program, &args.words),
+            Self::Line(line) => {
+                line.words.split_first().is_some_and(|(program, args)| is_bridge(program, args))
+            }
+            _ => false,
+        }
+    }
+
     pub const ODD: Self =
         Self::Unfit("skipped, as its agent can't read its `command` and `args`; `mcpmend check` says why");
 }
@@ -85,6 +103,7 @@ impl Entry {
     fn words(&self) -> Result<(&Word, &[Word]), &'static str> {
         match &self.start {
             Start::Unfit(why) => Err(why),
+            Start::Remote => Err("skipped, as it is not a stdio server"),
             Start::Parts(command, args) => Ok((command, args.as_ref().map_or(&[][..], |args| &args.words))),
             Start::Line(line) => line.words.split_first().ok_or("skipped, as its `command` is empty"),
         }
@@ -99,7 +118,8 @@ impl Entry {
     /// The program through which it has a shim, if it has one.
     pub fn shim(&self) -> Option<&Path> {
         let command = Path::new(&self.words().ok()?.0.text);
-        (self.shimmed_command().is_some() || self.command_link().is_some()).then_some(command)
+        (self.start.is_remote() || self.shimmed_command().is_some() || self.command_link().is_some())
+            .then_some(command)
     }
 
     pub fn has_command(&self) -> bool {
@@ -116,6 +136,9 @@ impl Entry {
             Ok(words) => words,
             Err(why) => return Some(why),
         };
+        if self.start.is_remote() {
+            return None;
+        }
         let written = self.shimmed_command().map_or(command, |index| &args[index]);
         let (shims, command) =
             (shims?, self.command_link().map_or(written.text.clone(), |link| link.command));
@@ -153,6 +176,8 @@ impl Entry {
         let set_command =
             |new: &str| Vec::from_iter((command.text != new).then(|| command.replaced(new, text)));
         match (shims, self.shimmed_command()) {
+            // The way back is that of `remote::step`.
+            _ if self.start.is_remote() => shims.map_or_else(Vec::new, |shims| set_command(shims.program)),
             (None, Some(index)) => self.without_shim(index, text),
             // An earlier `wrap` has written it so, with this name. The agent's layers can tear such an entry apart.
             (Some(shims), Some(index))

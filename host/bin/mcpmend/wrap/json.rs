@@ -7,6 +7,8 @@ use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use mcpmend::internal::text::line_at;
 
 use super::edit::{Entry, Gap, List, Start, Word};
+use super::remote::{Member, Members};
+use crate::adapters::jsonc;
 
 /// Most agents have the first, opencode `mcp`, Zed `context_servers`, and VS Code the others.
 const TABLES: [&str; 5] = ["mcpServers", "mcp.servers", "mcp", "context_servers", "servers"];
@@ -73,11 +75,19 @@ pub fn entries(text: &str, table: Option<&str>) -> Result<Vec<Entry>> {
     let runs_elsewhere = sandbox.is_some_and(|it| it.as_boolean_lit().is_none_or(|is_on| is_on.value));
     Ok(servers
         .filter_map(|server| Some((server.name.as_str(), server.value.as_object()?)))
-        .map(|(name, entry)| Entry {
+        .map(|(name, entry)| {
+            (
+                name,
+                entry,
+                start(entry)
+                    .filter(|start| !is_listed || !matches!(start, Start::Parts(..)))
+                    .unwrap_or(Start::ODD),
+            )
+        })
+        .map(|(name, entry, start)| Entry {
             name: name.into(),
-            start: start(entry)
-                .filter(|start| !is_listed || !matches!(start, Start::Parts(..)))
-                .unwrap_or(Start::ODD),
+            members: start.is_remote().then(|| members(entry, text)),
+            start,
             runs_elsewhere: runs_elsewhere
                 || member(entry, "sandboxEnabled").and_then(Value::as_boolean_lit).is_some_and(|it| it.value),
             sets_path: ["env", "environment"]
@@ -92,7 +102,7 @@ fn start(entry: &Object<'_>) -> Option<Start> {
     let Some(command) = member(entry, "command")
         .filter(|_| kind.is_none_or(|kind| ["stdio", "local"].contains(&&*kind.text)))
     else {
-        return Some(Start::REMOTE);
+        return Some(Start::Remote);
     };
     let gap = Gap { at: command.end(), lead: ", \"args\": ".into() };
     Some(match (word(command), member(entry, "args")) {
@@ -100,6 +110,18 @@ fn start(entry: &Object<'_>) -> Option<Start> {
         (Some(command), None) => Start::Parts(command, Err(gap)),
         (Some(command), Some(args)) => Start::Parts(command, Ok(list(args, Some(gap))?)),
     })
+}
+
+fn members(entry: &Object<'_>, text: &str) -> Members {
+    let member = |it: &ObjectProp<'_>| Member {
+        key: it.name.as_str().into(),
+        places: Vec::from([it.start()..it.end()]),
+    };
+    Members {
+        value: jsonc(&text[entry.start()..entry.end()]).unwrap_or_default(),
+        all: entry.properties.iter().map(member).collect(),
+        has_commas: true,
+    }
 }
 
 /// Of two with one name the later counts.

@@ -4,6 +4,7 @@ mod change;
 mod edit;
 mod fitness;
 mod json;
+mod remote;
 mod target;
 mod toml;
 mod uncovered;
@@ -16,6 +17,7 @@ pub use change::Change;
 pub use edit::Entry;
 use mcpmend::internal::config::MCP_JSON;
 use mcpmend::internal::text::printable;
+pub use remote::Verdict;
 use serde_json::{Value, json};
 pub use target::Target;
 pub use uncovered::Uncovered;
@@ -38,17 +40,17 @@ pub enum Direction {
     Unwrap,
 }
 
-pub fn change(args: Wrap, direction: Direction, output: &Output) -> Result<ExitCode> {
+pub async fn change(args: Wrap, direction: Direction, output: &Output) -> Result<ExitCode> {
     let (place, launcher, mut receipt) = (Place::here()?, Launcher::lasting()?, Receipt::read()?);
     let (agent, wraps) = (Adapter::named(&args.target.to_string_lossy()), direction == Direction::Wrap);
-    let targets = match agent {
+    let mut targets = match agent {
         Some(agent) => Target::all_of(agent, &place, |it| {
             if args.project { it.scope == Scope::Project } else { it.scope.is_private() }
         }),
         None => vec![Target::of_file(file_named(&args)?, &place)?],
     };
     // The agent's own files, rather than a project's.
-    let whole_agent = agent.filter(|_| !args.project);
+    let whole_agent = agent.filter(|_| !args.project && args.server.is_none());
     let uncovered = whole_agent
         .filter(|_| wraps)
         .map(|agent| Uncovered::of(agent, &place, &launcher))
@@ -57,10 +59,19 @@ pub fn change(args: Wrap, direction: Direction, output: &Output) -> Result<ExitC
         bail!(no_file(agent, &place, args.project));
     }
 
-    let plan = |target| Change::plan(target, wraps.then_some(&launcher), |_| false)?.checked();
+    let is_meant = |name: &str| args.server.as_ref().is_none_or(|meant| meant == name);
+    if wraps {
+        Verdict::pass_on(targets.iter_mut().collect(), &place, is_meant).await;
+    }
+    let plan =
+        |target| Change::plan(target, wraps.then_some(&launcher), |entry| !is_meant(&entry.name))?.checked();
     let mut changes = targets.iter().map(plan).collect::<Result<Vec<_>>>()?;
     if changes.iter().any(|change| !change.entries.is_empty()) {
         changes.retain(|change| !change.entries.is_empty());
+    } else if let Some(name) = &args.server {
+        let files =
+            Vec::from_iter(changes.iter().map(|change| change.path.display().to_string())).join(" or ");
+        bail!("there is no server `{name}` in {files}; check the name, or give `--project` for a project's");
     }
     let adds_bare_name = wraps && changes.iter().any(|change| change.is_shared && !change.changed.is_empty());
     ensure!(

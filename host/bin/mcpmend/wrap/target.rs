@@ -1,10 +1,12 @@
 //! A config file that is to get shims or to lose them, with what its agent makes of it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::fitness;
+use super::remote::Verdict;
 use crate::adapters::codex::CODEX;
 use crate::adapters::{ALL, Adapter, Place, Scope, Source};
 
@@ -32,17 +34,20 @@ pub struct Target {
     pub obstacle: Option<&'static str>,
     /// The entries whose `command` and `args` may come from different files.
     pub split: Vec<String>,
+    pub agent: Option<(&'static Adapter, Source)>,
+    /// On its entries for servers at a URL. One with no verdict is not converted.
+    pub verdicts: BTreeMap<String, Verdict>,
 }
 
 impl Target {
     /// Those of an agent's files that exist and are `wanted`.
-    pub fn all_of(agent: &Adapter, place: &Place, wanted: impl Fn(&Source) -> bool) -> Vec<Self> {
+    pub fn all_of(agent: &'static Adapter, place: &Place, wanted: impl Fn(&Source) -> bool) -> Vec<Self> {
         let mut sources = agent.sources(place);
         sources.retain(|source| source.path.exists() && wanted(source));
         sources.iter().map(|source| Self::of_source(agent, source, place)).collect()
     }
 
-    fn of_source(agent: &Adapter, source: &Source, place: &Place) -> Self {
+    fn of_source(agent: &'static Adapter, source: &Source, place: &Place) -> Self {
         Self {
             path: source.path.clone(),
             table: Some(agent.table),
@@ -50,6 +55,8 @@ impl Target {
             merged_by: (is_toml(&source.path) || source.scope == Scope::Extension).then_some(agent.word),
             obstacle: (agent.forbids_shims)(place, source),
             split: agent.split_servers(source, place),
+            agent: Some((agent, source.clone())),
+            verdicts: BTreeMap::new(),
         }
     }
 
@@ -76,6 +83,8 @@ impl Target {
             merged_by: is_toml(&path).then_some(CODEX.word),
             obstacle,
             split: Vec::new(),
+            agent: None,
+            verdicts: BTreeMap::new(),
             path,
         })
     }

@@ -1,13 +1,16 @@
 //! Finding the entries of Codex's config.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, bail};
 use mcpmend::internal::text::line_at;
+use serde_json::Value;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use super::edit::{Entry, Gap, List, Start, Word};
+use super::remote::{Member, Members};
 
 pub fn entries(text: &str) -> Result<Vec<Entry>> {
     let file = DeTable::parse(text).map_err(|error| {
@@ -22,9 +25,15 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     }
     let mut servers: Vec<_> = servers.into_iter().flatten().collect();
     servers.sort_by_key(|(name, _)| name.span().start);
-    let entries = servers.into_iter().map(|(name, server)| Entry {
+    let whole = LazyCell::new(|| toml::from_str::<Value>(text).unwrap_or_default());
+    let starts =
+        servers.into_iter().map(|(name, server)| (name, server, start(server, text).unwrap_or(Start::ODD)));
+    let entries = starts.map(|(name, server, start)| Entry {
         name: name.get_ref().to_string(),
-        start: start(server, text).unwrap_or(Start::ODD),
+        members: start
+            .is_remote()
+            .then(|| members(server, whole["mcp_servers"][&**name.get_ref()].clone(), text)),
+        start,
         sets_path: server.get_ref().get("env").is_some_and(|env| env.get_ref().get("PATH").is_some()),
         runs_elsewhere: ["environment_id", "experimental_environment"]
             .into_iter()
@@ -36,7 +45,7 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
 
 fn start(server: &Spanned<DeValue<'_>>, text: &str) -> Option<Start> {
     let table = server.get_ref().as_table()?;
-    let Some((key, command)) = table.get_key_value("command") else { return Some(Start::REMOTE) };
+    let Some((key, command)) = table.get_key_value("command") else { return Some(Start::Remote) };
     let gap = match text[server.span()].starts_with('{') {
         true => Gap { at: command.span().end, lead: ", args = ".into() },
         false => next_line(key.span().start..command.span().end, text),
@@ -49,6 +58,27 @@ fn start(server: &Spanned<DeValue<'_>>, text: &str) -> Option<Start> {
         None => Err(gap),
     };
     Some(Start::Parts(word(command)?, args))
+}
+
+fn members(server: &Spanned<DeValue<'_>>, value: Value, text: &str) -> Members {
+    let is_inline = |value: &Spanned<DeValue<'_>>| text[value.span()].starts_with('{');
+    let member = |(key, value): (&Spanned<DeString<'_>>, &Spanned<DeValue<'_>>)| {
+        let places = match value.get_ref().as_table().filter(|_| !is_inline(value)) {
+            Some(table) => {
+                let header = Some(value.span()).filter(|header| text[header.clone()].starts_with('['));
+                header
+                    .into_iter()
+                    .chain(table.iter().map(|(key, value)| key.span().start..value.span().end))
+                    .collect()
+            }
+            None => Vec::from([key.span().start..value.span().end]),
+        };
+        Member { key: key.get_ref().to_string(), places }
+    };
+    let mut all = Vec::from_iter(server.get_ref().as_table().into_iter().flatten().map(member));
+    all.retain(|member| !member.places.is_empty());
+    all.sort_by_key(|member| member.places[0].start);
+    Members { value, all, has_commas: is_inline(server) }
 }
 
 /// A line after that of the `command`, with its indent and any dotted keys that lead to it.

@@ -17,7 +17,7 @@ pub struct Uncovered {
 }
 
 impl Uncovered {
-    pub fn of(agent: &Adapter, place: &Place, launcher: &Launcher) -> Vec<Self> {
+    pub fn of(agent: &'static Adapter, place: &Place, launcher: &Launcher) -> Vec<Self> {
         let in_scope = |scope| {
             Target::all_of(agent, place, |source| source.scope == scope)
                 .into_iter()

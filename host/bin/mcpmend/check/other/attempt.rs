@@ -35,7 +35,7 @@ pub struct Attempt {
 impl Attempt {
     /// It ends early once `stop` changes.
     pub async fn make(self, mut stop: watch::Receiver<()>) -> Result<Trial> {
-        let (patience, silence) = self.patience();
+        let (patience, silence) = patience_for(self.agent, &self.server);
         let Self { agent, server, start: Start { words, cwd, inherited, env, unset } } = self;
         let path = env.get("PATH").or(inherited.get("PATH"));
         // A shim's own program that is missing is what the agent would find, too.
@@ -85,25 +85,25 @@ impl Attempt {
             outcome,
         })
     }
+}
 
-    /// How long to wait for the server, and the words for having waited in vain.
-    fn patience(&self) -> (Duration, String) {
-        let (own, title) = ((self.agent.limits)(&self.server.entry).connect_limit, self.agent.title);
-        let (limit, seconds) = (own.or(self.agent.usual_start_limit), |ms| ms as f64 / 1000.0);
-        let patience = own.unwrap_or(limit.unwrap_or(PATIENCE).min(PATIENCE));
-        let words = match limit {
-            Some(limit) if limit == patience => {
-                format!("no answer in the {} s that {title} allows", seconds(limit))
-            }
-            Some(limit) => format!(
-                "no answer in {} s, of the {} s that {title} would wait",
-                seconds(patience),
-                seconds(limit)
-            ),
-            None => format!("no answer in {} s", seconds(patience)),
-        };
-        (Duration::from_millis(patience), words)
-    }
+/// How long to wait for a server, and the words for having waited in vain.
+pub fn patience_for(agent: &Adapter, server: &Server) -> (Duration, String) {
+    let (own, title) = ((agent.limits)(&server.entry).connect_limit, agent.title);
+    let (limit, seconds) = (own.or(agent.usual_start_limit), |ms| ms as f64 / 1000.0);
+    let patience = own.unwrap_or(limit.unwrap_or(PATIENCE).min(PATIENCE));
+    let words = match limit {
+        Some(limit) if limit == patience => {
+            format!("no answer in the {} s that {title} allows", seconds(limit))
+        }
+        Some(limit) => format!(
+            "no answer in {} s, of the {} s that {title} would wait",
+            seconds(patience),
+            seconds(limit)
+        ),
+        None => format!("no answer in {} s", seconds(patience)),
+    };
+    (Duration::from_millis(patience), words)
 }
 
 /// The server's own command, if these words run it behind a shim.

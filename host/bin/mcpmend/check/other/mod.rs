@@ -2,6 +2,7 @@
 
 mod attempt;
 mod client;
+mod remote;
 
 use std::path::Path;
 
@@ -14,11 +15,14 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::attempt::Attempt;
+use self::remote::{Visit, Visited};
 use super::findings::{Findings, NotTried};
 use super::{Interrupts, may_run};
+use crate::adapters::remote::address_in;
 use crate::adapters::{Adapter, Place, Server, Source, Unstarted};
 use crate::consent;
 use crate::output::{folder, spinner};
+use crate::peers::at_once;
 use crate::shared::Launcher;
 
 /// How many servers start at once. More would slow each other past their limits.
@@ -45,8 +49,7 @@ impl Configured {
                 place.cwd = place.home();
             }
             untrusted = std::mem::replace(&mut servers, agent.servers(&place, false).0);
-            untrusted
-                .retain(|it| !it.from_project.is_empty() && it.turned_off_by.is_none() && !it.is_remote());
+            untrusted.retain(|it| !it.from_project.is_empty() && it.turned_off_by.is_none());
         }
         Self { agent, place, servers, problems, untrusted }
     }
@@ -110,19 +113,25 @@ impl Configured {
                 .map(|it| NotTried { server: it.name, reason: format!("{why}; give `--yes`") }),
         );
 
-        let mut attempts = Vec::new();
+        let (mut attempts, mut visits) = (Vec::new(), Vec::new());
         for server in servers {
             let reason = if ignored.contains(&server.name) {
                 "it is in the `ignore` setting"
-            } else if attempts.len() == MAX_SERVERS {
+            } else if attempts.len() + visits.len() == MAX_SERVERS {
                 "the agent has too many servers"
             } else {
-                attempts.extend(prepare(agent, place, server, &mut findings));
+                match fit_to_try(agent, server, &mut findings) {
+                    Some(server) if server.is_remote() || address_in(&server.entry).is_some() => {
+                        visits.extend(prepare_visit(agent, place, server, &mut findings));
+                    }
+                    server => attempts.extend(server.and_then(|it| prepare(agent, place, it, &mut findings))),
+                }
                 continue;
             };
             findings.not_tried.push(NotTried { server: server.name, reason: reason.into() });
         }
-        let is_whole = try_all(attempts, &mut findings, interrupts).await?;
+        let is_whole = try_all(attempts, &mut findings, interrupts).await?
+            && visit_all(visits, &mut findings, interrupts).await;
         findings
             .problems
             .retain(|problem| problem.server.as_ref().is_none_or(|name| !ignored.contains(name)));
@@ -132,13 +141,8 @@ impl Configured {
     }
 }
 
-/// None for a server that is not to be started. The `findings` then say why.
-fn prepare(
-    agent: &'static Adapter,
-    place: &Place,
-    server: Server,
-    findings: &mut Findings,
-) -> Option<Attempt> {
+/// This and the next two give none for a server that is not to be tried. The `findings` then say why.
+fn fit_to_try(agent: &Adapter, server: Server, findings: &mut Findings) -> Option<Server> {
     let name = server.name.clone();
     let flaw = agent.flaw_of(&server);
     // An entry may be there only to turn another file's off.
@@ -152,23 +156,50 @@ fn prepare(
         return None;
     }
     findings.problems.extend(agent.ignored_keys_of(&server));
-    let is_dead = |program: &Path| Launcher::folder_of(program).is_some() && !program.exists();
-    let start = if server.is_remote() {
-        Err(Unstarted::OutOfReach("it is a remote server"))
-    } else {
-        (agent.start)(place, &server)
-    };
-    let (code, message, fix) = match start {
+    let program = Path::new(server.words().first().copied().unwrap_or_default());
+    if Launcher::folder_of(program).is_some() && !program.exists() {
+        let message = "Its command is a launcher of mcpmend's that is gone.";
+        findings.problems.push(Problem::new("dead_path", Some(&name), message, "Run `mcpmend setup` again."));
+        return None;
+    }
+    Some(server)
+}
+
+fn prepare_visit(
+    agent: &'static Adapter,
+    place: &Place,
+    server: Server,
+    findings: &mut Findings,
+) -> Option<Visit> {
+    match agent.endpoint_of(place, &server) {
+        Ok(Ok(endpoint)) => return Some(Visit { agent, server, endpoint }),
+        Ok(Err(reason)) => findings.not_tried.push(NotTried { server: server.name, reason }),
+        Err(error) => {
+            let message = format!("No request can be made of it: {error:#}.");
+            findings.problems.push(Problem::new(
+                "entry_bad_field",
+                Some(&server.name),
+                message,
+                "Correct that, and check again.",
+            ));
+        }
+    }
+    None
+}
+
+fn prepare(
+    agent: &'static Adapter,
+    place: &Place,
+    server: Server,
+    findings: &mut Findings,
+) -> Option<Attempt> {
+    let name = server.name.clone();
+    let (code, message, fix) = match (agent.start)(place, &server) {
         Err(Unstarted::OutOfReach(reason)) => {
             findings.not_tried.push(NotTried { server: name, reason: reason.into() });
             return None;
         }
         Err(Unstarted::Flawed(message, fix)) => ("entry_bad_field", message, fix),
-        Ok(start) if is_dead(start.words[0].as_ref()) => (
-            "dead_path",
-            "Its command is a launcher of mcpmend's that is gone.",
-            "Run `mcpmend setup` again.",
-        ),
         Ok(start) if start.cwd.is_dir() => return Some(Attempt { agent, server, start }),
         Ok(_) => (
             "entry_bad_field",
@@ -178,6 +209,26 @@ fn prepare(
     };
     findings.problems.push(Problem::new(code, Some(&name), message, fix));
     None
+}
+
+/// False if it is interrupted.
+async fn visit_all(visits: Vec<Visit>, findings: &mut Findings, interrupts: &mut Interrupts) -> bool {
+    let spinner = spinner();
+    spinner.set_message(format!("Trying the remote servers of {}", findings.title));
+    let visited = tokio::select! {
+        () = interrupts.next() => return false,
+        visited = at_once(visits.into_iter().map(Visit::pay)) => visited,
+    };
+    for visited in visited {
+        match visited {
+            Visited::OutOfReach(server, reason) => findings.not_tried.push(NotTried { server, reason }),
+            Visited::Tried(row, tools, problem) => {
+                findings.add_server(*row, &[], tools);
+                findings.problems.extend(problem);
+            }
+        }
+    }
+    true
 }
 
 /// False if it is interrupted. Each server that was started has been ended by then.

@@ -1,0 +1,226 @@
+//! An agent's entry for a server at a URL, and the stdio entry that reaches the same server through a shim.
+//!
+//! The URL and the headers move into the entry's variables as they are written, so the agent still fills in its own.
+
+use anyhow::{Result, anyhow, bail};
+use mcpmend::internal::http::Endpoint;
+use serde_json::{Map, Value, json};
+
+use super::{Adapter, Place, Server, Source, Unstarted};
+use crate::address::Address;
+
+const URL_VARIABLE: &str = "MCP_URL";
+
+/// Followed by a number.
+const HEADER_VARIABLE: &str = "MCP_HEADER_";
+
+/// The keys, of any agent's, that say how a server is reached. All others stay as they are.
+pub const TRANSPORT_KEYS: [&str; 13] = [
+    "type",
+    "url",
+    "httpUrl",
+    "headers",
+    "http_headers",
+    "env_http_headers",
+    "bearer_token_env_var",
+    "command",
+    "args",
+    "cwd",
+    "env",
+    "environment",
+    "env_vars",
+];
+
+/// How one agent writes such entries.
+pub struct Form {
+    /// Whether `wrap` converts them. That takes a test with the real agent.
+    pub converts: bool,
+    /// The keys that may have the URL. The first is written when a server is handed back.
+    pub url_keys: &'static [&'static str],
+    pub headers_key: &'static str,
+    pub env_key: &'static str,
+    /// The `type` of a remote entry and of a stdio one, if the agent wants one.
+    pub types: Option<[&'static str; 2]>,
+    /// Whether `command` has the arguments too.
+    pub lists_command: bool,
+    /// How the agent is made to pass on those of its network settings that it would keep from a stdio server.
+    pub passing: Passing,
+    /// The other keys that mean the same for a stdio server.
+    pub neutral_keys: &'static [&'static str],
+    /// The files of projects elsewhere that the agent is known to lay over the user's.
+    pub other_projects: fn(&Place) -> Vec<Source>,
+}
+
+pub enum Passing {
+    /// It passes on all.
+    All,
+    /// These are named in `env_vars`, as are the variables that headers come from.
+    Named(&'static [&'static str]),
+    /// Each of these is set to its own value.
+    Repeated(&'static [&'static str]),
+}
+
+/// For an agent of which no more is known.
+pub static USUAL_FORM: Form = Form {
+    converts: false,
+    url_keys: &["url"],
+    headers_key: "headers",
+    env_key: "env",
+    types: Some(["http", "stdio"]),
+    lists_command: false,
+    passing: Passing::All,
+    neutral_keys: &["description", "version", "gallery", "envFile"],
+    other_projects: |_| Vec::new(),
+};
+
+impl Form {
+    /// The members that take the place of a remote entry's [`TRANSPORT_KEYS`], or why a shim can't do what the entry asks for.
+    pub fn converted(&self, name: &str, entry: &Value, program: &str) -> Result<Map<String, Value>, String> {
+        self.check_keys(entry)?;
+        let odd = || "its agent can't read its URL or its headers".to_owned();
+        let url = self
+            .url_keys
+            .iter()
+            .find_map(|key| entry.get(key))
+            .filter(|url| url.is_string())
+            .ok_or_else(odd)?;
+        let pairs = |key| match &entry[key] {
+            Value::Null => Ok(Vec::new()),
+            table => {
+                let all = table.as_object().ok_or_else(odd)?.iter();
+                all.map(|(name, value)| Ok((name, value.as_str().ok_or_else(odd)?)))
+                    .collect::<Result<_, String>>()
+            }
+        };
+        let mut args = vec!["shim".into(), format!("--name={name}"), format!("--url-env={URL_VARIABLE}")];
+        let (mut env, mut named) = (Map::from_iter([(URL_VARIABLE.into(), url.clone())]), Vec::new());
+        for (number, (header, value)) in (1..).zip(pairs(self.headers_key)?) {
+            args.push(format!("--header-env={header}={HEADER_VARIABLE}{number}"));
+            env.insert(format!("{HEADER_VARIABLE}{number}"), value.into());
+        }
+        for (header, variable) in pairs("env_http_headers")? {
+            args.push(format!("--header-env={header}={variable}"));
+            named.push(variable);
+        }
+        if let Some(variable) = entry.get("bearer_token_env_var") {
+            named.push(variable.as_str().ok_or_else(odd)?);
+            args.push(format!("--bearer-env={}", named[named.len() - 1]));
+        }
+        match self.passing {
+            Passing::All => {}
+            Passing::Named(variables) => named.extend(variables),
+            Passing::Repeated(variables) => {
+                env.extend(variables.iter().map(|it| (it.to_string(), format!("${{{it}:-}}").into())))
+            }
+        }
+        let members = [
+            ("type", self.types.map(|[_, stdio]| json!(stdio))),
+            (
+                "command",
+                Some(if self.lists_command {
+                    json!([&[program.to_owned()], &args[..]].concat())
+                } else {
+                    json!(program)
+                }),
+            ),
+            ("args", (!self.lists_command).then(|| json!(args))),
+            (self.env_key, Some(env.into())),
+            ("env_vars", (!named.is_empty()).then(|| json!(named))),
+        ];
+        Ok(members.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+    }
+
+    /// A key that is not known may be for a sign-in, a helper or another transport.
+    fn check_keys(&self, entry: &Value) -> Result<(), String> {
+        let from_variables =
+            matches!(self.passing, Passing::Named(_)).then_some(["env_http_headers", "bearer_token_env_var"]);
+        let known = [
+            self.url_keys,
+            self.neutral_keys,
+            &["type", self.headers_key],
+            from_variables.as_ref().map_or(&[], |it| it),
+        ]
+        .concat();
+        let is_http = |kind: &Value| {
+            ["http", "remote", "streamable-http", "streamableHttp"].iter().any(|it| kind == it)
+        };
+        let is_unknown = |(key, value): &(&String, &Value)| {
+            !known.contains(&key.as_str()) && !(*key == "oauth" && **value == false)
+        };
+        match entry.as_object().into_iter().flatten().find(is_unknown) {
+            _ if entry.get("type").is_some_and(|kind| !is_http(kind)) => {
+                Err("its `type` is not Streamable HTTP".into())
+            }
+            Some((key, _)) => Err(format!("only its agent can act on its `{key}`")),
+            None => Ok(()),
+        }
+    }
+
+    /// The members that take the place of a converted entry's [`TRANSPORT_KEYS`]. None if the agent has no way to say the same.
+    pub fn handed_back(&self, entry: &Value) -> Option<Map<String, Value>> {
+        let (address, env) = (address_in(entry).filter(|it| it.header_file.is_none())?, &entry[self.env_key]);
+        let url =
+            address.url.clone().map(Value::from).or_else(|| env.get(address.url_env.as_ref()?).cloned())?;
+        let (mut written, mut named) = (Map::new(), Map::new());
+        for (header, variable) in address.header_variables().ok()? {
+            match env.get(variable) {
+                Some(value) => written.insert(header.into(), value.clone()),
+                None => named.insert(header.into(), variable.into()),
+            };
+        }
+        let mut bearer = address.bearer_env.clone();
+        if let Some(token) = bearer.as_ref().and_then(|variable| env[variable].as_str()) {
+            written.insert("Authorization".into(), format!("Bearer {token}").into());
+            bearer = None;
+        }
+        if (!named.is_empty() || bearer.is_some()) && !matches!(self.passing, Passing::Named(_)) {
+            return None;
+        }
+        let table = |table: Map<_, _>| (!table.is_empty()).then(|| table.into());
+        let members = [
+            ("type", self.types.map(|[remote, _]| json!(remote))),
+            (self.url_keys[0], Some(url)),
+            (self.headers_key, table(written)),
+            ("env_http_headers", table(named)),
+            ("bearer_token_env_var", bearer.map(Value::from)),
+        ];
+        Some(members.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+    }
+}
+
+/// None unless the entry runs a shim for a server at a URL.
+pub fn address_in(entry: &Value) -> Option<Address> {
+    let words = super::server::words_of(entry);
+    Address::in_arguments(words.split_first().filter(|(program, _)| program.ends_with("mcpmend"))?.1)
+}
+
+/// The entry, with these `members` in place of its [`TRANSPORT_KEYS`].
+pub fn with_transport(entry: &Value, members: Map<String, Value>) -> Value {
+    let others =
+        entry.as_object().into_iter().flatten().filter(|(key, _)| !TRANSPORT_KEYS.contains(&key.as_str()));
+    others.map(|(key, value)| (key.clone(), value.clone())).chain(members).collect()
+}
+
+impl Adapter {
+    /// The URL and the headers that a shim has for this server, or would have if its entry were converted.
+    /// The inner error says why only the agent can reach it.
+    pub fn endpoint_of(&self, place: &Place, server: &Server) -> Result<Result<Endpoint, String>> {
+        let entry =
+            match server.is_remote().then(|| self.remote.converted(&server.name, &server.entry, "mcpmend")) {
+                Some(Ok(members)) => with_transport(&server.entry, members),
+                Some(Err(why)) => return Ok(Err(why)),
+                None => server.entry.clone(),
+            };
+        let start = match (self.start)(place, &Server { entry, ..server.clone() }) {
+            Ok(start) => start,
+            Err(Unstarted::OutOfReach(why)) => return Ok(Err(why.into())),
+            Err(Unstarted::Flawed(message, _)) => bail!("{}", message.trim_end_matches('.')),
+        };
+        if let Some(variable) = start.unset.first() {
+            bail!("the variable `{variable}` is not set; set it, as the entry takes it");
+        }
+        let address = Address::in_arguments(&start.words[1..])
+            .ok_or_else(|| anyhow!("its shim's options can't be read; see `mcpmend shim --help`"))?;
+        address.endpoint(&|name| start.env.get(name).or(start.inherited.get(name)).cloned()).map(Ok)
+    }
+}

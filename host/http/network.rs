@@ -1,0 +1,108 @@
+//! The way to a server: proxies, root certificates and redirects, by the variables that the agents honour.
+
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, NoProxy, Proxy, StatusCode, Url};
+
+use super::Invalid;
+use crate::os::files::read_bounded;
+
+/// Gives a variable's value.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Each names a PEM file with more roots to trust.
+const ROOT_VARIABLES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"];
+
+/// All that a shim needs of its agent's environment to reach a server.
+pub const NETWORK_VARIABLES: [&str; 11] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    ROOT_VARIABLES[0],
+    ROOT_VARIABLES[1],
+    ROOT_VARIABLES[2],
+];
+
+/// The TLS library takes `SSL_CERT_FILE` in place of the system's roots, where the agents go on trusting the public ones.
+const SYSTEM_ROOTS: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+
+const MOST_ROOT_BYTES: usize = 8 << 20;
+const MOST_REDIRECTS: usize = 5;
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+
+/// Node.js and uvicorn close an idle connection after 5 s. A call that is written just then would count as one that may have run.
+const IDLE_LIMIT: Duration = Duration::from_secs(4);
+
+/// A long call must outlast a short break in the network, and still learn in the end that its peer is gone.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+pub fn client(url: &Url, has_credentials: bool, env: Lookup<'_>) -> Result<Client, Invalid> {
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but unlike aws-lc it costs a stdio shim nothing at its start"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(concat!("mcpmend/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirects(url.clone(), has_credentials))
+        .referer(false)
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_LIMIT)
+        .pool_idle_timeout(IDLE_LIMIT)
+        .tcp_keepalive(KEEPALIVE)
+        .tcp_keepalive_interval(KEEPALIVE)
+        .no_proxy();
+    #[cfg(target_os = "linux")]
+    {
+        builder = builder.tcp_user_timeout(None);
+    }
+    let mut uses_tls = url.scheme() == "https";
+    if let Some((variable, address)) =
+        either_case(&format!("{}_proxy", url.scheme()), env).or_else(|| either_case("all_proxy", env))
+    {
+        let exempt = either_case("no_proxy", env).and_then(|(_, hosts)| NoProxy::from_string(&hosts));
+        builder = builder.proxy(Proxy::all(&address).map_err(|_| Invalid::Proxy(variable))?.no_proxy(exempt));
+        uses_tls |= address.starts_with("https:");
+    }
+    // Reading the system's roots takes longer than all the rest of a start.
+    let builder =
+        if uses_tls { builder.tls_certs_merge(more_roots(env)) } else { builder.tls_certs_only([]) };
+    builder.build().map_err(|_| Invalid::Roots)
+}
+
+/// The name and the value of whichever spelling is set.
+fn either_case(name: &str, env: Lookup<'_>) -> Option<(String, String)> {
+    let set = |name: String| env(&name).filter(|value| !value.trim().is_empty()).map(|value| (name, value));
+    set(name.into()).or_else(|| set(name.to_uppercase()))
+}
+
+/// A file that can't be read is passed over, as Node.js does.
+fn more_roots(env: Lookup<'_>) -> Vec<Certificate> {
+    let system = SYSTEM_ROOTS.into_iter().filter(|_| env("SSL_CERT_FILE").is_some()).map(String::from);
+    let read = |path: String| {
+        Certificate::from_pem_bundle(&read_bounded(Path::new(&path), MOST_ROOT_BYTES).ok()?).ok()
+    };
+    ROOT_VARIABLES.into_iter().filter_map(env).chain(system).filter_map(read).flatten().collect()
+}
+
+/// Only 307 and 308 keep a request whole. Another origin is followed only when there is no credential to give it.
+fn redirects(url: Url, has_credentials: bool) -> Policy {
+    Policy::custom(move |attempt| {
+        let keeps_request =
+            matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+        let is_safe = attempt.url().origin() == url.origin()
+            || (!has_credentials && attempt.url().scheme() == url.scheme());
+        if keeps_request && is_safe && attempt.previous().len() <= MOST_REDIRECTS {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    })
+}

@@ -1,0 +1,102 @@
+//! Headers, redirects, proxies and certificates.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::{TOKEN, connected};
+use crate::rig::mcp::Mcp;
+use crate::rig::web::{Web, response};
+use crate::rig::{MCPMEND, Project, run};
+
+#[test]
+fn headers_come_from_variables_and_a_private_file_however_that_is_saved() {
+    let (mut project, web) = (Project::new(), Web::start());
+    let file = project
+        .set("KEY", " a key ")
+        .set("URL", web.port.url())
+        .write("headers", "\u{feff}# Mine\r\n\r\n X-Team :a:b\r\nX_Odd: 1");
+    let options = [
+        "shim",
+        "--url-env=URL",
+        "--header-env=X-Key=KEY",
+        "--header-env=X-Unset=UNSET",
+        "--header-file",
+        &file,
+    ];
+    let command = project.invocation(MCPMEND).args(options);
+    run(&command, b"").assert_fails_saying("chmod 600");
+    fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
+    assert!(Mcp::start(&command).connected().can_call());
+    let headers = &web.hits()[0].headers;
+    assert_eq!(
+        ["x-team", "x_odd", "x-key", "x-unset"].map(|name| headers.get(name).map(|it| &**it)),
+        [Some("a:b"), Some("1"), Some("a key"), None]
+    );
+}
+
+#[test]
+fn a_mistake_is_named_and_no_value_is_repeated() {
+    let mut project = Project::new();
+    project.set("BROKEN", format!("{TOKEN}\nmore"));
+    let url = "--url=http://127.0.0.1:9";
+    for (options, words) in [
+        (vec![format!("--url=example.com/{TOKEN}")], "`https://`"),
+        (vec![url.into(), format!("--bearer-env={TOKEN}")], "is not set"),
+        (vec![url.into(), "--bearer-env=DB_TOKEN".into()], "`DB_TOKEN` is not set"),
+        (vec![url.into(), format!("--header-env=Authorization: Bearer {TOKEN}")], "X-Api-Key=MY_KEY"),
+        (vec![url.into(), "--header-env=X-Key=BROKEN".into()], "`x-key` has a character"),
+    ] {
+        let ran =
+            project.mcpmend(&Vec::from_iter(["shim"].into_iter().chain(options.iter().map(|it| &**it))));
+        ran.assert_fails_saying(words);
+        assert!(!ran.stderr.contains(TOKEN), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_credential_follows_a_redirect_only_within_its_origin() {
+    let (mut project, other) = (Project::new(), Web::start());
+    let (web, mut shim) = connected(&mut project);
+    web.script(|hit, _| (hit.path == "/mcp").then(|| response(307, "location: /mcp/\r\n", "")));
+    assert!(shim.can_call() && web.hits().last().unwrap().headers["authorization"].contains(TOKEN));
+
+    let location = format!("location: {}\r\n", other.port.url());
+    web.script(move |_, _| Some(response(308, &location, "")));
+    assert!(
+        shim.call("echo", json!({})).contains("redirects to http://127.0.0.1") && other.hits().is_empty()
+    );
+    assert!(Mcp::start(&project.bridge_to(&web.port.url())).connected().can_call());
+}
+
+#[test]
+fn a_proxy_is_used_unless_the_host_is_exempt() {
+    let (mut project, proxy, web) = (Project::new(), Web::start(), Web::start());
+    project.set("http_proxy", "").set("HTTP_PROXY", proxy.port.url().replace("//", "//user:password@"));
+    assert!(
+        Mcp::start(&project.bridge_to(&web.port.url())).connected().can_call() && proxy.hits().is_empty()
+    );
+    assert!(Mcp::start(&project.bridge_to("http://db.invalid/mcp")).connected().can_call());
+    let first = &proxy.hits()[0];
+    assert!(first.path == "http://db.invalid/mcp" && first.headers.contains_key("proxy-authorization"));
+
+    project.set("HTTPS_PROXY", proxy.port.url());
+    let refusal = Mcp::start(&project.bridge_to("https://db.invalid/mcp")).greet().to_string();
+    assert!(refusal.contains("the proxy") && proxy.heard("CONNECT") > 0, "{refusal}");
+}
+
+#[test]
+fn a_private_root_is_trusted_by_any_agents_variable() {
+    let mut project = Project::new();
+    let pem = project.certificate();
+    let mut db = project.unlisted_server("db", json!({ "tls": pem }));
+    db.listen();
+    let command = project.bridge_to(&db.url().replace("http:", "https:"));
+    assert!(Mcp::start(&command).greet().to_string().contains("not from a trusted authority"));
+    for variable in ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"] {
+        assert!(
+            Mcp::start(&command.clone().envs([(variable, project.path("root.pem"))])).connected().can_call()
+        );
+    }
+}

@@ -1,0 +1,158 @@
+//! Streamable HTTP, as far as the official servers don't show it.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde_json::json;
+
+use super::{connected, send_call};
+use crate::rig::mcp::Mcp;
+use crate::rig::web::{STREAM, Web, response};
+use crate::rig::{Project, Signal, run, signal, wait_until};
+
+#[test]
+fn each_request_has_the_session_and_a_well_server_gets_no_other() {
+    let mut project = Project::new();
+    let (web, mut shim) = connected(&mut project);
+    wait_until("the stream to be asked for", || web.heard("GET") == 1);
+    signal(shim.process.pid(), Signal::TERM);
+    shim.process.exit();
+    let hits = web.hits();
+    let methods = Vec::from_iter(hits.iter().map(|hit| hit.method()).filter(|method| *method != "GET"));
+    assert_eq!(methods, ["initialize", "notifications/initialized", "tools/list", "tools/call", "DELETE"]);
+    for hit in &hits[1..] {
+        assert_eq!(
+            [&hit.headers["mcp-session-id"], &hit.headers["mcp-protocol-version"]],
+            ["session-1", "2025-06-18"]
+        );
+    }
+}
+
+#[test]
+fn a_client_that_writes_all_at_once_gets_every_answer_with_its_bytes() {
+    let (project, web) = (Project::new(), Web::start());
+    let answer = "{\"id\": 2,\r\n \"result\": {\"n\": 1.0e400, \"s\": \"\\u00e9\"}, \"jsonrpc\": \"2.0\"}";
+    web.script(move |hit, _| {
+        (hit.method() == "tools/list").then(|| response(200, "", &format!("\u{feff}{answer}\n")))
+    });
+    let lines = [
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": { "protocolVersion": "2025-06-18" } }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/list" }),
+    ];
+    let ran =
+        run(&project.bridge_to(&web.port.url()), lines.map(|line| format!("{line}\n")).concat().as_bytes());
+    assert_eq!((ran.code, ran.stdout.lines().nth(1)), (0, Some(&*answer.replace("\r\n", "  "))), "{ran:?}");
+}
+
+#[test]
+fn a_broken_stream_is_resumed_and_its_call_is_not_sent_again() {
+    let mut project = Project::new();
+    let (web, mut shim) = connected(&mut project);
+    web.script(|hit, _| match (hit.method(), hit.headers.get("last-event-id")) {
+        ("tools/call", _) => {
+            Some(format!("{STREAM}retry: 10\nid: {}\ndata:\n\nid: torn\ndata: {{", hit.body["id"]))
+        }
+        ("GET", Some(id)) if id == "4" => {
+            Some(format!("{STREAM}data: {{\"jsonrpc\":\"2.0\",\"id\":4,\"result\":\"echoed\"}}\n\n"))
+        }
+        _ => None,
+    });
+    assert!(shim.can_call());
+    assert!(shim.call("echo", json!({})).contains("may have run"));
+    assert_eq!(web.heard("tools/call"), 3);
+}
+
+#[test]
+fn the_stream_for_pushes_is_opened_again_and_shows_a_server_that_is_away() {
+    let (project, mut web) = (Project::new(), Web::start());
+    web.script(|hit, _| {
+        let after = hit.headers.get("last-event-id").map_or("none", String::as_str);
+        let push =
+            json!({ "jsonrpc": "2.0", "method": "notifications/message", "params": { "after": after } });
+        (hit.verb == "GET").then(|| format!("{STREAM}retry: 10\nid: 7\ndata: {push}\n\n"))
+    });
+    let shim = Mcp::start(&project.bridge_to(&web.port.url())).connected();
+    shim.process.wait_from(0, |message| message["params"]["after"] == "7");
+    web.port.go_away();
+    wait_until("the status", || project.mcpmend(&["status"]).stdout.contains("! away"));
+}
+
+#[test]
+fn in_the_new_era_a_request_has_its_headers_and_closing_its_stream_cancels_it() {
+    let (project, web, is_closed) = (Project::new(), Web::start(), Arc::new(AtomicBool::new(false)));
+    let own = is_closed.clone();
+    web.script(move |hit, mut stream| {
+        let schema = json!({ "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
+        Some(match hit.method() {
+            "tools/list" => response(
+                200,
+                "",
+                &hit.answer(json!({ "tools": [{ "name": "echo", "inputSchema": schema }] })),
+            ),
+            "tools/call" => {
+                let _ = (stream.write_all(STREAM.as_bytes()), stream.read(&mut [0]));
+                own.store(true, Relaxed);
+                String::new()
+            }
+            _ => response(
+                404,
+                "",
+                &json!({ "jsonrpc": "2.0", "id": null, "error": { "code": -32601, "message": "No" } })
+                    .to_string(),
+            ),
+        })
+    });
+    let (mut shim, meta) = (
+        Mcp::start(&project.bridge_to(&web.port.url())),
+        json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28" }),
+    );
+    shim.ask("tools/list", json!({ "_meta": meta }));
+    assert_eq!(
+        shim.ask("odd/method", json!({ "_meta": meta }))["error"],
+        json!({ "code": -32601, "message": "No" })
+    );
+    let call =
+        shim.send("tools/call", json!({ "name": "echo", "arguments": { "region": "eu" }, "_meta": meta }));
+    wait_until("the call", || web.heard("tools/call") == 1);
+    shim.process.write(&format!(
+        "{}\n",
+        json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": call } })
+    ));
+    wait_until("the stream's end", || is_closed.load(Relaxed));
+    let hits = web.hits();
+    let headers = ["mcp-protocol-version", "mcp-method", "mcp-name", "mcp-param-region"]
+        .map(|name| &hits[2].headers[name]);
+    assert_eq!((headers.map(String::as_str), hits.len()), (["2026-07-28", "tools/call", "echo", "eu"], 3));
+}
+
+#[test]
+fn a_call_that_is_cancelled_while_it_waits_never_runs() {
+    let mut project = Project::new();
+    let (mut web, mut shim) = connected(&mut project);
+    web.port.go_away();
+    let call = send_call(&mut shim, json!({ "cancelled": true }));
+    wait_until("a try", || project.pane()["servers"][0]["restarts"].as_u64() > Some(0));
+    shim.process.write(&format!(
+        "{}\n",
+        json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": call } })
+    ));
+    shim.ask("ping", json!({}));
+    web.port.listen();
+    assert!(shim.can_call());
+    assert_eq!(web.ledger(), [json!({}), json!({})]);
+}
+
+#[test]
+fn a_server_of_the_old_era_does_not_know_discover_whatever_its_status() {
+    for status in [400, 401, 404, 500] {
+        let (project, web) = (Project::new(), Web::start());
+        web.script(move |hit, _| (hit.method() == "server/discover").then(|| response(status, "", "no")));
+        let mut shim = Mcp::start(&project.bridge_to(&web.port.url()));
+        let meta = json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28" });
+        assert_eq!(shim.ask("server/discover", json!({ "_meta": meta }))["error"]["code"], -32601);
+        let mut shim = shim.connected();
+        assert!(shim.can_call() && project.pane()["counters"]["episodes"] == 0);
+    }
+}
