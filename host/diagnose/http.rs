@@ -12,7 +12,10 @@ use crate::text::shell_word;
 pub fn hand_back(agent: Option<&str>, server: &str) -> String {
     match agent {
         Some(agent) => {
-            format!("`mcpmend unwrap {agent} --server={}` hands it back to the agent", shell_word(server))
+            format!(
+                "`mcpmend unwrap {agent} --server={}` hands it back to the agent",
+                shell_word(server).trim_start_matches("-- ")
+            )
         }
         None => "Give the agent the server's URL in place of the shim".into(),
     }

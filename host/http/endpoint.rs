@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::network::{self, Lookup};
 use crate::claude::Secrets;
-use crate::mcp::{Barrier, Fault};
+use crate::mcp::{Barrier, Fault, Message};
 
 /// How much is read of a response that is no message, and for how long.
 const MOST_BODY_BYTES: usize = 64 << 10;
@@ -55,6 +55,14 @@ pub enum Invalid {
 pub(super) struct Trouble {
     pub fault: Fault,
     pub body: String,
+}
+
+impl Trouble {
+    /// Whether both have one status and one message. The rest of a body may have an id or a time.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let message = |trouble: &Self| Message::parse(&trouble.body).and_then(|it| it.error_message());
+        self.fault == other.fault && message(self) == message(other)
+    }
 }
 
 impl From<Fault> for Trouble {

@@ -51,7 +51,7 @@ pub enum Report {
     /// A line that is not the answer.
     Message(Vec<u8>),
     Answer(Vec<u8>),
-    /// The stream for the server's pushes can't be opened again.
+    /// News of the server that is no request's failure, as when the stream for its pushes can't be opened again.
     Lost(Fault),
     /// The last report. A failure comes with the line, if the server has certainly not run that.
     Done(Result<(), (Trouble, Option<Vec<u8>>)>),
@@ -72,6 +72,7 @@ pub struct Post {
     /// Those of a message of the new era.
     pub mirrored: Option<HeaderMap>,
     pub opens_session: bool,
+    pub is_call: bool,
 }
 
 impl Session {
@@ -143,7 +144,7 @@ impl Exchange {
                     (has_opened, is_broken) = (true, false);
                 }
                 Err(trouble) if !has_opened && !trouble.fault.is_unsent() => return,
-                Err(trouble) => match self.confirmed(trouble).await.fault {
+                Err(trouble) => match self.confirmed(trouble, false).await.fault {
                     Fault::SessionLost => return self.report(Report::Lost(Fault::SessionLost)).await,
                     fault if fault.is_passing() && !std::mem::replace(&mut is_broken, true) => {
                         self.report(Report::Lost(fault)).await;
@@ -161,7 +162,7 @@ impl Exchange {
 
     async fn post(&self, post: &Post) -> Result<Response, Trouble> {
         match (self.post_line(post.line.clone(), post.mirrored.clone()).await, &post.mirrored) {
-            (Err(trouble), None) => Err(self.confirmed(trouble).await),
+            (Err(trouble), None) => Err(self.confirmed(trouble, post.is_call).await),
             (outcome, _) => outcome,
         }
     }
@@ -182,7 +183,7 @@ impl Exchange {
     }
 
     /// Servers refuse a session that they don't know with 404 or with 400, and a bad request with either too. A ping tells which it was.
-    async fn confirmed(&self, trouble: Trouble) -> Trouble {
+    async fn confirmed(&self, trouble: Trouble, is_call: bool) -> Trouble {
         let is_refused = |trouble: &Trouble| {
             matches!(trouble.fault.status(), Some(400 | 404))
                 && !trouble.body.contains(&write::NO_SUCH_METHOD.to_string())
@@ -192,15 +193,16 @@ impl Exchange {
         }
         let ping = write::probe(&format!("mcpmend-session-{}", self.number).into(), None);
         match self.post_line(ping.into(), None).await {
-            Err(second) if is_refused(&second) => Trouble { fault: Fault::SessionLost, ..trouble },
-            // It has gone again. Whichever the refusal was for, the request has not run.
-            Err(second) if second.fault.is_unsent() => second,
-            Ok(answer) => {
-                start_of(answer).await;
-                trouble
+            Err(second) if is_refused(&second) && (!is_call || trouble.is_like(&second)) => {
+                return Trouble { fault: Fault::SessionLost, ..trouble };
             }
-            Err(_) => trouble,
+            // The call has had a refusal of its own, perhaps after it had run, and the session was lost only then.
+            Err(second) if is_refused(&second) => self.report(Report::Lost(Fault::SessionLost)).await,
+            Err(second) if !is_call && second.fault.is_passing() => return second,
+            Ok(answer) => drop(start_of(answer).await),
+            Err(_) => {}
         }
+        trouble
     }
 
     /// None if the stream has no event to go on from, or the server does not give the rest.

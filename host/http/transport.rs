@@ -185,8 +185,9 @@ impl Transport {
             self.shut.insert(number, shut);
             self.gate = gate;
         }
-        let turns = matches!(role, Role::Request(kind) if kind.is_call()).then(|| self.turns.clone());
-        let post = Post { line: line.into(), id: id.clone(), mirrored, opens_session };
+        let is_call = matches!(role, Role::Request(kind) if kind.is_call());
+        let turns = is_call.then(|| self.turns.clone());
+        let post = Post { line: line.into(), id: id.clone(), mirrored, opens_session, is_call };
         let task = tokio::spawn(async move {
             let outcome = run(&exchange, post, role, Queue { gate, turns }, cancelled).await;
             exchange.report(Report::Done(outcome)).await;
@@ -237,12 +238,13 @@ impl Transport {
                 return Some(News::Message(line));
             }
             Report::Lost(fault) => {
+                let is_current = open.role == Role::Pushes || open.start == self.starts;
                 return Some(News::Failed(Failure {
                     id: None,
                     fault,
                     body: String::new(),
                     unsent: None,
-                    is_current: true,
+                    is_current,
                 }));
             }
             Report::Done(outcome) => outcome,

@@ -7,6 +7,8 @@ mod history;
 mod panes;
 mod person;
 mod relay;
+mod remote;
+mod remote_faults;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod secrets;
@@ -17,10 +19,12 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 15] = [
     ("relay", relay::run),
     ("start", start::run),
     ("shim", shim::run),
+    ("remote", remote::run),
+    ("silence", remote::silence),
     ("person", person::run),
     ("step", step::run),
     ("secrets", secrets::run),
@@ -30,6 +34,7 @@ const PARTS: [(&str, fn()); 12] = [
     ("delays", delays::run),
     ("faults", faults::on_stream_json),
     ("agents", faults::under_other_agents),
+    ("remote-faults", remote_faults::run),
 ];
 
 fn main() {

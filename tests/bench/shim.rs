@@ -39,7 +39,7 @@ impl Client {
         let mut child = server.command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
         let mut client = Self { child, input, output, ids: 0 };
-        client.ask("initialize", json!({ "protocolVersion": "2025-11-25" }));
+        client.ask("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "bench", "version": "1" } }));
         let took = micros(began.elapsed()) / 1e3;
         client.input.write_all(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n").unwrap();
         (client, took)
@@ -58,6 +58,10 @@ impl Client {
 
     pub fn call(&mut self) -> f64 {
         self.ask("tools/call", json!({ "name": "echo", "arguments": { "text": "a few words" } }))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn close(mut self) {

@@ -18,6 +18,7 @@ from typing import Annotated
 import anyio
 import uvicorn
 from mcp import Client, StdioServerParameters, types
+from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import Context, Elicit, ListRoots, MCPServer, Resolve, Sample
 from pydantic import BaseModel
 
@@ -136,7 +137,7 @@ async def connect(mode, rounds, command):
             await send_update.send(message.params)
 
     server = StdioServerParameters(command=command[0], args=command[1:], env=dict(os.environ))
-    server = command[0] if command[0].startswith("http") else server
+    server = streamable_http_client(command[0], max_sse_event_size=None) if command[0].startswith("http") else server
     callbacks = {"elicitation_callback": elicit, "list_roots_callback": list_roots, "sampling_callback": sample}
     async with contextlib.AsyncExitStack() as stack:
         client = await stack.enter_async_context(Client(server, mode=mode, message_handler=hear, **callbacks))

@@ -201,3 +201,26 @@ fn a_restart_ends_the_session_and_says_so() {
     assert!(shim.call("echo", json!({})).contains("is gone") && shim.can_call_once_told());
     assert_eq!((web.heard("DELETE"), web.heard("initialize")), (1, 2));
 }
+
+#[test]
+fn a_call_with_a_refusal_of_its_own_is_not_sent_again_though_the_session_is_lost_just_then() {
+    for status in [400, 404] {
+        let mut project = Project::new();
+        let (web, mut shim) = connected(project.set("MCPMEND_STATELESS", "db"));
+        web.script(move |hit, _| {
+            let refusal = |status, words| {
+                response(status, "", &json!({ "error": { "code": -32000, "message": words } }).to_string())
+            };
+            let is_old = hit.headers.get("mcp-session-id")? == "session-1";
+            is_old.then(|| {
+                if hit.method() == "tools/call" {
+                    refusal(400, "No row")
+                } else {
+                    refusal(status, "No session")
+                }
+            })
+        });
+        assert!(shim.call("echo", json!({})).contains("No row") && web.ledger().len() == 2);
+        assert!(shim.can_call());
+    }
+}

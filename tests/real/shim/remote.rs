@@ -65,7 +65,7 @@ fn a_server_that_turns_to_oauth_is_handed_back_with_one_command(client: Client, 
     turn.await_tools();
     assert!(turn.can_call() && web.hits().last().unwrap().headers["authorization"] == "Bearer a-test-token");
     web.script(|_, _| Some(response(401, "www-authenticate: Bearer resource_metadata=\"x\"\r\n", "")));
-    let way_back = format!("`mcpmend unwrap {word} --server=db`");
+    let way_back = format!("mcpmend unwrap {word} --server=db");
     assert!(turn.call(json!({})).contains(&way_back));
     assert!(project.mcpmend(&["doctor", "--json"]).stdout.contains(&way_back));
     assert!(project.mcpmend(&["unwrap", word, "--server=db"]).stdout.contains("db: unwrapped"));
