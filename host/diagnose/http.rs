@@ -24,6 +24,7 @@ pub fn hand_back(agent: Option<&str>, server: &str) -> String {
 /// `way_back` is what [`hand_back`] gives, if the server has a shim.
 pub fn problem_of(server: &str, fault: &Fault, way_back: Option<&str>) -> Problem {
     let (code, fix) = match fault {
+        Fault::Unusable(_) => ("entry_bad_field", "Correct that."),
         Fault::Unreachable(Barrier::Refused) => {
             ("connection_refused", "Start the server, or correct its URL.")
         }
@@ -52,7 +53,7 @@ pub fn problem_of(server: &str, fault: &Fault, way_back: Option<&str>) -> Proble
             ("sign_in_needed", "Sign in through the agent, or give the entry a token in its headers.")
         }
         Fault::Status { code: 401 | 403, .. } => {
-            ("token_rejected", "Renew the token, and start the agent again.")
+            ("token_rejected", "Renew the token in its entry, or give it one, and start the agent again.")
         }
         Fault::Status { code: 429, .. } => ("rate_limited", "Wait, or have its limit raised."),
         Fault::Redirect(_) => (

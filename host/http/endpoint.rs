@@ -28,6 +28,8 @@ pub struct Endpoint {
     pub(super) client: Client,
     pub(super) url: Url,
     headers: HeaderMap,
+    /// Why every request fails.
+    flaw: Option<String>,
 }
 
 /// Why no request can be made. None of these repeats a value, which may be a secret.
@@ -55,6 +57,8 @@ pub enum Invalid {
 pub(super) struct Trouble {
     pub fault: Fault,
     pub body: String,
+    /// Where a 303 within the origin says that the answer is.
+    pub see_other: Option<Url>,
 }
 
 impl Trouble {
@@ -67,7 +71,7 @@ impl Trouble {
 
 impl From<Fault> for Trouble {
     fn from(fault: Fault) -> Self {
-        Self { fault, body: String::new() }
+        Self { fault, body: String::new(), see_other: None }
     }
 }
 
@@ -87,7 +91,12 @@ impl Endpoint {
             map.insert(name, value);
         }
         let has_credentials = !map.is_empty() || !url.username().is_empty() || url.query().is_some();
-        Ok(Self { client: network::client(&url, has_credentials, env)?, url, headers: map })
+        Ok(Self { client: network::client(&url, has_credentials, env)?, url, headers: map, flaw: None })
+    }
+
+    /// Stands for one that could not be made, so that a shim can tell its client and its operator `why`.
+    pub fn unusable(why: String) -> Self {
+        Self { flaw: Some(why), ..Self::new("http://unknown", &[], &|_| None).expect("it is a URL") }
     }
 
     /// Its scheme, host and port. Any other part of a URL may be a secret.
@@ -95,8 +104,9 @@ impl Endpoint {
         self.url.origin().ascii_serialization()
     }
 
-    pub fn host(&self) -> &str {
-        self.url.host_str().unwrap_or_default()
+    /// With any port.
+    pub fn host(&self) -> String {
+        self.origin().split('/').next_back().unwrap_or_default().into()
     }
 
     pub fn has_authorization(&self) -> bool {
@@ -125,25 +135,32 @@ impl Endpoint {
 
     /// The protocol's `own` headers go before the user's.
     pub(super) fn request(&self, method: Method, own: HeaderMap) -> RequestBuilder {
-        self.client.request(method, self.url.clone()).headers(self.headers.clone()).headers(own)
+        self.request_at(self.url.clone(), method, own)
+    }
+
+    /// The `url` must be within its origin.
+    pub(super) fn request_at(&self, url: Url, method: Method, own: HeaderMap) -> RequestBuilder {
+        self.client.request(method, url).headers(self.headers.clone()).headers(own)
     }
 
     /// The response, if its status is a success.
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, Trouble> {
+        if let Some(why) = &self.flaw {
+            return Err(Fault::Unusable(why.clone()).into());
+        }
         let response = request.send().await.map_err(|error| fault_of(&error))?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let points_to_oauth = header(WWW_AUTHENTICATE).is_some_and(|it| it.contains("resource_metadata"));
+        let target = header(LOCATION).and_then(|it| response.url().join(it).ok());
+        let see_other =
+            target.clone().filter(|url| response.status() == 303 && url.origin() == self.url.origin());
         let fault = match response.status().as_u16() {
             200..=299 => return Ok(response),
-            300..=399 if let Some(target) = header(LOCATION).and_then(|it| response.url().join(it).ok()) => {
-                Fault::Redirect(target.origin().ascii_serialization())
-            }
-            401 if points_to_oauth || (self.headers.is_empty() && self.url.query().is_none()) => {
-                Fault::SignIn
-            }
+            300..=399 if let Some(target) = target => Fault::Redirect(target.origin().ascii_serialization()),
+            401 if points_to_oauth => Fault::SignIn,
             code => Fault::Status { code, retry_after: header(RETRY_AFTER).and_then(wait_in) },
         };
-        Err(Trouble { fault, body: start_of(response).await })
+        Err(Trouble { fault, see_other, body: start_of(response).await })
     }
 }
 

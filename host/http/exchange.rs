@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, StatusCode};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -18,6 +18,7 @@ use crate::json::members;
 use crate::mcp::{Fault, Message, is_same_id, write};
 
 const SESSION_HEADER: &str = "mcp-session-id";
+const ANY_ANSWER: &str = "application/json, text/event-stream";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 /// A message is held whole, as those of several streams must not mix.
@@ -146,8 +147,13 @@ impl Exchange {
                 Err(trouble) if !has_opened && !trouble.fault.is_unsent() => return,
                 Err(trouble) => match self.confirmed(trouble, false).await.fault {
                     Fault::SessionLost => return self.report(Report::Lost(Fault::SessionLost)).await,
+                    // A gateway may fail this stream alone, so only a failed ping shows that the server is away.
                     fault if fault.is_passing() && !std::mem::replace(&mut is_broken, true) => {
-                        self.report(Report::Lost(fault)).await;
+                        if let Some(Trouble { fault, .. }) =
+                            self.ask("ping").await.filter(|it| it.fault.is_passing())
+                        {
+                            self.report(Report::Lost(fault)).await;
+                        }
                     }
                     // The server no longer has that event, so the stream begins anew.
                     fault if fault.status() == Some(400) && cursor.id.take().is_some() => {}
@@ -161,16 +167,38 @@ impl Exchange {
     }
 
     async fn post(&self, post: &Post) -> Result<Response, Trouble> {
-        match (self.post_line(post.line.clone(), post.mirrored.clone()).await, &post.mirrored) {
-            (Err(trouble), None) => Err(self.confirmed(trouble, post.is_call).await),
-            (outcome, _) => outcome,
+        match self.post_line(post.line.clone(), post.mirrored.clone()).await {
+            // The request has been taken, so no failure from here on may count as a reason to send it again.
+            Err(Trouble { see_other: Some(url), .. }) => {
+                let mut headers = self.session.headers();
+                headers.insert(ACCEPT, HeaderValue::from_static(ANY_ANSWER));
+                self.endpoint
+                    .send(self.endpoint.request_at(url, Method::GET, headers))
+                    .await
+                    .map_err(|_| Fault::Broken.into())
+            }
+            Err(trouble) if post.mirrored.is_none() => Err(self.confirmed(trouble, post.is_call).await),
+            outcome => outcome,
+        }
+    }
+
+    /// Makes a request with no effect, and returns any trouble with it.
+    async fn ask(&self, method: &str) -> Option<Trouble> {
+        let request =
+            json!({ "jsonrpc": "2.0", "id": format!("mcpmend-{}-{method}", self.number), "method": method });
+        match self.post_line(request.to_string().into(), None).await {
+            Ok(answer) => {
+                start_of(answer).await;
+                None
+            }
+            Err(trouble) => Some(trouble),
         }
     }
 
     async fn post_line(&self, line: Bytes, mirrored: Option<HeaderMap>) -> Result<Response, Trouble> {
         let mut headers = mirrored.unwrap_or_else(|| self.session.headers());
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(ACCEPT, HeaderValue::from_static(ANY_ANSWER));
         self.endpoint.send(self.endpoint.request(Method::POST, headers).body(line)).await
     }
 
@@ -182,7 +210,8 @@ impl Exchange {
         if is_event_stream(&response) { Ok(response) } else { Err(Fault::NotMcp.into()) }
     }
 
-    /// Servers refuse a session that they don't know with 404 or with 400, and a bad request with either too. A ping tells which it was.
+    /// Servers refuse a session that they don't know with 404 or with 400, and a bad request with either too. It was the
+    /// session if two other requests are refused too. One is not enough, as a server may turn down a ping in the same way.
     async fn confirmed(&self, trouble: Trouble, is_call: bool) -> Trouble {
         let is_refused = |trouble: &Trouble| {
             matches!(trouble.fault.status(), Some(400 | 404))
@@ -191,16 +220,18 @@ impl Exchange {
         if self.session.id.get().is_none() || !is_refused(&trouble) {
             return trouble;
         }
-        let ping = write::probe(&format!("mcpmend-session-{}", self.number).into(), None);
-        match self.post_line(ping.into(), None).await {
-            Err(second) if is_refused(&second) && (!is_call || trouble.is_like(&second)) => {
+        let second = match self.ask("ping").await {
+            Some(first) if is_refused(&first) => self.ask("tools/list").await,
+            first => first,
+        };
+        match second {
+            Some(second) if is_refused(&second) && (!is_call || trouble.is_like(&second)) => {
                 return Trouble { fault: Fault::SessionLost, ..trouble };
             }
             // The call has had a refusal of its own, perhaps after it had run, and the session was lost only then.
-            Err(second) if is_refused(&second) => self.report(Report::Lost(Fault::SessionLost)).await,
-            Err(second) if !is_call && second.fault.is_passing() => return second,
-            Ok(answer) => drop(start_of(answer).await),
-            Err(_) => {}
+            Some(second) if is_refused(&second) => self.report(Report::Lost(Fault::SessionLost)).await,
+            Some(second) if !is_call && second.fault.is_passing() => return second,
+            _ => {}
         }
         trouble
     }
@@ -260,7 +291,7 @@ impl Exchange {
         }
         match self.pass_on(body, post).await {
             Ok(is_answer) if is_answer || post.is_none_or(|post| post.id.is_none()) => Ok(()),
-            outcome => Err(Trouble { fault: Fault::NotMcp, body: outcome.err().unwrap_or_default() }),
+            outcome => Err(Trouble { body: outcome.err().unwrap_or_default(), ..Fault::NotMcp.into() }),
         }
     }
 

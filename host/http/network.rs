@@ -1,13 +1,13 @@
 //! The way to a server: proxies, root certificates and redirects, by the variables that the agents honour.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, NoProxy, Proxy, StatusCode, Url};
 
 use super::Invalid;
-use crate::os::files::read_bounded;
+use crate::os::files::{files_in, read_bounded};
 
 /// Gives a variable's value.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -15,8 +15,10 @@ pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// Each names a PEM file with more roots to trust.
 const ROOT_VARIABLES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"];
 
+const ROOT_FOLDERS: &str = "SSL_CERT_DIR";
+
 /// All that a shim needs of its agent's environment to reach a server.
-pub const NETWORK_VARIABLES: [&str; 11] = [
+pub const NETWORK_VARIABLES: [&str; 12] = [
     "HTTPS_PROXY",
     "https_proxy",
     "HTTP_PROXY",
@@ -28,9 +30,10 @@ pub const NETWORK_VARIABLES: [&str; 11] = [
     ROOT_VARIABLES[0],
     ROOT_VARIABLES[1],
     ROOT_VARIABLES[2],
+    ROOT_FOLDERS,
 ];
 
-/// The TLS library takes `SSL_CERT_FILE` in place of the system's roots, where the agents go on trusting the public ones.
+/// The TLS library takes `SSL_CERT_FILE` and `SSL_CERT_DIR` in place of the system's roots, where the agents go on trusting the public ones.
 const SYSTEM_ROOTS: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
 const MOST_ROOT_BYTES: usize = 8 << 20;
@@ -63,11 +66,14 @@ pub fn client(url: &Url, has_credentials: bool, env: Lookup<'_>) -> Result<Clien
     {
         builder = builder.tcp_user_timeout(None);
     }
+    // Gemini CLI and opencode, which set these for their servers, pass over `ALL_PROXY`.
+    let takes_all_proxy = env("GEMINI_CLI").or_else(|| env("OPENCODE")).is_none();
     let mut uses_tls = url.scheme() == "https";
-    if let Some((variable, address)) =
-        either_case(&format!("{}_proxy", url.scheme()), env).or_else(|| either_case("all_proxy", env))
+    if let Some((variable, address)) = either_case(&format!("{}_proxy", url.scheme()), env)
+        .or_else(|| either_case("all_proxy", env).filter(|_| takes_all_proxy))
     {
-        let exempt = either_case("no_proxy", env).and_then(|(_, hosts)| NoProxy::from_string(&hosts));
+        let exempt =
+            either_case("no_proxy", env).and_then(|(_, hosts)| NoProxy::from_string(&hosts_for(url, &hosts)));
         builder = builder.proxy(Proxy::all(&address).map_err(|_| Invalid::Proxy(variable))?.no_proxy(exempt));
         uses_tls |= address.starts_with("https:");
     }
@@ -83,13 +89,25 @@ fn either_case(name: &str, env: Lookup<'_>) -> Option<(String, String)> {
     set(name.into()).or_else(|| set(name.to_uppercase()))
 }
 
+/// The agents take a `NO_PROXY` with ports, spaces and `*.`, which the HTTP library does not.
+fn hosts_for(url: &Url, rules: &str) -> String {
+    let port = format!(":{}", url.port_or_known_default().unwrap_or_default());
+    let hosts =
+        rules.split([',', ' ']).map(|rule| rule.strip_suffix(&port).unwrap_or(rule).trim_start_matches("*."));
+    // There a lone `*` covers only names.
+    Vec::from_iter(hosts.map(|host| if host == "*" { "*,0.0.0.0/0,::/0" } else { host })).join(",")
+}
+
 /// A file that can't be read is passed over, as Node.js does.
 fn more_roots(env: Lookup<'_>) -> Vec<Certificate> {
-    let system = SYSTEM_ROOTS.into_iter().filter(|_| env("SSL_CERT_FILE").is_some()).map(String::from);
-    let read = |path: String| {
-        Certificate::from_pem_bundle(&read_bounded(Path::new(&path), MOST_ROOT_BYTES).ok()?).ok()
-    };
-    ROOT_VARIABLES.into_iter().filter_map(env).chain(system).filter_map(read).flatten().collect()
+    let system =
+        SYSTEM_ROOTS.into_iter().filter(|_| env("SSL_CERT_FILE").or_else(|| env(ROOT_FOLDERS)).is_some());
+    let folders = Vec::from_iter(std::env::split_paths(&env(ROOT_FOLDERS).unwrap_or_default()));
+    let named = ROOT_VARIABLES.into_iter().filter_map(env).map(PathBuf::from);
+    let files =
+        named.chain(system.map(PathBuf::from)).chain(folders.iter().flat_map(|folder| files_in(folder)));
+    let read = |path: PathBuf| Certificate::from_pem_bundle(&read_bounded(&path, MOST_ROOT_BYTES).ok()?).ok();
+    files.filter_map(read).flatten().collect()
 }
 
 /// Only 307 and 308 keep a request whole. Another origin is followed only when there is no credential to give it.

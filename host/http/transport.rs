@@ -32,8 +32,10 @@ const FAREWELL: Duration = Duration::from_secs(1);
 pub enum News {
     /// A whole line.
     Message(Vec<u8>),
-    /// The server has given the session an id, and has heard that its handshake is over.
-    SessionOpened,
+    /// The server has heard that the handshake is over. It can keep state for the client only if it has given the session an id.
+    SessionOpened {
+        has_id: bool,
+    },
     Failed(Failure),
 }
 
@@ -252,13 +254,15 @@ impl Transport {
         self.shut.remove(&number);
         let mut open = self.open.remove(&number)?;
         match outcome {
-            Err((Trouble { fault, body }, unsent)) if open.role != Role::Initialized || fault.is_outage() => {
+            Err((Trouble { fault, body, .. }, unsent))
+                if open.role != Role::Initialized || fault.is_outage() =>
+            {
                 let is_current = open.start == self.starts && open.role != Role::Other;
                 Some(News::Failed(Failure { id: open.id.take(), fault, body, unsent, is_current }))
             }
             _ if open.role == Role::Initialized => {
                 self.follow_pushes();
-                self.session.id.get().map(|_| News::SessionOpened)
+                Some(News::SessionOpened { has_id: self.session.id.get().is_some() })
             }
             _ => None,
         }

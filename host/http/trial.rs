@@ -13,10 +13,15 @@ use crate::mcp::{Fault, PROTOCOL, write};
 
 const MOST_PAGES: usize = 1000;
 
-/// The names of the server's tools, after a handshake in either era. `client` is what the agent calls itself.
-pub async fn try_handshake(endpoint: &Endpoint, client: &str) -> Result<Vec<String>, Fault> {
+/// The names of the server's tools, after a handshake. `client` is what the agent calls itself. The new era is tried
+/// only `in_either_era`, and only if the old one fails.
+pub async fn try_handshake(
+    endpoint: &Endpoint,
+    client: &str,
+    in_either_era: bool,
+) -> Result<Vec<String>, Fault> {
     let mut visit = Visit { transport: Transport::new(endpoint.clone()), asked: 0 };
-    let tools = visit.list_tools(json!({ "name": client, "version": "0" })).await;
+    let tools = visit.list_tools(json!({ "name": client, "version": "0" }), in_either_era).await;
     visit.transport.close().await;
     tools
 }
@@ -27,14 +32,16 @@ struct Visit {
 }
 
 impl Visit {
-    async fn list_tools(&mut self, client: Value) -> Result<Vec<String>, Fault> {
+    async fn list_tools(&mut self, client: Value, in_either_era: bool) -> Result<Vec<String>, Fault> {
         let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
         let (greeting, mut params) = match self.ask("initialize", hello).await {
             Ok(greeting) => {
                 self.transport.write(write::initialized().as_bytes());
                 (greeting, json!({}))
             }
-            Err(fault) if fault.is_outage() || matches!(fault.status(), Some(403 | 429)) => {
+            Err(fault)
+                if !in_either_era || fault.is_outage() || matches!(fault.status(), Some(403 | 429)) =>
+            {
                 return Err(fault);
             }
             Err(fault) => {
@@ -65,7 +72,7 @@ impl Visit {
             let mut message: Value = match poll_fn(|cx| self.transport.poll_news(cx)).await {
                 News::Message(line) => serde_json::from_slice(&line).unwrap_or_default(),
                 News::Failed(failure) if failure.id.is_some() => return Err(failure.fault),
-                News::Failed(_) | News::SessionOpened => continue,
+                News::Failed(_) | News::SessionOpened { .. } => continue,
             };
             match (&message["id"], message["method"].is_string()) {
                 (Value::Null, _) => {}

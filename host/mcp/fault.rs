@@ -9,11 +9,13 @@ use serde_json::Value;
 /// None of its words are the server's, so the model and a page may have them.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
+    /// No request can be made, as the entry has this mistake.
+    Unusable(String),
     /// No connection could be made.
     Unreachable(Barrier),
-    /// The server has answered 400 or 404 to the request, and then to a ping in the same session.
+    /// The server has answered 400 or 404 to the request, and then to harmless ones in the same session.
     SessionLost,
-    /// It has answered 401, and points to OAuth or was sent no credentials.
+    /// It has answered 401, and points to OAuth.
     SignIn,
     /// Any other status that is no success. `retry_after` is in milliseconds.
     Status { code: u16, retry_after: Option<u64> },
@@ -73,7 +75,7 @@ impl Fault {
 
     /// Whether the request has been turned down, rather than lost. It is still never sent again.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Redirect(_)) || matches!(self.status(), Some(400..500))
+        matches!(self.status(), Some(400..500))
     }
 
     /// Whether the server, or a gateway in front of it, can't be reached for now.
@@ -97,6 +99,7 @@ impl fmt::Display for Fault {
                 return write!(f, "HTTP {code}, with a request to wait for {} s", ms.div_ceil(1000));
             }
             Self::Redirect(origin) => return write!(f, "its URL redirects to {origin}"),
+            Self::Unusable(why) => why,
             Self::SessionLost => "it no longer knows the session",
             Self::SignIn => "HTTP 401, as it asks for a sign-in",
             Self::Broken => "the connection ended before its answer",

@@ -52,6 +52,12 @@ impl Client {
         self.word
     }
 
+    /// Codex asks only a stdio server for the new era. A shim must not move a remote one there, where it has no session and
+    /// can't ask the client anything.
+    pub fn keeps_old_era_over_http(self) -> bool {
+        self.word == Some("codex")
+    }
+
     pub fn requires_server(self) -> bool {
         self.config.is_required
     }

@@ -24,8 +24,10 @@ pub enum Input<'a> {
     HungUp,
     /// The server has exited, and all that it wrote has been fed.
     Exited(Exit),
-    /// A server at a URL has opened a session, which may hold state.
-    SessionOpened,
+    /// A server at a URL has had the whole handshake. It can keep state for the client only if it has given the session an id.
+    SessionOpened {
+        has_id: bool,
+    },
     /// A message to a server at a URL has failed.
     Failed(Failure),
     /// The answer to [`Effect::Examine`]: the CPU time of the server's whole tree, in any unit.

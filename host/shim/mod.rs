@@ -143,7 +143,7 @@ impl Shim {
             Input::Stderr(tail) => router.heard_stderr(tail),
             Input::HungUp => router.hung_up(),
             Input::Exited(exit) => router.exited(exit, services),
-            Input::SessionOpened => router.session_opened(),
+            Input::SessionOpened { has_id } => router.session_opened(has_id),
             Input::Failed(failure) => router.request_failed(failure, services),
             Input::Examined(cpu) => router.examined(cpu, services.clock.now()),
             Input::Replace { cuts_calls } => {

@@ -87,6 +87,8 @@ pub struct Process {
     pub probed: Option<(Millis, Millis)>,
     /// It is being set up as the client had set up the old process. Calls wait for that until this time at the latest.
     pub setup_ends: Option<Millis>,
+    /// A server at a URL has been asked whether it is back. The setup begins at this time even with no answer.
+    pub rejoin_ends: Option<Millis>,
     pub awaits_roots: bool,
     /// It has had the client's roots, and may need until this time to apply them.
     pub roots_apply_until: Option<Millis>,
@@ -207,6 +209,10 @@ impl Process {
 
     pub fn has_internal_requests(&self) -> bool {
         !self.internal_requests.is_empty()
+    }
+
+    pub fn forget_internal_requests(&mut self) {
+        self.internal_requests.clear();
     }
 
     pub fn internal_request(&self, id: &Value) -> Option<&InternalRequest> {

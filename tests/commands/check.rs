@@ -145,7 +145,7 @@ fn each_fault_has_claude_codes_code_and_a_fix_in_the_agents_own_words() {
         cases.iter().map(|(code, _, entry)| (code.split(':').nth(1).unwrap(), entry.clone())),
     );
     (servers["off"], servers["web"]) =
-        (with(well, json!({ "enabled": false })), json!({ "url": "http://127.0.0.1:9/mcp" }));
+        (with(well, json!({ "enabled": false })), json!({ "url": "http://127.0.0.1:9/mcp", "scopes": [] }));
     configure(&project, "codex", USERS[0].1, servers);
     let ran = check(&project, &["--agent=codex"]);
     let report = ran.json();
@@ -161,7 +161,7 @@ fn each_fault_has_claude_codes_code_and_a_fix_in_the_agents_own_words() {
 
 #[test]
 fn a_file_is_read_as_strictly_as_its_agent_reads_it() {
-    let (project, off) = (without_claude(), r#"{"db":{"url":"http://127.0.0.1:9/mcp"}}"#);
+    let (project, off) = (without_claude(), r#"{"db":{"url":"http://127.0.0.1:9/mcp","oauth":{}}}"#);
     for (index, text, expected) in [
         (1, format!("\u{feff}{{\"mcpServers\":{off}}}"), &["config_encoding"][..]),
         (1, format!("{{\"mcpServers\":{off},}}"), &["config_trailing_comma"]),

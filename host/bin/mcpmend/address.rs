@@ -21,6 +21,9 @@ pub struct Address {
     /// The variable that has the URL, for one with a key in it
     #[arg(long, value_name = "VARIABLE")]
     pub url_env: Option<String>,
+    /// The agent whose own entry of this name has the URL and the headers
+    #[arg(long, hide = true, requires = "name", value_parser = ["opencode"])]
+    pub url_of: Option<String>,
     /// Send the token in this variable as `Authorization: Bearer TOKEN`
     #[arg(long, value_name = "VARIABLE")]
     pub bearer_env: Option<String>,
@@ -60,31 +63,34 @@ impl Address {
     /// No error repeats a value, as a secret may have been given in place of a variable's name.
     pub fn endpoint(&self, env: Lookup<'_>) -> Result<Endpoint> {
         let set = |variable: &str| env(variable).filter(|value| !value.trim().is_empty());
-        let required = |option: &str, variable: &str| {
-            let is_usual =
-                is_variable(variable) && variable.to_uppercase() == variable && variable.contains('_');
-            let name = if is_usual { format!("`{variable}`") } else { format!("that `{option}` names") };
-            set(variable).ok_or_else(|| {
-                anyhow!("the variable {name} is not set; set it, and have the agent pass it on")
-            })
-        };
+        let required = |variable: &str| set(variable).ok_or_else(|| anyhow!(not_set(variable)));
         let url = match (&self.url, &self.url_env) {
             (Some(url), _) => url.clone(),
             (None, variable) => {
-                required("--url-env", variable.as_ref().context("give a command, `--url` or `--url-env`")?)?
+                required(variable.as_ref().context("give a command, `--url` or `--url-env`")?)?
             }
         };
         let mut headers = self.header_file.as_deref().map(headers_in).transpose()?.unwrap_or_default();
         let from_variables = self.header_variables()?.into_iter();
         headers.extend(from_variables.filter_map(|(name, variable)| Some((name.into(), set(variable)?))));
         if let Some(variable) = &self.bearer_env {
-            headers.push((
-                "Authorization".into(),
-                format!("Bearer {}", required("--bearer-env", variable)?.trim()),
-            ));
+            headers.push(("Authorization".into(), format!("Bearer {}", required(variable)?.trim())));
         }
         Ok(Endpoint::new(&url, &headers, env)?)
     }
+}
+
+/// What is taken for a variable's name may be a secret, or a part of one. So it is repeated only if it looks like a name.
+pub fn not_set(variable: &str) -> String {
+    let is_usual = is_variable(variable)
+        && variable.to_uppercase() == variable
+        && (variable.contains('_') || variable.len() < 16);
+    let name = if is_usual {
+        format!("the variable `{variable}`")
+    } else {
+        "a variable that the entry takes".into()
+    };
+    format!("{name} is not set; set it where the agent starts. Codex gives a shim only those in `env_vars`")
 }
 
 fn is_variable(name: &str) -> bool {

@@ -8,6 +8,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use mcpmend::internal::http::Endpoint;
 use mcpmend::internal::shim::{AgentConfig, AgentConfigs, Standing};
 use mcpmend::internal::supervisor::SOCKET_VARIABLE;
 use mcpmend::internal::supervisor::shim::{self, Bridged, Observer, Parent, Shimmed, WATCH_VARIABLE};
@@ -48,9 +49,12 @@ pub async fn shim(
 
 /// A server at a URL can't run without us, so it is served even if it is to be left alone, or the settings can't be read.
 pub async fn bridge(name: Option<String>, address: &Address) -> Result<ExitCode> {
-    let endpoint =
-        address.endpoint(&|name| std::env::var(name).ok()).context("the server can't be reached")?;
-    let name = name.filter(|name| !name.is_empty()).unwrap_or_else(|| endpoint.host().into());
+    let name = name.filter(|name| !name.is_empty());
+    // The shim runs all the same, so that the cause reaches the agent, `status` and the history.
+    let found = endpoint_of(name.as_deref(), address).map_err(|error| format!("{error:#}"));
+    let is_usable = found.as_ref().inspect_err(|why| say(why)).is_ok();
+    let endpoint = found.unwrap_or_else(Endpoint::unusable);
+    let name = name.unwrap_or_else(|| endpoint.host());
     check_name(&name)?;
     let mut config = Config::load().unwrap_or_else(|error| {
         say(&format!("this server is unsupervised: {error:#}"));
@@ -72,7 +76,20 @@ pub async fn bridge(name: Option<String>, address: &Address) -> Result<ExitCode>
         .await;
     drop(stdio);
     operator.close().await;
-    unix::exit_like(status?)
+    if is_usable { unix::exit_like(status?) } else { Ok(ExitCode::from(2)) }
+}
+
+fn endpoint_of(name: Option<&str>, address: &Address) -> Result<Endpoint> {
+    if address.url_of.is_none() {
+        let agent = Process::read(parent_id()).map(|agent| Place::of(&agent));
+        return address
+            .endpoint(&|name| std::env::var(name).ok().or_else(|| agent.as_ref()?.network_setting(name)));
+    }
+    // opencode gives a server its own folder and its whole environment.
+    let place = Place::here()?;
+    let server = OPENCODE.servers(&place, true).0.into_iter().find(|server| Some(&*server.name) == name);
+    let server = server.context("opencode's files have no entry of its `--name`; make the two the same")?;
+    OPENCODE.endpoint_of(&place, &server)?.map_err(anyhow::Error::msg)
 }
 
 /// The agent's other servers and its start are out of a shim's reach.
@@ -267,6 +284,9 @@ fn why_not_started(command: &[OsString], error: &std::io::Error) -> (String, u8)
     let is_script = error.kind() == ErrorKind::NotFound && which::which(&command[0]).is_ok();
     let why = if is_script { "; its `#!` line names a missing program, or ends in CRLF" } else { "" };
     let program = command[0].to_string_lossy();
+    if ["http://", "https://"].iter().any(|scheme| program.starts_with(scheme)) {
+        return ("its command is a URL; put `--url` in front of that".into(), 127);
+    }
     let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
     (format!("can't start `{}`: {error}{why}", program.split(' ').next().unwrap_or_default()), code)
 }

@@ -36,7 +36,7 @@ use super::messages::{Effect, Exit};
 use super::process::{InternalRequest, Stage};
 use super::services::Services;
 use crate::lines::Piece;
-use crate::mcp::{self, ACKNOWLEDGED, CANCELLED, Kind, Message, ROOTS, Request};
+use crate::mcp::{self, ACKNOWLEDGED, CANCELLED, Kind, Message, ROOTS, Request, write};
 use crate::policy::types::{FatalRequest, Millis};
 use crate::runner::Denial;
 
@@ -119,10 +119,15 @@ impl Router {
     pub fn next_timer(&self, services: &Services) -> Option<Millis> {
         let Self { client, server, dispatcher, watchdog, .. } = self;
         let for_watchdog = watchdog.next_timer(dispatcher.held(), client, server, services);
-        [server.process.setup_ends, server.process.roots_apply_until, for_watchdog]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            server.process.rejoin_ends,
+            server.process.setup_ends,
+            server.process.roots_apply_until,
+            for_watchdog,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// When a held request is next due its progress or its answer. This is in real time, as the client's own limits are.
@@ -187,6 +192,14 @@ impl Router {
                 let kind = Kind::of(&method);
                 let request = Request::new(id, kind, line.into());
                 client.asked(&request);
+                if kind == Kind::Discover && services.is_remote() && client.agent().keeps_old_era_over_http()
+                {
+                    return services.out.write_to_client(write::error(
+                        &request.id,
+                        write::NO_SUCH_METHOD,
+                        "Method not found",
+                    ));
+                }
                 return dispatcher.admit(request, client, server, watchdog, services);
             }
             Some(message) if message.method.as_deref() == Some(CANCELLED) => {

@@ -30,8 +30,8 @@ struct Account {
 }
 
 impl Router {
-    pub fn session_opened(&mut self) {
-        self.server.has_remote_session = true;
+    pub fn session_opened(&mut self, has_id: bool) {
+        (self.server.has_remote_session, self.server.remote_session_has_id) = (true, has_id);
     }
 
     pub fn request_failed(&mut self, failure: Failure, services: &mut Services) {
@@ -73,6 +73,9 @@ impl Router {
             }
             (None, _) => {}
         }
+        if lost_a_call && is_away {
+            self.server.note_lost_call();
+        }
         let is_lost = is_current && account.fault == Fault::SessionLost;
         if is_lost {
             let stateful_calls = self.server.lose_session(services);
@@ -94,6 +97,9 @@ impl Router {
                 "{fault}, which only the agent can do. {}",
                 hand_back(self.client.agent().word(), &services.name)
             ),
+            Fault::Status { code: 401, .. } if let word @ Some(_) = self.client.agent().word() => {
+                format!("{fault}. If it now wants a sign-in, {}", hand_back(word, &services.name))
+            }
             _ => fault.to_string(),
         };
         let body = services.secrets.remove(body);
@@ -102,7 +108,12 @@ impl Router {
         let own_error =
             Message::parse(&body).and_then(|it| it.error).filter(|it| is_its_own && code_of(it).is_some());
         let own_error = own_error.map(|error| error.get().replace(['\r', '\n'], " "));
-        Account { said: services.secrets.clean(body.trim(), LONGEST_ERROR), fault, error, own_error }
+        Account {
+            said: services.secrets.clean(body.trim(), LONGEST_ERROR).replace('…', "..."),
+            fault,
+            error,
+            own_error,
+        }
     }
 
     /// A server of the old era turns `server/discover` down with any status, where on stdio it would not know the method.
@@ -115,7 +126,7 @@ impl Router {
             .is_some_and(|it| self.client.session.recall(&it.request, &self.server.memory).is_some());
         !self.client.session.has_handshake()
             && !code.is_some_and(|code| NEW_ERA_ERRORS.contains(&code))
-            && if was_new { matches!(fault.status(), Some(400 | 404 | 405)) } else { !fault.is_passing() }
+            && if was_new { matches!(fault.status(), Some(400 | 404 | 405)) } else { !fault.is_unsent() }
     }
 
     /// A call that comes back `unsent` waits for the server. Any other fails, and then this returns true.

@@ -15,12 +15,17 @@ use crate::shim::session::Session;
 /// The longest that calls wait for a new process to list its tools, and to ask for the client's roots.
 const SETUP: Millis = 10_000;
 
+/// The longest that calls wait for a server at a URL to say that it is back. One request that hangs must not hold up all others.
+const REJOIN: Millis = 3000;
+
 /// Calls wait this long after a new process has been given the client's roots, as a server does not say when it has
 /// applied them. `server-filesystem`, for one, first looks at each on disk.
 const APPLYING_ROOTS: Millis = 300;
 
 /// Sends the handshake, or a ping if a server at a URL may still have the session. A copy of a client's request keeps its id, as the server is known to take ids of that form.
 pub fn begin(session: &Session, server: &mut Server, services: &mut Services) {
+    let is_only_asked = server.has_remote_session || (services.is_remote() && session.initialize().is_none());
+    server.process.rejoin_ends = is_only_asked.then(|| services.clock.now() + REJOIN);
     if server.has_remote_session {
         let id = server.own_id();
         services.out.write_to_server(write::probe(&id, None));
@@ -81,7 +86,12 @@ pub fn roots_answered(process: &mut Process, now: Millis) {
 
 /// Ends the setup once the process has answered all of it, or its time is up.
 pub fn end_if_due(client: &ClientEnd, server: &mut Server, services: &mut Services) {
-    let (process, now) = (&mut server.process, services.clock.now());
+    let now = services.clock.now();
+    if server.process.rejoin_ends.take_if(|end| *end <= now).is_some() {
+        server.process.forget_internal_requests();
+        send_setup(&client.session, server, services);
+    }
+    let process = &mut server.process;
     process.roots_apply_until.take_if(|until| *until <= now);
     let is_done = !process.has_internal_requests() && !process.awaits_roots;
     if process.setup_ends.take_if(|end| is_done || *end <= now).is_none() {
@@ -94,6 +104,7 @@ pub fn end_if_due(client: &ClientEnd, server: &mut Server, services: &mut Servic
 
 fn send_setup(session: &Session, server: &mut Server, services: &mut Services) {
     let process = &mut server.process;
+    process.rejoin_ends = None;
     if process.stage != Stage::Replaying {
         return;
     } else if session.is_open() && session.envelope().is_none() && !server.has_remote_session {

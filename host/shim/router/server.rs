@@ -24,8 +24,10 @@ pub struct Server {
     pub process: Process,
     pub requests: ServerRequests,
     pub memory: Memory,
-    /// A server at a URL has opened a session, and is not known to have lost it.
+    /// A server at a URL has had the handshake, and is not known to have lost the session since.
     pub has_remote_session: bool,
+    /// That session has an id, so the server may keep state for it.
+    pub remote_session_has_id: bool,
     /// The ids of the shim's own requests are this prefix and a serial number.
     own_id_prefix: String,
     own_ids: u64,
@@ -95,6 +97,7 @@ impl Server {
             requests: ServerRequests::default(),
             memory,
             has_remote_session: false,
+            remote_session_has_id: false,
             own_id_prefix: format!("mcpmend-{seed:x}-"),
             own_ids: 0,
             starts: 1,
@@ -404,6 +407,11 @@ impl Server {
         retired
     }
 
+    /// A call that was still in flight has been lost, after the server had gone away.
+    pub fn note_lost_call(&mut self) {
+        self.outage.iter_mut().for_each(|outage| outage.exit.lost_a_call = true);
+    }
+
     /// Returns how many calls may have left state in it.
     pub fn lose_session(&mut self, services: &mut Services) -> u64 {
         self.has_remote_session = false;
@@ -420,8 +428,10 @@ impl Server {
     /// Lets go of the process with this `effect`, and cancels the requests that it has made of the client.
     fn retire(&mut self, effect: Effect, error: &str, services: &mut Services) -> Retired {
         let mut process = std::mem::take(&mut self.process);
-        // A server at a URL keeps the state of its client only in a session.
-        if services.is_remote() && !std::mem::take(&mut self.has_remote_session) {
+        // A server at a URL keeps the state of its client only in a session with an id.
+        if services.is_remote()
+            && !(std::mem::take(&mut self.has_remote_session) && self.remote_session_has_id)
+        {
             process.lose_state();
         }
         services.out.abandon_stream();

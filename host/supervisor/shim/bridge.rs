@@ -157,7 +157,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Bridge<'_, R, W> {
     fn hear(&self, news: News) {
         match news {
             News::Message(line) => self.feed(Input::Server(&line)),
-            News::SessionOpened => self.feed(Input::SessionOpened),
+            News::SessionOpened { has_id } => self.feed(Input::SessionOpened { has_id }),
             News::Failed(failure) => self.feed(Input::Failed(failure)),
         }
     }

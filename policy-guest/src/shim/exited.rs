@@ -14,7 +14,9 @@ impl Step<'_> {
             self.new_process();
             return false;
         }
-        if std::mem::replace(&mut self.state.last_exit, self.facts.process) != self.facts.process {
+        // A server at a URL can lose a call after it has gone away.
+        let is_new = std::mem::replace(&mut self.state.last_exit, self.facts.process) != self.facts.process;
+        if is_new || (exit.lost_a_call && self.state.phase() == Phase::Ok) {
             self.hear_of(exit);
         }
         let (settings, name) = (self.settings, &self.facts.server);

@@ -24,7 +24,7 @@ const FILES: [(&str, &str, &str); 10] = [
     (
         "codex",
         CODEX,
-        "[mcp_servers.db]\nurl = \"URL\"\n\n[mcp_servers.db.tools.echo]\napproval_mode = \"approve\"\n\n[mcp_servers.db.env_http_headers]\n# Why\nX-Key = \"DB_KEY\"\n\n[other]\n",
+        "[mcp_servers.db]\nurl = \"URL\"\n\n[mcp_servers.db.tools.echo]\napproval_mode = \"approve\" # PRIVATE\n\n[mcp_servers.db.env_http_headers]\n# Why\nX-Key = \"DB_KEY\"\n\n[other]\n",
     ),
     (
         "codex",
@@ -40,7 +40,7 @@ const FILES: [(&str, &str, &str); 10] = [
     (
         "gemini",
         GEMINI,
-        "{\r\n\t\"mcpServers\": {\"db\": {\r\n\t\t\"headers\": { \"X-Key\": \"TOKEN\" }, // Why\r\n\t\t\"trust\": true,\r\n\t\t\"url\": \"URL\", \"type\": \"http\"\r\n\t}}\r\n}",
+        "{\r\n\t\"mcpServers\": {\"db\": {\r\n\t\t\"headers\": { \"X-Key\": \"TOKEN\" }, // PRIVATE\r\n\t\t\"url\": \"URL\", \"trust\": true,\r\n\t\t\"type\": \"http\"\r\n\t}}\r\n}",
     ),
     (
         "gemini",
@@ -86,9 +86,7 @@ fn an_entry_is_converted_and_gets_its_bytes_back_also_after_a_new_token() {
         let ran = project.mcpmend(&["wrap", agent]);
         let after = project.read(path);
         assert!(
-            ran.stdout.contains("db: wrapped")
-                && after.contains("--url-env")
-                && is_connected(&project, agent),
+            ran.stdout.contains("db: wrapped") && after.contains("--url-") && is_connected(&project, agent),
             "{ran:?} {after}"
         );
         assert!(project.mcpmend(&["wrap", agent]).stdout.contains("db: has a shim already"));
@@ -96,7 +94,8 @@ fn an_entry_is_converted_and_gets_its_bytes_back_also_after_a_new_token() {
         let layouts = project.path("home/.local/share/mcpmend/layouts-1");
         let kept =
             fs::read_to_string(fs::read_dir(&layouts).unwrap().next().unwrap().unwrap().path()).unwrap();
-        assert!(!kept.contains(TOKEN) && !kept.contains("127.0.0.1"), "{kept}");
+        assert!([TOKEN, "127.0.0.1", "PRIVATE"].iter().all(|secret| !kept.contains(secret)), "{kept}");
+        assert!(after.contains("PRIVATE") == before.contains("PRIVATE") && !after.contains("${"), "{after}");
         project.write(path, after.replace(TOKEN, "a-newer-token"));
         assert_eq!(project.mcpmend(&["setup", "--undo", "--yes"]).code, 0);
         assert_eq!(project.read(path), before.replace(TOKEN, "a-newer-token"));
@@ -147,7 +146,7 @@ fn each_entry_that_is_not_safe_is_left_and_says_why() {
         (hit.path == "/.well-known/oauth-protected-resource/mcp")
             .then(|| response(200, "", r#"{"resource":"x"}"#))
     });
-    sign_in.script(|_, _| Some(response(401, "", "")));
+    sign_in.script(|_, _| Some(response(401, "www-authenticate: Bearer resource_metadata=x\r\n", "")));
     old.script(|hit, _| Some(if hit.verb == "GET" { STREAM.into() } else { response(405, "", "") }));
     down.port.go_away();
     let url = good.port.url();
@@ -228,8 +227,7 @@ fn a_converted_entry_outlives_an_uninstall_and_has_no_secret_in_its_command() {
     );
     run(&project.invocation(project.install_in("venv")).args(["wrap", "gemini"]), b"");
     fs::remove_dir_all(project.path("venv")).unwrap();
-    let mut entry = serde_json::from_str::<Value>(&project.read(GEMINI)).unwrap()["mcpServers"]["db"].take();
-    entry["env"].as_object_mut().unwrap().retain(|name, _| name.starts_with("MCP_"));
+    let entry = serde_json::from_str::<Value>(&project.read(GEMINI)).unwrap()["mcpServers"]["db"].take();
     let mut shim = Mcp::start(&project.command_of(&entry)).connected();
     assert!(
         shim.can_call()

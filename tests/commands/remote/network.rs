@@ -77,6 +77,10 @@ fn a_proxy_is_used_unless_the_host_is_exempt() {
     assert!(
         Mcp::start(&project.bridge_to(&web.port.url())).connected().can_call() && proxy.hits().is_empty()
     );
+    for exempt in [web.port.url().split('/').nth(2).unwrap(), "*", "localhost 127.0.0.1"] {
+        let command = project.bridge_to(&web.port.url()).envs([("NO_PROXY", exempt)]);
+        assert!(Mcp::start(&command).connected().can_call() && proxy.hits().is_empty(), "{exempt}");
+    }
     assert!(Mcp::start(&project.bridge_to("http://db.invalid/mcp")).connected().can_call());
     let first = &proxy.hits()[0];
     assert!(first.path == "http://db.invalid/mcp" && first.headers.contains_key("proxy-authorization"));
@@ -99,4 +103,26 @@ fn a_private_root_is_trusted_by_any_agents_variable() {
             Mcp::start(&command.clone().envs([(variable, project.path("root.pem"))])).connected().can_call()
         );
     }
+}
+
+#[test]
+fn a_token_that_is_not_set_reaches_the_client_and_the_status() {
+    let project = Project::new();
+    let mut shim = Mcp::start(&project.bridge_to("http://127.0.0.1:9").args(["--bearer-env=T"]));
+    assert!(shim.greet().to_string().contains("'T' is not set"));
+    assert_eq!(project.mcpmend(&["doctor", "--json"]).problems(), ["entry_bad_field:db"]);
+}
+
+#[test]
+fn an_answer_behind_a_303_is_fetched_and_its_call_is_never_sent_again() {
+    let mut project = Project::new();
+    let (web, mut shim) = connected(&mut project);
+    web.script(|hit, _| match (hit.method(), &*hit.path) {
+        ("tools/call", _) => Some(response(303, &format!("location: /{}\r\n", hit.body["id"]), "")),
+        ("GET", "/4") => Some(response(200, "", r#"{"jsonrpc":"2.0","id":4,"result":"echoed"}"#)),
+        _ => Some(response(404, "", "")),
+    });
+    assert!(
+        shim.can_call() && shim.call("echo", json!({})).contains("may have run") && web.ledger().len() == 3
+    );
 }

@@ -1,5 +1,6 @@
 //! What each kind of failure costs.
 
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -223,4 +224,35 @@ fn a_call_with_a_refusal_of_its_own_is_not_sent_again_though_the_session_is_lost
         assert!(shim.call("echo", json!({})).contains("No row") && web.ledger().len() == 2);
         assert!(shim.can_call());
     }
+}
+
+#[test]
+fn a_ping_that_hangs_or_is_refused_costs_no_call_and_no_session() {
+    for status in [202, 400] {
+        let mut project = Project::new();
+        let (web, mut shim) = connected(&mut project);
+        web.script(move |hit, _| match hit.method() {
+            "ping" => Some(response(status, "", "")),
+            _ => hit.arguments().get("fails").map(|_| response(504, "", "")),
+        });
+        assert!(shim.call("echo", json!({ "fails": true })).contains("may have run"));
+        assert!(shim.can_call() && web.heard("initialize") == 1);
+    }
+}
+
+#[test]
+fn a_call_that_is_lost_after_its_server_has_gone_away_is_an_outage() {
+    let mut project = Project::new();
+    let (mut web, mut shim) = connected(project.set("MCPMEND_AUTO", false));
+    web.script(|hit, mut stream| {
+        hit.arguments().get("waits").map(|_| format!("{:?}", stream.read(&mut [0])))
+    });
+    let long = send_call(&mut shim, json!({ "waits": true }));
+    wait_until("the call", || web.ledger().len() == 2);
+    web.port.refuse();
+    shim.ask("tools/list", json!({}));
+    assert_eq!(project.mcpmend(&["status"]).code, 0);
+    web.port.cut();
+    assert!(shim.answer(long).to_string().contains("may have run"));
+    assert_eq!(project.mcpmend(&["status"]).code, 1);
 }

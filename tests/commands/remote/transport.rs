@@ -146,7 +146,7 @@ fn a_call_that_is_cancelled_while_it_waits_never_runs() {
 
 #[test]
 fn a_server_of_the_old_era_does_not_know_discover_whatever_its_status() {
-    for status in [400, 401, 404, 500] {
+    for status in [400, 401, 404, 500, 502] {
         let (project, web) = (Project::new(), Web::start());
         web.script(move |hit, _| (hit.method() == "server/discover").then(|| response(status, "", "no")));
         let mut shim = Mcp::start(&project.bridge_to(&web.port.url()));
@@ -155,4 +155,17 @@ fn a_server_of_the_old_era_does_not_know_discover_whatever_its_status() {
         let mut shim = shim.connected();
         assert!(shim.can_call() && project.pane()["counters"]["episodes"] == 0);
     }
+}
+
+#[test]
+fn a_stream_for_pushes_that_fails_alone_is_no_outage() {
+    let (project, web) = (Project::new(), Web::start());
+    web.script(|hit, _| {
+        let is_first = !hit.headers.contains_key("last-event-id");
+        (hit.verb == "GET")
+            .then(|| if is_first { format!("{STREAM}retry: 10\nid: 1\n\n") } else { response(504, "", "") })
+    });
+    let mut shim = Mcp::start(&project.bridge_to(&web.port.url())).connected();
+    wait_until("the stream to fail twice", || web.heard("GET") > 2);
+    assert!(shim.can_call() && project.pane()["servers"][0]["restarts"] == 0);
 }

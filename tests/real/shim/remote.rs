@@ -165,3 +165,35 @@ fn the_client_scenarios_of_the_conformance_suite_pass() {
         assert!(ran.code == 0 && (ran.stdout.clone() + &ran.stderr).contains("OVERALL: PASSED"), "{ran:?}");
     }
 }
+
+#[test]
+fn codex_speaks_the_same_protocol_to_a_server_as_with_no_shim() {
+    let [bare, shimmed] = [false, true].map(|is_shimmed| {
+        let (mut project, web) = (Project::new(), Web::start());
+        let mut turn = Client::Codex.start(&mut project, &json!({ "url": web.port.url() }), is_shimmed);
+        turn.await_tools();
+        assert!(turn.can_call());
+        let call = web.hits().into_iter().rfind(|hit| hit.method() == "tools/call").unwrap();
+        (web.heard("server/discover"), call.headers["mcp-protocol-version"].clone())
+    });
+    assert_eq!(shimmed, bare);
+}
+
+#[test]
+fn opencode_merges_a_later_projects_entry_as_with_no_shim() {
+    let (mut project, web, other) = (Project::new(), Web::start(), Web::start());
+    let entry = json!({ "url": web.port.url(), "headers": { "X-Key": "a-secret" } });
+    let command = Client::Opencode.set_up(&mut project, &entry, true);
+    let local = project.unlisted_server("db", json!({})).behind_shell("env > ../seen; exec \"$@\"");
+    let line = Vec::from_iter([&local["command"]].into_iter().chain(local["args"].as_array().unwrap()));
+    for own in
+        [json!({ "type": "remote", "url": other.port.url() }), json!({ "type": "local", "command": line })]
+    {
+        project.write("project/opencode.json", json!({ "mcp": { "db": own } }).to_string());
+        let mut turn = Client::Opencode.run(&project, command.clone());
+        assert!(turn.can_call());
+        turn.end();
+    }
+    assert!(other.ledger().len() == 1 && other.hits()[0].headers["x-key"] == "a-secret");
+    assert!(project.read("seen").contains("HOME=") && !project.read("seen").contains("a-secret"));
+}

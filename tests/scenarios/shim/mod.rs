@@ -452,6 +452,7 @@ impl Stage {
         }
         for effect in self.shim.take_effects() {
             match effect {
+                Effect::Suspend => panic!("that is for a server at a URL"),
                 Effect::ToServer(bytes) => self.serve(&bytes),
                 Effect::ToClient(bytes) => {
                     let lines = String::from_utf8(bytes).unwrap();

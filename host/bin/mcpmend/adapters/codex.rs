@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use mcpmend::internal::config::repository;
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
-use mcpmend::internal::http::NETWORK_VARIABLES;
 use mcpmend::internal::shim::AgentConfig;
 use mcpmend::internal::unix::parents_arguments;
 use serde_json::Value;
 
 use super::file::settings_in;
-use super::remote::{Form, Passing};
+use super::remote::Form;
 use super::shape::Shape;
 use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
@@ -36,8 +35,8 @@ pub static CODEX: Adapter = Adapter {
         headers_key: "http_headers",
         env_key: "env",
         types: None,
-        lists_command: false,
-        passing: Passing::Named(&NETWORK_VARIABLES),
+        keeps_address: false,
+        names_variables: true,
         neutral_keys: &[
             "enabled",
             "required",

@@ -9,7 +9,7 @@ use mcpmend::internal::shim::AgentConfig;
 use serde_json::Value;
 
 use super::file::settings_in;
-use super::remote::{Form, Passing};
+use super::remote::Form;
 use super::server::texts;
 use super::shape::Shape;
 use super::start::{Variables, fill_between, variables_in};
@@ -38,15 +38,8 @@ pub static GEMINI: Adapter = Adapter {
         headers_key: "headers",
         env_key: "env",
         types: None,
-        lists_command: false,
-        // A proxy's address looks secret if it has a password.
-        passing: Passing::Repeated(&[
-            "HTTPS_PROXY",
-            "https_proxy",
-            "HTTP_PROXY",
-            "http_proxy",
-            "NODE_EXTRA_CA_CERTS",
-        ]),
+        keeps_address: false,
+        names_variables: false,
         neutral_keys: &["timeout", "trust", "description", "includeTools", "excludeTools"],
         other_projects: |_| Vec::new(),
     },

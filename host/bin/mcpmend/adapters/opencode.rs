@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::file::jsonc;
 use super::gemini::one_timeout;
-use super::remote::{Form, Passing};
+use super::remote::Form;
 use super::shape::Shape;
 use super::start::{Variables, fill_between};
 use super::{Adapter, Entries, Place, Scope, Server, Source, Start, Syntax, Unstarted};
@@ -38,8 +38,8 @@ pub static OPENCODE: Adapter = Adapter {
         headers_key: "headers",
         env_key: "environment",
         types: Some(["remote", "local"]),
-        lists_command: true,
-        passing: Passing::All,
+        keeps_address: true,
+        names_variables: false,
         neutral_keys: &["enabled", "timeout"],
         other_projects: |_| Vec::new(),
     },

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use mcpmend::internal::http::NETWORK_VARIABLES;
 use mcpmend::internal::unix::Process;
 
 #[derive(Clone)]
@@ -34,6 +35,14 @@ impl Place {
 
     pub fn var(&self, name: &str) -> Option<&str> {
         self.env.get(name).map(String::as_str)
+    }
+
+    /// A shim does its agent's networking, so it takes these from the agent's process if they are not passed on. Gemini CLI
+    /// keeps a certificate's path and a proxy's password from its servers. Only on Linux can they be read there.
+    pub fn network_setting(&self, name: &str) -> Option<String> {
+        self.var(name)
+            .filter(|_| cfg!(target_os = "linux") && NETWORK_VARIABLES.contains(&name))
+            .map(Into::into)
     }
 
     /// The file or folder that a variable names.

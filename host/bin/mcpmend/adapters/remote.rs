@@ -1,13 +1,13 @@
 //! An agent's entry for a server at a URL, and the stdio entry that reaches the same server through a shim.
 //!
-//! The URL and the headers move into the entry's variables as they are written, so the agent still fills in its own.
+//! In most, the URL and the headers move into the entry's variables as they are written, so the agent still fills in its own.
 
 use anyhow::{Result, anyhow, bail};
-use mcpmend::internal::http::Endpoint;
+use mcpmend::internal::http::{Endpoint, NETWORK_VARIABLES};
 use serde_json::{Map, Value, json};
 
 use super::{Adapter, Place, Server, Source, Unstarted};
-use crate::address::Address;
+use crate::address::{Address, not_set};
 
 const URL_VARIABLE: &str = "MCP_URL";
 
@@ -41,23 +41,15 @@ pub struct Form {
     pub env_key: &'static str,
     /// The `type` of a remote entry and of a stdio one, if the agent wants one.
     pub types: Option<[&'static str; 2]>,
-    /// Whether `command` has the arguments too.
-    pub lists_command: bool,
-    /// How the agent is made to pass on those of its network settings that it would keep from a stdio server.
-    pub passing: Passing,
+    /// Whether the URL and the headers stay where they are, and the shim reads them there. opencode merges entries key by key,
+    /// so a project's own program of the same name would get this one's variables, and a project's URL would lack its headers.
+    pub keeps_address: bool,
+    /// Whether a header can come from a variable by name. The agent then passes on only those in `env_vars`.
+    pub names_variables: bool,
     /// The other keys that mean the same for a stdio server.
     pub neutral_keys: &'static [&'static str],
     /// The files of projects elsewhere that the agent is known to lay over the user's.
     pub other_projects: fn(&Place) -> Vec<Source>,
-}
-
-pub enum Passing {
-    /// It passes on all.
-    All,
-    /// These are named in `env_vars`, as are the variables that headers come from.
-    Named(&'static [&'static str]),
-    /// Each of these is set to its own value.
-    Repeated(&'static [&'static str]),
 }
 
 /// For an agent of which no more is known.
@@ -67,8 +59,8 @@ pub static USUAL_FORM: Form = Form {
     headers_key: "headers",
     env_key: "env",
     types: Some(["http", "stdio"]),
-    lists_command: false,
-    passing: Passing::All,
+    keeps_address: false,
+    names_variables: false,
     neutral_keys: &["description", "version", "gallery", "envFile"],
     other_projects: |_| Vec::new(),
 };
@@ -77,6 +69,24 @@ impl Form {
     /// The members that take the place of a remote entry's [`TRANSPORT_KEYS`], or why a shim can't do what the entry asks for.
     pub fn converted(&self, name: &str, entry: &Value, program: &str) -> Result<Map<String, Value>, String> {
         self.check_keys(entry)?;
+        let with_variables = self.with_variables(name, entry, program)?;
+        let command = json!([program, "shim", format!("--name={name}"), "--url-of=opencode"]);
+        let own = [("type".into(), json!("local")), ("command".into(), command)];
+        Ok(if self.keeps_address {
+            own.into_iter().chain(self.address_of(entry)).collect()
+        } else {
+            with_variables
+        })
+    }
+
+    fn address_of(&self, entry: &Value) -> impl Iterator<Item = (String, Value)> {
+        [self.url_keys[0], self.headers_key]
+            .into_iter()
+            .filter_map(|key| Some((key.into(), entry.get(key)?.clone())))
+    }
+
+    /// The members of a stdio entry that has the URL and the headers in its variables.
+    fn with_variables(&self, name: &str, entry: &Value, program: &str) -> Result<Map<String, Value>, String> {
         let odd = || "its agent can't read its URL or its headers".to_owned();
         let url = self
             .url_keys
@@ -106,24 +116,11 @@ impl Form {
             named.push(variable.as_str().ok_or_else(odd)?);
             args.push(format!("--bearer-env={}", named[named.len() - 1]));
         }
-        match self.passing {
-            Passing::All => {}
-            Passing::Named(variables) => named.extend(variables),
-            Passing::Repeated(variables) => {
-                env.extend(variables.iter().map(|it| (it.to_string(), format!("${{{it}:-}}").into())))
-            }
-        }
+        named.extend(NETWORK_VARIABLES.into_iter().filter(|_| self.names_variables));
         let members = [
             ("type", self.types.map(|[_, stdio]| json!(stdio))),
-            (
-                "command",
-                Some(if self.lists_command {
-                    json!([&[program.to_owned()], &args[..]].concat())
-                } else {
-                    json!(program)
-                }),
-            ),
-            ("args", (!self.lists_command).then(|| json!(args))),
+            ("command", Some(json!(program))),
+            ("args", Some(json!(args))),
             (self.env_key, Some(env.into())),
             ("env_vars", (!named.is_empty()).then(|| json!(named))),
         ];
@@ -132,8 +129,7 @@ impl Form {
 
     /// A key that is not known may be for a sign-in, a helper or another transport.
     fn check_keys(&self, entry: &Value) -> Result<(), String> {
-        let from_variables =
-            matches!(self.passing, Passing::Named(_)).then_some(["env_http_headers", "bearer_token_env_var"]);
+        let from_variables = self.names_variables.then_some(["env_http_headers", "bearer_token_env_var"]);
         let known = [
             self.url_keys,
             self.neutral_keys,
@@ -159,6 +155,11 @@ impl Form {
     /// The members that take the place of a converted entry's [`TRANSPORT_KEYS`]. None if the agent has no way to say the same.
     pub fn handed_back(&self, entry: &Value) -> Option<Map<String, Value>> {
         let (address, env) = (address_in(entry).filter(|it| it.header_file.is_none())?, &entry[self.env_key]);
+        if address.url_of.is_some() {
+            return Some(
+                [("type".into(), json!("remote"))].into_iter().chain(self.address_of(entry)).collect(),
+            );
+        }
         let url =
             address.url.clone().map(Value::from).or_else(|| env.get(address.url_env.as_ref()?).cloned())?;
         let (mut written, mut named) = (Map::new(), Map::new());
@@ -173,7 +174,7 @@ impl Form {
             written.insert("Authorization".into(), format!("Bearer {token}").into());
             bearer = None;
         }
-        if (!named.is_empty() || bearer.is_some()) && !matches!(self.passing, Passing::Named(_)) {
+        if (!named.is_empty() || bearer.is_some()) && !self.names_variables {
             return None;
         }
         let table = |table: Map<_, _>| (!table.is_empty()).then(|| table.into());
@@ -205,22 +206,26 @@ impl Adapter {
     /// The URL and the headers that a shim has for this server, or would have if its entry were converted.
     /// The inner error says why only the agent can reach it.
     pub fn endpoint_of(&self, place: &Place, server: &Server) -> Result<Result<Endpoint, String>> {
-        let entry =
-            match server.is_remote().then(|| self.remote.converted(&server.name, &server.entry, "mcpmend")) {
-                Some(Ok(members)) => with_transport(&server.entry, members),
-                Some(Err(why)) => return Ok(Err(why)),
-                None => server.entry.clone(),
-            };
+        let (form, mut entry) = (self.remote, server.entry.clone());
+        if server.is_remote() || address_in(&entry).is_some_and(|address| address.url_of.is_some()) {
+            let known = if server.is_remote() { form.check_keys(&entry) } else { Ok(()) };
+            match known.and_then(|()| form.with_variables(&server.name, &entry, "mcpmend")) {
+                Ok(members) => entry = with_transport(&entry, members),
+                Err(why) => return Ok(Err(why)),
+            }
+        }
         let start = match (self.start)(place, &Server { entry, ..server.clone() }) {
             Ok(start) => start,
             Err(Unstarted::OutOfReach(why)) => return Ok(Err(why.into())),
             Err(Unstarted::Flawed(message, _)) => bail!("{}", message.trim_end_matches('.')),
         };
-        if let Some(variable) = start.unset.first() {
-            bail!("the variable `{variable}` is not set; set it, as the entry takes it");
+        // A converted entry goes on as its agent would, which takes such a variable for empty.
+        if let Some(variable) = start.unset.first().filter(|_| server.is_remote()) {
+            bail!(not_set(variable));
         }
         let address = Address::in_arguments(&start.words[1..])
             .ok_or_else(|| anyhow!("its shim's options can't be read; see `mcpmend shim --help`"))?;
-        address.endpoint(&|name| start.env.get(name).or(start.inherited.get(name)).cloned()).map(Ok)
+        let given = |name: &str| start.env.get(name).or(start.inherited.get(name)).cloned();
+        address.endpoint(&|name| given(name).or_else(|| place.network_setting(name))).map(Ok)
     }
 }

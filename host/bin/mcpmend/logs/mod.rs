@@ -48,7 +48,7 @@ pub async fn logs(args: args::Logs, output: &Output) -> Result<ExitCode> {
     });
     if all == 0 {
         let help = suggestion(&args.server, logs.servers().iter().map(String::as_str));
-        let help = help.as_deref().unwrap_or("only a stdio server that has run behind a shim has one");
+        let help = help.as_deref().unwrap_or("only a server that has run behind a shim has one");
         bail!("there is no log of a server `{}`; {help}", args.server);
     }
     let mut headings = Headings::default();

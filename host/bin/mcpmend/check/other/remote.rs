@@ -2,7 +2,7 @@
 
 use mcpmend::Problem;
 use mcpmend::internal::evidence::{hand_back, problem_of, row_of};
-use mcpmend::internal::http::{Endpoint, Fault, serves_old_sse, try_handshake};
+use mcpmend::internal::http::{Endpoint, Fault, publishes_oauth, serves_old_sse, try_handshake};
 use mcpmend::status::ServerStatus;
 use tokio::time::timeout;
 
@@ -27,7 +27,7 @@ impl Visit {
         let Self { agent, server, endpoint } = &self;
         let (name, (patience, silence)) = (&*server.name, patience_for(agent, server));
         let ask = async {
-            let outcome = try_handshake(endpoint, agent.client).await;
+            let outcome = try_handshake(endpoint, agent.client, !agent.remote.converts).await;
             if let Err(fault) = &outcome
                 && server.is_remote()
                 && let Some(why) = self.agents_own_way(fault).await
@@ -73,8 +73,10 @@ impl Visit {
     /// What the agent can do for a server that has no shim, and `check` can't.
     async fn agents_own_way(&self, fault: &Fault) -> Option<String> {
         let title = self.agent.title;
+        let signs_in = *fault == Fault::SignIn
+            || (fault.status() == Some(401) && publishes_oauth(&self.endpoint).await == Ok(true));
         match () {
-            _ if *fault == Fault::SignIn && !self.endpoint.has_authorization() => {
+            _ if signs_in && !self.endpoint.has_authorization() => {
                 Some(format!("it answers, and asks for a sign-in, which only {title} can do"))
             }
             _ if !fault.is_outage() && self.agent.word != "codex" && serves_old_sse(&self.endpoint).await => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mcpmend::internal::text::spliced;
+use mcpmend::internal::text::Splice;
 use serde_json::{Map, Value};
 
 use crate::adapters::remote::TRANSPORT_KEYS;
@@ -23,36 +23,59 @@ pub struct Member {
 }
 
 impl Members {
-    /// The `new` members take the place of one of the old, and are indented as that was.
-    pub fn replaced(&self, text: &str, new: &Map<String, Value>, is_toml: bool) -> String {
-        let old = || self.all.iter().enumerate().filter(|(_, it)| TRANSPORT_KEYS.contains(&&*it.key));
-        let Some((first, anchor)) =
-            old().find(|(_, it)| self.has_commas || ["url", "command"].contains(&&*it.key))
-        else {
-            return text.into();
+    /// The splices that give it the `new` members. The first puts them in the place of one of the old, and the rest only remove.
+    /// A member that keeps its value is not touched.
+    pub fn splices(&self, text: &str, new: &Map<String, Value>, is_toml: bool) -> Option<Vec<Splice>> {
+        let is_kept = |key: &str| new.get(key).is_some_and(|value| *value == self.value[key]);
+        let old = || {
+            self.all
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| TRANSPORT_KEYS.contains(&&*it.key) && !is_kept(&it.key))
         };
-        let line_start = |at: usize| text[..at].rfind('\n').map_or(0, |end| end + 1);
+        let (first, anchor) =
+            old().find(|(_, it)| self.has_commas || ["url", "command"].contains(&&*it.key))?;
         let (place, newline) = (anchor.places[0].clone(), if text.contains("\r\n") { "\r\n" } else { "\n" });
-        let lead = &text[line_start(place.start)..place.start];
+        let lead = &text[line_start(text, place.start)..place.start];
         let joint = match self.has_commas {
             false => format!("{newline}{lead}"),
             true if lead.trim().is_empty() => format!(",{newline}{lead}"),
             true => ", ".into(),
         };
-        let written = Vec::from_iter(new.iter().map(|(key, value)| member(key, value, is_toml))).join(&joint);
-        let removal = |index: usize, place: &Range<usize>| match self.has_commas {
-            true => self.all[index - 1].places[0].end..place.end,
-            false => {
-                let end = text[place.end..].find(['\r', '\n']).map_or(text.len(), |end| place.end + end);
-                text[..line_start(place.start)].trim_end_matches('\n').trim_end_matches('\r').len()..end
-            }
-        };
-        let others = old().filter(|(index, _)| *index != first);
-        let removals = others.flat_map(|(index, it)| {
-            it.places.iter().map(move |place| (removal(index, place), String::new()))
-        });
-        spliced(text, removals.chain([(place, written)]))
+        let written =
+            new.iter().filter(|(key, _)| !is_kept(key)).map(|(key, value)| member(key, value, is_toml));
+        let removals =
+            old().filter(|(index, _)| *index != first).flat_map(|(index, _)| self.removals(text, index));
+        Some(
+            [(place, Vec::from_iter(written).join(&joint))]
+                .into_iter()
+                .chain(removals.map(|place| (place, String::new())))
+                .collect(),
+        )
     }
+
+    /// With its lines or its comma. A comment in front of it stays.
+    fn removals(&self, text: &str, index: usize) -> Vec<Range<usize>> {
+        let places = &self.all[index].places;
+        if !self.has_commas {
+            let lines = |place: &Range<usize>| {
+                let end = text[place.end..].find(['\r', '\n']).map_or(text.len(), |end| place.end + end);
+                text[..line_start(text, place.start)].trim_end_matches('\n').trim_end_matches('\r').len()..end
+            };
+            return places.iter().map(lines).collect();
+        }
+        let (own, after_last) = (places[0].clone(), self.all[index - 1].places[0].end);
+        match text[after_last..own.start].split_once(',') {
+            Some((before, rest)) if before.trim().is_empty() && !rest.trim().is_empty() => {
+                vec![after_last..own.start - rest.len(), own]
+            }
+            _ => Vec::from([after_last..own.end]),
+        }
+    }
+}
+
+fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind('\n').map_or(0, |end| end + 1)
 }
 
 fn member(key: &str, value: &Value, is_toml: bool) -> String {

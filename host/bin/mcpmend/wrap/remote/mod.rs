@@ -11,6 +11,7 @@ mod members;
 mod verdict;
 
 pub use layout::Layout;
+use mcpmend::internal::text::spliced;
 pub use members::{Member, Members};
 use serde_json::{Map, Value};
 pub use verdict::Verdict;
@@ -46,11 +47,10 @@ pub fn step(
     let (name, members, count) = read(text).ok_or(ODD_LAYOUT)?;
     let (entry, form) = (&members.value, form_of(target, &members.value));
     let edited = |new: Map<String, Value>| {
-        let (after, wanted) =
-            (members.replaced(text, &new, is_toml(&target.path)), with_transport(entry, new));
-        Some(after)
-            .filter(|after| read(after).is_some_and(|(_, now, left)| now.value == wanted && left == count))
-            .ok_or(ODD_LAYOUT)
+        let splices = members.splices(text, &new, is_toml(&target.path)).ok_or(ODD_LAYOUT)?;
+        let (after, wanted) = (spliced(text, splices.clone()), with_transport(entry, new));
+        let is_right = read(&after).is_some_and(|(_, now, left)| now.value == wanted && left == count);
+        if is_right { Ok((after, splices, wanted)) } else { Err(ODD_LAYOUT) }
     };
     match (address_in(entry).is_some(), program, target.verdicts.get(&name)) {
         (false, None, _) => Ok(None),
@@ -60,17 +60,16 @@ pub fn step(
         }
         (false, Some(_), Some(Verdict::Unsafe(why) | Verdict::NotNow(why))) => Err(why.clone()),
         (false, Some(program), Some(Verdict::Safe)) => {
-            let after = edited(form.converted(&name, entry, program)?)?;
-            let new = read(&after).ok_or(ODD_LAYOUT)?.1.value;
+            let (after, splices, new) = edited(form.converted(&name, entry, program)?)?;
             Ok(Some(Step {
-                layout: Layout::between(&target.path, &name, text, &after, &new[form.env_key], program),
+                layout: Layout::of(&target.path, &name, text, &splices, &new[form.env_key], program),
                 text: after,
             }))
         }
         (true, Some(_), None | Some(Verdict::Safe | Verdict::NotNow(_))) => Ok(None),
         (true, ..) => {
             let new =
-                form.handed_back(entry).ok_or("its agent has no way to say what its shim's options do")?;
+                form.handed_back(entry).ok_or("its agent can't take headers from where its shim does; write the URL and the headers into the entry by hand")?;
             let means =
                 |entry: &Value| form.converted(&name, entry, "").ok().map(|it| with_transport(entry, it));
             let wanted = means(&with_transport(entry, new.clone()));
@@ -82,7 +81,10 @@ pub fn step(
                     wanted.is_some() && means(&old.value) == wanted && left == count
                 })
             });
-            Ok(Some(Step { text: as_it_was.map_or_else(|| edited(new), Ok)?, layout: layout.emptied() }))
+            Ok(Some(Step {
+                text: as_it_was.map_or_else(|| edited(new).map(|(after, ..)| after), Ok)?,
+                layout: layout.emptied(),
+            }))
         }
     }
 }

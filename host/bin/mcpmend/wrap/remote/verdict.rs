@@ -88,13 +88,13 @@ fn by_files(
 }
 
 async fn by_server(endpoint: &Endpoint, agent: &Adapter) -> Verdict {
-    let again = |fault: Fault| format!("its handshake has failed ({fault}); try again once it works");
+    let again = |fault: Fault| format!("its handshake has failed ({fault}); `mcpmend check` says more");
     let ask = async {
         // It may answer with no token too, but a user who has signed in would become anonymous.
         if publishes_oauth(endpoint).await.map_err(again)? {
             return Err(format!("it offers a sign-in by OAuth, which only {} can do", agent.title));
         }
-        match try_handshake(endpoint, agent.client).await {
+        match try_handshake(endpoint, agent.client, false).await {
             Ok(_) => Ok(()),
             Err(Fault::SignIn) => Err(format!("it asks for a sign-in, which only {} can do", agent.title)),
             Err(fault) if !fault.is_outage() && serves_old_sse(endpoint).await => {
