@@ -45,7 +45,7 @@ const FILES: [(&str, &str, &str); 10] = [
     (
         "gemini",
         GEMINI,
-        r#"{ "mcpServers": { "db": { "url": "URL?key=TOKEN" }, "other": { "command": "sh" } } }"#,
+        r#"{ "mcpServers": { "db": { "url": "URL?key=TOKEN" }, "other": { "command": "env" } } }"#,
     ),
     (
         "opencode",

@@ -180,7 +180,7 @@ fn codex_speaks_the_same_protocol_to_a_server_as_with_no_shim() {
 }
 
 #[test]
-fn opencode_merges_a_later_projects_entry_as_with_no_shim() {
+fn a_later_project_of_opencodes_gets_its_own_server_and_none_of_the_users_secrets() {
     let (mut project, web, other) = (Project::new(), Web::start(), Web::start());
     let entry = json!({ "url": web.port.url(), "headers": { "X-Key": "a-secret" } });
     let command = Client::Opencode.set_up(&mut project, &entry, true);
@@ -194,6 +194,6 @@ fn opencode_merges_a_later_projects_entry_as_with_no_shim() {
         assert!(turn.can_call());
         turn.end();
     }
-    assert!(other.ledger().len() == 1 && other.hits()[0].headers["x-key"] == "a-secret");
+    assert!(other.ledger().len() == 1 && web.ledger().is_empty());
     assert!(project.read("seen").contains("HOME=") && !project.read("seen").contains("a-secret"));
 }

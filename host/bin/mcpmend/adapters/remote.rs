@@ -42,7 +42,7 @@ pub struct Form {
     /// The `type` of a remote entry and of a stdio one, if the agent wants one.
     pub types: Option<[&'static str; 2]>,
     /// Whether the URL and the headers stay where they are, and the shim reads them there. opencode merges entries key by key,
-    /// so a project's own program of the same name would get this one's variables, and a project's URL would lack its headers.
+    /// so a project's own program of the same name would get this one's variables.
     pub keeps_address: bool,
     /// Whether a header can come from a variable by name. The agent then passes on only those in `env_vars`.
     pub names_variables: bool,
