@@ -247,11 +247,13 @@ fn a_call_that_is_lost_after_its_server_has_gone_away_is_an_outage() {
     web.script(|hit, mut stream| {
         hit.arguments().get("waits").map(|_| format!("{:?}", stream.read(&mut [0])))
     });
+    wait_until("the stream to be asked for", || web.heard("GET") == 1);
+    web.port.cut();
     let long = send_call(&mut shim, json!({ "waits": true }));
     wait_until("the call", || web.ledger().len() == 2);
     web.port.refuse();
     shim.ask("tools/list", json!({}));
-    assert_eq!(project.mcpmend(&["status"]).code, 0);
+    assert!(project.mcpmend(&["status"]).stdout.contains("! away"));
     web.port.cut();
     assert!(shim.answer(long).to_string().contains("may have run"));
     assert_eq!(project.mcpmend(&["status"]).code, 1);
