@@ -47,6 +47,7 @@ impl Stage {
                 | Effect::Log(_)
                 | Effect::LogOutput(_)
                 | Effect::MarkServer
+                | Effect::Suspend
                 | Effect::KillEarlier => {}
             }
         }

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use mcpmend::internal::prefix::SPARE;
 
 use super::Receipt;
 use super::shell::{self, ShellFile};
@@ -134,6 +135,7 @@ impl Plan {
             // The launchers stay, as a running agent may have one in front of its Bash calls.
             if self.moved.is_empty() {
                 let _ = fs::remove_dir_all(Launcher::copies()?);
+                let _ = fs::remove_file(launcher.folder().join(SPARE));
             }
             Receipt::default().write()?;
         }
