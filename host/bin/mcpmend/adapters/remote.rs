@@ -141,7 +141,7 @@ impl Form {
             ["http", "remote", "streamable-http", "streamableHttp"].iter().any(|it| kind == it)
         };
         let is_unknown = |(key, value): &(&String, &Value)| {
-            !known.contains(&key.as_str()) && !(*key == "oauth" && **value == false)
+            !(known.contains(&key.as_str()) || (*key == "oauth" && **value == false))
         };
         match entry.as_object().into_iter().flatten().find(is_unknown) {
             _ if entry.get("type").is_some_and(|kind| !is_http(kind)) => {

@@ -115,7 +115,7 @@ fn start(entry: &Object<'_>) -> Option<Start> {
 fn members(entry: &Object<'_>, text: &str) -> Members {
     let member = |it: &ObjectProp<'_>| Member {
         key: it.name.as_str().into(),
-        places: Vec::from([it.start()..it.end()]),
+        places: Vec::from_iter(Some(it.start()..it.end())),
     };
     Members {
         value: jsonc(&text[entry.start()..entry.end()]).unwrap_or_default(),

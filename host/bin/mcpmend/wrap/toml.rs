@@ -71,7 +71,7 @@ fn members(server: &Spanned<DeValue<'_>>, value: Value, text: &str) -> Members {
                     .chain(table.iter().map(|(key, value)| key.span().start..value.span().end))
                     .collect()
             }
-            None => Vec::from([key.span().start..value.span().end]),
+            None => Vec::from_iter(Some(key.span().start..value.span().end)),
         };
         Member { key: key.get_ref().to_string(), places }
     };

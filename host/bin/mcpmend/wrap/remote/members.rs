@@ -69,7 +69,7 @@ impl Members {
             Some((before, rest)) if before.trim().is_empty() && !rest.trim().is_empty() => {
                 vec![after_last..own.start - rest.len(), own]
             }
-            _ => Vec::from([after_last..own.end]),
+            _ => Vec::from_iter(Some(after_last..own.end)),
         }
     }
 }
