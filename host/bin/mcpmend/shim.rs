@@ -282,11 +282,12 @@ fn bare(command: &[OsString]) -> Command {
 /// With a shell's exit codes. A command may hold its arguments by mistake, and those may be secret.
 fn why_not_started(command: &[OsString], error: &std::io::Error) -> (String, u8) {
     let is_script = error.kind() == ErrorKind::NotFound && which::which(&command[0]).is_ok();
-    let why = if is_script { "; its `#!` line names a missing program, or ends in CRLF" } else { "" };
     let program = command[0].to_string_lossy();
-    if ["http://", "https://"].iter().any(|scheme| program.starts_with(scheme)) {
-        return ("its command is a URL; put `--url` in front of that".into(), 127);
-    }
+    let why = match () {
+        _ if is_script => "; its `#!` line names a missing program, or ends in CRLF",
+        _ if program.starts_with("http://") || program.starts_with("https://") => "; for a URL, give `--url`",
+        _ => "",
+    };
     let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
     (format!("can't start `{}`: {error}{why}", program.split(' ').next().unwrap_or_default()), code)
 }

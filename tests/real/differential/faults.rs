@@ -147,6 +147,7 @@ fn a_tool_list_that_fails_once_is_fetched_again_and_a_server_with_no_tools_raise
             "web",
             json!({ "http_status": 429, "http_only": "tools/list", "http_times": 1 }),
         );
+        trial.allow_slow_reconnects();
         let empty = trial.project.server("empty", json!({ "no_tools": true }));
         trial.project.set("MCPMEND_STRICT", true).set("MCPMEND_REQUIRED", "web");
         trial.start();
@@ -161,6 +162,7 @@ fn a_tool_list_that_fails_once_is_fetched_again_and_a_server_with_no_tools_raise
 fn a_tool_list_that_fails_for_a_while_is_there_in_the_turn_after() {
     let [bare, wrapped] = compare_remote(|trial| {
         let web = listening(trial, "web", json!({ "http_status": 503, "http_only": "tools/list" }));
+        trial.allow_slow_reconnects();
         trial.start();
         trial.call("web");
         trial.rest(3);

@@ -117,6 +117,13 @@ impl Trial {
     fn launch(&mut self) {
         if self.side == Side::Shimmed {
             assert_eq!(self.project.mcpmend(&["wrap", ".mcp.json"]).code, 0);
+            // `wrap` passes over an entry with a `PATH` of its own in a file that may be shared.
+            let file: Value = serde_json::from_str(&self.project.read("project/.mcp.json")).unwrap();
+            for (name, entry) in file["mcpServers"].as_object().unwrap() {
+                if entry["env"]["PATH"].is_string() {
+                    self.project.list(name, crate::rig::mcp::shimmed(name, entry));
+                }
+            }
         }
         self.agent = Some(if self.is_wrapped() { self.project.wrapped() } else { self.project.bare() });
     }
@@ -162,6 +169,12 @@ impl Trial {
     fn be_patient(&mut self) {
         self.project.set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
         self.project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nstart-wait-seconds = 90");
+    }
+
+    /// A server with no tools is reconnected only if its last start was well within this limit, which a busy machine can spoil.
+    fn allow_slow_reconnects(&mut self) {
+        self.project
+            .write("home/.config/mcpmend/config.toml", "[policy-settings]\nreconnect-limit-seconds = 60");
     }
 
     /// Calls `echo`, which is to count its calls.

@@ -15,6 +15,8 @@ fn alike<T: Debug>(client: Client, settings: Value, story: impl Fn(&Project, &mu
         for tool in ["bwrap", "socat", "readlink", "sort"] {
             std::os::unix::fs::symlink(on_path(tool), project.path("bin").join(tool)).unwrap();
         }
+        // The CLI would take zsh where that is installed.
+        project.set("SHELL", on_path("bash").display());
         settings["enableAllProjectMcpServers"] = true.into();
         settings["permissions"]["defaultMode"] = "default".into();
         project.write("home/.claude/settings.json", settings.to_string());
