@@ -8,7 +8,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, StatusCode};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::endpoint::{Endpoint, Trouble, start_of};
@@ -37,6 +37,9 @@ const RESUME_PATIENCE: Duration = Duration::from_secs(25);
 
 /// How long a stream is still read after its answer. A connection can be used again only once it has been read to its end.
 const AFTER_ANSWER: Duration = Duration::from_secs(1);
+
+/// Some servers send the head of a stream only with its first event, so calls wait for that no longer than this.
+const STREAM_PATIENCE: Duration = Duration::from_millis(500);
 
 /// What the answer to an `initialize` has settled. In the new era it stays empty.
 #[derive(Default)]
@@ -130,12 +133,23 @@ impl Exchange {
     }
 
     /// Keeps the stream open on which a server of the old era pushes messages, if it offers one. Each break is reported once.
-    pub async fn follow_pushes(&self) {
+    /// `shut` is dropped once the server has answered the first request for it, or has had time to.
+    pub async fn follow_pushes(&self, mut shut: Option<watch::Sender<()>>) {
         let (mut cursor, mut idle_rounds, mut has_opened, mut is_broken) =
             (Cursor::default(), 0, false, false);
         loop {
             idle_rounds += 1;
-            match self.get(&cursor).await {
+            let shut = shut.take();
+            let release = async {
+                sleep(STREAM_PATIENCE).await;
+                drop(shut);
+                std::future::pending().await
+            };
+            let outcome = tokio::select! {
+                outcome = self.get(&cursor) => outcome,
+                never = release => never,
+            };
+            match outcome {
                 Ok(response) => {
                     let (opened, last_id) = (Instant::now(), cursor.id.clone());
                     if self.read(response, None, &mut cursor).await.is_err() {

@@ -76,6 +76,9 @@ pub struct Transport {
     gate: watch::Receiver<()>,
     /// Keeps the gate shut for the exchange with this number.
     shut: HashMap<u64, watch::Sender<()>>,
+    /// A call also waits until the stream for pushes has been asked for, as a server drops what it would ask on that before.
+    gate_for_calls: watch::Receiver<()>,
+    shut_for_calls: Option<watch::Sender<()>>,
     mirror: Mirror,
     open: HashMap<u64, Open>,
     exchanges: u64,
@@ -95,6 +98,8 @@ impl Transport {
             session: Arc::default(),
             gate: watch::channel(()).1,
             shut: HashMap::new(),
+            gate_for_calls: watch::channel(()).1,
+            shut_for_calls: None,
             mirror: Mirror::default(),
             open: HashMap::new(),
             exchanges: 0,
@@ -132,12 +137,14 @@ impl Transport {
             role => role != Role::Initialized,
         });
         self.shut.clear();
+        self.shut_for_calls = None;
     }
 
     /// Drops every exchange, and tells the server that the session is over.
     pub fn end_session(&mut self) {
         self.open.clear();
         self.shut.clear();
+        self.shut_for_calls = None;
         let session = std::mem::take(&mut self.session);
         while self.farewells.try_join_next().is_some() {}
         if session.id.get().is_some() {
@@ -187,8 +194,12 @@ impl Transport {
             self.shut.insert(number, shut);
             self.gate = gate;
         }
+        if role == Role::Initialized {
+            let (shut, gate) = watch::channel(());
+            (self.shut_for_calls, self.gate_for_calls) = (Some(shut), gate);
+        }
         let is_call = matches!(role, Role::Request(kind) if kind.is_call());
-        let turns = is_call.then(|| self.turns.clone());
+        let turns = is_call.then(|| (self.gate_for_calls.clone(), self.turns.clone()));
         let post = Post { line: line.into(), id: id.clone(), mirrored, opens_session, is_call };
         let task = tokio::spawn(async move {
             let outcome = run(&exchange, post, role, Queue { gate, turns }, cancelled).await;
@@ -253,6 +264,7 @@ impl Transport {
         };
         self.shut.remove(&number);
         let mut open = self.open.remove(&number)?;
+        let shut_for_calls = self.shut_for_calls.take_if(|_| open.role == Role::Initialized);
         match outcome {
             Err((Trouble { fault, body, .. }, unsent))
                 if open.role != Role::Initialized || fault.is_outage() =>
@@ -261,17 +273,18 @@ impl Transport {
                 Some(News::Failed(Failure { id: open.id.take(), fault, body, unsent, is_current }))
             }
             _ if open.role == Role::Initialized => {
-                self.follow_pushes();
+                self.follow_pushes(shut_for_calls);
                 Some(News::SessionOpened { has_id: self.session.id.get().is_some() })
             }
             _ => None,
         }
     }
 
-    fn follow_pushes(&mut self) {
+    fn follow_pushes(&mut self, shut: Option<watch::Sender<()>>) {
         self.open.retain(|_, open| open.role != Role::Pushes);
         let exchange = self.exchange();
-        let (number, task) = (exchange.number, tokio::spawn(async move { exchange.follow_pushes().await }));
+        let (number, task) =
+            (exchange.number, tokio::spawn(async move { exchange.follow_pushes(shut).await }));
         let open = Open {
             role: Role::Pushes,
             id: None,
@@ -287,7 +300,8 @@ impl Transport {
 /// What a message waits for before it is posted.
 struct Queue {
     gate: Option<watch::Receiver<()>>,
-    turns: Option<Arc<Semaphore>>,
+    /// Only for a call.
+    turns: Option<(watch::Receiver<()>, Arc<Semaphore>)>,
 }
 
 /// A request that is cancelled while it waits is never posted.
@@ -302,7 +316,9 @@ async fn run(
         if let Some(mut gate) = gate {
             let _ = gate.changed().await;
         }
-        turns?.acquire_owned().await.ok()
+        let (mut gate, turns) = turns?;
+        let _ = gate.changed().await;
+        turns.acquire_owned().await.ok()
     };
     let _turn = tokio::select! {
         biased;

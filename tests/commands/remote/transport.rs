@@ -169,3 +169,24 @@ fn a_stream_for_pushes_that_fails_alone_is_no_outage() {
     wait_until("the stream to fail twice", || web.heard("GET") > 2);
     assert!(shim.can_call() && project.pane()["servers"][0]["restarts"] == 0);
 }
+
+#[test]
+fn a_call_that_follows_the_handshake_at_once_finds_the_stream_for_pushes_open() {
+    let (project, web) = (Project::new(), Web::start());
+    let lines = [
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": { "protocolVersion": "2025-06-18" } }),
+        json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }),
+        json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call" }),
+    ];
+    for round in 1..=10 {
+        run(
+            &project.bridge_to(&web.port.url()),
+            lines.each_ref().map(|line| format!("{line}\n")).concat().as_bytes(),
+        );
+        let hits = web.hits();
+        assert_eq!(
+            Vec::from_iter(hits[5 * round - 3..].iter().map(|hit| hit.method())),
+            ["GET", "tools/call", "DELETE"]
+        );
+    }
+}
