@@ -62,10 +62,14 @@ pub(super) struct Trouble {
 }
 
 impl Trouble {
-    /// Whether both have one status and one message. The rest of a body may have an id or a time.
+    /// Whether two refusals have the same cause, as far as their status and words show. Of a JSON-RPC error only the message is
+    /// compared, as the rest has the request's id. The protocol gives 404 to a lost session, so a 404's other text is not compared.
     pub fn is_like(&self, other: &Self) -> bool {
-        let message = |trouble: &Self| Message::parse(&trouble.body).and_then(|it| it.error_message());
-        self.fault == other.fault && message(self) == message(other)
+        let words = |trouble: &Self| {
+            let message = Message::parse(&trouble.body).and_then(|it| it.error_message());
+            message.or_else(|| (trouble.fault.status() != Some(404)).then(|| trouble.body.clone()))
+        };
+        self.fault == other.fault && words(self) == words(other)
     }
 }
 

@@ -229,7 +229,7 @@ impl Exchange {
     async fn confirmed(&self, trouble: Trouble, is_call: bool) -> Trouble {
         let is_refused = |trouble: &Trouble| {
             matches!(trouble.fault.status(), Some(400 | 404))
-                && !trouble.body.contains(&write::NO_SUCH_METHOD.to_string())
+                && Message::parse(&trouble.body).and_then(|it| it.error_code()) != Some(write::NO_SUCH_METHOD)
         };
         if self.session.id.get().is_none() || !is_refused(&trouble) {
             return trouble;

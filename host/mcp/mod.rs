@@ -105,8 +105,11 @@ impl<'a> Message<'a> {
 
     /// Whether it is the error with which a server turns down a version of the protocol.
     pub fn refuses_version(&self) -> bool {
-        self.error
-            .is_some_and(|error| members(error.get()).get("code").is_some_and(|code| code.get() == "-32022"))
+        self.error_code() == Some(-32022)
+    }
+
+    pub fn error_code(&self) -> Option<i32> {
+        members(self.error?.get()).get("code")?.get().parse().ok()
     }
 
     fn params(&self) -> Value {

@@ -258,3 +258,25 @@ fn a_call_that_is_lost_after_its_server_has_gone_away_is_an_outage() {
     assert!(shim.answer(long).to_string().contains("may have run"));
     assert_eq!(project.mcpmend(&["status"]).code, 1);
 }
+
+#[test]
+fn a_call_whose_refusal_differs_from_the_sessions_only_in_plain_text_is_not_sent_again() {
+    let mut project = Project::new();
+    let (web, mut shim) = connected(project.set("MCPMEND_STATELESS", "db"));
+    web.script(|hit, _| {
+        let words = if hit.method() == "tools/call" { "No row" } else { "No session" };
+        (hit.headers.get("mcp-session-id")? == "session-1").then(|| response(400, "", words))
+    });
+    assert!(shim.call("echo", json!({})).contains("No row") && web.ledger().len() == 2);
+    assert!(shim.can_call());
+}
+
+#[test]
+fn a_number_in_a_refusals_text_does_not_hide_a_lost_session() {
+    let mut project = Project::new();
+    let (web, mut shim) = connected(project.set("MCPMEND_STATELESS", "db"));
+    web.script(|hit, _| {
+        (hit.headers.get("mcp-session-id")? == "session-1").then(|| response(404, "", "No session a-32601-b"))
+    });
+    assert!(shim.can_call());
+}
