@@ -71,9 +71,9 @@ pub struct Exchange {
 /// What is posted.
 pub struct Post {
     pub line: Bytes,
-    /// That of a request.
+    /// The id, if the message is a request.
     pub id: Option<Value>,
-    /// Those of a message of the new era.
+    /// The headers that repeat parts of the body, if the message is of the new era.
     pub mirrored: Option<HeaderMap>,
     pub opens_session: bool,
     pub is_call: bool,
@@ -133,7 +133,7 @@ impl Exchange {
     }
 
     /// Keeps the stream open on which a server of the old era pushes messages, if it offers one. Each break is reported once.
-    /// `shut` is dropped once the server has answered the first request for it, or has had time to.
+    /// Calls wait for as long as `shut` exists. It is dropped once the server has answered the first GET, or has had time to.
     pub async fn follow_pushes(&self, mut shut: Option<watch::Sender<()>>) {
         let (mut cursor, mut idle_rounds, mut has_opened, mut is_broken) =
             (Cursor::default(), 0, false, false);

@@ -72,11 +72,12 @@ pub struct Transport {
     endpoint: Arc<Endpoint>,
     lines: Splitter,
     session: Arc<Session>,
-    /// Messages travel side by side, so each waits until this has closed: when the last step of the handshake has arrived.
+    /// Messages travel side by side, so each must wait until the latest step of the handshake has reached the server. A *gate* is
+    /// a channel that carries nothing, and opens when its sender is dropped.
     gate: watch::Receiver<()>,
-    /// Keeps the gate shut for the exchange with this number.
+    /// The sender of each gate that is shut, by the number of the exchange whose end opens it.
     shut: HashMap<u64, watch::Sender<()>>,
-    /// A call also waits until the stream for pushes has been asked for, as a server drops what it would ask on that before.
+    /// A call also waits until the stream for pushes is open. A server drops any question for the client that it has before then.
     gate_for_calls: watch::Receiver<()>,
     shut_for_calls: Option<watch::Sender<()>>,
     mirror: Mirror,
@@ -300,7 +301,7 @@ impl Transport {
 /// What a message waits for before it is posted.
 struct Queue {
     gate: Option<watch::Receiver<()>>,
-    /// Only for a call.
+    /// Only for a call: the gate for calls, and the limit on how many are in flight.
     turns: Option<(watch::Receiver<()>, Arc<Semaphore>)>,
 }
 

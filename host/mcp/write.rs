@@ -48,6 +48,10 @@ pub fn error(id: &Value, code: i32, message: &str) -> String {
     line(json!({ "id": id, "error": { "code": code, "message": message } }))
 }
 
+pub fn no_such_method(id: &Value) -> String {
+    error(id, NO_SUCH_METHOD, "Method not found")
+}
+
 /// `error` is JSON already.
 pub fn servers_error(id: &Value, error: &str) -> String {
     format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n")

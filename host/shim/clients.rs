@@ -47,7 +47,7 @@ impl Client {
         }
     }
 
-    /// Its name for `wrap`, if that converts its remote entries.
+    /// The agent's name in `mcpmend wrap AGENT`, if it is one whose remote entries `wrap` converts.
     pub fn word(self) -> Option<&'static str> {
         self.word
     }

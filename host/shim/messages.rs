@@ -60,7 +60,7 @@ pub struct Exit {
 pub enum Effect {
     ToServer(Vec<u8>),
     ToClient(Vec<u8>),
-    /// Start a process of the server. The last one has had `End`, `SetAside` or `Finish`.
+    /// Start a process of the server. The last one has had `End`, `SetAside`, `MakeWay` or `Suspend`.
     Start,
     /// The handshake is over. The processes that there are now are the server, and any later one is the user's.
     MarkServer,

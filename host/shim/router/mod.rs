@@ -194,11 +194,7 @@ impl Router {
                 client.asked(&request);
                 if kind == Kind::Discover && services.is_remote() && client.agent().keeps_old_era_over_http()
                 {
-                    return services.out.write_to_client(write::error(
-                        &request.id,
-                        write::NO_SUCH_METHOD,
-                        "Method not found",
-                    ));
+                    return services.out.write_to_client(write::no_such_method(&request.id));
                 }
                 return dispatcher.admit(request, client, server, watchdog, services);
             }

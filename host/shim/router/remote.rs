@@ -49,10 +49,7 @@ impl Router {
         if let Some(id) = id.as_ref().filter(|_| owed == Some(Kind::Discover))
             && self.shows_old_era(id, &account)
         {
-            return self.server_sent(
-                write::error(id, write::NO_SUCH_METHOD, "Method not found").as_bytes(),
-                services,
-            );
+            return self.server_sent(write::no_such_method(id).as_bytes(), services);
         } else if is_current {
             services.log(format!("A request has failed: {}.", account.error));
             services

@@ -307,11 +307,7 @@ impl Server {
         if (self.failed_starts.died_in_discover > 1 || Session::is_known_to_be_old(&self.memory))
             && let Some(pending) = self.process.write_off(Kind::Discover)
         {
-            services.out.write_to_client(write::error(
-                &pending.request.id,
-                write::NO_SUCH_METHOD,
-                "Method not found",
-            ));
+            services.out.write_to_client(write::no_such_method(&pending.request.id));
         }
         true
     }

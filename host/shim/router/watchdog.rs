@@ -137,7 +137,7 @@ impl Watchdog {
         let is_due = match self.probing.is_on_trial() {
             true => !process.has_probes(),
             false => {
-                // To a server at a URL, each would cost a round trip and count against its rate limit.
+                // To a server at a URL, a ping before each call would cost a round trip and count against its rate limit.
                 self.probing.is_quick()
                     && !services.is_remote()
                     && services.clock.now() >= process.heard_at + QUIET

@@ -6,7 +6,7 @@ use mcpmend::Problem;
 use serde_json::Value;
 
 use super::file::servers_in;
-use super::remote::TRANSPORT_KEYS;
+use super::remote::{TRANSPORT_KEYS, address_in};
 use super::{Adapter, Place, Scope, Source, Syntax, codex};
 
 #[derive(Clone)]
@@ -125,6 +125,11 @@ impl Server {
     pub fn is_remote(&self) -> bool {
         self.entry["command"].is_null()
             && ["url", "httpUrl", "tcp"].iter().any(|key| self.entry[key].is_string())
+    }
+
+    /// Whether the server is at a URL, with a shim or without. A converted entry has a command, and so is not [`Self::is_remote`].
+    pub fn is_at_url(&self) -> bool {
+        self.is_remote() || address_in(&self.entry).is_some()
     }
 
     /// Its command and its arguments, as they are typed.

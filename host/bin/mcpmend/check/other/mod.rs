@@ -18,7 +18,6 @@ use self::attempt::Attempt;
 use self::remote::{Visit, Visited};
 use super::findings::{Findings, NotTried};
 use super::{Interrupts, may_run};
-use crate::adapters::remote::address_in;
 use crate::adapters::{Adapter, Place, Server, Source, Unstarted};
 use crate::consent;
 use crate::output::{folder, spinner};
@@ -121,7 +120,7 @@ impl Configured {
                 "the agent has too many servers"
             } else {
                 match fit_to_try(agent, server, &mut findings) {
-                    Some(server) if server.is_remote() || address_in(&server.entry).is_some() => {
+                    Some(server) if server.is_at_url() => {
                         visits.extend(prepare_visit(agent, place, server, &mut findings));
                     }
                     server => attempts.extend(server.and_then(|it| prepare(agent, place, it, &mut findings))),

@@ -5,7 +5,6 @@ use std::time::Duration;
 use mcpmend::internal::http::{Endpoint, Fault, publishes_oauth, serves_old_sse, try_handshake};
 use tokio::time::timeout;
 
-use crate::adapters::remote::address_in;
 use crate::adapters::{Adapter, Place, Scope, Server, Source};
 use crate::output::{folder, spinner};
 use crate::peers::at_once;
@@ -14,7 +13,7 @@ use crate::wrap::Target;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Each reason goes on from "as".
+/// Whether an entry may be converted. Each reason is a clause that follows "skipped, as".
 #[derive(Clone)]
 pub enum Verdict {
     Safe,
@@ -31,9 +30,8 @@ impl Verdict {
             (Config::load().map(|it| it.options.settings.ignore).unwrap_or_default(), Vec::new());
         for (index, target) in targets.iter_mut().enumerate() {
             let Some((agent, source)) = target.agent.clone() else { continue };
-            let is_remote = |server: &Server| server.is_remote() || address_in(&server.entry).is_some();
             for server in
-                agent.servers_of(&source, place).into_iter().filter(|it| is_remote(it) && is_meant(&it.name))
+                agent.servers_of(&source, place).into_iter().filter(|it| it.is_at_url() && is_meant(&it.name))
             {
                 let name = server.name.clone();
                 match by_files(agent, &source, &server, place, ignored.contains(&name)) {
