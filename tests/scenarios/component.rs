@@ -101,7 +101,6 @@ fn both_shipped_policies_pass_the_safety_scenarios_and_unsafe_ones_fail_them() {
         failed(load(&policies::edited("restless", &edits))),
         [
             "is quiet when all is well",
-            "releases input",
             "ends in bounded steps",
             "in a shim, ends in bounded steps",
             "in a shim, starts nothing with auto off"

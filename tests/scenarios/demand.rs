@@ -160,6 +160,29 @@ fn a_remote_server_whose_list_has_failed_for_a_while_has_its_tools_in_the_next_t
 }
 
 #[test]
+fn the_clis_own_pauses_between_its_tries_of_a_list_do_not_make_a_server_too_slow_for_that() {
+    let db = Server::remote("db").slow(2500).and(|db| db.toolless_starts = 2);
+    let mut agent = agent([db]).start();
+    agent.run_for(10 * SECOND);
+    (0..2).for_each(|_| turn(&mut agent, "call db"));
+    assert_eq!(agent.calls().last(), Some(&true));
+}
+
+#[test]
+fn no_message_waits_for_a_reconnect_that_could_not_end_in_time() {
+    let db = Server::remote("db").slow(4 * SECOND).and(|db| db.toolless_starts = 2);
+    let mut agent = agent([db])
+        .settings(|settings| drop(settings.extra.insert("reconnect-limit-seconds".into(), 60.into())))
+        .start();
+    turn(&mut agent, "hello");
+    agent.run_for(10 * SECOND);
+    assert!(delay(&mut agent, "hello") < SECOND);
+    agent.run_for(10 * SECOND);
+    turn(&mut agent, "call db");
+    assert_eq!(agent.calls(), [true]);
+}
+
+#[test]
 fn a_slow_one_is_left_alone_as_a_reconnect_could_not_bring_it_back_in_time() {
     let db = Server::stdio("db").slow(8 * SECOND).and(|db| db.toolless_starts = u32::MAX);
     let mut agent = agent([db]).start();

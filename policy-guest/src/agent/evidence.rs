@@ -12,6 +12,9 @@ const START_LIMIT: Millis = 30 * SECOND;
 /// The wait before a second look at a reconnect that claimed success.
 const SECOND_LOOK: Millis = 2 * SECOND;
 
+/// How long the CLI pauses in all between its tries of a `tools/list` that fails.
+const LIST_PAUSES: Millis = 1750;
+
 const UNREACHED: &str = "a call could not reach it";
 
 impl Server {
@@ -117,9 +120,9 @@ impl Server {
             && self.time_to_start() <= step.settings.of(&self.name).reconnect_limit
     }
 
-    /// How long to allow for a start like its last.
+    /// How long to allow for a start like its last: a second more, and twice the time of all but the CLI's own pauses.
     pub fn time_to_start(&self) -> Millis {
-        2 * self.took + SECOND
+        self.took + self.took.saturating_sub(LIST_PAUSES) + SECOND
     }
 
     fn looks_connected(&self, step: &Step<'_>) -> bool {

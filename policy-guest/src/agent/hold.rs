@@ -147,7 +147,13 @@ impl Hold {
     }
 
     pub fn release_if_due(&mut self, servers: &mut [Server], status: &StatusPoll, step: &mut Step<'_>) {
-        let is_in_time = |server: &&Server| !step.has_come(self.waits_until(&server.name, status, step));
+        let is_in_time = |server: &&Server| {
+            // A connected server is not reconnected ahead of a message unless it can be back by the end of the wait.
+            let needs = if server.rung == Rung::Resting { server.time_to_start() } else { 0 };
+            !step.has_come(
+                self.waits_until(&server.name, status, step).map(|until| until.saturating_sub(needs)),
+            )
+        };
         let mut in_time = servers.iter().filter(is_in_time);
         let is_demand_over = self.demand.is_none_or(|demand| {
             let is_awaited = if demand.wasted < WASTE { is_demanded } else { is_being_tried };

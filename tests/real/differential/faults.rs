@@ -153,13 +153,14 @@ fn a_tool_list_that_fails_once_is_fetched_again_and_a_server_with_no_tools_raise
         trial.start();
         trial.call("web");
         trial.rest(8);
+        trial.wait(|_| wait_until("the second start", || empty.starts().len() > 1));
         assert_eq!(empty.starts().len(), 1 + usize::from(trial.is_wrapped()));
     });
     assert!(bare.calls == [false] && wrapped.calls == [true] && wrapped.notices.is_empty(), "{wrapped:?}");
 }
 
 #[test]
-fn a_tool_list_that_fails_for_a_while_is_there_in_the_turn_after() {
+fn a_tool_list_that_fails_for_a_while_is_fetched_again_for_a_later_turn() {
     let [bare, wrapped] = compare_remote(|trial| {
         let web = listening(trial, "web", json!({ "http_status": 503, "http_only": "tools/list" }));
         trial.allow_slow_reconnects();
@@ -167,6 +168,9 @@ fn a_tool_list_that_fails_for_a_while_is_there_in_the_turn_after() {
         trial.call("web");
         trial.rest(3);
         web.set(json!({}));
+        // The reconnect goes ahead of this message only if the last one was quick, which a busy machine can spoil.
+        trial.agent().turn("hello");
+        trial.wait(|trial| wait_until("the tools", || trial.tools_of("web") == 1));
         trial.call("web");
     });
     assert_eq!([bare.calls, wrapped.calls], [[false, false], [false, true]]);

@@ -206,6 +206,11 @@ impl Trial {
         }
     }
 
+    fn tools_of(&self, server: &str) -> Value {
+        let pane = self.project.pane();
+        pane["servers"].as_array().unwrap().iter().find(|it| it["name"] == server).unwrap()["tools"].clone()
+    }
+
     /// The processes with this in their command line, oldest first.
     fn pids(&self, part: &str) -> Vec<u32> {
         self.project
