@@ -25,7 +25,7 @@ pub mod evidence {
 pub mod files {
     pub use crate::launch::sync::{Audience, Retired, Syncing};
     pub use crate::os::files::{
-        check_replaceable, create_private_folder, files_in, prune, publish_atomically, read_bounded,
+        Stamp, check_replaceable, create_private_folder, files_in, prune, publish_atomically, read_bounded,
         replace_if_unchanged, write_atomically,
     };
 }

@@ -1,6 +1,6 @@
 //! What an operator can choose for a pane.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -33,6 +33,12 @@ pub struct Settings {
     pub ignore: Vec<String>,
     /// The servers that lose nothing when a shim replaces their process, or `*` for all.
     pub stateless: Vec<String>,
+    /// The stdio servers that a shim starts only when a request needs them, or `*` for all. Default: none.
+    pub lazy: Vec<String>,
+    /// How long such a server may be idle before its shim stops it, where no state can be lost; 0 is off. Default: 0.
+    pub idle_seconds: u32,
+    /// For each stdio server: the globs, relative to its folder, of the files whose change has its shim restart it.
+    pub watch: BTreeMap<String, Vec<String>>,
     /// The longest wait of a spawn's first message; 0 is off. Default: 15.
     pub hold_seconds: u32,
     /// The time between a shim's pings; 0 is off. Default: 60.
@@ -68,6 +74,9 @@ impl Settings {
             strict: false,
             ignore: Vec::new(),
             stateless: Vec::new(),
+            lazy: Vec::new(),
+            idle_seconds: 0,
+            watch: BTreeMap::new(),
             hold_seconds: 15,
             probe_seconds: 60,
             probes_idle_servers: false,
@@ -92,6 +101,12 @@ impl Settings {
 
     pub(crate) fn is_stateless(&self, server: &str) -> bool {
         self.stateless.iter().any(|name| name == server || name == "*")
+    }
+
+    /// A required server is never lazy.
+    pub(crate) fn is_lazy(&self, server: &str) -> bool {
+        self.lazy.iter().any(|name| name == server || name == "*")
+            && !self.required.iter().any(|name| name == server)
     }
 
     /// The policy's own settings, each as `path.to.key = value`.

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::{LogLine, PolicyInfo, types};
 
+/// The `status` of a lazy server that has no process.
+pub const NOT_STARTED: &str = "not_started";
+
 /// Declares the twin of an enum of a policy's, which has words for JSON and can grow. Cases under `and` are its own.
 macro_rules! twin {
     (
@@ -232,7 +235,7 @@ pub struct PaneStatus {
 pub struct ServerStatus {
     /// Its key in `mcpServers`.
     pub name: String,
-    /// The CLI's word for it. A dead server can stay `connected`.
+    /// The CLI's word for it, or its shim's. A dead server with no shim can stay `connected`.
     pub status: String,
     /// Where it is configured.
     pub source: String,

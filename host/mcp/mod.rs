@@ -19,8 +19,8 @@ pub use request::PROTOCOL;
 pub use request::{Kind, List, Request};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 pub use skim::Skimmer;
 
 use crate::json::members;
@@ -136,10 +136,26 @@ pub fn is_opaque(line: &str) -> bool {
 
 /// The line with another value at this path of members, and every other byte as it was.
 pub fn with_value(line: &str, path: &[&str], value: &Value) -> Option<String> {
-    let whole = serde_json::from_str::<&RawValue>(line).ok()?;
-    let old = path.iter().try_fold(whole, |object, key| members(object.get()).remove(*key))?;
-    let old = place_in(line.as_bytes(), old.get());
+    let old = place_in(line.as_bytes(), value_at(line, path)?.get());
     Some([&line[..old.start], &value.to_string(), &line[old.end..]].concat())
+}
+
+/// The answer to a handshake, with `listChanged` set for each list that the server has. Some clients heed a change only then.
+pub fn with_list_changes(answer: &str) -> String {
+    ["tools", "prompts", "resources"].into_iter().fold(answer.into(), |answer, list| {
+        let path = ["result", "capabilities", list];
+        let changed = value_at(&answer, &path).and_then(|old| {
+            let mut capability: Map<String, Value> = serde_json::from_str(old.get()).ok()?;
+            capability.insert("listChanged".into(), true.into());
+            with_value(&answer, &path, &capability.into())
+        });
+        changed.unwrap_or(answer)
+    })
+}
+
+fn value_at<'a>(line: &'a str, path: &[&str]) -> Option<&'a RawValue> {
+    let whole = serde_json::from_str::<&RawValue>(line).ok()?;
+    path.iter().try_fold(whole, |object, key| members(object.get()).remove(*key))
 }
 
 /// Compares ids as loosely as clients do, which accept an answer with the id `"1"` or `1.0` for the request `1`.

@@ -8,9 +8,10 @@ use crate::json::texts;
 
 pub const PROTOCOL: &str = "io.modelcontextprotocol/protocolVersion";
 const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 
 /// The *envelope*: the members of `_meta` in which every request of the new era describes its client.
-const ENVELOPE: [&str; 3] = [PROTOCOL, CLIENT, "io.modelcontextprotocol/clientCapabilities"];
+const ENVELOPE: [&str; 3] = [PROTOCOL, CLIENT, CAPABILITIES];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -100,6 +101,7 @@ pub struct Params {
     meta: Value,
     protocol_version: Option<String>,
     client_info: Value,
+    capabilities: Value,
     /// The tool's name, in a tool call.
     pub name: Option<String>,
     task: Option<IgnoredAny>,
@@ -137,6 +139,11 @@ impl Params {
     /// What the client calls itself. Only `initialize` and the requests of the new era say that.
     pub fn client_name(&self) -> Option<&str> {
         self.meta[CLIENT]["name"].as_str().or(self.client_info["name"].as_str())
+    }
+
+    /// What the client can do, as it says in the same requests.
+    pub fn capabilities(&self) -> &Value {
+        self.meta.get(CAPABILITIES).unwrap_or(&self.capabilities)
     }
 
     /// The resources that a `subscriptions/listen` is for.

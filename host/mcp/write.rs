@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{ACKNOWLEDGED, CANCELLED, INITIALIZED, List, SUBSCRIPTION};
 
 pub const NO_SUCH_METHOD: i32 = -32601;
+const NOT_FOUND: &str = "Method not found";
 
 /// The code of the shim's own errors. It is not -32000, as clients take that for a lost connection and may send the request
 /// again.
@@ -49,7 +50,12 @@ pub fn error(id: &Value, code: i32, message: &str) -> String {
 }
 
 pub fn no_such_method(id: &Value) -> String {
-    error(id, NO_SUCH_METHOD, "Method not found")
+    error(id, NO_SUCH_METHOD, NOT_FOUND)
+}
+
+/// The error of that answer alone.
+pub fn unknown_method() -> String {
+    json!({ "code": NO_SUCH_METHOD, "message": NOT_FOUND }).to_string()
 }
 
 /// `error` is JSON already.

@@ -196,6 +196,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// None if nothing is there.
     pub fn of(path: &Path) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
         #[cfg(unix)]

@@ -311,6 +311,7 @@ impl Pane {
             | Action::CutCalls
             | Action::Start
             | Action::SetAside
+            | Action::Stop
             | Action::Forward(_)
             | Action::Recall(_)
             | Action::Fail(_) => {

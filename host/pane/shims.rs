@@ -5,7 +5,7 @@ use super::services::Services;
 use crate::attach::{Order, ShimStatus};
 use crate::claude::Status;
 use crate::limits::{KEPT_LOG_LINES, MAX_SERVERS};
-use crate::status::{Cause, HealOutcome, Logged, Phase, ServerStatus};
+use crate::status::{Cause, HealOutcome, Logged, NOT_STARTED, Phase, ServerStatus};
 
 /// Tells the shims of a supervisor apart.
 pub type ShimId = u64;
@@ -185,6 +185,7 @@ impl Attached {
             _ if is_silent => Some(HealOutcome::Started),
             Status::Pending => Some(HealOutcome::AlreadyHealing),
             Status::Connected => None,
+            _ if server.status == NOT_STARTED => None,
             _ => Some(HealOutcome::Started),
         }
     }

@@ -22,6 +22,8 @@ impl From<&crate::settings::Settings> for Settings {
             auto: settings.auto,
             required: settings.required.clone(),
             ignore: settings.ignore.clone(),
+            lazy: settings.lazy.clone(),
+            idle_seconds: settings.idle_seconds,
             strict: settings.strict,
             drop_prefix: settings.drop_prefix,
             hold_seconds: settings.hold_seconds,

@@ -53,6 +53,7 @@ impl Shim {
                 router.allow_cutting_calls(Some(Cut::AfterLimit));
                 services.runner.queue(Event::Replace(services.name.clone()));
             }
+            Action::Start if router.is_dormant() => router.start_again(services),
             Action::Start => {
                 router.may_start().and_then(|()| rates.reconnect(None, now))?;
                 router.start_again(services);
@@ -60,6 +61,10 @@ impl Shim {
             Action::SetAside => {
                 router.may_set_aside().and_then(|()| rates.reconnect(None, now))?;
                 router.set_aside(services);
+            }
+            Action::Stop => {
+                router.may_stop(services).and_then(|()| rates.reconnect(None, now))?;
+                router.stop(services);
             }
             Action::Forward(id) => router.forward(*id, services)?,
             Action::Recall(id) => router.answer_from_memory(*id, services)?,

@@ -19,7 +19,9 @@ pub enum Change {
     Protocol,
     /// It has refused the client's log level or one of its subscriptions.
     RefusedSetup,
-    /// The tool of this name is gone, or takes other arguments than the client was given.
+    /// The client has had its tools from memory, and the process has not listed its own.
+    Unlisted,
+    /// The tool of this name is gone, or is not as the client was given it.
     Tool(String),
 }
 

@@ -9,6 +9,11 @@ use crate::json::members;
 /// No further answer is kept past this size in all.
 pub const MOST_BYTES: usize = 8 << 20;
 
+const HOUR: u64 = 3_600_000;
+
+/// A longer error is not kept.
+const LONGEST_REFUSAL: usize = 4096;
+
 /// What a shim keeps between runs. Each is for one command, in one folder and environment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Memory {
@@ -25,8 +30,47 @@ pub struct Memory {
     start_seconds: u64,
     /// The results of handshakes and lists, as JSON, by protocol and request.
     answers: BTreeMap<String, String>,
+    /// The errors with which it has turned down `server/discover` or a list that it lacks, in the same way.
+    #[serde(default)]
+    refusals: BTreeMap<String, String>,
+    #[serde(default)]
+    listed: Option<Listed>,
+    /// None if the program of this run is not known, or has changed during it.
+    #[serde(skip)]
+    run: Option<Run>,
     #[serde(skip)]
     has_changed: bool,
+}
+
+/// One run of a shim.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// When it began, in hours since 1970. A finer time would have every run write the file.
+    pub hour: u64,
+    /// A hash of the server's program and its watched files.
+    pub program: u64,
+}
+
+/// The last run in which the server itself gave the client its handshake and its tools, if no start has failed since.
+/// Only such a start lets a later one be put off.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Listed {
+    run: Run,
+    client: Profile,
+}
+
+/// What a server may choose its tools by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Profile {
+    pub name: String,
+    /// A hash of the client's capabilities.
+    pub capabilities: u64,
+}
+
+/// What a request had at the last good start.
+pub(super) enum Recalled {
+    Result(String),
+    Refusal(String),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +85,56 @@ enum Probes {
 impl Memory {
     /// Whether each answer could be sent to a client as it is.
     pub fn is_sound(&self) -> bool {
-        self.answers.values().all(|answer| is_result(answer))
+        self.answers.values().chain(self.refusals.values()).all(|answer| is_result(answer))
+    }
+
+    /// Call it before a shim is given the memory.
+    pub fn begin_run(&mut self, run: Run) {
+        self.run = Some(run);
+    }
+
+    /// How many milliseconds ago the server listed its tools for a client. The error says why a start can't be put off.
+    pub fn age(&self) -> Result<u64, &'static str> {
+        let then =
+            self.listed.as_ref().ok_or("no good start of it is known in this folder and environment")?.run;
+        let now = self.run.ok_or("its files could not be read in time")?;
+        if then.program != now.program {
+            return Err("its program, or a file that it is given, has changed");
+        }
+        Ok(now.hour.abs_diff(then.hour).saturating_mul(HOUR))
+    }
+
+    /// What the client of the last good start has called itself.
+    pub fn client_name(&self) -> Option<&str> {
+        Some(&self.listed.as_ref()?.client.name)
+    }
+
+    pub(super) fn was_listed_for(&self, client: &Profile) -> bool {
+        self.listed.as_ref().is_some_and(|listed| listed.client == *client)
+    }
+
+    pub(super) fn note_listed(&mut self, client: Option<Profile>) {
+        let listed = self.run.zip(client).map(|(run, client)| Listed { run, client });
+        self.has_changed |= self.listed != listed;
+        self.listed = listed;
+    }
+
+    /// What is listed from now on is not of the program that this run began with.
+    pub(super) fn program_changed(&mut self) {
+        self.run = None;
+        self.note_listed(None);
+    }
+
+    pub(super) fn refusal(&self, key: &str) -> Option<&str> {
+        self.refusals.get(key).map(String::as_str)
+    }
+
+    pub(super) fn note_refusal(&mut self, key: String, error: &str) {
+        if self.refusal(&key) != Some(error) && error.len() <= LONGEST_REFUSAL && is_result(error) {
+            self.answers.remove(&key);
+            self.refusals.insert(key, error.into());
+            self.has_changed = true;
+        }
     }
 
     pub(super) fn answer(&self, key: &str) -> Option<&str> {
@@ -55,6 +148,7 @@ impl Memory {
     pub(super) fn note(&mut self, key: String, result: &str) {
         if self.answer(&key) != Some(result) && is_result(result) {
             self.answers.remove(&key);
+            self.refusals.remove(&key);
             let bytes: usize = self.answers.iter().map(|(key, answer)| key.len() + answer.len()).sum();
             self.answers.extend((bytes + result.len() <= MOST_BYTES).then(|| (key, result.into())));
             self.has_changed = true;
@@ -63,6 +157,7 @@ impl Memory {
 
     pub(super) fn forget_answers(&mut self) {
         self.has_changed |= !std::mem::take(&mut self.answers).is_empty();
+        self.note_listed(None);
     }
 
     /// One death after a probe may be a coincidence, so this is true only after one in each of two runs.

@@ -38,6 +38,8 @@ pub enum Input<'a> {
     Replace {
         cuts_calls: bool,
     },
+    /// A hash of the server's program and its watched files. It comes when they are first read, and when they have changed.
+    Files(u64),
     Settings(Arc<Settings>),
     /// The deadline has come, or the policy was swapped.
     Tick,
@@ -60,7 +62,7 @@ pub struct Exit {
 pub enum Effect {
     ToServer(Vec<u8>),
     ToClient(Vec<u8>),
-    /// Start a process of the server. The last one has had `End`, `SetAside`, `MakeWay` or `Suspend`.
+    /// Start a process of the server. Any before it has had `End`, `SetAside`, `MakeWay` or `Suspend`.
     Start,
     /// The handshake is over. The processes that there are now are the server, and any later one is the user's.
     MarkServer,

@@ -8,6 +8,7 @@
 mod actions;
 mod changes;
 mod clients;
+mod files;
 mod held;
 mod memory;
 mod messages;
@@ -24,7 +25,7 @@ mod words;
 use std::sync::Arc;
 
 pub use clients::{AgentConfig, AgentConfigs};
-pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory};
+pub use memory::{MOST_BYTES as MEMORY_BYTES, Memory, Run};
 pub use messages::{Effect, Exit, Input, Report};
 pub use view::{Standing, View};
 
@@ -39,7 +40,7 @@ use crate::runner::{Outline, PolicyRunner, Rates, StepServices};
 use crate::settings::Settings;
 use crate::status::HealOutcome;
 
-/// Make one when the server's first process has been started.
+/// Make one when the server's first process has been started, or else [put off that start](Self::put_off_start).
 ///
 /// After each call of [`Self::handle`] or [`Self::heal`], deal with the [reports](Self::take_reports), carry out the
 /// [effects](Self::take_effects), and see to it that an [`Input::Tick`] comes at the [deadline](View::deadline).
@@ -105,6 +106,11 @@ impl Shim {
         }
     }
 
+    /// Call it before any input, for a lazy server with a last good start. The policy then decides when it gets a process.
+    pub fn put_off_start(&mut self) {
+        self.router.put_off_start();
+    }
+
     /// Call it before any input, for a server at a URL. That gives [`Input::Failed`] where a process would exit.
     pub fn set_origin(&mut self, origin: String) {
         self.services.origin = Some(origin);
@@ -132,8 +138,17 @@ impl Shim {
         self.services.runner.next_news()
     }
 
-    pub fn handle(&mut self, now: Now, input: Input<'_>) {
+    pub fn handle(&mut self, now: Now, mut input: Input<'_>) {
         self.services.clock.advance(now);
+        // A client need not wait for an answer before its next line, whose fate depends on who has answered.
+        while let Input::Client(bytes) = &mut input
+            && self.router.is_dormant()
+            && let Some(end) = memchr::memchr(b'\n', bytes)
+        {
+            self.router.client_sent(&bytes[..=end], &mut self.services);
+            *bytes = &bytes[end + 1..];
+            self.settle();
+        }
         let Self { router, services, .. } = self;
         match input {
             Input::Client(bytes) => router.client_sent(bytes, services),
@@ -151,6 +166,7 @@ impl Shim {
                 router.allow_cutting_calls(cuts_calls.then_some(Cut::OnRequest));
                 services.runner.queue(Event::Replace(services.name.to_string()));
             }
+            Input::Files(hash) => router.files_seen(hash, services.clock.now()),
             Input::Blocked(blocked) => services.clock.set_blocked(blocked),
             Input::Settings(settings) => {
                 services.runner.settings_changed(settings.extra != services.settings.extra);
@@ -184,7 +200,7 @@ impl Shim {
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
         self.router.tend(&mut self.services);
-        while self.consult_policy() {
+        while self.consult_policy() || self.router.start_if_needed(&mut self.services) {
             self.router.tend(&mut self.services);
         }
         if let Some(trouble) = self.services.runner.stranded() {

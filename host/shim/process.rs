@@ -76,6 +76,10 @@ pub struct Process {
     pub was_called: bool,
     /// How many of the calls that it has had may have left state in it.
     pub stateful_calls: u64,
+    /// A call has asked it for a task, which may go on after the answer.
+    pub has_tasks: bool,
+    /// When it last answered a request of the client's other than a ping, or came up.
+    pub used_at: Millis,
     /// When it last wrote a line, or came up.
     pub heard_at: Millis,
     pub silence: Silence,
@@ -149,6 +153,7 @@ impl Process {
 
     pub fn owe(&mut self, pending: Pending, now: Millis) {
         self.was_called |= pending.request.kind.is_call();
+        self.has_tasks |= pending.request.wants_task;
         self.stateful_calls += u64::from(pending.is_stateful);
         self.sent.push_back(Sent { pending, since: now });
     }

@@ -44,6 +44,15 @@ impl Services {
         self.origin.is_some()
     }
 
+    pub fn is_lazy(&self) -> bool {
+        self.settings.is_lazy(&self.name) && !self.is_remote()
+    }
+
+    /// Whether the settings lead to changes of the server's lists which only the shim can announce.
+    pub fn announces_lists(&self) -> bool {
+        self.is_lazy() || (self.settings.watch.contains_key(&self.name) && !self.is_remote())
+    }
+
     pub fn log(&mut self, sentence: impl Into<String>) {
         self.out.effects.push(Effect::Log(sentence.into()));
     }

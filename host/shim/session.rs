@@ -6,10 +6,12 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::changes::Change;
-use super::memory::Memory;
+use super::memory::{Memory, Profile, Recalled};
 use super::tools::{self, Tools};
 use crate::json::members;
+use crate::limits::MAX_NAME_BYTES;
 use crate::mcp::{Kind, List, Request, is_same_id, write};
+use crate::text::shorten;
 
 /// Past this many subscriptions of one kind, further ones last only as long as their process.
 const MOST_SUBSCRIPTIONS: usize = 10_000;
@@ -27,9 +29,14 @@ pub struct Session {
     lists: Vec<Listing>,
     /// The tools as the client was last given them, or as a new process has listed them since.
     tools: Tools,
+    /// A lazy server's tools have been given from memory, and no process has listed its own since.
+    pub has_unchecked_tools: bool,
 }
 
 struct Handshake {
+    client: Profile,
+    /// The shim has answered it from memory.
+    is_recalled: bool,
     /// The version of the protocol that the client has asked for.
     protocol: String,
     era: Era,
@@ -43,6 +50,7 @@ struct Introduction {
     protocol: Value,
     /// It pushes messages to Claude Code's model.
     has_channel: bool,
+    has_logging: bool,
 }
 
 impl Introduction {
@@ -53,6 +61,7 @@ impl Introduction {
             identity: ["name", "version"].map(|key| info[key].clone()),
             protocol: result["protocolVersion"].clone(),
             has_channel: !result["capabilities"]["experimental"]["claude/channel"].is_null(),
+            has_logging: !result["capabilities"]["logging"].is_null(),
         }
     }
 }
@@ -99,7 +108,7 @@ impl Session {
     }
 
     pub fn set_tools(&mut self, tools: Tools) {
-        self.tools = tools;
+        (self.tools, self.has_unchecked_tools) = (tools, false);
     }
 
     pub fn has_listed_tools(&self) -> bool {
@@ -110,7 +119,16 @@ impl Session {
     pub fn relies_on_pushes(&self) -> bool {
         !self.subscriptions.is_empty()
             || self.listeners.iter().any(|listener| listener.is_for_resources)
-            || self.handshake.iter().flat_map(|handshake| &handshake.server).any(|server| server.has_channel)
+            || self.introduction().is_some_and(|server| server.has_channel)
+    }
+
+    /// Whether the server has said that it takes a log level.
+    pub fn has_logging(&self) -> bool {
+        self.introduction().is_some_and(|server| server.has_logging)
+    }
+
+    fn introduction(&self) -> Option<&Introduction> {
+        self.handshake.as_ref()?.server.as_ref()
     }
 
     pub fn went_on(&mut self) {
@@ -134,12 +152,34 @@ impl Session {
         }
     }
 
-    /// Notes what the client has set up or learnt, now that it has had this `result` for its request.
+    /// Notes what the client has set up or learnt, now that the server has given it this `result`.
     pub fn answered(&mut self, request: Request, result: &str, memory: &mut Memory) {
+        let lists_tools = request.kind == Kind::List(List::Tools);
+        self.learn(request, result, false, memory);
+        self.has_unchecked_tools &= !lists_tools;
+        if let Some(handshake) = self.handshake.as_ref().filter(|it| lists_tools && !it.is_recalled) {
+            // A channel is relied on from the handshake on, so such a server is never lazy.
+            let has_channel = handshake.server.as_ref().is_some_and(|server| server.has_channel);
+            memory.note_listed((self.tools.len() > 0 && !has_channel).then(|| handshake.client.clone()));
+        }
+    }
+
+    /// The same for a `result` that the shim has given in the server's place.
+    pub fn answered_for_server(&mut self, request: Request, result: &str, memory: &mut Memory) {
+        self.asked(&request);
+        self.learn(request, result, true, memory);
+    }
+
+    fn learn(&mut self, request: Request, result: &str, is_recalled: bool, memory: &mut Memory) {
         let params = request.params();
         let server = || request.kind.is_handshake().then(|| Introduction::read(result));
-        let handshake =
-            |era| Handshake { protocol: params.protocol().unwrap_or_default().into(), era, server: server() };
+        let handshake = |era| Handshake {
+            client: profile_in(&request),
+            is_recalled,
+            protocol: params.protocol().unwrap_or_default().into(),
+            era,
+            server: server(),
+        };
         if request.kind == Kind::Initialize {
             self.handshake = Some(handshake(Era::Old { initialize: request.clone() }));
         } else if self.handshake.is_none() {
@@ -175,6 +215,22 @@ impl Session {
     pub fn recall(&self, request: &Request, memory: &Memory) -> Option<String> {
         let is_fit = |result: &&str| request.kind != Kind::List(List::Tools) || has_tools(result);
         memory.answer(&self.key(request)?).filter(is_fit).map(Into::into)
+    }
+
+    /// Keeps the `error` with which the server has turned down a request that it does not know.
+    pub fn remember_refusal(&self, request: &Request, error: &str, memory: &mut Memory) {
+        let key = self.key(request).filter(|_| request.params().cursor.is_none());
+        key.into_iter().for_each(|key| memory.note_refusal(key, error));
+    }
+
+    /// The same as [`Self::recall`] for a lazy server, which could be asked. So the answer must be what that would say:
+    /// a refusal is repeated, and no client gets a handshake whose tools were listed for another.
+    pub fn recall_faithfully(&self, request: &Request, memory: &Memory) -> Option<Recalled> {
+        if let Some(error) = memory.refusal(&self.key(request)?) {
+            return Some(Recalled::Refusal(error.into()));
+        }
+        let is_fit = self.has_handshake() || memory.was_listed_for(&profile_in(request));
+        is_fit.then(|| self.recall(request, memory).map(Recalled::Result))?
     }
 
     /// Whether the server's good starts have all been with `initialize`.
@@ -256,6 +312,14 @@ impl Session {
     fn listing(&self, list: List) -> Option<&Listing> {
         self.lists.iter().find(|listing| listing.request.kind == Kind::List(list))
     }
+}
+
+fn profile_in(request: &Request) -> Profile {
+    let params = request.params();
+    let mut capabilities = params.capabilities().clone();
+    capabilities.sort_all_objects();
+    let name = shorten(params.client_name().unwrap_or_default(), MAX_NAME_BYTES);
+    Profile { name, capabilities: tools::digest(&capabilities.to_string()) }
 }
 
 fn has_tools(result: &str) -> bool {

@@ -24,13 +24,24 @@ pub struct Tools {
 
 #[derive(Clone, PartialEq)]
 struct Tool {
-    /// Hashes of the tool's `inputSchema`, and of its whole definition.
+    /// Hashes of the tool's two schemas, and of its whole definition.
     schema: u64,
     definition: u64,
     /// The hints in its `annotations`, where it has them.
     read_only: Option<bool>,
     destructive: Option<bool>,
     idempotent: Option<bool>,
+}
+
+impl Tool {
+    /// A tool that says nothing of itself may be destructive.
+    fn risk(&self) -> u8 {
+        match (self.read_only, self.destructive) {
+            (Some(true), _) => 0,
+            (_, Some(false)) => 1,
+            _ => 2,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -48,7 +59,7 @@ impl Tools {
             tool.sort_all_objects();
             let hint = |name: &str| tool["annotations"][name].as_bool();
             let known = Tool {
-                schema: digest(&tool["inputSchema"].to_string()),
+                schema: digest(&format!("{}{}", tool["inputSchema"], tool["outputSchema"])),
                 definition: digest(&tool.to_string()),
                 read_only: hint("readOnlyHint"),
                 destructive: hint("destructiveHint"),
@@ -76,10 +87,13 @@ impl Tools {
         Some(types::Tool { name: shorten(name, LONGEST_NAME), read_only, destructive, idempotent })
     }
 
-    /// The names of the tools here that the `real` list lacks, or has with another schema.
+    /// The names of the tools here that the `real` list lacks, or has with another schema. So are those that no longer only
+    /// read or have become destructive, as an agent may have run them without asking.
     pub fn outdated_by<'a>(&'a self, real: &'a Self) -> impl Iterator<Item = &'a String> {
         let differs = |(name, own): &(&String, &Tool)| {
-            real.by_name.get(*name).map_or(real.is_whole, |real| real.schema != own.schema)
+            real.by_name
+                .get(*name)
+                .map_or(real.is_whole, |real| real.schema != own.schema || real.risk() > own.risk())
         };
         self.by_name.iter().filter(differs).map(|(name, _)| name)
     }

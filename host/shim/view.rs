@@ -13,10 +13,10 @@ use crate::claude::{Invocation, ObservedServer, Status};
 use crate::diagnose::{Facts, Watched, diagnose, explain};
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
-use crate::policy::types::{Context, Pane, Shim};
+use crate::policy::types::{Context, Pane};
 use crate::runner::{Now, Trial};
 use crate::settings::Settings;
-use crate::status::{Cause, LongCall, Notice, PaneStatus, Phase, Problem};
+use crate::status::{Cause, LongCall, NOT_STARTED, Notice, PaneStatus, Phase, Problem};
 
 /// How a shim stands with its client.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +61,11 @@ impl<'a> View<'a> {
         self.services.clock.deadline()
     }
 
+    /// While this holds, the client's lines are best left unread, as nothing has decided yet who answers them.
+    pub fn awaits_policy(self) -> bool {
+        self.router.awaits_policy_until(self.services).is_some()
+    }
+
     pub fn standing(self) -> Standing {
         let is_known = self.router.client_name().is_some();
         match (self.router.client_is_leaving(), self.router.has_session()) {
@@ -78,8 +83,7 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn context(self) -> Context {
-        let facts =
-            Shim { calls: self.router.calls(&self.services.name), ..self.router.facts(self.services) };
+        let facts = self.router.all_facts(self.services);
         Context { now: self.services.clock.now(), seed: self.seed, pane: Pane::Shim(facts) }
     }
 
@@ -101,6 +105,8 @@ impl<'a> View<'a> {
         let mut server = self.observed();
         if self.router.is_plain() || runner.stranded().is_some() {
             server.status = "unsupervised".into();
+        } else if self.router.is_dormant() {
+            server.status = NOT_STARTED.into();
         } else if self.router.is_resting() {
             server.status = "exited".into();
         }

@@ -144,8 +144,9 @@ pub fn describe(changes: &ChangeSet) -> String {
         Change::Identity => " It now gives another name or version than the one that you were told of.".into(),
         Change::Protocol => " It now speaks another version of the protocol, so some of its features may not work.".into(),
         Change::RefusedSetup => " It has refused to restore a subscription or the log level.".into(),
+        Change::Unlisted => " It has not listed its tools, so they may differ from those that you were told of.".into(),
         Change::Tool(name) => format!(
-            " Its tool {} is gone, or takes other arguments than you were told.",
+            " Its tool {} is gone, or has other arguments, results or effects than you were told.",
             quoted(&shorten(name, LONGEST_NAME))
         ),
     }

@@ -4,6 +4,7 @@ mod delays;
 mod demand;
 mod faults;
 mod history;
+mod lazy;
 mod panes;
 mod person;
 mod relay;
@@ -19,10 +20,11 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 15] = [
+const PARTS: [(&str, fn()); 16] = [
     ("relay", relay::run),
     ("start", start::run),
     ("shim", shim::run),
+    ("lazy", lazy::run),
     ("remote", remote::run),
     ("silence", remote::silence),
     ("person", person::run),
@@ -79,6 +81,13 @@ fn compare(measure: &str, unit: &str, ours: f64, (baseline, theirs): (&str, f64)
         Target::Unset => return println!("| {} | none | |", cells.join(" | ")),
     };
     row([cells[0], cells[1], cells[2], cells[3], &wanted], met);
+}
+
+/// A time in milliseconds, its baseline, and their difference against the target.
+fn added(measure: &str, ours: f64, (baseline, theirs): (&str, f64), most: f64) {
+    let cells =
+        [format!("{ours:.1} ms"), format!("{theirs:.1} ms, {baseline}"), format!("{:+.1} ms", ours - theirs)];
+    row([measure, &cells[0], &cells[1], &cells[2], &format!("≤ +{most} ms")], ours - theirs <= most);
 }
 
 fn row(cells: [&str; 5], met: bool) {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::Target::AtMost;
 use crate::rig::{MCPMEND, PREFIX_PROGRAM, Project, on_path, wait_until};
-use crate::{compare, in_turns, median, memory, micros, row};
+use crate::{added, compare, in_turns, median, memory, micros, row};
 
 /// A server that does nothing but this `work` for each request.
 pub fn fake_server(work: fn()) {
@@ -46,7 +46,7 @@ impl Client {
     }
 
     /// In microseconds.
-    fn ask(&mut self, method: &str, params: Value) -> f64 {
+    pub fn ask(&mut self, method: &str, params: Value) -> f64 {
         self.ids += 1;
         let line =
             format!("{}\n", json!({ "jsonrpc": "2.0", "id": self.ids, "method": method, "params": params }));
@@ -68,12 +68,6 @@ impl Client {
         drop(self.input);
         self.child.wait().unwrap();
     }
-}
-
-fn added(measure: &str, ours: f64, (baseline, theirs): (&str, f64), most: f64) {
-    let cells =
-        [format!("{ours:.1} ms"), format!("{theirs:.1} ms, {baseline}"), format!("{:+.1} ms", ours - theirs)];
-    row([measure, &cells[0], &cells[1], &cells[2], &format!("≤ +{most} ms")], ours - theirs <= most);
 }
 
 pub fn run() {

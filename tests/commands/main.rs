@@ -3,6 +3,7 @@
 mod check;
 mod examples;
 mod history;
+mod lazy;
 mod logs;
 mod machine;
 mod pages;
@@ -21,6 +22,7 @@ mod shim;
 mod signals;
 mod status;
 mod sync;
+mod watch;
 mod wrap;
 mod wrapper;
 

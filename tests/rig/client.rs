@@ -219,7 +219,9 @@ fn codex(project: &Project, url: &str, db: &Value) -> Invocation {
                 + &headers.map(|(name, value)| format!("\nhttp_headers.{name} = {value}")).collect::<String>()
         }
         // It passes on only a few variables, and the tests keep their sockets apart.
-        None => format!("command = {command}\nargs = {args}\nenv_vars = [\"MCPMEND_RUNTIME_DIR\"]"),
+        None => format!(
+            "command = {command}\nargs = {args}\nenv_vars = [\"MCPMEND_RUNTIME_DIR\", \"MCPMEND_LAZY\"]"
+        ),
     };
     let config = format!(
         r#"model = "puppet"

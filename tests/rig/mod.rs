@@ -43,6 +43,11 @@ pub const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 /// Only a test that is about to fail waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// With `LAZY_RUN=1`, every test's servers are lazy.
+pub fn is_lazy_run() -> bool {
+    std::env::var_os("LAZY_RUN").is_some()
+}
+
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -188,12 +193,30 @@ impl Project {
         project.set("ANTHROPIC_API_KEY", "dummy");
         project.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", 1).set("DISABLE_AUTOUPDATER", 1);
         project.set("HTTPS_PROXY", "http://127.0.0.1:9").set("NO_PROXY", "127.0.0.1");
+        if is_lazy_run() {
+            project.set("MCPMEND_LAZY", "*");
+        }
         project
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) -> &mut Self {
         self.env.insert(name.into(), value.to_string());
         self
+    }
+
+    /// It begins with the compiled policy, so that no start waits for that.
+    pub fn use_own_cache(&mut self) -> &mut Self {
+        self.mcpmend(&["policy", "show"]);
+        let own = self.path("cache/mcpmend");
+        fs::create_dir_all(&own).unwrap();
+        fs::set_permissions(&own, fs::Permissions::from_mode(0o700)).unwrap();
+        let shared =
+            fs::read_dir(self.path("home/.cache/mcpmend")).unwrap().flatten().map(|file| file.path());
+        for file in shared.filter(|file| file.is_file()) {
+            // Another test may have removed it by now.
+            let _ = fs::copy(&file, own.join(file.file_name().unwrap()));
+        }
+        self.set("XDG_CACHE_HOME", self.path("cache").display())
     }
 
     /// The wrapper then has only the CLI's word to go by, as it has for a remote server.

@@ -172,6 +172,9 @@ pub struct Setup {
     /// Say what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Also have each stdio server started only when it is first needed
+    #[arg(long, conflicts_with = "undo")]
+    pub lazy: bool,
     /// Take out all that `setup` and `wrap` have put in
     #[arg(long)]
     pub undo: bool,

@@ -15,6 +15,7 @@ mod metrics;
 mod output;
 mod peers;
 mod policy;
+mod program;
 mod report;
 mod restart;
 mod run;

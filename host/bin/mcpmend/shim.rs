@@ -23,7 +23,7 @@ use crate::adapters::{Adapter, Place, codex};
 use crate::address::Address;
 use crate::shared::registry::{Registered, ShimRecord};
 use crate::shared::{Config, Operator, say};
-use crate::{agents, folders, logs};
+use crate::{agents, folders, logs, program};
 
 /// Words of a command that say nothing about the server.
 const LAUNCHERS: [&str; 22] = [
@@ -137,7 +137,10 @@ async fn on_its_own(
     let (name, id) = (shimmed.name.clone(), Operator::pane_id());
     narrow(&mut config.options.settings, &name);
 
-    let begun = shimmed.begin(&id).context("can't start a process")?.observed_by(recorder());
+    let begun = shimmed
+        .begin(&id, &config.options.settings, program::follow)
+        .context("can't start a process")?
+        .observed_by(recorder());
     let configs = agents_configs(&name, codex_config);
     let operator = Operator::attend(&config, parent_id());
     let status =
@@ -179,7 +182,9 @@ async fn under_pane(shimmed: Shimmed, parent: Parent, config: Config) -> Result<
     // The pane holds the first message for a required server, and so must see its handshake fail.
     let claude = AgentConfig { is_required: parent.settings().required.contains(&name), ..claudes_config() };
     let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
-    let begun = Shimmed { name, ..shimmed }.begin(parent.pane()).context("can't start a process")?;
+    let begun = Shimmed { name, ..shimmed }
+        .begin(parent.pane(), parent.settings(), program::follow)
+        .context("can't start a process")?;
     let (supervisor, id) = (parent.supervisor(config.options.cache_dir), Operator::pane_id());
     let configs = AgentConfigs { claude, ..AgentConfigs::default() };
     let status =

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anstyle::Style;
-use mcpmend::status::{Cause, ServerStatus};
+use mcpmend::status::{Cause, NOT_STARTED, ServerStatus};
 use mcpmend::{PaneStatus, Phase};
 
 use crate::output::{BAD, BUSY, FAINT, GOOD};
@@ -14,6 +14,8 @@ pub enum State {
     Running,
     /// The CLI says so.
     Connected,
+    /// It is lazy, and has no process until a request needs one.
+    NotStarted,
     Starting,
     /// Its process has ended between calls, and the next call starts another.
     Exited,
@@ -53,6 +55,7 @@ impl State {
             (_, Some(Cause::Frozen)) if server.phase == Phase::Checking => Self::Silent,
             ("exited", _) if server.is_remote => Self::Away,
             ("exited", _) => Self::Exited,
+            (NOT_STARTED, _) => Self::NotStarted,
             ("disabled", _) => Self::Disabled,
             ("connected", _) if server.process.is_some() => Self::Running,
             ("connected", _) => Self::Connected,
@@ -65,6 +68,7 @@ impl State {
         match self {
             Self::Running => ('✓', "running"),
             Self::Connected => ('✓', "connected"),
+            Self::NotStarted => ('-', "not started"),
             Self::Starting => ('…', "starting"),
             Self::Exited => ('!', "exited"),
             Self::Away => ('!', "away"),

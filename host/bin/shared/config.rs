@@ -13,9 +13,10 @@ use mcpmend::policy::types;
 use mcpmend::{Options, Settings};
 use toml::{Spanned, Value};
 
+use super::glob::Glob;
 use super::suggestion;
 
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 20] = [
     "claude",
     "auto",
     "required",
@@ -33,6 +34,9 @@ const KEYS: [&str; 17] = [
     "passing-variables",
     "cut-after-seconds",
     "show-in-claude",
+    "lazy",
+    "idle-seconds",
+    "watch",
 ];
 
 /// Under `[policy-settings]`, these first ones are taken to be misplaced. No name is added, as a policy may be using it.
@@ -50,6 +54,8 @@ pub struct Config {
     pub shim: bool,
     /// Whether the alias gives Claude Code the hooks that show outages.
     pub hooks: bool,
+    /// Whether the file has the setting `lazy`, even an empty one.
+    pub sets_lazy: bool,
     /// Further variables that a shim's memory of its server is the same for.
     pub passing_variables: Vec<String>,
     pub(super) claude: Option<PathBuf>,
@@ -67,21 +73,24 @@ impl Config {
         options.history_dir = state_folder("history");
         options.event_backlog = 256;
 
-        let named = std::env::var_os("MCPMEND_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-        ensure!(
-            named.as_ref().is_none_or(|path| path.is_absolute()),
-            "MCPMEND_CONFIG must be an absolute path"
-        );
-        let usual = || Some(own_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"));
-        if let Some(path) = named.clone().or_else(usual) {
-            if named.is_some() || path.exists() {
-                config.read_file(&path)?;
+        if let Some(path) = Self::file()? {
+            if named_file().is_some() || path.exists() {
+                config.sets_lazy = config.read_file(&path)?.contains("lazy");
             }
             let read = |path: &Path| Self::reread(path).map_err(|error| format!("{error:#}"));
             config.options.settings_file = Some(SettingsFile { path, read });
         }
         config.read_variables()?;
         Ok(config)
+    }
+
+    /// Where the settings file is, or would be.
+    pub fn file() -> Result<Option<PathBuf>> {
+        ensure!(
+            named_file().is_none_or(|path| path.is_absolute()),
+            "MCPMEND_CONFIG must be an absolute path"
+        );
+        Ok(named_file().or_else(|| Some(own_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))))
     }
 
     /// What a flag requires is not ignored, whatever the settings say.
@@ -111,6 +120,7 @@ impl Config {
             options: Options::standalone(),
             shim: true,
             hooks: true,
+            sets_lazy: false,
             passing_variables: Vec::new(),
             claude: None,
             notify: None,
@@ -159,10 +169,12 @@ impl Config {
             let variable = variable.to_string_lossy();
             let Some(name) = variable.strip_prefix("MCPMEND_").map(plain) else { continue };
             // Others are ours but not settings, or not ours. A slip of the finger is neither.
-            let is_meant = KEYS.iter().any(|key| strsim::damerau_levenshtein(key, &name) <= key.len() / 4);
+            // A table can't be given in a variable.
+            let mut keys = KEYS.iter().filter(|key| **key != "watch");
+            let is_meant = keys.any(|key| strsim::damerau_levenshtein(key, &name) <= key.len() / 4);
             if is_meant
                 && (!value.is_empty()
-                    || matches!(&*name, "required" | "ignore" | "stateless" | "passing-variables"))
+                    || matches!(&*name, "required" | "ignore" | "stateless" | "lazy" | "passing-variables"))
             {
                 self.set(&name, &Value::from(&*value.to_string_lossy()), None)
                     .context(variable.into_owned())?;
@@ -191,6 +203,22 @@ impl Config {
             "required" => settings.required = names()?,
             "ignore" => settings.ignore = names()?,
             "stateless" => settings.stateless = names()?,
+            "lazy" => {
+                settings.lazy = match as_flag(value) {
+                    Some(is_on) => Vec::from_iter(is_on.then(|| "*".into())),
+                    None => names()?,
+                }
+            }
+            "idle-seconds" => settings.idle_seconds = seconds()?,
+            "watch" => {
+                let table = value
+                    .as_table()
+                    .with_context(|| must_be(r#"a table: `[watch]`, and then `shop = ["src/**/*.py"]`"#))?;
+                settings.watch = table
+                    .iter()
+                    .map(|(server, globs)| Ok((server.clone(), as_globs(server, globs)?)))
+                    .collect::<Result<_>>()?;
+            }
             "passing-variables" => {
                 let names =
                     as_names(value).filter(|names| !names.concat().contains(['*', '?', '$', '=', ' ']));
@@ -253,6 +281,10 @@ impl Overlay {
     }
 }
 
+fn named_file() -> Option<PathBuf> {
+    std::env::var_os("MCPMEND_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 /// No setting moves these, so they can be found even if the settings are broken.
 pub fn state_folder(name: &str) -> Option<PathBuf> {
     own_folder("XDG_STATE_HOME", ".local/state").map(|state| state.join(name))
@@ -299,6 +331,23 @@ fn as_names(value: &Value) -> Option<Vec<String>> {
         _ => value.as_str()?.split(',').collect(),
     };
     Some(names.into_iter().map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect())
+}
+
+/// A setting that is written below `[watch]` becomes a part of that table.
+fn as_globs(server: &str, value: &Value) -> Result<Vec<String>> {
+    let name = plain(server);
+    let is_setting = KEYS.contains(&&*name) && !value.to_string().contains(['/', '.']);
+    ensure!(!is_setting, "`{name}` is a setting, and no server; move it above [watch]");
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let globs: Option<Vec<_>> =
+        items.iter().map(|item| item.as_str().map(str::trim).filter(|it| !it.is_empty())).collect();
+    let globs = globs.with_context(|| {
+        format!(r#"`{server}` under [watch] must be a list of globs, such as ["src/**/*.py"]"#)
+    })?;
+    let checked = |glob: &str| {
+        Glob::parse(glob).map(|_| glob.into()).with_context(|| format!("the glob `{glob}` of `{server}`"))
+    };
+    globs.into_iter().map(checked).collect()
 }
 
 fn as_path(value: &Value, folder: Option<&Path>, is_program: bool) -> Option<PathBuf> {

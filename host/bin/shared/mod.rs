@@ -3,6 +3,7 @@
 mod agent;
 mod claude;
 mod config;
+pub mod glob;
 mod launcher;
 mod listener;
 mod log;

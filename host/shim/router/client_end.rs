@@ -1,12 +1,13 @@
 //! The client's end of a shim: what is known of the client, and the answers that the shim gives it in the server's place.
 
+use super::server::Server;
 use crate::limits::MAX_NAME_BYTES;
 use crate::lines::Splitter;
-use crate::mcp::{Kind, Message, Request, write};
+use crate::mcp::{self, Kind, List, Message, Request, write};
 use crate::shim::changes::{ChangeSet, Changes};
 use crate::shim::clients::{AgentConfigs, Client};
 use crate::shim::held::Pending;
-use crate::shim::memory::Memory;
+use crate::shim::memory::{Memory, Recalled};
 use crate::shim::messages::{Effect, Exit};
 use crate::shim::services::Services;
 use crate::shim::session::Session;
@@ -18,6 +19,9 @@ const DISMISSAL: u64 = 30_000;
 /// A shim can't catch this signal to pass it on, so a server that dies of it was not ended by its client.
 const SIGKILL: i32 = 9;
 
+/// A client that lists a server's resources as it connects does so within this many milliseconds of its handshake.
+const CONNECTING: u64 = 2000;
+
 pub struct ClientEnd {
     pub lines: Splitter,
     pub session: Session,
@@ -28,6 +32,8 @@ pub struct ClientEnd {
     /// What the client has called itself.
     pub name: Option<String>,
     has_closed: bool,
+    /// When the client last sent a handshake, in real time.
+    greeted_at: u64,
     /// The client has sent `server/discover`, so it can speak the new era of the protocol.
     has_discovered: bool,
     /// When a signal that normally ends a process last went to the server, in real time. The client's next request clears it.
@@ -57,6 +63,7 @@ impl ClientEnd {
             agent: Client::default(),
             name: None,
             has_closed: false,
+            greeted_at: 0,
             has_discovered: false,
             signalled_at: None,
         }
@@ -76,8 +83,9 @@ impl ClientEnd {
     }
 
     /// Whether the client's requests may be held. Once they may not, each is sent or answered at once.
-    pub fn can_wait(&self) -> bool {
-        self.is_supervised() && !self.has_closed
+    /// A script may close its end right after its last request, which must not fail only because the server is lazy.
+    pub fn can_wait(&self, server: &Server) -> bool {
+        self.is_supervised() && (!self.has_closed || server.is_put_off())
     }
 
     /// Whether the client takes this refusal of its `initialize` as its cue to use the new era, with the same process.
@@ -86,8 +94,11 @@ impl ClientEnd {
     }
 
     /// Learns what a new request shows of the client.
-    pub fn asked(&mut self, request: &Request) {
+    pub fn asked(&mut self, request: &Request, now: u64) {
         self.signalled_at = None;
+        if request.kind.is_handshake() {
+            self.greeted_at = now;
+        }
         self.has_discovered |= request.kind == Kind::Discover;
         if !self.session.has_handshake()
             && let Some(name) = request.params().client_name()
@@ -119,7 +130,7 @@ impl ClientEnd {
         self.has_closed = true;
     }
 
-    /// Closes the server's stdin if the client has closed its end. Call it only after the held requests have been passed on.
+    /// Closes the server's stdin if the client has closed its end. Call it only while no request is held.
     pub fn pass_on_close(&mut self, services: &mut Services) {
         if self.has_closed && matches!(self.mode, Mode::Supervised | Mode::Plain) {
             self.mode = Mode::Closed { was_plain: self.is_plain() };
@@ -135,17 +146,42 @@ impl ClientEnd {
         }
     }
 
-    /// The result that this request had at the server's last good start, if the client may be given that.
-    pub fn recall(&self, request: &Request, memory: &Memory) -> Option<String> {
-        let is_allowed = self.session.has_handshake() || !self.agent.requires_server();
-        is_allowed.then(|| self.session.recall(request, memory))?
+    /// What this request had at the server's last good start, if the client may be given that.
+    pub fn recall(&self, Pending { request, arrived, .. }: &Pending, server: &Server) -> Option<Recalled> {
+        match request.kind {
+            _ if !self.session.has_handshake() && self.agent.requires_server() => None,
+            _ if !server.is_put_off() => self.session.recall(request, &server.memory).map(Recalled::Result),
+            // Resources are data. A later list of them is the model's own question, and needs a true answer.
+            Kind::List(List::Resources) if *arrived > self.greeted_at + CONNECTING => None,
+            _ => self.session.recall_faithfully(request, &server.memory),
+        }
+    }
+
+    pub fn repeat(
+        &mut self,
+        request: Request,
+        recalled: Recalled,
+        server: &mut Server,
+        services: &mut Services,
+    ) {
+        match recalled {
+            Recalled::Refusal(error) => {
+                services.out.write_to_client(write::servers_error(&request.id, &error))
+            }
+            Recalled::Result(result) => {
+                self.session.has_unchecked_tools |=
+                    server.is_put_off() && request.kind == Kind::List(List::Tools);
+                self.answer(request, &result, &mut server.memory, services);
+            }
+        }
     }
 
     /// Answers in the server's place. The session takes note, so that the next process is set up to match.
     pub fn answer(&mut self, request: Request, result: &str, memory: &mut Memory, services: &mut Services) {
-        services.out.write_to_client(write::result(&request.id, result));
-        self.session.asked(&request);
-        self.session.answered(request, result, memory);
+        let line = write::result(&request.id, result);
+        let is_amended = request.kind.is_handshake() && services.announces_lists();
+        services.out.write_to_client(if is_amended { mcp::with_list_changes(&line) } else { line });
+        self.session.answered_for_server(request, result, memory);
     }
 
     /// A tool call fails with a result, which every agent shows its model. A client that has asked for a task can take only

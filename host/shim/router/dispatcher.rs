@@ -50,9 +50,9 @@ impl Dispatcher {
             // made for that request counts for this one too.
             let discover = self.held.remove(|held| held.request.kind == Kind::Discover);
             has_had_start |= discover.is_some() || server.take_failed_discover();
-            server.process.write_off(Kind::Discover);
+            server.give_up_discover();
         }
-        let starts_before = server.starts() - u32::from(has_had_start);
+        let starts_before = server.starts().saturating_sub(u32::from(has_had_start));
         self.requests += 1;
         let pending = Pending {
             request,
@@ -77,7 +77,7 @@ impl Dispatcher {
     }
 
     /// While no process listens, the shim itself answers a ping, and a request that sets the log level or a subscription.
-    /// The next process gets those settings in its setup. Any other request waits.
+    /// The next process gets those settings in its setup. Any other request waits, and so does what a lazy server might refuse.
     fn hold(
         &mut self,
         pending: Pending,
@@ -89,6 +89,8 @@ impl Dispatcher {
         match request.kind {
             _ if server.process.is_listening() => self.held.push(pending),
             Kind::Ping => client.answer(pending.request, "{}", &mut server.memory, services),
+            Kind::Subscribe | Kind::Unsubscribe if server.is_put_off() => self.held.push(pending),
+            Kind::SetLevel if server.is_put_off() && !client.session.has_logging() => self.held.push(pending),
             Kind::SetLevel | Kind::Subscribe | Kind::Unsubscribe if has_session => {
                 client.answer(pending.request, "{}", &mut server.memory, services);
             }
@@ -150,7 +152,7 @@ impl Dispatcher {
     ) {
         let now = services.clock.real();
         while let Some(first) = self.held.first() {
-            let cannot_wait = self.held.is_overfull() || !client.can_wait();
+            let cannot_wait = self.held.is_overfull() || !client.can_wait(server);
             let is_sent = is_ready_for(&first.request, server, watchdog, services)
                 || (cannot_wait && server.process.is_listening() && !server.process.is_being_set_up());
             let is_over = cannot_wait || deadline_of(first, client, server).is_some_and(|at| at <= now);
@@ -201,14 +203,13 @@ impl Dispatcher {
         server: &mut Server,
         services: &mut Services,
     ) -> Result<(), Denial> {
-        let Server { process, memory, .. } = server;
+        let process = &server.process;
         let sent = process.handshakes().filter(|_| process.stage == Stage::Opening);
         let pending =
             sent.chain(self.held.iter()).find(|pending| pending.number == number).ok_or_else(not_held)?;
-        let result = client
-            .recall(&pending.request, memory)
-            .ok_or_else(|| Denial::never("no answer to it is remembered"))?;
-        let kind = pending.request.kind;
+        let recalled =
+            client.recall(pending, server).ok_or_else(|| Denial::never("no answer to it is remembered"))?;
+        let (kind, process) = (pending.request.kind, &mut server.process);
         let pending = self.take_held(number).or_else(|denial| {
             let pending = process.write_off(kind).ok_or(denial)?;
             let initialize = (kind == Kind::Initialize).then(|| pending.request.clone());
@@ -216,7 +217,7 @@ impl Dispatcher {
             process.stage = Stage::Replaying;
             Ok::<_, Denial>(pending)
         })?;
-        client.answer(pending.request, &result, memory, services);
+        client.repeat(pending.request, recalled, server, services);
         Ok(())
     }
 
@@ -280,8 +281,8 @@ fn refuse_call(pending: &Pending, client: &mut ClientEnd, server: &Server, servi
 
 /// Ends a request that can't wait for the policy any longer: with an answer from memory if there is one, or else with an error.
 fn time_out(pending: Pending, client: &mut ClientEnd, server: &mut Server, services: &mut Services) {
-    if let Some(result) = client.recall(&pending.request, &server.memory) {
-        return client.answer(pending.request, &result, &mut server.memory, services);
+    if let Some(recalled) = client.recall(&pending, server) {
+        return client.repeat(pending.request, recalled, server, services);
     }
     let is_call = pending.request.kind.is_call();
     if is_call {

@@ -12,7 +12,7 @@ use crate::shim::services::Services;
 use crate::status::ServerStatus;
 
 impl Router {
-    /// The facts for the policy, with `calls` left empty. The other facts do not change with the traffic of a server that is
+    /// The facts for the policy, with `calls` and `idle` left empty. The other facts do not change with the traffic of a server that is
     /// well, so that traffic costs the policy no step.
     pub fn facts(&self, services: &Services) -> Shim {
         let has_exited = self.server.process.stage == Stage::Down;
@@ -26,6 +26,7 @@ impl Router {
             is_relied_on: has_exited && self.client.session.relies_on_pushes(),
             process: self.server.starts(),
             state: match self.server.process.was_up {
+                _ if self.is_dormant() => ProcessState::Dormant,
                 _ if has_exited => ProcessState::Exited,
                 true => ProcessState::Up,
                 false => ProcessState::Starting,
@@ -38,10 +39,17 @@ impl Router {
                 timed_out_a_call: self.server.failed_starts().has_timed_out_a_call,
             },
             last_start_took: self.server.memory.start_ms(),
+            memory_age: (self.server.starts() == 0).then(|| self.server.memory.age().ok()).flatten(),
+            files_changed_at: self.server.files.changed_at(),
+            idle: None,
             silence: self.watchdog.silence(&self.client, &self.server, services),
             waiting: self.waiting(services),
             calls: Vec::new(),
         }
+    }
+
+    pub fn all_facts(&self, services: &Services) -> Shim {
+        Shim { calls: self.calls(&services.name), idle: self.idle(services), ..self.facts(services) }
     }
 
     /// The requests whose wait the policy may end. It leaves out a call that waits only a moment, for the answer to a ping or
@@ -65,7 +73,7 @@ impl Router {
             arrived: services.clock.time_of(pending.arrived),
             since: services.clock.time_of(pending.since),
             starts: self.server.starts() - pending.starts_before,
-            is_remembered: self.client.recall(&pending.request, &self.server.memory).is_some(),
+            is_remembered: self.client.recall(pending, &self.server).is_some(),
         };
         handshakes.chain(self.dispatcher.held().iter().map(|pending| (pending, obstacle))).map(show).collect()
     }
@@ -98,6 +106,7 @@ impl Router {
 
     pub fn status(&self) -> Status {
         match self.server.process.stage {
+            _ if self.is_dormant() => Status::Connected,
             Stage::Down => Status::Failed,
             _ if self.server.process.was_up => Status::Connected,
             _ => Status::Pending,
@@ -129,7 +138,7 @@ impl Router {
 
     /// Adds what only a shim knows of its server.
     pub fn complete(&self, server: ServerStatus) -> ServerStatus {
-        let (restarts, last_exit) = (self.server.starts() - 1, self.server.last_exit.clone());
+        let (restarts, last_exit) = (self.server.restarts(), self.server.last_exit.clone());
         ServerStatus { has_shim: true, restarts, last_exit, state_losses: self.state_losses, ..server }
     }
 
@@ -145,7 +154,7 @@ impl Router {
     pub fn has_failed_handshake(&self) -> bool {
         !self.has_session()
             && self.client.name.is_some()
-            && self.server.process.stage == Stage::Down
+            && self.status() == Status::Failed
             && self.dispatcher.held().is_empty()
     }
 

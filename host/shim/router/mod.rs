@@ -9,12 +9,14 @@
 //! | `dispatcher` | Why a request is sent or held, and how its wait ends |
 //! | `watchdog` | When the server is probed, and when its silence counts |
 //! | `replay` | The steps that set up a new process as the client had set up the old one |
+//! | `lazy` | A lazy server's time with no process |
 //! | `remote` | What follows when a request to a server at a URL fails |
 //! | `facts` | What the policy and the status are shown of all those |
 
 mod client_end;
 mod dispatcher;
 mod facts;
+mod lazy;
 mod remote;
 mod replay;
 mod server;
@@ -64,7 +66,6 @@ enum Delivery {
 }
 
 impl Router {
-    /// The server's first process must have been started already.
     pub fn new(seed: u64, memory: Memory, configs: AgentConfigs) -> Self {
         Self {
             client: ClientEnd::new(configs),
@@ -108,9 +109,12 @@ impl Router {
         watchdog.send_probes(dispatcher.held(), client, server, services);
         dispatcher.pass_held(client, server, watchdog, services);
         watchdog.watch_silence(dispatcher.held(), client, server, services);
-        client.pass_on_close(services);
+        if dispatcher.held().is_empty() {
+            client.pass_on_close(services);
+        }
         services.out.effects.extend(server.memory.take_change().map(Effect::Remember));
-        if server.process.stage == Stage::Down && (is_stranded || !client.is_supervised()) {
+        let is_lost = is_stranded && !server.is_dormant();
+        if server.process.stage == Stage::Down && (is_lost || !client.is_supervised()) {
             client.exit(services);
         }
     }
@@ -124,6 +128,7 @@ impl Router {
             server.process.setup_ends,
             server.process.roots_apply_until,
             for_watchdog,
+            self.awaits_policy_until(services),
         ]
         .into_iter()
         .flatten()
@@ -191,7 +196,7 @@ impl Router {
             Some(Message { id: Some(id), method: Some(method), .. }) => {
                 let kind = Kind::of(&method);
                 let request = Request::new(id, kind, line.into());
-                client.asked(&request);
+                client.asked(&request, services.clock.real());
                 if kind == Kind::Discover && services.is_remote() && client.agent().keeps_old_era_over_http()
                 {
                     return services.out.write_to_client(write::no_such_method(&request.id));
@@ -204,6 +209,7 @@ impl Router {
                     return;
                 }
                 client.session.stop_listening(&id);
+                server.process.used_at = services.clock.now();
                 // A server at a URL may still have the call while it is away.
                 if server.process.settle(&id).is_some() && services.is_remote() {
                     return services.out.write_to_server(line);
@@ -222,6 +228,9 @@ impl Router {
     /// So from now on the shim only relays, and never replaces the server's process.
     fn relay_plainly(&mut self, bytes: Cow<'_, [u8]>, services: &mut Services) {
         if self.is_supervised() {
+            if self.is_dormant() {
+                self.start_again(services);
+            }
             self.client.stop_supervising();
             self.pass_held(services);
         }
@@ -259,6 +268,12 @@ impl Router {
         self.server.process.silence.heard_line();
     }
 
+    pub fn files_seen(&mut self, hash: u64, now: Millis) {
+        if self.server.files.seen(hash, now) {
+            self.server.memory.program_changed();
+        }
+    }
+
     pub fn examined(&mut self, cpu: u64, now: Millis) {
         self.server.process.silence.examined(cpu, now);
     }
@@ -291,7 +306,7 @@ impl Router {
             changed.map_or(Delivery::Unchanged, Delivery::Rewritten)
         };
         match (&message.id, message.method.as_deref()) {
-            (Some(id), None) if message.is_answer() => self.server_answered(id, message, services),
+            (Some(id), None) if message.is_answer() => self.server_answered(id, message, line, services),
             (Some(id), Some(method)) => {
                 let is_for_roots = method == ROOTS && !server.process.is_in_call();
                 if is_for_roots {
@@ -319,7 +334,13 @@ impl Router {
     }
 
     /// The answers to the shim's own requests are withheld from the client.
-    fn server_answered(&mut self, id: &Value, message: &Message<'_>, services: &mut Services) -> Delivery {
+    fn server_answered(
+        &mut self,
+        id: &Value,
+        message: &Message<'_>,
+        line: Option<&str>,
+        services: &mut Services,
+    ) -> Delivery {
         let Self { client, server, dispatcher, watchdog, .. } = self;
         // A result that could only be skimmed counts as an empty one.
         let result = message.has_result.then(|| message.result.map_or("{}", |result| result.get()));
@@ -347,12 +368,17 @@ impl Router {
         }
         let Some(pending) = server.process.settle(id) else {
             client.session.stop_listening(id);
+            if let Some(discover) = server.take_late_discover(id) {
+                server.remember(&discover, message, &client.session);
+            }
             return Delivery::Unchanged;
         };
+        let kind = pending.request.kind;
+        if kind != Kind::Ping {
+            server.process.used_at = services.clock.now();
+        }
         match result {
-            None if pending.request.kind == Kind::Initialize
-                && is_failed_start(message, client, server, services) =>
-            {
+            None if kind == Kind::Initialize && is_failed_start(message, client, server, services) => {
                 dispatcher.hold_again(pending);
                 self.handshake_refused(message, services);
                 return Delivery::Withheld;
@@ -360,11 +386,16 @@ impl Router {
             Some(result) if !pending.request.line.is_empty() => {
                 client.session.answered(pending.request, result, &mut server.memory);
                 server.process.has_handshake |= client.session.has_handshake();
+                if kind == Kind::Initialize {
+                    server.remember_unanswered_discover(&client.session);
+                }
                 server.come_up_if_ready(&client.session, services);
             }
+            None => server.remember(&pending.request, message, &client.session),
             _ => {}
         }
-        Delivery::Unchanged
+        let to_amend = line.filter(|_| kind.is_handshake() && services.announces_lists());
+        to_amend.map_or(Delivery::Unchanged, |line| Delivery::Rewritten(mcp::with_list_changes(line)))
     }
 
     // The end of a process.

@@ -85,7 +85,7 @@ pub fn roots_answered(process: &mut Process, now: Millis) {
 }
 
 /// Ends the setup once the process has answered all of it, or its time is up.
-pub fn end_if_due(client: &ClientEnd, server: &mut Server, services: &mut Services) {
+pub fn end_if_due(client: &mut ClientEnd, server: &mut Server, services: &mut Services) {
     let now = services.clock.now();
     if server.process.rejoin_ends.take_if(|end| *end <= now).is_some() {
         server.process.forget_internal_requests();
@@ -98,6 +98,9 @@ pub fn end_if_due(client: &ClientEnd, server: &mut Server, services: &mut Servic
         return;
     } else if std::mem::take(&mut process.awaits_roots) && !server.requests.are_open() {
         server.memory.note_roots(false);
+    }
+    if std::mem::take(&mut client.session.has_unchecked_tools) {
+        client.changes.add(Change::Unlisted);
     }
     server.come_up_if_ready(&client.session, services);
 }

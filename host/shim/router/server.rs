@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use crate::claude::phrases;
 use crate::limits::LONGEST_ERROR;
-use crate::mcp::{Fault, Kind, Message, write};
+use crate::mcp::{Fault, Kind, Message, Request, is_same_id, write};
 use crate::policy::types::{self, FatalRequest, Millis};
 use crate::runner::Denial;
+use crate::shim::files::Files;
 use crate::shim::held::Pending;
 use crate::shim::memory::Memory;
 use crate::shim::messages::{Effect, Exit};
@@ -24,6 +25,7 @@ pub struct Server {
     pub process: Process,
     pub requests: ServerRequests,
     pub memory: Memory,
+    pub files: Files,
     /// A server at a URL has had the handshake, and is not known to have lost the session since.
     pub has_remote_session: bool,
     /// That session has an id, so the server may keep state for it.
@@ -31,8 +33,13 @@ pub struct Server {
     /// The ids of the shim's own requests are this prefix and a serial number.
     own_id_prefix: String,
     own_ids: u64,
-    /// How many processes have been started.
+    /// How many processes have been started, and how many of those in another's place or on request.
     starts: u32,
+    restarts: u32,
+    /// It is lazy, and the shim has chosen to leave it with no process. That lasts until one is up or has failed.
+    is_put_off: bool,
+    /// A `server/discover` that the client no longer waits for. What becomes of it is still worth remembering.
+    late_discover: Option<Request>,
     failed_starts: FailedStarts,
     /// It is set from the exit of a process until the next one is up.
     outage: Option<Outage>,
@@ -90,17 +97,21 @@ pub struct Retired {
 }
 
 impl Server {
-    /// The first process must have been started already.
+    /// The first process must have been started already, unless [`Self::put_off_start`] follows.
     pub fn new(seed: u64, memory: Memory) -> Self {
         Self {
             process: Process::new(Stage::Opening, 0),
             requests: ServerRequests::default(),
             memory,
+            files: Files::default(),
             has_remote_session: false,
             remote_session_has_id: false,
             own_id_prefix: format!("mcpmend-{seed:x}-"),
             own_ids: 0,
             starts: 1,
+            restarts: 0,
+            is_put_off: false,
+            late_discover: None,
             failed_starts: FailedStarts::default(),
             outage: None,
             is_repairing: false,
@@ -114,6 +125,10 @@ impl Server {
         self.starts
     }
 
+    pub fn restarts(&self) -> u32 {
+        self.restarts
+    }
+
     pub fn failed_starts(&self) -> &FailedStarts {
         &self.failed_starts
     }
@@ -122,7 +137,59 @@ impl Server {
         self.outage.as_ref()
     }
 
+    // A lazy server.
+
+    pub fn put_off_start(&mut self) {
+        (self.process, self.starts, self.is_put_off) = (Process::default(), 0, true);
+    }
+
+    /// Whether it is dormant, or is being started after that.
+    pub fn is_put_off(&self) -> bool {
+        self.is_put_off
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.is_put_off && self.process.stage == Stage::Down
+    }
+
+    /// The next process waits for this one's end, as the two could need the same lock or port.
+    pub fn stop(&mut self, services: &mut Services) {
+        services.log("It is idle, so its process is being stopped until a request needs one.");
+        services.out.effects.push(Effect::MakeWay);
+        (self.process, self.is_put_off, self.last_exit) = (Process::default(), true, None);
+    }
+
     // Requests.
+
+    pub fn give_up_discover(&mut self) {
+        if let Some(pending) = self.process.write_off(Kind::Discover) {
+            self.late_discover = Some(pending.request);
+        }
+    }
+
+    pub fn take_late_discover(&mut self, id: &Value) -> Option<Request> {
+        self.late_discover.take_if(|request| is_same_id(&request.id, id))
+    }
+
+    /// Keeps an answer that sets nothing up. Of a list's errors, only the one which says that there is no such list will come again.
+    pub fn remember(&mut self, request: &Request, answer: &Message<'_>, session: &Session) {
+        let is_lasting = request.kind == Kind::Discover
+            || (matches!(request.kind, Kind::List(_)) && answer.error_code() == Some(write::NO_SUCH_METHOD));
+        match (answer.result, answer.error) {
+            (Some(result), _) => session.remember(request, result.get(), &mut self.memory),
+            (_, Some(error)) if is_lasting => {
+                session.remember_refusal(request, error.get(), &mut self.memory)
+            }
+            _ => {}
+        }
+    }
+
+    /// Call it when `initialize` has been answered. A server that has ignored `server/discover` does not know it.
+    pub fn remember_unanswered_discover(&mut self, session: &Session) {
+        if let Some(discover) = &self.late_discover {
+            session.remember_refusal(discover, &write::unknown_method(), &mut self.memory);
+        }
+    }
 
     /// Sends a request of the client's. A call gives up its line, so that nothing could send it again. Only a call that
     /// comes before any handshake keeps it, as the session learns the client's protocol from the first request that is answered.
@@ -191,10 +258,15 @@ impl Server {
         }
     }
 
-    /// The start counts as a repair, unless the last process may only have died of a ping or of `server/discover`.
+    /// The start counts as a repair, unless it was only put off, or the last process may only have died of a ping or of
+    /// `server/discover`.
     pub fn start(&mut self, session: &Session, services: &mut Services) {
         self.cut = None;
-        self.is_repairing = self.outage.take_if(|outage| outage.exit.suspect.is_some()).is_none();
+        let is_restart = !self.is_put_off || self.is_restart_asked;
+        self.restarts += u32::from(is_restart);
+        self.is_repairing =
+            is_restart && self.outage.take_if(|outage| outage.exit.suspect.is_some()).is_none();
+        self.files.process_started();
         if self.is_repairing {
             services.stats.count_reconnect();
         }
@@ -220,7 +292,8 @@ impl Server {
                 .log(format!("It is ready, after {:.1} s.", (now - self.process.started) as f64 / 1000.0));
         }
         (self.process.stage, self.process.was_up, self.process.heard_at) = (Stage::Up, true, now);
-        (self.outage, self.failed_starts) = Default::default();
+        self.process.used_at = now;
+        (self.outage, self.failed_starts, self.is_put_off) = Default::default();
         self.end_repair(None, services);
     }
 
@@ -262,12 +335,13 @@ impl Server {
             _ if self.process.is_in_call() => "a call to the server is in flight",
             _ if self.is_restart_asked => return Ok(()),
             _ if self.process.handshakes().next().is_some() => "the client still waits for this start",
+            _ if self.files.changed_at().is_some() => return Ok(()),
             _ if self.is_repairing && !is_silent => "another repair is out",
             _ => return Ok(()),
         }))
     }
 
-    /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut, or on request.
+    /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut, on request, or for its files.
     pub fn set_aside(&mut self, services: &mut Services) -> Retired {
         let (effect, error) = match self.cut.take() {
             Some(Cut::OnRequest) => (Effect::MakeWay, "it was restarted on request"),
@@ -275,6 +349,7 @@ impl Server {
                 (Effect::End, "it was stuck for longer than the setting cut-after-seconds allows")
             }
             None if self.is_restart_asked => (Effect::MakeWay, "it was restarted on request"),
+            None if self.files.changed_at().is_some() => (Effect::MakeWay, "its files have changed"),
             None => (Effect::SetAside, "it was set aside"),
         };
         let what = if services.is_remote() { "session" } else { "process" };
@@ -307,6 +382,7 @@ impl Server {
         if (self.failed_starts.died_in_discover > 1 || Session::is_known_to_be_old(&self.memory))
             && let Some(pending) = self.process.write_off(Kind::Discover)
         {
+            session.remember_refusal(&pending.request, &write::unknown_method(), &mut self.memory);
             services.out.write_to_client(write::no_such_method(&pending.request.id));
         }
         true
@@ -432,7 +508,9 @@ impl Server {
         }
         services.out.abandon_stream();
         services.notes.take();
+        (self.is_put_off, self.late_discover) = (false, None);
         if !process.was_up {
+            self.memory.note_listed(None);
             self.failed_starts.count += 1;
             self.failed_starts.took += services.clock.now() - process.started;
             services.out.effects.push(Effect::KillEarlier);

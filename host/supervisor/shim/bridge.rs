@@ -57,7 +57,7 @@ impl Bridged {
         let memory_file =
             supervisor.0.options.cache_dir.as_deref().map(|cache| memories::path_for(cache, &account, &[]));
         let log = logs.map(|logs| logs.writer(&name, &cwd, parent_id(), id));
-        let (disk, memory) = Disk::open(memory_file, log).await;
+        let (disk, memory) = Disk::open(memory_file, Default::default(), log).await;
         disk.log(Source::Mcpmend, &format!("Connecting to {}.", endpoint.origin()));
 
         let shim = SharedShim::new(

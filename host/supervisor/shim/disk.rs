@@ -9,31 +9,33 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::log::{Source, Writer};
-use super::memories;
+use super::memories::{self, About};
 use crate::shim::Memory;
 use crate::supervisor::blocking;
 
 /// How long the start and the exit wait for the disk. On a busy machine a thread can take a good part of that to run.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 /// With this many lines still waiting, further ones are not logged.
 const MOST_LINES: usize = 256;
 
 pub(super) struct Disk {
     log: Option<(Writer, mpsc::Sender<String>)>,
-    memory: watch::Sender<Memory>,
+    memory: watch::Sender<(Memory, About)>,
+    about: About,
     writes: JoinSet<()>,
 }
 
 impl Disk {
-    pub async fn open(memory_file: Option<PathBuf>, log: Option<Writer>) -> (Self, Memory) {
+    /// `about` is what a new file is to say.
+    pub async fn open(memory_file: Option<PathBuf>, about: About, log: Option<Writer>) -> (Self, Memory) {
         let source = memory_file.clone();
         let read = timeout(PATIENCE, blocking(move || memories::read(&source?))).await;
-        let (memory, mut changes) = watch::channel(Memory::default());
+        let (memory, mut changes) = watch::channel((Memory::default(), About::default()));
         let remembering = async move {
             while let (Ok(()), Some(path)) = (changes.changed().await, memory_file.clone()) {
-                let memory = changes.borrow_and_update().clone();
-                if let Err(error) = blocking(move || memories::write(&path, memory)).await {
+                let (memory, about) = changes.borrow_and_update().clone();
+                if let Err(error) = blocking(move || memories::write(&path, memory, about)).await {
                     tracing::debug!(%error, "the server's answers are not kept");
                 }
             }
@@ -44,11 +46,22 @@ impl Disk {
             writes.spawn(write_log(writer.clone(), waiting));
             (writer, lines)
         });
-        (Self { log, memory, writes }, read.ok().flatten().unwrap_or_default())
+        let mut disk = Self { log, memory, about, writes };
+        let Ok(Some((memory, kept))) = read else { return (disk, Memory::default()) };
+        (disk.about.was_missed, disk.about.start_ms, disk.about.bytes) = (false, kept.start_ms, kept.bytes);
+        if kept.was_missed {
+            disk.remember(memory.clone());
+        }
+        (disk, memory)
     }
 
     pub fn remember(&self, memory: Memory) {
-        self.memory.send_replace(memory);
+        self.memory.send_replace((memory, self.about.clone()));
+    }
+
+    /// It is written with the next change of the memory.
+    pub fn note_cost(&mut self, start_ms: u64, bytes: u64) {
+        (self.about.start_ms, self.about.bytes) = (start_ms, bytes);
     }
 
     pub fn log(&self, source: Source, text: &str) {

@@ -22,23 +22,28 @@ use std::time::Duration;
 
 #[cfg(feature = "cli")]
 pub use bridge::Bridged;
+use jiff::Timestamp;
+pub use memories::{About, good_starts};
 pub use parent::Parent;
 pub use reaper::keep;
 pub use shared_shim::Observer;
 pub(super) use shared_shim::SharedShim;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 pub use watch::{WATCH_VARIABLE, observations_in};
 
 use self::disk::Disk;
-use self::log::{Logs, Writer};
+use self::log::{Logs, Source, Writer};
 use self::relay::Relay;
 use self::server::Server;
 use super::Supervisor;
+use super::ends::Ends;
 use crate::claude::{Invocation, Secrets};
 use crate::os::processes::parent_id;
 use crate::os::signals::Signals;
-use crate::shim::AgentConfigs;
+use crate::settings::Settings;
+use crate::shim::{AgentConfigs, Input, Run};
 
 /// How long the exit waits for the pane to be told what is left.
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -59,23 +64,41 @@ pub struct Shimmed {
     pub logs: Option<Logs>,
 }
 
-/// A shim whose server is starting. That comes first, so that the server never waits for us.
+/// What is seen of the files that a server is made of.
+pub enum FileNews {
+    /// A hash of them all. It is the first news, and comes again when they have changed.
+    Hash(u64),
+    /// A sentence for the server's log.
+    Log(String),
+}
+
+/// A shim whose server is starting, unless it is lazy. That comes first, so that the server never waits for us.
 pub struct Begun {
     shimmed: Shimmed,
-    first: Server,
+    first: Option<Server>,
+    file_news: mpsc::UnboundedReceiver<FileNews>,
     signals: Signals,
     log: Option<Writer>,
     observer: Option<Observer>,
 }
 
 impl Shimmed {
-    /// `pane` is the one that has the server's episodes. After an error nothing has been started.
-    pub fn begin(mut self, pane: &str) -> io::Result<Begun> {
+    /// `pane` is the one that has the server's episodes. `follow` is to send news of the server's files from now on.
+    /// After an error nothing has been started.
+    pub fn begin(
+        mut self,
+        pane: &str,
+        settings: &Settings,
+        follow: impl FnOnce(&Self, &Settings, mpsc::UnboundedSender<FileNews>),
+    ) -> io::Result<Begun> {
         let signals = Signals::listen(&[])?;
         let log = self.logs.as_ref().map(|logs| logs.writer(&self.name, &self.server.cwd, parent_id(), pane));
         let for_reaper = log.as_ref().and_then(|log| serde_json::to_string(log).ok());
         self.reaper = self.reaper.envs(for_reaper.map(|log| (reaper::LOG_VARIABLE, log)));
-        Ok(Begun { first: Server::start(&self.reaper)?, signals, log, observer: None, shimmed: self })
+        let first = (!settings.is_lazy(&self.name)).then(|| Server::start(&self.reaper)).transpose()?;
+        let (sender, file_news) = mpsc::unbounded_channel();
+        follow(&self, settings, sender);
+        Ok(Begun { first, file_news, signals, log, observer: None, shimmed: self })
     }
 }
 
@@ -100,19 +123,39 @@ impl Begun {
         let Self {
             shimmed: Shimmed { name, server, reaper, secrets, passing_variables, .. },
             first,
+            mut file_news,
             signals,
             log,
             observer,
         } = self;
-        let cache = supervisor.0.options.cache_dir.as_deref();
+        let (cache, is_lazy) = (supervisor.0.options.cache_dir.as_deref(), first.is_none());
         let memory_file = cache.map(|cache| memories::path_for(cache, &server, &passing_variables));
-        let (disk, memory) = Disk::open(memory_file, log).await;
+        let mut about = About::new(&name, &server, &passing_variables);
+        about.was_missed = is_lazy;
+        let ((disk, mut memory), hash) =
+            tokio::join!(Disk::open(memory_file, about, log), first_hash(&mut file_news));
+        if let Some(program) = hash {
+            memory.begin_run(Run { hour: Timestamp::now().as_second().unsigned_abs() / 3600, program });
+        }
+        let against_lazy = memory.age().err().filter(|_| is_lazy);
+
         let shared_shim =
             Arc::new(SharedShim::new(id, &name, server, secrets, memory, configs, &supervisor.0));
+        if let Some(why) = against_lazy {
+            disk.log(Source::Mcpmend, &format!("It is lazy, but is started now, as {why}."));
+        } else if is_lazy {
+            shared_shim.put_off_start();
+        }
         shared_shim.observe(observer);
         let _ = supervisor.0.shim.set(shared_shim.clone());
         let talk = parent.map(|parent| parent.talk(supervisor, &shared_shim));
-        let relay = Relay::new(supervisor.clone(), shared_shim.clone(), reaper, first, disk, input, output);
+        hash.into_iter().for_each(|hash| shared_shim.feed(supervisor, Input::Files(hash)));
+        let client = Ends::new(input, output);
+        let mut relay =
+            Relay::new(supervisor.clone(), shared_shim.clone(), reaper, first, disk, file_news, client);
+        if against_lazy.is_some() {
+            relay.start();
+        }
         let status = relay.run(signals).await;
         shared_shim.detach();
         if let Some(talk) = talk {
@@ -120,4 +163,9 @@ impl Begun {
         }
         status
     }
+}
+
+async fn first_hash(file_news: &mut mpsc::UnboundedReceiver<FileNews>) -> Option<u64> {
+    let Ok(Some(FileNews::Hash(hash))) = timeout(disk::PATIENCE, file_news.recv()).await else { return None };
+    Some(hash)
 }

@@ -10,9 +10,11 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::FileNews;
 use super::channel::{Order, Report};
 use super::disk::Disk;
 use super::log::Source;
@@ -22,7 +24,7 @@ use super::server::{News, Reaper, Server};
 use super::shared_shim::SharedShim;
 use crate::claude::Invocation;
 use crate::os::reaper::status_of;
-use crate::os::signals::{SIGTERM, Signals, ended_by, ends_process};
+use crate::os::signals::{Signals, ended_by, ends_process};
 use crate::shim::{Effect, Exit, Input};
 use crate::supervisor::Supervisor;
 use crate::supervisor::ends::Ends;
@@ -49,6 +51,7 @@ pub(super) struct Relay<R, W> {
     status: ExitStatus,
     examinations: JoinSet<u64>,
     disk: Disk,
+    file_news: mpsc::UnboundedReceiver<FileNews>,
     timer: Pin<Box<Sleep>>,
     is_done: bool,
 }
@@ -58,25 +61,26 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         supervisor: Supervisor,
         shared_shim: Arc<SharedShim>,
         reaper: Invocation,
-        first: Server,
+        first: Option<Server>,
         disk: Disk,
-        input: R,
-        output: W,
+        file_news: mpsc::UnboundedReceiver<FileNews>,
+        client: Ends<R, W>,
     ) -> Self {
         Self {
             supervisor,
             shared_shim,
             reaper,
-            client: Ends::new(input, output),
+            client,
             orphan_check: OrphanCheck::new(),
             is_blocked: false,
-            server: Some(first),
+            server: first,
             earlier: VecDeque::new(),
             leaving: Vec::new(),
             unstarted: None,
-            status: ended_by(SIGTERM),
+            status: ExitStatus::default(),
             examinations: JoinSet::new(),
             disk,
+            file_news,
             timer: Box::pin(sleep(Duration::MAX)),
             is_done: false,
         }
@@ -126,7 +130,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             // The server comes first: a call must not go to one whose end could have been known.
             let has_read = self.read_server(cx, &mut buffer);
             let has_read = has_read | (self.follow_server(cx) || self.read_client(cx, &mut buffer));
-            if !(has_written || has_read || self.follow_examinations(cx) || self.follow_timer(cx, deadline)) {
+            let has_news = self.follow_files(cx) || self.follow_examinations(cx);
+            if !(has_written || has_read || has_news || self.follow_timer(cx, deadline)) {
                 return Poll::Pending;
             }
         }
@@ -149,6 +154,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             (Effect::ToServer(bytes), Some(server)) => server.ends.push(bytes),
             (Effect::MarkServer, Some(server)) => {
                 server.mark();
+                let (start_ms, bytes) = server.cost();
+                self.disk.note_cost(start_ms, bytes);
                 self.show_process();
             }
             (Effect::CloseServer, Some(server)) => server.close_stdin(),
@@ -161,7 +168,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
         }
     }
 
-    fn start(&mut self) {
+    pub fn start(&mut self) {
+        self.status = ExitStatus::default();
         let waits = (!self.leaving.is_empty()).then_some((WAIT_VARIABLE, "1"));
         match Server::start(&self.reaper.clone().envs(waits)) {
             Ok(server) => self.server = Some(server),
@@ -237,7 +245,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
 
     fn read_client(&mut self, cx: &mut Context<'_>, buffer: &mut [MaybeUninit<u8>]) -> bool {
         let is_full = |server: &Server| !server.ends.is_idle() && server.ends.count_of_writes().is_some();
-        if self.server.as_ref().map_or(self.is_blocked, is_full) {
+        if self.server.as_ref().map_or_else(|| self.is_blocked || self.shared_shim.awaits_policy(), is_full) {
             return false;
         }
         let Poll::Ready(read) = self.client.poll_read(cx, buffer) else { return false };
@@ -264,6 +272,15 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
             }
         };
         self.feed(input);
+        true
+    }
+
+    fn follow_files(&mut self, cx: &mut Context<'_>) -> bool {
+        match self.file_news.poll_recv(cx) {
+            Poll::Ready(Some(FileNews::Hash(hash))) => self.feed(Input::Files(hash)),
+            Poll::Ready(Some(FileNews::Log(text))) => self.disk.log(Source::Mcpmend, &text),
+            _ => return false,
+        }
         true
     }
 

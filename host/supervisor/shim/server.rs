@@ -97,6 +97,12 @@ impl Server {
         self.members = Some(members);
     }
 
+    /// The milliseconds since its start, and the resident bytes of the processes that were marked.
+    pub fn cost(&self) -> (u64, u64) {
+        let took = self.started.duration_until(Timestamp::now()).as_millis();
+        (took.try_into().unwrap_or(0), self.members.iter().flatten().map(Process::memory).sum())
+    }
+
     /// Behind a launcher, the server's own process is the last one that was started on its pipes.
     pub fn process(&self) -> Option<ServerProcess> {
         let members = self.members.as_deref().unwrap_or(self.root.as_slice());

@@ -96,6 +96,14 @@ impl SharedShim {
         *self.uplink.lock() = Some(Uplink { updates, sent: None, repairs_ordered: 0 });
     }
 
+    pub(super) fn put_off_start(&self) {
+        self.shim.lock().put_off_start();
+    }
+
+    pub(super) fn awaits_policy(&self) -> bool {
+        self.shim.lock().view().awaits_policy()
+    }
+
     #[cfg(feature = "cli")]
     pub(super) fn set_origin(&self, origin: String) {
         self.shim.lock().set_origin(origin);

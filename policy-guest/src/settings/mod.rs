@@ -38,6 +38,10 @@ impl<'a> Settings<'a> {
         self.host.required.iter().any(|required| required == name)
     }
 
+    pub fn is_lazy(&self, name: &str) -> bool {
+        self.host.lazy.iter().any(|lazy| lazy == name || lazy == "*") && !self.requires(name)
+    }
+
     /// The server of this name, for a rule to look at.
     pub fn server<'s>(&'s self, name: &'s str) -> Server<'s> {
         Server { name, is_required: self.requires(name), policy_settings: &self.own }

@@ -25,7 +25,8 @@ impl Step<'_> {
             exit,
             tuning: settings.of(name),
             is_required: settings.requires(name),
-            has_failed_a_call: self.state.has_failed_a_call,
+            // New code that does not start is unlikely to mend itself.
+            has_one_try: self.state.has_failed_a_call || self.state.reloads.is_unproven,
         };
         let needy = || self.facts.waiting.iter().filter(|request| self.needs_a_process(request));
         let (oldest, newest) = (needy().next(), needy().next_back());

@@ -5,11 +5,15 @@
 //! | `exited` | What follows from an exit, and whether to start a process now |
 //! | `starts` | When each start is due |
 //! | `running` | When a slow start is an outage, and when a silent process is shown, set aside or cut |
+//! | `lazy` | When a lazy server can do without a process, and when an idle one is stopped |
+//! | `reload` | When a server whose files have changed is restarted |
 //! | `waiting` | How long a request waits, and what it gets then |
 //! | `outage` | What the operator is told |
 
 mod exited;
+mod lazy;
 mod outage;
+mod reload;
 mod running;
 pub mod snapshot;
 mod starts;
@@ -19,6 +23,7 @@ use postcard_schema::Schema;
 use serde::{Deserialize, Serialize};
 
 use self::outage::Outage;
+use self::reload::Reloads;
 use crate::SECOND;
 use crate::settings::Settings;
 use crate::wit::{Action, Context, Event, HealAnswer, HealOutcome, Millis, ProcessState, Shim};
@@ -40,8 +45,9 @@ pub struct State {
     has_relapsed: bool,
     /// A call has failed after all the starts that it buys, and no process has been up since.
     has_failed_a_call: bool,
-    /// A person wants a new process.
+    /// A person wants a new process, or the server's files have changed.
     is_asked_for: bool,
+    reloads: Reloads,
     /// The number of the latest process, and when it was first seen.
     started: (u32, Millis),
     /// It has given no sign of life for `silence-seconds`.
@@ -86,12 +92,18 @@ pub fn step(
         }
         _ => {}
     }
-    let mut is_given_up = false;
-    match facts.last_exit.as_ref().filter(|_| facts.state == ProcessState::Exited) {
-        Some(exit) => is_given_up = step.tend_exited(exit),
-        None => step.tend_running(),
+    step.reload_if_due();
+    match (facts.state, &facts.last_exit) {
+        (ProcessState::Dormant, _) => step.tend_dormant(),
+        (ProcessState::Exited, Some(exit)) => {
+            let is_given_up = step.tend_exited(exit);
+            step.end_waits(is_given_up);
+        }
+        _ => {
+            step.tend_running();
+            step.end_waits(false);
+        }
     }
-    step.end_waits(is_given_up);
     (step.actions, step.tick_at)
 }
 
@@ -100,7 +112,7 @@ impl Step<'_> {
         let is_replaceable = self.state.is_silent && self.facts.calls.is_empty();
         match self.facts.state {
             ProcessState::Starting if !is_replaceable => HealOutcome::AlreadyHealing,
-            ProcessState::Up if !is_replaceable => HealOutcome::Connected,
+            ProcessState::Up | ProcessState::Dormant if !is_replaceable => HealOutcome::Connected,
             _ => {
                 self.state.is_asked_for = true;
                 HealOutcome::Started

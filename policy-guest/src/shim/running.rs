@@ -36,6 +36,8 @@ impl Step<'_> {
         }
         if self.state.is_asked_for && !is_in_call {
             self.new_process();
+        } else if self.facts.state == ProcessState::Up {
+            self.stop_if_idle();
         }
     }
 
@@ -43,7 +45,7 @@ impl Step<'_> {
     fn start_limit(&self) -> Option<Millis> {
         let facts = self.facts;
         let is_awaited = facts.waiting.iter().any(|request| request.obstacle == Obstacle::SlowStart)
-            || (facts.has_session && facts.process > 1);
+            || (facts.has_session && (facts.process > 1 || !facts.waiting.is_empty()));
         let limit = SLOW_START.max(facts.last_start_took.saturating_mul(2)).min(self.patience_for_start());
         (facts.state == ProcessState::Starting && is_awaited).then_some(limit)
     }

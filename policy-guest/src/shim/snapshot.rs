@@ -8,7 +8,7 @@ use crate::wit::{Awaited, Cause, Millis, PaneSnapshot, Phase, ProcessState, Serv
 pub fn status(state: ProcessState) -> &'static str {
     match state {
         ProcessState::Starting => "pending",
-        ProcessState::Up => "connected",
+        ProcessState::Up | ProcessState::Dormant => "connected",
         ProcessState::Exited => "failed",
     }
 }

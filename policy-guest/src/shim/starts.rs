@@ -25,7 +25,8 @@ pub struct Starts<'a> {
     pub exit: &'a Exit,
     pub tuning: &'a Tuning,
     pub is_required: bool,
-    pub has_failed_a_call: bool,
+    /// Each request buys only one start.
+    pub has_one_try: bool,
 }
 
 impl Starts<'_> {
@@ -64,7 +65,7 @@ impl Starts<'_> {
         } else if oldest.is_handshake() && (!self.is_required || self.facts.has_pane) {
             // Under a pane the ladder goes on from here, and a long wait inside its reconnect would block the agent's input.
             (is_quick && !self.suggests_login()).then_some(self.exit.at + QUICK_PAUSE)
-        } else if self.has_failed_a_call {
+        } else if self.has_one_try {
             None
         } else {
             self.in_series(oldest.starts, oldest.since, length)

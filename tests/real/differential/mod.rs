@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::rig::{Agent, NEW, Project, Server, once_told, wait_until};
+use crate::rig::{Agent, NEW, Project, Server, is_lazy_run, once_told, wait_until};
 
 /// How a story went.
 #[derive(Debug, Default)]
@@ -38,6 +38,8 @@ enum Side {
     Wrapped,
     /// It plays the bare side's part.
     Shimmed,
+    /// The same, with every server lazy after a conversation in which all were well.
+    Lazy,
 }
 
 struct Trial {
@@ -54,7 +56,12 @@ struct Trial {
 /// Returns the bare score and the wrapped one.
 #[track_caller]
 fn compare(story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
-    compare_on(NEW, &[Side::Wrapped, Side::Shimmed], story)
+    compare_on(NEW, &[Side::Wrapped, if is_lazy_run() { Side::Lazy } else { Side::Shimmed }], story)
+}
+
+#[track_caller]
+fn compare_lazy(story: impl Fn(&mut Trial) + Sync) -> [Score; 2] {
+    compare_on(NEW, &[Side::Wrapped, Side::Lazy], story)
 }
 
 /// A shim has no part in a story of remote servers.
@@ -70,6 +77,8 @@ fn compare_on(version: &str, ours: &[Side], story: impl Fn(&mut Trial) + Sync) -
         let mut project = Project::on(version);
         let clock = project.server("clock", json!({}));
         project.set("MCPMEND_PROBE_SECONDS", 1);
+        // The wrapped side's clock must run, and so must the servers that a story waits for.
+        project.set("MCPMEND_LAZY", if side == Side::Lazy { "*" } else { "" });
         let mut trial =
             Trial { project, side, agent: None, clock, waits: (0, waits.clone()), score: Score::default() };
         story(&mut trial);
@@ -115,7 +124,7 @@ impl Trial {
     }
 
     fn launch(&mut self) {
-        if self.side == Side::Shimmed {
+        if matches!(self.side, Side::Shimmed | Side::Lazy) {
             assert_eq!(self.project.mcpmend(&["wrap", ".mcp.json"]).code, 0);
             // `wrap` passes over an entry with a `PATH` of its own in a file that may be shared.
             let file: Value = serde_json::from_str(&self.project.read("project/.mcp.json")).unwrap();
@@ -125,12 +134,35 @@ impl Trial {
                 }
             }
         }
+        if self.side == Side::Lazy {
+            self.converse_with_no_faults();
+        }
         self.agent = Some(if self.is_wrapped() { self.project.wrapped() } else { self.project.bare() });
+    }
+
+    /// It leaves no trace but the shims' memory.
+    fn converse_with_no_faults(&mut self) {
+        let folders = fs::read_dir(self.project.path("servers")).unwrap().map(|it| it.unwrap().path());
+        let programs = Vec::from_iter(folders.filter(|folder| !folder.join("starts").exists()));
+        programs.iter().for_each(|it| fs::rename(it.join("faults.json"), it.join("later.json")).unwrap());
+        self.agent = Some(self.project.bare());
+        self.await_servers();
+        self.agent().close_stdin();
+        self.agent().exit();
+        wait_until("its shims to end", || self.project.pane().is_null());
+        for folder in programs {
+            fs::rename(folder.join("later.json"), folder.join("faults.json")).unwrap();
+            ["starts", "heard"].into_iter().for_each(|log| drop(fs::remove_file(folder.join(log))));
+        }
     }
 
     /// Starts the agent, and waits until the CLI has tried each server.
     fn start(&mut self) {
         self.launch();
+        self.await_servers();
+    }
+
+    fn await_servers(&mut self) {
         wait_until("the servers to start", || {
             let status = self.agent().request(json!({ "subtype": "mcp_status" }));
             status["response"]["mcpServers"]

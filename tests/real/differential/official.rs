@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Trial, assert_untouched, compare, compare_remote};
+use super::{Trial, assert_untouched, compare, compare_lazy, compare_remote};
 use crate::rig::official::Sdk;
 use crate::rig::{Project, Server, Signal, signal, wait_until};
 
@@ -16,7 +16,7 @@ fn serve(trial: &mut Trial, name: &str, sdk: Sdk, level: &str) -> Server {
 
 /// High and low level, on stdio and HTTP.
 fn servers_are_left_alone(sdk: Sdk) {
-    assert_untouched(compare(|trial| {
+    assert_untouched(compare_lazy(|trial| {
         trial.be_patient();
         let _servers = ["high", "low"].map(|level| {
             trial.add(level, sdk.stdio(level));
@@ -81,7 +81,7 @@ const POPULAR: [(&str, &str, &str); 3] = [
 
 #[test]
 fn servers_behind_npx_uvx_and_mcp_remote_are_left_alone() {
-    assert_untouched(compare(|trial| {
+    assert_untouched(compare_lazy(|trial| {
         trial.be_patient();
         add_popular(trial);
         let _behind = [1, 2].map(|major| {

@@ -1,7 +1,9 @@
 //! Shims under real clients.
 
 mod agents;
+mod lazy;
 mod prefix;
 mod protocol;
+mod reloads;
 mod remote;
 mod setup;

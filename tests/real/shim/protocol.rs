@@ -21,6 +21,8 @@ fn each_part_passes_and_still_does_with_a_new_process(mode: &str, protocol: &str
     });
     assert_eq!(bare, expected);
     assert_eq!(play("twice", &[MCPMEND, "shim", "--"]), json!([expected, expected]));
+    project.write("home/.config/mcpmend/config.toml", "lazy = ['*']");
+    assert_eq!(play("once", &[MCPMEND, "shim", "--"]), json!([expected]));
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! A shim between a scripted client and a simulated server, on a fake clock.
 
 mod healthy;
+mod lazy;
 mod lost_state;
 mod outages;
 mod policies;
 mod property;
 mod protocol;
+mod reloads;
 mod replacement;
 mod rules;
 mod silence;
@@ -57,6 +59,8 @@ struct Habits {
     /// What the client calls itself, and what its config says.
     client: &'static str,
     configs: AgentConfigs,
+    /// The server is lazy, and has a last good start.
+    is_put_off: bool,
 }
 
 /// Why a process does not read its stdin.
@@ -145,6 +149,7 @@ impl Stage {
             stderr,
             client: "test",
             configs: AgentConfigs::default(),
+            is_put_off: false,
         };
         change(&mut habits);
         let (slot, mut secrets) = (Arc::<PolicySlot>::default(), Secrets::default());
@@ -180,7 +185,12 @@ impl Stage {
             memory,
             has_exited,
         };
-        stage.start();
+        if stage.habits.is_put_off {
+            stage.shim.put_off_start();
+            stage.set(|settings| settings.lazy = vec!["*".into()]);
+        } else {
+            stage.start();
+        }
         stage.feed(Input::Tick);
         stage
     }

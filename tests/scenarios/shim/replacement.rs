@@ -135,7 +135,7 @@ fn what_differs_from_what_the_client_was_given_is_told_once_and_first() {
         (|it| it.refuses = Some("logging/setLevel"), "refused to restore"),
         (
             |it| it.tools[0]["inputSchema"] = json!({ "required": ["x"] }),
-            "tool \"echo\" is gone, or takes other",
+            "tool \"echo\" is gone, or has other",
         ),
         (|it| it.tools[0]["name"] = "shout".into(), "tool \"echo\" is gone"),
     ];

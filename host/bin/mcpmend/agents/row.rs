@@ -53,6 +53,7 @@ impl Row {
                     span(seconds),
                     shell_word(&server.name)
                 ),
+                (State::NotStarted, _) => "it is lazy; the next call starts it".into(),
                 (State::Silent, _) => format!("`mcpmend restart {}` replaces it", shell_word(&server.name)),
                 _ if story.is_empty() && pane.unshimmed.contains(&server.name) => "it has no shim".into(),
                 _ => story,

@@ -1,5 +1,6 @@
 //! `mcpmend doctor`: what is wrong in the running agents, and how to fix it.
 
+mod lazy;
 mod text;
 mod unwatched;
 mod visit;
@@ -59,16 +60,21 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
     if args.agent.is_none() && args.server.is_none() && !args.heal && !is_inside_agent() {
         own.extend(crate::setup::problems().await);
     }
+    let here = std::env::current_dir().ok();
+    let folders =
+        examined.iter().flat_map(|it| &it.visits).map(|visit| &*visit.pane.cwd).chain(here.as_deref());
+    let mut notes = lazy::notes(&Vec::from_iter(folders));
+    notes.retain(|note| args.server.is_none() || note.server == args.server);
     let problems: Vec<_> = examined.iter().flat_map(Examined::problems).chain(&own).collect();
     let visits: Vec<_> = examined.iter().flat_map(|it| &it.visits).collect();
     let first =
         visits.iter().min_by_key(|it| (it.heal != Some(HealOutcome::Started), it.problems.is_empty()));
     let json = json!({
         "pane": first.map(|visit| &visit.pane), "problems": problems, "heal": first.and_then(|visit| visit.heal),
-        "panes": visits, "unreachable": unreachable,
+        "panes": visits, "notes": notes, "unreachable": unreachable,
     });
     output.report(problems.is_empty() && unreachable.is_empty(), &json, || {
-        text::describe(&examined, &own, &unreachable, &args)
+        text::describe(&examined, &own, &notes, &unreachable, &args)
     })
 }
 

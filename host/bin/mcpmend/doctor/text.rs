@@ -21,7 +21,13 @@ use crate::when::age;
 const MOST_TRIED: usize = 8;
 
 /// Of several agents, only those with news are shown. One that is named is shown with its policy and its journals.
-pub fn describe(all: &[Examined], own: &[Problem], unreachable: &[String], args: &Doctor) -> String {
+pub fn describe(
+    all: &[Examined],
+    own: &[Problem],
+    notes: &[Problem],
+    unreachable: &[String],
+    args: &Doctor,
+) -> String {
     let has_problems = |it: &&Examined| !it.problems().is_empty();
     let is_news = |it: &&Examined| {
         has_problems(it)
@@ -45,6 +51,8 @@ pub fn describe(all: &[Examined], own: &[Problem], unreachable: &[String], args:
             count(agents, "agent")
         ),
     };
+    let advice = notes.first().map(|note| note.fix.clone());
+    text += &section("Lazy servers", notes.iter().map(|note| note.message.clone()).chain(advice));
     let is_all_well = !all.is_empty() && ill == 0 && unreachable.is_empty();
     if !own.is_empty() || is_all_well {
         text += &report::problems(own);

@@ -66,6 +66,7 @@ fn facts(shim: &Shim) -> String {
         (ProcessState::Exited, Some(exit)) => format!("down: {}", exit.error),
         (ProcessState::Up, _) if shim.silence.is_some() => "silent".into(),
         (ProcessState::Up, _) => "up".into(),
+        (ProcessState::Dormant, _) => "not started".into(),
         _ => "starting".into(),
     };
     match shim.waiting.len() {
@@ -134,6 +135,7 @@ fn action(action: &Action) -> String {
         Action::CutCalls => "cut the calls".into(),
         Action::Start => "start".into(),
         Action::SetAside => "set aside".into(),
+        Action::Stop => "stop".into(),
         Action::Forward(request) => format!("forward request {request}"),
         Action::Recall(request) => format!("answer request {request} from memory"),
         Action::Fail(failure) => format!("fail request {}", failure.request),

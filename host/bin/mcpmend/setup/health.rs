@@ -76,7 +76,7 @@ fn in_files(users: &mut Users) -> Result<Vec<Problem>> {
         }
     }
     for shell in receipt.shells.iter().filter_map(|path| ShellFile::plan(path, None, false).ok()) {
-        let file = folder(&shell.path);
+        let file = folder(&shell.edit.path);
         let (what, fix) = match shell.launcher() {
             None => ("no longer has mcpmend's lines", AGAIN),
             Some(_) if shell.has_own_claude() => (

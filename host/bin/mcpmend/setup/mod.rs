@@ -1,6 +1,8 @@
 //! `mcpmend setup`: shims for every agent on this machine, and the way back.
 
+mod edit;
 mod health;
+mod lazy;
 mod plan;
 mod receipt;
 mod shell;
@@ -20,11 +22,15 @@ use self::text::describe;
 use crate::adapters::Place;
 use crate::args::Setup;
 use crate::consent;
-use crate::output::{Output, count, warnings};
+use crate::output::{Output, count, section, warnings};
 use crate::wrap::Direction;
 
-pub async fn setup(Setup { yes, dry_run, undo }: Setup, output: &Output) -> Result<ExitCode> {
+pub async fn setup(Setup { yes, dry_run, lazy, undo }: Setup, output: &Output) -> Result<ExitCode> {
     let mut plan = Plan::new(if undo { Direction::Unwrap } else { Direction::Wrap }, &Place::here()?).await?;
+    if lazy || undo {
+        plan.add_lazy();
+    }
+    let offer = if lazy || undo { None } else { lazy::offer() };
     let asks = !yes && !dry_run && plan.len() > 0;
     if asks {
         write!(anstream::AutoStream::auto(stderr()), "{}", describe(&plan))?;
@@ -39,11 +45,11 @@ pub async fn setup(Setup { yes, dry_run, undo }: Setup, output: &Output) -> Resu
         plan.carry_out()?;
     }
 
-    let shell =
-        |file: &ShellFile| json!({ "file": file.path.to_string_lossy(), "changed": file.is_needed() });
+    let shell = |file: &ShellFile| json!({ "file": file.edit.path.to_string_lossy(), "changed": file.edit.is_needed() });
     let json = json!({
         "dry_run": dry_run, "files": Vec::from_iter(plan.configs.iter().map(|(_, change)| change.to_json())),
-        "shells": Vec::from_iter(plan.shells.iter().map(shell)), "uncovered": plan.uncovered, "errors": plan.errors,
+        "shells": Vec::from_iter(plan.shells.iter().map(shell)), "settings": plan.lazy.as_ref().map(|edit| edit.path.to_string_lossy()), "offer": offer,
+        "uncovered": plan.uncovered, "errors": plan.errors,
     });
     output.report(plan.errors.is_empty(), &json, || {
         let made = plan.len() - (plan.errors.len() - foreseen).min(plan.len());
@@ -55,6 +61,6 @@ pub async fn setup(Setup { yes, dry_run, undo }: Setup, output: &Output) -> Resu
             _ => format!("Changed {files}. Open a new terminal, and start your agents again. `mcpmend setup --undo` takes it all out."),
         };
         let left = (!plan.errors.is_empty()).then(|| format!(" {} could not be changed.", count(plan.errors.len(), "file")));
-        (if asks { warnings(&plan.errors[foreseen..]) } else { describe(&plan) }) + &summary + &left.unwrap_or_default() + "\n"
+        (if asks { warnings(&plan.errors[foreseen..]) } else { describe(&plan) }) + &summary + &left.unwrap_or_default() + "\n" + &section("To save memory", offer.clone())
     })
 }

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use mcpmend::internal::prefix::SPARE;
 
-use super::Receipt;
+use super::edit::Edit;
 use super::shell::{self, ShellFile};
+use super::{Receipt, lazy};
 use crate::adapters::{ALL, Place};
 use crate::folders;
 use crate::shared::{Config, Launcher};
@@ -21,6 +22,8 @@ pub struct Plan {
     /// Each with the title of its agent, if that is known.
     pub configs: Vec<(Option<&'static str>, Change)>,
     pub shells: Vec<ShellFile>,
+    /// The line in the settings that makes servers lazy, if it is added or taken out.
+    pub lazy: Option<Edit>,
     /// Whether the shells' lines have the alias.
     pub has_claude: bool,
     pub uncovered: Vec<Uncovered>,
@@ -43,6 +46,7 @@ impl Plan {
             receipt: Receipt::read()?,
             configs: Vec::new(),
             shells: Vec::new(),
+            lazy: None,
             has_claude: has_claude(place),
             uncovered: Vec::new(),
             moved: Vec::new(),
@@ -75,11 +79,11 @@ impl Plan {
             shells.chain(plan.receipt.shells.iter().filter(|_| !wraps).cloned()).collect::<BTreeSet<_>>()
         {
             match ShellFile::plan(&path, wraps.then_some(&plan.launcher), plan.has_claude)
-                .and_then(ShellFile::checked)
+                .and_then(|file| file.edit.check().map(|()| file))
             {
                 Ok(file)
                     if !seen.insert(Some(path.canonicalize().unwrap_or(path)))
-                        || !(wraps || file.is_needed()) => {}
+                        || !(wraps || file.edit.is_needed()) => {}
                 Ok(file) => plan.shells.push(file),
                 Err(error) => plan.errors.push(format!("{error:#}")),
             }
@@ -89,6 +93,13 @@ impl Plan {
                 ALL.into_iter().flat_map(|agent| Uncovered::of(agent, place, &plan.launcher)).collect();
         }
         Ok(plan)
+    }
+
+    pub fn add_lazy(&mut self) {
+        match lazy::plan(self.direction) {
+            Ok(edit) => self.lazy = Some(edit).filter(Edit::is_needed),
+            Err(error) => self.errors.push(format!("{error:#}")),
+        }
     }
 
     fn add_config(&mut self, title: Option<&'static str>, target: &Target) {
@@ -113,23 +124,24 @@ impl Plan {
     /// How many files it changes.
     pub fn len(&self) -> usize {
         self.configs.iter().filter(|(_, it)| it.is_needed()).count()
-            + self.shells.iter().filter(|it| it.is_needed()).count()
+            + self.shells.iter().filter(|it| it.edit.is_needed()).count()
+            + self.lazy.iter().count()
     }
 
     /// Adds to the errors those of the files that could not be written after all.
     pub fn carry_out(&mut self) -> Result<()> {
-        let Self { launcher, receipt, configs, shells, errors, .. } = self;
+        let Self { launcher, receipt, configs, shells, lazy, errors, .. } = self;
         if self.direction == Direction::Wrap {
             launcher.install().and_then(|()| folders::note_beside(launcher))?;
             receipt.agents.extend(ALL.map(|agent| agent.word.into()));
-            receipt.shells.extend(shells.iter().map(|file| file.path.clone()));
+            receipt.shells.extend(shells.iter().map(|file| file.edit.path.clone()));
             configs
                 .iter()
                 .for_each(|(_, change)| receipt.note(None, std::slice::from_ref(change), Direction::Wrap));
             receipt.write()?;
         }
-        let made =
-            configs.iter().map(|(_, change)| change.make(launcher)).chain(shells.iter().map(ShellFile::make));
+        let edits = shells.iter().map(|file| &file.edit).chain(&*lazy);
+        let made = configs.iter().map(|(_, change)| change.make(launcher)).chain(edits.map(Edit::make));
         errors.extend(made.filter_map(Result::err).map(|error| format!("{error:#}")));
         if self.direction == Direction::Unwrap && errors.is_empty() {
             // The launchers stay, as a running agent may have one in front of its Bash calls.

@@ -2,16 +2,15 @@
 //!
 //! With the launcher there, a project's file that runs `mcpmend` by name still starts its servers once mcpmend is uninstalled.
 
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use mcpmend::internal::config::MAX_FILE_BYTES;
-use mcpmend::internal::files::{check_replaceable, publish_atomically, read_bounded, replace_if_unchanged};
+use mcpmend::internal::files::read_bounded;
 use memchr::memmem;
 
+use super::edit::Edit;
 use crate::adapters::Place;
 use crate::shared::Launcher;
 
@@ -29,10 +28,7 @@ const NEIGHBOURS: [(&str, &[&str]); 3] = [
 ];
 
 pub struct ShellFile {
-    pub path: PathBuf,
-    /// None if there is no such file.
-    before: Option<Vec<u8>>,
-    after: Option<Vec<u8>>,
+    pub edit: Edit,
 }
 
 /// The start-up files of bash, zsh and fish, each with whether the user has that shell.
@@ -52,18 +48,10 @@ pub fn files(place: &Place) -> [(PathBuf, bool); 3] {
 impl ShellFile {
     /// With a `launcher` the file gets the lines, and with none it loses them.
     pub fn plan(path: &Path, launcher: Option<&Launcher>, has_alias: bool) -> Result<Self> {
-        let plan = || {
-            let before = match read_bounded(path, MAX_FILE_BYTES) {
-                Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => None,
-                bytes => Some(bytes?),
-            };
-            let text = before.as_deref().unwrap_or_default();
-            ensure!(
-                text.len() <= MAX_FILE_BYTES && !text.contains(&0),
-                "it is no plain script; save it as UTF-8"
-            );
+        let edit = Edit::plan(path, |before| {
+            let text = before.unwrap_or_default();
             let lines = launcher.map(|launcher| lines(path, launcher, has_alias)).transpose()?;
-            let after = match (place_in(text)?, lines) {
+            Ok(match (place_in(text)?, lines) {
                 (Some(old), Some(new)) => {
                     Some([&text[..old.start], new.as_bytes(), &text[old.end..]].concat())
                 }
@@ -72,54 +60,30 @@ impl ShellFile {
                 (None, Some(new)) => {
                     Some([text, if before.is_some() { b"\n" } else { b"" }, new.as_bytes(), b"\n"].concat())
                 }
-                (None, None) => before.clone(),
-            };
-            Ok(Self { path: path.into(), before, after })
-        };
-        plan().with_context(|| format!("{} is left as it is", path.display()))
-    }
-
-    pub fn is_needed(&self) -> bool {
-        self.before != self.after
-    }
-
-    /// Fails unless the file can be replaced, or need not be.
-    pub fn checked(self) -> Result<Self> {
-        if self.is_needed() && self.before.is_some() {
-            check_replaceable(&self.path)
-                .with_context(|| format!("{} is left as it is", self.path.display()))?;
-        }
-        Ok(self)
-    }
-
-    pub fn make(&self) -> Result<()> {
-        let path = &self.path;
-        let made: io::Result<()> = match (&self.before, &self.after) {
-            _ if !self.is_needed() => Ok(()),
-            (Some(_), None) if !path.is_symlink() => fs::remove_file(path),
-            (Some(before), after) => replace_if_unchanged(path, before, after.as_deref().unwrap_or_default()),
-            (None, after) => fs::create_dir_all(path.with_file_name(""))
-                .and_then(|()| publish_atomically(path, after.as_deref().unwrap_or_default())),
-        };
-        made.with_context(|| format!("{} is left as it is", path.display()))
+                (None, None) => before.map(Into::into),
+            })
+        });
+        edit.map(|edit| Self { edit })
     }
 
     /// The launcher's programs that the file's lines name now, if it has the lines.
     pub fn launcher(&self) -> Option<PathBuf> {
-        let text = self.before.as_deref()?;
+        let text = self.edit.before.as_deref()?;
         let words = shlex::split(str::from_utf8(&text[place_in(text).ok()??]).ok()?.lines().nth(1)?)?;
         Some(words.last()?.trim_start_matches(FOLDER_VARIABLE).trim_start_matches('=').into())
     }
 
     pub fn has_alias(&self) -> bool {
-        memmem::find(self.before.as_deref().unwrap_or_default(), b"/mcpmend-claude'").is_some()
+        memmem::find(self.edit.before.as_deref().unwrap_or_default(), b"/mcpmend-claude'").is_some()
     }
 
     /// Whether the user's own lines make `claude` something that does not run mcpmend.
     pub fn has_own_claude(&self) -> bool {
-        let names =
-            NEIGHBOURS.iter().filter(|(own, _)| self.path.ends_with(own)).flat_map(|(_, others)| *others);
-        let files = names.map(|name| self.path.with_file_name(name)).chain([self.path.clone()]);
+        let names = NEIGHBOURS
+            .iter()
+            .filter(|(own, _)| self.edit.path.ends_with(own))
+            .flat_map(|(_, others)| *others);
+        let files = names.map(|name| self.edit.path.with_file_name(name)).chain([self.edit.path.clone()]);
         files.filter_map(|file| read_bounded(&file, MAX_FILE_BYTES).ok()).any(|text| {
             let theirs =
                 place_in(&text).ok().flatten().map_or(Some(text.clone()), |ours| without(&text, ours));

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use mcpmend::internal::text::printable;
 
+use super::edit::Edit;
 use super::plan::Plan;
 use super::shell::ShellFile;
 use crate::output::{STRONG, folder, indented, paint, warnings};
@@ -19,10 +20,19 @@ pub fn describe(plan: &Plan) -> String {
             change.rows(if wraps { "gets a shim" } else { "loses its shim" }, "has a shim already"),
         )
     };
-    let shell = |file: &ShellFile| part(Some("Your shell"), &file.path, shell_rows(plan, file));
+    let shell = |file: &ShellFile| part(Some("Your shell"), &file.edit.path, shell_rows(plan, file));
+    let row =
+        if wraps { "  makes all stdio servers lazy" } else { "  loses the line that made servers lazy" };
+    let lazy = |edit: &Edit| part(Some("mcpmend's settings"), &edit.path, vec![row.into()]);
     let notes = notes(plan).iter().map(|note| indented(note)).collect::<String>() + &warnings(&plan.errors);
     let gap = if notes.is_empty() { "" } else { "\n" };
-    plan.configs.iter().map(config).chain(plan.shells.iter().map(shell)).collect::<String>() + &notes + gap
+    let parts = plan
+        .configs
+        .iter()
+        .map(config)
+        .chain(plan.shells.iter().map(shell))
+        .chain(plan.lazy.iter().map(lazy));
+    parts.collect::<String>() + &notes + gap
 }
 
 fn part(title: Option<&str>, path: &Path, rows: Vec<String>) -> String {
@@ -33,12 +43,12 @@ fn part(title: Option<&str>, path: &Path, rows: Vec<String>) -> String {
 
 fn shell_rows(plan: &Plan, file: &ShellFile) -> Vec<String> {
     let own =
-        if file.is_needed() { "gets mcpmend at the end of PATH" } else { "has mcpmend's lines already" };
+        if file.edit.is_needed() { "gets mcpmend at the end of PATH" } else { "has mcpmend's lines already" };
     let alias = match () {
         _ if plan.direction == Direction::Unwrap => return vec!["  loses mcpmend's lines".into()],
         _ if file.has_own_claude() => Some("keeps your own `claude`; have that run `mcpmend-claude`"),
         _ if !plan.has_claude => Some("gets no alias, as Claude Code was not found"),
-        _ => file.is_needed().then_some("gets an alias from `claude` to `mcpmend-claude`, which also puts mcpmend in front of Bash calls and hooks"),
+        _ => file.edit.is_needed().then_some("gets an alias from `claude` to `mcpmend-claude`, which also puts mcpmend in front of Bash calls and hooks"),
     };
     [own].into_iter().chain(alias).map(|row| format!("  {row}")).collect()
 }

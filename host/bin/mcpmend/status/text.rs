@@ -42,7 +42,14 @@ fn summary(agents: &[Agent]) -> String {
     let servers = || agents.iter().flat_map(|agent| &agent.servers);
     let down = servers().filter(|row| row.state.is_down()).count();
     let mut parts = vec![if down == 0 { paint(GOOD, "0 down") } else { paint(BAD, format!("{down} down")) }];
-    for state in [State::Exited, State::Silent, State::Starting, State::Suspended, State::NotWatched] {
+    for state in [
+        State::Exited,
+        State::Silent,
+        State::Starting,
+        State::NotStarted,
+        State::Suspended,
+        State::NotWatched,
+    ] {
         let many = servers().filter(|row| row.state == state).count();
         parts.extend((many > 0).then(|| format!("{many} {}", state.word())));
     }

@@ -1,0 +1,32 @@
+//! Whether a server's watched files are those that its process was started with.
+
+use crate::policy::types::Millis;
+
+#[derive(Default)]
+pub struct Files {
+    /// Hashes of their contents: as last seen, and as they were when the latest process was started.
+    latest: Option<u64>,
+    of_process: Option<u64>,
+    changed_at: Millis,
+}
+
+impl Files {
+    /// Says whether that is a change. The first sight of them is none.
+    pub fn seen(&mut self, hash: u64, now: Millis) -> bool {
+        self.of_process.get_or_insert(hash);
+        let has_changed = self.latest.replace(hash).is_some_and(|before| before != hash);
+        if has_changed {
+            self.changed_at = now;
+        }
+        has_changed
+    }
+
+    pub fn process_started(&mut self) {
+        self.of_process = self.latest;
+    }
+
+    /// None unless they differ from those of the process. An edit that has been undone leaves no difference.
+    pub fn changed_at(&self) -> Option<Millis> {
+        (self.latest != self.of_process).then_some(self.changed_at)
+    }
+}
