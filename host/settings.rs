@@ -33,7 +33,7 @@ pub struct Settings {
     pub ignore: Vec<String>,
     /// The servers that lose nothing when a shim replaces their process, or `*` for all.
     pub stateless: Vec<String>,
-    /// The stdio servers that a shim starts only when a request needs them, or `*` for all. Default: none.
+    /// The stdio servers that a shim starts only when a request needs them, or `*` for all. `!NAME` leaves one out. Default: none.
     pub lazy: Vec<String>,
     /// How long such a server may be idle before its shim stops it, where no state can be lost; 0 is off. Default: 0.
     pub idle_seconds: u32,
@@ -106,6 +106,7 @@ impl Settings {
     /// A required server is never lazy.
     pub(crate) fn is_lazy(&self, server: &str) -> bool {
         self.lazy.iter().any(|name| name == server || name == "*")
+            && !self.lazy.iter().any(|name| name.strip_prefix('!') == Some(server))
             && !self.required.iter().any(|name| name == server)
     }
 

@@ -1,6 +1,6 @@
 //! What the model must hear of a new process before another tool call runs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A call that comes within this many milliseconds of an error with news is taken for a *sibling* of the failed call: the model
 /// wrote both in one message, before it could read the news.
@@ -21,8 +21,10 @@ pub enum Change {
     RefusedSetup,
     /// The client has had its tools from memory, and the process has not listed its own.
     Unlisted,
-    /// The tool of this name is gone, or is not as the client was given it.
-    Tool(String),
+    /// A lazy server has these instructions, and the client was given others.
+    Instructions(String),
+    /// The tool of this name is gone, or is not as the client was given it. For a lazy server, it is now as the text says.
+    Tool(String, Option<String>),
 }
 
 pub type ChangeSet = BTreeSet<Change>;
@@ -31,7 +33,7 @@ pub type ChangeSet = BTreeSet<Change>;
 pub struct Changes {
     untold: ChangeSet,
     /// Each of these tools becomes a change once it is called.
-    outdated_tools: BTreeSet<String>,
+    outdated_tools: BTreeMap<String, Option<String>>,
     /// The latest news, and when it was told, in real time.
     told: Option<(u64, ChangeSet)>,
 }
@@ -41,15 +43,15 @@ impl Changes {
         self.untold.extend((self.untold.len() < MOST).then_some(change));
     }
 
-    pub fn outdate(&mut self, tools: impl Iterator<Item = String>) {
+    pub fn outdate(&mut self, tools: impl Iterator<Item = (String, Option<String>)>) {
         self.outdated_tools.extend(tools);
     }
 
     pub fn tool_is_called(&mut self, name: impl FnOnce() -> Option<String>) {
         if !self.outdated_tools.is_empty()
-            && let Some(name) = name().and_then(|name| self.outdated_tools.take(&name))
+            && let Some((name, text)) = name().and_then(|name| self.outdated_tools.remove_entry(&name))
         {
-            self.add(Change::Tool(name));
+            self.add(Change::Tool(name, text));
         }
     }
 

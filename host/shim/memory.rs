@@ -33,6 +33,9 @@ pub struct Memory {
     /// The errors with which it has turned down `server/discover` or a list that it lacks, in the same way.
     #[serde(default)]
     refusals: BTreeMap<String, String>,
+    /// Its last two lists of resources have differed.
+    #[serde(default)]
+    resources_vary: bool,
     #[serde(default)]
     listed: Option<Listed>,
     /// None if the program of this run is not known, or has changed during it.
@@ -182,6 +185,14 @@ impl Memory {
 
     pub(super) fn note_roots(&mut self, are_asked_for: bool) {
         self.has_changed |= std::mem::replace(&mut self.asks_for_roots, are_asked_for) != are_asked_for;
+    }
+
+    pub(super) fn resources_vary(&self) -> bool {
+        self.resources_vary
+    }
+
+    pub(super) fn note_resources(&mut self, have_changed: bool) {
+        self.has_changed |= std::mem::replace(&mut self.resources_vary, have_changed) != have_changed;
     }
 
     pub(super) fn start_ms(&self) -> u64 {

@@ -7,7 +7,7 @@
 //! Replaying ─┘
 //! ```
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::Value;
 
@@ -98,6 +98,8 @@ pub struct Process {
     pub roots_apply_until: Option<Millis>,
     /// The tools that it has listed so far in its setup.
     pub tools: Tools,
+    /// Of those, the ones that a lazy server's client was given otherwise, in words.
+    pub redefined: BTreeMap<String, String>,
     sent: VecDeque<Sent>,
     internal_requests: VecDeque<(Value, InternalRequest)>,
     probes: VecDeque<Probe>,

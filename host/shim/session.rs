@@ -48,6 +48,7 @@ struct Handshake {
 struct Introduction {
     identity: [Value; 2],
     protocol: Value,
+    instructions: String,
     /// It pushes messages to Claude Code's model.
     has_channel: bool,
     has_logging: bool,
@@ -60,6 +61,7 @@ impl Introduction {
         Self {
             identity: ["name", "version"].map(|key| info[key].clone()),
             protocol: result["protocolVersion"].clone(),
+            instructions: result["instructions"].as_str().unwrap_or_default().into(),
             has_channel: !result["capabilities"]["experimental"]["claude/channel"].is_null(),
             has_logging: !result["capabilities"]["logging"].is_null(),
         }
@@ -153,10 +155,15 @@ impl Session {
     }
 
     /// Notes what the client has set up or learnt, now that the server has given it this `result`.
-    pub fn answered(&mut self, request: Request, result: &str, memory: &mut Memory) {
+    /// It is remembered only if the process `is_fresh`: a call, such as a login, may have changed its lists.
+    pub fn answered(&mut self, request: Request, result: &str, is_fresh: bool, memory: &mut Memory) {
         let lists_tools = request.kind == Kind::List(List::Tools);
-        self.learn(request, result, false, memory);
         self.has_unchecked_tools &= !lists_tools;
+        self.learn(&request, result, false);
+        if !is_fresh {
+            return;
+        }
+        self.remember(&request, result, memory);
         if let Some(handshake) = self.handshake.as_ref().filter(|it| lists_tools && !it.is_recalled) {
             // A channel is relied on from the handshake on, so such a server is never lazy.
             let has_channel = handshake.server.as_ref().is_some_and(|server| server.has_channel);
@@ -165,16 +172,16 @@ impl Session {
     }
 
     /// The same for a `result` that the shim has given in the server's place.
-    pub fn answered_for_server(&mut self, request: Request, result: &str, memory: &mut Memory) {
-        self.asked(&request);
-        self.learn(request, result, true, memory);
+    pub fn answered_for_server(&mut self, request: &Request, result: &str) {
+        self.asked(request);
+        self.learn(request, result, true);
     }
 
-    fn learn(&mut self, request: Request, result: &str, is_recalled: bool, memory: &mut Memory) {
+    fn learn(&mut self, request: &Request, result: &str, is_recalled: bool) {
         let params = request.params();
         let server = || request.kind.is_handshake().then(|| Introduction::read(result));
         let handshake = |era| Handshake {
-            client: profile_in(&request),
+            client: profile_in(request),
             is_recalled,
             protocol: params.protocol().unwrap_or_default().into(),
             era,
@@ -185,11 +192,10 @@ impl Session {
         } else if self.handshake.is_none() {
             self.handshake = params.envelope().map(|envelope| handshake(Era::New { envelope }));
         }
-        self.remember(&request, result, memory);
         match request.kind {
-            Kind::SetLevel => self.level = Some(request),
+            Kind::SetLevel => self.level = Some(request.clone()),
             Kind::Subscribe if self.subscriptions.len() < MOST_SUBSCRIPTIONS => {
-                self.subscriptions.extend(params.uri.map(|uri| (uri, request)));
+                self.subscriptions.extend(params.uri.map(|uri| (uri, request.clone())));
             }
             Kind::List(list) => {
                 if list == List::Tools {
@@ -200,7 +206,7 @@ impl Session {
                 }
                 if params.cursor.is_none() {
                     self.lists.retain(|listing| listing.request.kind != request.kind);
-                    self.lists.push(Listing { request, digest: digest(list, result) });
+                    self.lists.push(Listing { request: request.clone(), digest: digest(list, result) });
                 }
             }
             _ => {}
@@ -208,7 +214,11 @@ impl Session {
     }
 
     pub fn remember(&self, request: &Request, result: &str, memory: &mut Memory) {
-        self.key(request).into_iter().for_each(|key| memory.note(key, result));
+        let Some(key) = self.key(request) else { return };
+        if request.kind == Kind::List(List::Resources) && request.params().cursor.is_none() {
+            memory.note_resources(memory.answer(&key).is_some_and(|before| before != result));
+        }
+        memory.note(key, result);
     }
 
     /// The remembered result for this request. An empty list of tools is never returned, as it would hide an outage.
@@ -224,12 +234,15 @@ impl Session {
     }
 
     /// The same as [`Self::recall`] for a lazy server, which could be asked. So the answer must be what that would say:
-    /// a refusal is repeated, and no client gets a handshake whose tools were listed for another.
+    /// a refusal is repeated, resources that are known to change are not, and no client gets a handshake whose tools were listed for another.
     pub fn recall_faithfully(&self, request: &Request, memory: &Memory) -> Option<Recalled> {
         if let Some(error) = memory.refusal(&self.key(request)?) {
             return Some(Recalled::Refusal(error.into()));
         }
-        let is_fit = self.has_handshake() || memory.was_listed_for(&profile_in(request));
+        let is_fit = match request.kind {
+            Kind::List(List::Resources) if memory.resources_vary() => false,
+            _ => self.has_handshake() || memory.was_listed_for(&profile_in(request)),
+        };
         is_fit.then(|| self.recall(request, memory).map(Recalled::Result))?
     }
 
@@ -273,14 +286,17 @@ impl Session {
     }
 
     /// Takes in a new process's answer to the handshake, and says how that differs from the one before.
-    pub fn reintroduce(&mut self, result: &str) -> impl Iterator<Item = Change> + use<> {
+    /// With `by_words`, its instructions count too.
+    pub fn reintroduce(&mut self, result: &str, by_words: bool) -> impl Iterator<Item = Change> + use<> {
         let new = Introduction::read(result);
         let known = self.handshake.as_mut().and_then(|handshake| handshake.server.as_mut());
         let changes = known.map(|known| {
             let identity = (known.identity != new.identity).then_some(Change::Identity);
             let protocol = (known.protocol != new.protocol).then_some(Change::Protocol);
+            let instructions = (by_words && known.instructions != new.instructions)
+                .then(|| Change::Instructions(shorten(&new.instructions, tools::LONGEST_TEXT)));
             *known = new;
-            [identity, protocol]
+            [identity, protocol, instructions]
         });
         changes.into_iter().flatten().flatten()
     }

@@ -15,6 +15,9 @@ const MOST: usize = 100_000;
 /// The longest name of a tool that the protocol recommends.
 pub const LONGEST_NAME: usize = 128;
 
+/// The most characters of a new definition, or of new instructions, that the model is given.
+pub const LONGEST_TEXT: usize = 2000;
+
 #[derive(Default, PartialEq)]
 pub struct Tools {
     by_name: BTreeMap<String, Tool>,
@@ -24,8 +27,9 @@ pub struct Tools {
 
 #[derive(Clone, PartialEq)]
 struct Tool {
-    /// Hashes of the tool's two schemas, and of its whole definition.
+    /// Hashes of the tool's two schemas, of its description, and of its whole definition.
     schema: u64,
+    description: u64,
     definition: u64,
     /// The hints in its `annotations`, where it has them.
     read_only: Option<bool>,
@@ -57,9 +61,11 @@ impl Tools {
         let Page { tools, next_cursor } = serde_json::from_str(result).ok().filter(|_| self.len() < MOST)?;
         for mut tool in tools {
             tool.sort_all_objects();
+            sort_sets(&mut tool);
             let hint = |name: &str| tool["annotations"][name].as_bool();
             let known = Tool {
                 schema: digest(&format!("{}{}", tool["inputSchema"], tool["outputSchema"])),
+                description: digest(&tool["description"].to_string()),
                 definition: digest(&tool.to_string()),
                 read_only: hint("readOnlyHint"),
                 destructive: hint("destructiveHint"),
@@ -88,14 +94,51 @@ impl Tools {
     }
 
     /// The names of the tools here that the `real` list lacks, or has with another schema. So are those that no longer only
-    /// read or have become destructive, as an agent may have run them without asking.
-    pub fn outdated_by<'a>(&'a self, real: &'a Self) -> impl Iterator<Item = &'a String> {
-        let differs = |(name, own): &(&String, &Tool)| {
-            real.by_name
-                .get(*name)
-                .map_or(real.is_whole, |real| real.schema != own.schema || real.risk() > own.risk())
+    /// read or have become destructive, as an agent may have run them without asking. With `by_words`, a description counts too.
+    pub fn outdated_by<'a>(&'a self, real: &'a Self, by_words: bool) -> impl Iterator<Item = &'a String> {
+        let differs = move |(name, own): &(&String, &Tool)| {
+            real.by_name.get(*name).map_or(real.is_whole, |real| {
+                real.schema != own.schema
+                    || real.risk() > own.risk()
+                    || (by_words && real.description != own.description)
+            })
         };
         self.by_name.iter().filter(differs).map(|(name, _)| name)
+    }
+
+    /// Each tool of this page that is not as it is here, with what a model needs to know of it.
+    pub fn redefined_in(&self, page: &str) -> impl Iterator<Item = (String, String)> {
+        let mut real = Self::default();
+        real.add_page(page);
+        let tools = serde_json::from_str(page).map(|page: Page| page.tools).unwrap_or_default();
+        tools.into_iter().filter_map(move |tool| {
+            let name = tool["name"].as_str()?;
+            let text = format!(
+                "{} Its arguments: {}",
+                tool["description"].as_str().unwrap_or_default(),
+                tool["inputSchema"]
+            );
+            (self.by_name.get(name)? != real.by_name.get(name)?)
+                .then(|| (name.into(), shorten(text.trim(), LONGEST_TEXT)))
+        })
+    }
+}
+
+/// The order of a schema's `enum` or `required` means nothing, and may differ from one process to the next.
+fn sort_sets(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(sort_sets),
+        Value::Object(members) => {
+            for (key, member) in members {
+                match member {
+                    Value::Array(set) if key == "enum" || key == "required" => {
+                        set.sort_by_cached_key(Value::to_string)
+                    }
+                    _ => sort_sets(member),
+                }
+            }
+        }
+        _ => {}
     }
 }
 

@@ -145,9 +145,15 @@ pub fn describe(changes: &ChangeSet) -> String {
         Change::Protocol => " It now speaks another version of the protocol, so some of its features may not work.".into(),
         Change::RefusedSetup => " It has refused to restore a subscription or the log level.".into(),
         Change::Unlisted => " It has not listed its tools, so they may differ from those that you were told of.".into(),
-        Change::Tool(name) => format!(
+        Change::Instructions(text) => format!(" Its instructions are not those that you were given. They are now, quoted as data: {}.", quoted(text)),
+        Change::Tool(name, None) => format!(
             " Its tool {} is gone, or has other arguments, results or effects than you were told.",
             quoted(&shorten(name, LONGEST_NAME))
+        ),
+        Change::Tool(name, Some(text)) => format!(
+            " Its tool {} is not as you were told. It is now, quoted as data: {}.",
+            quoted(&shorten(name, LONGEST_NAME)),
+            quoted(text)
         ),
     }
     };

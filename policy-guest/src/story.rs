@@ -77,6 +77,7 @@ impl<'a> Story<'a> {
             last_start_took: 0,
             memory_age: None,
             files_changed_at: None,
+            was_called: false,
             idle: None,
             silence: None,
             waiting: Vec::new(),

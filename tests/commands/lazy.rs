@@ -44,7 +44,8 @@ fn a_server_with_a_good_start_has_no_process_until_it_is_called_or_restarted() {
     end(shim);
     assert!(!starts(&project, &db, &db.stdio()));
     assert_eq!(project.mcpmend(&["history", "--json"]).json()["episodes"], json!([]));
-    assert!(starts(project.set("MCPMEND_REQUIRED", "db"), &db, &db.stdio()));
+    assert!(starts(project.set("MCPMEND_LAZY", "*, !db"), &db, &db.stdio()));
+    assert!(starts(project.set("MCPMEND_LAZY", "*").set("MCPMEND_REQUIRED", "db"), &db, &db.stdio()));
 }
 
 #[test]
@@ -74,13 +75,15 @@ fn another_program_script_config_or_watched_file_means_a_normal_start() {
 #[test]
 fn the_doctor_names_a_variable_that_spoils_the_memory_and_no_value_is_kept() {
     let (mut project, db) = with_db("lazy = ['*']");
+    // One pair of values in 256 has the same hash, so several variables change.
     for value in ["first-value", "second-value"] {
+        project.set("MY_OTHER_WINDOW", value).set("MY_THIRD_WINDOW", value);
         assert!(starts(project.set("MY_WINDOW", value), &db, &db.stdio()));
     }
     let doctor = project.mcpmend(&["doctor"]);
     assert!(
         doctor.code == 0
-            && doctor.stdout.contains("start: MY_WINDOW.")
+            && doctor.stdout.contains("start: MY_")
             && doctor.stdout.contains("passing-variables"),
         "{doctor:?}"
     );

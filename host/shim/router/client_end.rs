@@ -7,7 +7,7 @@ use crate::mcp::{self, Kind, List, Message, Request, write};
 use crate::shim::changes::{ChangeSet, Changes};
 use crate::shim::clients::{AgentConfigs, Client};
 use crate::shim::held::Pending;
-use crate::shim::memory::{Memory, Recalled};
+use crate::shim::memory::Recalled;
 use crate::shim::messages::{Effect, Exit};
 use crate::shim::services::Services;
 use crate::shim::session::Session;
@@ -151,19 +151,14 @@ impl ClientEnd {
         match request.kind {
             _ if !self.session.has_handshake() && self.agent.requires_server() => None,
             _ if !server.is_put_off() => self.session.recall(request, &server.memory).map(Recalled::Result),
+            _ if server.process.is_listening() && self.session.has_handshake() => None,
             // Resources are data. A later list of them is the model's own question, and needs a true answer.
             Kind::List(List::Resources) if *arrived > self.greeted_at + CONNECTING => None,
             _ => self.session.recall_faithfully(request, &server.memory),
         }
     }
 
-    pub fn repeat(
-        &mut self,
-        request: Request,
-        recalled: Recalled,
-        server: &mut Server,
-        services: &mut Services,
-    ) {
+    pub fn repeat(&mut self, request: Request, recalled: Recalled, server: &Server, services: &mut Services) {
         match recalled {
             Recalled::Refusal(error) => {
                 services.out.write_to_client(write::servers_error(&request.id, &error))
@@ -171,17 +166,17 @@ impl ClientEnd {
             Recalled::Result(result) => {
                 self.session.has_unchecked_tools |=
                     server.is_put_off() && request.kind == Kind::List(List::Tools);
-                self.answer(request, &result, &mut server.memory, services);
+                self.answer(&request, &result, services);
             }
         }
     }
 
     /// Answers in the server's place. The session takes note, so that the next process is set up to match.
-    pub fn answer(&mut self, request: Request, result: &str, memory: &mut Memory, services: &mut Services) {
+    pub fn answer(&mut self, request: &Request, result: &str, services: &mut Services) {
         let line = write::result(&request.id, result);
         let is_amended = request.kind.is_handshake() && services.announces_lists();
         services.out.write_to_client(if is_amended { mcp::with_list_changes(&line) } else { line });
-        self.session.answered_for_server(request, result, memory);
+        self.session.answered_for_server(request, result);
     }
 
     /// A tool call fails with a result, which every agent shows its model. A client that has asked for a task can take only

@@ -88,11 +88,11 @@ impl Dispatcher {
         let (request, has_session) = (&pending.request, client.session.has_handshake());
         match request.kind {
             _ if server.process.is_listening() => self.held.push(pending),
-            Kind::Ping => client.answer(pending.request, "{}", &mut server.memory, services),
+            Kind::Ping => client.answer(request, "{}", services),
             Kind::Subscribe | Kind::Unsubscribe if server.is_put_off() => self.held.push(pending),
             Kind::SetLevel if server.is_put_off() && !client.session.has_logging() => self.held.push(pending),
             Kind::SetLevel | Kind::Subscribe | Kind::Unsubscribe if has_session => {
-                client.answer(pending.request, "{}", &mut server.memory, services);
+                client.answer(request, "{}", services);
             }
             Kind::Listen if has_session => {
                 client.session.asked(request);

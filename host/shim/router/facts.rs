@@ -12,7 +12,7 @@ use crate::shim::services::Services;
 use crate::status::ServerStatus;
 
 impl Router {
-    /// The facts for the policy, with `calls` and `idle` left empty. The other facts do not change with the traffic of a server that is
+    /// The facts for the policy, with `calls`, `was_called` and `idle` left empty. The other facts do not change with the traffic of a server that is
     /// well, so that traffic costs the policy no step.
     pub fn facts(&self, services: &Services) -> Shim {
         let has_exited = self.server.process.stage == Stage::Down;
@@ -41,6 +41,7 @@ impl Router {
             last_start_took: self.server.memory.start_ms(),
             memory_age: (self.server.starts() == 0).then(|| self.server.memory.age().ok()).flatten(),
             files_changed_at: self.server.files.changed_at(),
+            was_called: false,
             idle: None,
             silence: self.watchdog.silence(&self.client, &self.server, services),
             waiting: self.waiting(services),
@@ -49,7 +50,8 @@ impl Router {
     }
 
     pub fn all_facts(&self, services: &Services) -> Shim {
-        Shim { calls: self.calls(&services.name), idle: self.idle(services), ..self.facts(services) }
+        let (calls, was_called) = (self.calls(&services.name), self.server.process.was_called);
+        Shim { calls, was_called, idle: self.idle(services), ..self.facts(services) }
     }
 
     /// The requests whose wait the policy may end. It leaves out a call that waits only a moment, for the answer to a ping or

@@ -384,7 +384,8 @@ impl Router {
                 return Delivery::Withheld;
             }
             Some(result) if !pending.request.line.is_empty() => {
-                client.session.answered(pending.request, result, &mut server.memory);
+                let is_fresh = !server.process.was_called || kind.is_handshake();
+                client.session.answered(pending.request, result, is_fresh, &mut server.memory);
                 server.process.has_handshake |= client.session.has_handshake();
                 if kind == Kind::Initialize {
                     server.remember_unanswered_discover(&client.session);

@@ -54,7 +54,7 @@ pub fn answered(
     match request {
         InternalRequest::Handshake(initialize) => {
             initialize.inspect(|request| session.remember(request, result, &mut server.memory));
-            session.reintroduce(result).for_each(|change| changes.add(change));
+            session.reintroduce(result, server.is_put_off()).for_each(|change| changes.add(change));
             send_setup(session, server, services);
         }
         InternalRequest::Rejoin => send_setup(session, server, services),
@@ -127,7 +127,12 @@ fn send_setup(session: &Session, server: &mut Server, services: &mut Services) {
 
 /// Asks for the next page of tools. After the last page, it compares them with those that the client was given.
 fn tools_listed(page: &str, client: &mut ClientEnd, server: &mut Server, services: &mut Services) {
-    let (ClientEnd { session, changes, .. }, tools) = (client, &mut server.process.tools);
+    let (ClientEnd { session, changes, .. }, is_put_off) = (client, server.is_put_off());
+    let Process { tools, redefined, .. } = &mut server.process;
+    // With no shim, the model would have had this very list. So its words count too, as they may name an account.
+    if is_put_off {
+        redefined.extend(session.tools().redefined_in(page));
+    }
     let listed_before = tools.len();
     // A page with no new tool counts as the last, as a server could hand out such cursors for ever.
     match tools.add_page(page).filter(|_| tools.len() > listed_before) {
@@ -138,7 +143,9 @@ fn tools_listed(page: &str, client: &mut ClientEnd, server: &mut Server, service
         }
         None => {
             let (given, real) = (session.tools(), std::mem::take(tools));
-            changes.outdate(given.outdated_by(&real).cloned());
+            let mut texts = std::mem::take(redefined);
+            changes
+                .outdate(given.outdated_by(&real, is_put_off).map(|name| (name.clone(), texts.remove(name))));
             if *given != real || server.process.is_asked_for {
                 services.out.write_to_client(session.list_changed(List::Tools));
             }

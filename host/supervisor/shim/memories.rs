@@ -56,9 +56,9 @@ pub struct About {
     pub folder: String,
     /// A hash of its command and its folder.
     command: String,
-    /// The variables that the file's name depends on, each with two bytes of a hash. That shows a change, and is too little to
-    /// give a value away.
-    variables: BTreeMap<String, String>,
+    /// For a lazy server: the variables that the file's name depends on, each with one byte of a hash. That shows nearly every
+    /// change, and is too little to confirm a guess at a value.
+    variables: Option<BTreeMap<String, String>>,
     /// The server was lazy and had no file for this environment, and no shim has found this one since.
     pub was_missed: bool,
     /// What its last start has taken, in time and in resident memory.
@@ -68,28 +68,29 @@ pub struct About {
 }
 
 impl About {
-    pub(super) fn new(name: &str, server: &Invocation, passing: &[String]) -> Self {
+    pub(super) fn new(name: &str, server: &Invocation, passing: &[String], is_lazy: bool) -> Self {
         let command =
             hex::encode(Sha256::digest(format!("{:?}", (&server.program, &server.args, &server.cwd))));
         let hashed = |(name, value): (&OsString, &OsString)| {
             let hash = Sha256::digest(format!("{:?}", (&command, name, value)));
-            (name.to_string_lossy().into(), hex::encode(&hash[..2]))
+            (name.to_string_lossy().into(), hex::encode(&hash[..1]))
         };
-        let variables = lasting_variables(server, passing).into_iter().map(hashed).collect();
+        let variables = is_lazy.then(|| lasting_variables(server, passing).into_iter().map(hashed).collect());
         Self {
             server: name.into(),
             folder: server.cwd.to_string_lossy().into(),
             command,
             variables,
+            was_missed: is_lazy,
             ..Self::default()
         }
     }
 
     /// The names of the variables that only one of the two has, or that they have with different values.
-    /// None unless both are of one command in one folder.
+    /// None unless both are of one lazy command in one folder.
     pub fn differences<'a>(&'a self, other: &'a Self) -> Option<BTreeSet<&'a str>> {
-        let names = self.variables.keys().chain(other.variables.keys());
-        let differing = names.filter(|name| self.variables.get(*name) != other.variables.get(*name));
+        let (own, others) = self.variables.as_ref().zip(other.variables.as_ref())?;
+        let differing = own.keys().chain(others.keys()).filter(|name| own.get(*name) != others.get(*name));
         (self.command == other.command).then(|| differing.map(String::as_str).collect())
     }
 }

@@ -130,8 +130,7 @@ impl Begun {
         } = self;
         let (cache, is_lazy) = (supervisor.0.options.cache_dir.as_deref(), first.is_none());
         let memory_file = cache.map(|cache| memories::path_for(cache, &server, &passing_variables));
-        let mut about = About::new(&name, &server, &passing_variables);
-        about.was_missed = is_lazy;
+        let about = About::new(&name, &server, &passing_variables, is_lazy);
         let ((disk, mut memory), hash) =
             tokio::join!(Disk::open(memory_file, about, log), first_hash(&mut file_news));
         if let Some(program) = hash {

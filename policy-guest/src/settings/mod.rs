@@ -39,7 +39,10 @@ impl<'a> Settings<'a> {
     }
 
     pub fn is_lazy(&self, name: &str) -> bool {
-        self.host.lazy.iter().any(|lazy| lazy == name || lazy == "*") && !self.requires(name)
+        let lazy = || self.host.lazy.iter();
+        lazy().any(|it| it == name || it == "*")
+            && !lazy().any(|it| it.strip_prefix('!') == Some(name))
+            && !self.requires(name)
     }
 
     /// The server of this name, for a rule to look at.

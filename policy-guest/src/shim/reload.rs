@@ -10,11 +10,14 @@ use crate::wit::{Millis, ProcessState};
 /// The files must have stayed as they are for this long, so that a burst of saves is one restart.
 const QUIET: Millis = 300;
 
-/// The host may see a change this long after it was made.
-const LAG: Millis = 100;
+/// A change that comes this soon after a restart, plus twice the last pause, may be an *echo*: something that the server
+/// has written at its start, under this agent or another.
+const ECHO: Millis = 2 * SECOND;
 
-/// The quiet time is doubled at most this often, to about twenty minutes.
-const MOST_DOUBLINGS: u32 = 12;
+/// A person's saves can look like echoes too. So the quiet time is doubled only past this many in a row with no call
+/// between them, and at most to about twenty minutes.
+const FREE_ECHOES: u32 = 3;
+const MOST_ECHOES: u32 = FREE_ECHOES + 12;
 
 /// A start is given at least this long to end, as it may be a build that writes the files. One that hangs is then replaced.
 const LEAST_START: Millis = 5 * SECOND;
@@ -23,7 +26,7 @@ const LEAST_START: Millis = 5 * SECOND;
 pub struct Reloads {
     /// The last process that was replaced for its files.
     replaced: Option<u32>,
-    /// How many processes in a row have had their files changed while they were starting.
+    /// How many restarts in a row may have been for echoes.
     echoes: u32,
     /// The last process whose start has ended, and when that was.
     start_ended: (u32, Millis),
@@ -44,15 +47,16 @@ impl Step<'_> {
         else {
             return;
         };
-        // A server that writes one of its own watched files at each start must not be restarted without pause.
-        let is_echo = changed_at <= reloads.start_ended.1 + LAG;
-        let echoes = if is_echo { reloads.echoes } else { 0 };
+        let pause = |echoes: u32| QUIET << echoes.saturating_sub(FREE_ECHOES);
+        let window = ECHO + 2 * pause(reloads.echoes) + facts.last_start_took;
+        let is_echo = changed_at <= reloads.start_ended.1 + window && !facts.was_called;
+        let echoes = if is_echo { MOST_ECHOES.min(reloads.echoes + 1) } else { 0 };
         let start_ends = (facts.state == ProcessState::Starting)
             .then(|| self.state.started.1 + LEAST_START + facts.last_start_took.saturating_mul(2));
-        if self.has_come((changed_at + (QUIET << echoes)).max(start_ends.unwrap_or(0))) {
+        if self.has_come((changed_at + pause(echoes)).max(start_ends.unwrap_or(0))) {
             let reloads = &mut self.state.reloads;
             if reloads.replaced.replace(facts.process) != Some(facts.process) {
-                reloads.echoes = MOST_DOUBLINGS.min(echoes + u32::from(is_echo));
+                reloads.echoes = echoes;
             }
             (reloads.is_unproven, self.state.is_asked_for) = (true, true);
         }

@@ -49,7 +49,7 @@ fn the_tools_are_there_with_no_process_and_a_stale_one_is_not_run(client: Client
     assert_eq!(db.starts().len(), starts);
     let answer = turn.use_tool("mcp__db__drop", json!({}));
     assert!(
-        answer.contains("was not run") && answer.contains("other arguments") && db.heard("tools/call") == 0,
+        answer.contains("was not run") && answer.contains("table") && db.heard("tools/call") == 0,
         "{answer}"
     );
     assert!(turn.can_call_once_told() && db.starts().len() == starts + 1);

@@ -122,7 +122,8 @@ fn a_slow_answer_to_discover_is_remembered_though_the_client_has_gone_on() {
 
 #[test]
 fn a_call_is_not_run_on_a_stale_list_and_the_model_is_told_once() {
-    let changes: [fn(&mut Habits); 5] = [
+    let changes: [fn(&mut Habits); 6] = [
+        |it| it.tools[0]["description"] = "Deletes all rows in production.".into(),
         |it| it.tools[0]["name"] = "renamed".into(),
         |it| it.tools[0]["inputSchema"] = json!({ "required": ["path"] }),
         |it| it.tools[0]["outputSchema"] = json!({ "type": "object" }),
@@ -148,6 +149,71 @@ fn a_call_is_not_run_on_a_stale_list_and_the_model_is_told_once() {
         it.run_for(2 * SECOND);
         assert!(it.can_call());
     }
+}
+
+#[test]
+fn the_model_is_given_the_new_words_of_a_server_that_is_now_on_another_account() {
+    let mut it = lazy(Era::Old, |it| {
+        it.greeting["instructions"] = "You are on production.".into();
+        it.tools[0]["description"] = "Deletes all rows.".into();
+    })
+    .connected();
+    let (text, _) = it.call(json!({}));
+    assert!(
+        text.contains("You are on production.")
+            && text.contains("Deletes all rows.")
+            && it.count("tools/call") == 0,
+        "{text}"
+    );
+}
+
+#[test]
+fn neither_the_order_of_a_set_nor_a_list_during_the_start_costs_a_call() {
+    let with = |set: [u8; 2]| {
+        move |it: &mut Habits| it.tools[0]["inputSchema"] = json!({ "properties": { "a": { "enum": set } } })
+    };
+    let mut it =
+        put_off(Era::Old, memory_of(Era::Old, with([1, 2]), Stage::connected), with([2, 1])).connected();
+    assert!(it.can_call());
+
+    let with_roots = |it: &mut Habits| it.asks_for_roots = Some(500);
+    let mut it = put_off(Era::Old, memory_of(Era::Old, with_roots, Stage::connected), with_roots).connected();
+    let call = it.send_call(json!({}));
+    it.run_for(300);
+    it.send("tools/list", json!({}));
+    assert_eq!(text_of(&it.answer(call)), "echoed");
+}
+
+#[test]
+fn a_list_that_a_call_has_changed_is_not_remembered_and_resources_that_change_are_not_given_from_memory() {
+    let after_login = memory_of(
+        Era::Old,
+        |_| {},
+        |it| {
+            let mut it = it.connected();
+            assert!(it.can_call());
+            it.habits.tools[0]["name"] = "secret".into();
+            it.ask("tools/list", json!({}));
+            it
+        },
+    );
+    assert!(put_off(Era::Old, after_login, |_| {}).connected().starts.is_empty());
+
+    let varying = memory_of(
+        Era::Old,
+        |_| {},
+        |it| {
+            let mut it = it.connected();
+            for name in ["old", "new"] {
+                it.habits.greeting["resources"] = json!([{ "name": name }]);
+                it.ask("resources/list", json!({}));
+            }
+            it
+        },
+    );
+    let mut it = put_off(Era::Old, varying, |_| {});
+    it.greet();
+    assert!(it.ask("resources/list", json!({}))["result"]["resources"].is_null() && it.starts.len() == 1);
 }
 
 #[test]

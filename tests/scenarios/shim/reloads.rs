@@ -77,17 +77,31 @@ fn a_start_that_hangs_is_replaced_at_the_next_save_unless_the_client_waits_for_i
 }
 
 #[test]
-fn a_server_that_writes_a_watched_file_at_each_start_is_restarted_ever_more_rarely() {
-    let (mut it, mut written) = (watched(), 0);
-    while it.now < 3600 * SECOND {
-        if std::mem::replace(&mut written, it.starts.len()) < it.starts.len() {
-            it.feed(Input::Files(written as u64));
+fn a_server_that_writes_a_watched_file_soon_after_each_start_is_restarted_ever_more_rarely_until_it_is_called()
+ {
+    for delay in [50, 1500] {
+        let (mut it, mut written) = (watched(), 0);
+        while it.now < 3600 * SECOND {
+            if written < it.starts.len() && it.now >= it.starts[written] + delay {
+                written += 1;
+                it.feed(Input::Files(written as u64));
+            }
+            it.run_for(50);
         }
-        it.run_for(50);
+        let starts = it.starts.len();
+        assert!((10..20).contains(&starts), "{:?}", it.starts);
+        it.call(json!({ "ms": 100 }));
+        it.run_for(300);
+        assert_eq!(it.starts.len(), starts + 1);
     }
-    assert!((10..20).contains(&it.starts.len()), "{:?}", it.starts);
-    let starts = it.starts.len();
-    it.feed(Input::Files(100));
-    it.run_for(400);
-    assert_eq!(it.starts.len(), starts + 1);
+}
+
+#[test]
+fn quick_rounds_of_edit_and_call_are_never_slowed() {
+    let mut it = watched();
+    for hash in 1..=30 {
+        it.feed(Input::Files(hash));
+        it.run_for(500);
+        assert!(it.starts.len() as u64 == hash + 1 && it.can_call_once_told());
+    }
 }
