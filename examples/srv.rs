@@ -26,7 +26,9 @@ async fn main() -> Result<()> {
     };
     let (root, claude_args) = (std::path::absolute(root)?, parts.next().unwrap_or_default());
 
-    let supervisor = Supervisor::new(Options::standalone());
+    let mut options = Options::standalone();
+    options.policy_file = mcpmend::default_policy_file();
+    let supervisor = Supervisor::new(options);
     supervisor.ready().await?;
     supervisor.serve(&mcpmend::default_socket_folder())?;
     tokio::spawn(print_events(supervisor.clone()));

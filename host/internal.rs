@@ -72,7 +72,6 @@ pub mod text {
 #[cfg(unix)]
 pub mod unix {
     pub use crate::os::processes::{exec, set_variable, use_one_heap};
-    pub use crate::os::procfs::{Parent, Process, parents_arguments};
     pub use crate::os::reaper::signal_child;
     pub use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, exit_like, survive_file_limit};
     pub use crate::os::sockets::{check_private_folder, host_name};
@@ -80,5 +79,6 @@ pub mod unix {
         OwnStdio, peek_stdin, stdin_is_ready, stdio_is_sockets, stdout_is_closed, terminal_columns,
         terminal_rows,
     };
+    pub use crate::os::table::{Details, Process, parents_arguments};
     pub use crate::supervisor::signals::forward_signals;
 }

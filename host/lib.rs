@@ -70,5 +70,5 @@ pub use supervisor::control::default_folder as default_socket_folder;
 #[doc(inline)]
 pub use supervisor::{
     Error, Event, Exit, Inlet, Options, Outlet, PaneHandle, PaneOptions, PolicyChange, SafeProfile, Session,
-    Spawn, Supervisor, SwapError, Swapped,
+    Spawn, Supervisor, SwapError, Swapped, default_policy_file,
 };

@@ -31,6 +31,8 @@ pub struct Settings {
     pub strict: bool,
     /// The servers to leave alone.
     pub ignore: Vec<String>,
+    /// If this is not empty, every server that it does not name is left alone too.
+    pub only: Vec<String>,
     /// The servers that lose nothing when a shim replaces their process, or `*` for all.
     pub stateless: Vec<String>,
     /// The stdio servers that a shim starts only when a request needs them, or `*` for all. `!NAME` leaves one out. Default: none.
@@ -49,6 +51,8 @@ pub struct Settings {
     pub stuck_seconds: u32,
     /// How long a stuck call must have run before the policy may cut it; 0 is never. Default: 0.
     pub cut_after_seconds: u32,
+    /// Whether a note joins the turn that is running, where the CLI allows that. Otherwise it waits for the next prompt. Default: no.
+    pub notes_join_turn: bool,
     /// Opens each note to the agent, in brackets. Default: `mcpmend`.
     pub host_name: String,
     /// What a note tells the agent to run. Default: `mcpmend doctor --heal`.
@@ -73,6 +77,7 @@ impl Settings {
             own_prefix: None,
             strict: false,
             ignore: Vec::new(),
+            only: Vec::new(),
             stateless: Vec::new(),
             lazy: Vec::new(),
             idle_seconds: 0,
@@ -82,21 +87,29 @@ impl Settings {
             probes_idle_servers: false,
             stuck_seconds: 120,
             cut_after_seconds: 0,
+            notes_join_turn: false,
             host_name: "mcpmend".into(),
             doctor_command: "mcpmend doctor --heal".into(),
             extra: Map::new(),
         }
     }
 
-    /// For AgentMux: `agentmux` is required, and notes open with `[AgentMux]` and name `agentmux-mcp doctor --heal`.
+    /// For AgentMux: `agentmux` is required, and notes join the running turn, open with `[AgentMux]` and name `agentmux-mcp doctor --heal`.
     /// No prefix is dropped until you name yours in [`Self::own_prefix`].
     pub fn agentmux() -> Self {
         Self {
             required: vec![RESERVED_NAME.into()],
+            notes_join_turn: true,
             host_name: "AgentMux".into(),
             doctor_command: "agentmux-mcp doctor --heal".into(),
             ..Self::standalone()
         }
+    }
+
+    /// Whether [`Self::ignore`] or [`Self::only`] keeps mcpmend away from this server.
+    pub fn leaves_alone(&self, server: &str) -> bool {
+        let names = |list: &[String]| list.iter().any(|name| name == server);
+        names(&self.ignore) || !(self.only.is_empty() || names(&self.only))
     }
 
     pub(crate) fn is_stateless(&self, server: &str) -> bool {

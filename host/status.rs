@@ -303,6 +303,29 @@ pub struct Wait {
     pub in_ms: Option<u64>,
 }
 
+/// Why a prompt waits before it goes to the CLI.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Hold {
+    /// What it waits for.
+    pub reason: HoldReason,
+    /// The servers that this is about.
+    pub servers: Vec<String>,
+}
+
+/// What a held prompt waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HoldReason {
+    /// The CLI's word on its servers, or a last try of one that is down.
+    Checking,
+    /// The end of these servers' starts.
+    Starting,
+    /// The repair of these servers.
+    Repairing,
+}
+
 /// A pane's totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -11,29 +11,50 @@ permissions:
 
 jobs:
   wheel:
-    # Each builds for itself, as the policy is precompiled by the program that will run it.
+    # Each builds for its own processor, as the policy is precompiled by the program that will run it.
     strategy:
+      fail-fast: false
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
+        include:
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, tag: manylinux_2_17_x86_64 }
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-musl, tag: musllinux_1_1_x86_64 }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, tag: manylinux_2_17_aarch64 }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl, tag: musllinux_1_1_aarch64 }
+          - { runner: macos-15, target: aarch64-apple-darwin, tag: macosx_11_0_arm64 }
+          - { runner: macos-15-intel, target: x86_64-apple-darwin, tag: macosx_11_0_x86_64 }
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 90
+    env:
+      RUST_TARGET: ${{ matrix.target }}
+      TAG: ${{ matrix.tag }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
-      - run: scripts/package
-      - name: Install both, and run them
+      - name: Install what the tests run
         run: |
-          python3 -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install --no-index dist/*.whl
-          "$RUNNER_TEMP/venv/bin/mcpmend" policy check
-          npm install --prefix "$RUNNER_TEMP/node" --ignore-scripts ./dist/*.tgz
+          if [ "$RUNNER_OS" = macOS ]; then
+            brew install tmux fish prometheus
+          else
+            sudo apt-get update && sudo apt-get install -y tmux zsh fish musl-tools
+          fi
+      - name: Test the shim and the commands
+        run: scripts/test --target "$RUST_TARGET" --test scenarios --test commands
+      - run: scripts/package "$RUST_TARGET"
+      - name: Install both packages, and try them
+        run: |
+          python3 -m pip install --no-index --find-links dist --platform "$TAG" --target "$RUNNER_TEMP/site" mcpmend
+          PYTHONPATH="$RUNNER_TEMP/site" python3 -m mcpmend policy check
+          PORT="$RUNNER_TEMP/site/bin" cargo test --locked --target "$RUST_TARGET" --test commands port::
+          npm install --prefix "$RUNNER_TEMP/node" --ignore-scripts ./dist/mcpmend-*-*.tgz
           "$RUNNER_TEMP/node/node_modules/.bin/mcpmend" policy show
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel-${{ matrix.runner }}
-          path: dist/*.whl
+          name: ${{ matrix.target }}
+          path: |
+            dist/*.whl
+            dist/mcpmend-*-*.tgz
           if-no-files-found: error
 
   release:

@@ -106,9 +106,17 @@ impl Invocation {
         self.args.insert(last_flag, flag.into());
     }
 
+    /// A flag that is there keeps its place and its form.
     pub(super) fn set_flag(&mut self, name: &str, value: &str) {
-        self.remove_flags(&[name]);
-        self.add_flag(format!("{name}={value}"));
+        let last = self.flags().filter(|flag| flag.name == name).last().map(|flag| flag.span);
+        match last.map(|span| (span.start, span.len())) {
+            _ if self.value(name) == Some(value) => {}
+            Some((start, 2)) if !value.starts_with('-') => self.args[start + 1] = value.into(),
+            Some((start, length)) => {
+                drop(self.args.splice(start..start + length, [format!("{name}={value}").into()]))
+            }
+            None => self.add_flag(format!("{name}={value}")),
+        }
     }
 
     pub(super) fn flags(&self) -> impl Iterator<Item = Flag<'_>> {
@@ -129,5 +137,24 @@ impl Invocation {
             next += values.len();
             Some(Flag { name, values, span: start..next })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_that_is_set_keeps_its_place_and_its_form() {
+        let after = |line: &str| {
+            let mut cli = Invocation::new("claude", "/").args(line.split(' '));
+            cli.set_flag("--model", "new");
+            Vec::from_iter(cli.args.iter().map(|word| word.to_string_lossy())).join(" ")
+        };
+        let lines = ["--model new -p", "--model old -p", "-p --model=old --verbose", "-p --verbose"];
+        assert_eq!(
+            lines.map(after),
+            ["--model new -p", "--model new -p", "-p --model=new --verbose", "-p --model=new --verbose"]
+        );
     }
 }

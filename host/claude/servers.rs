@@ -80,7 +80,7 @@ impl ObservedServer {
             restarts: 0,
             last_exit: None,
             state_losses: 0,
-            ignored: settings.ignore.contains(&name),
+            ignored: settings.leaves_alone(&name),
             name,
             status,
             source,

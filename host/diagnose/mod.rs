@@ -126,8 +126,7 @@ pub(crate) fn diagnose(
     }
     problems.extend(absent(&pane, &facts.settings.required, &account.kept_out));
     problems.extend(troubles(&pane));
-    problems
-        .retain(|problem| problem.server.as_ref().is_none_or(|name| !facts.settings.ignore.contains(name)));
+    problems.retain(|problem| problem.server.as_ref().is_none_or(|name| !facts.settings.leaves_alone(name)));
     pane.servers = servers;
     Diagnosis {
         pane,

@@ -364,6 +364,7 @@ impl Harness {
                 | Report::CallFailed(_)
                 | Report::Conversation(_)
                 | Report::Gone(_)
+                | Report::Hold(_)
                 | Report::Policy(News::Failed(_) | News::FellBack(_) | News::BadSetting(_)) => {}
                 Report::Policy(News::Logged(lines)) => {
                     lines.into_iter().for_each(|line| self.world.saw(Seen::Log(line)))

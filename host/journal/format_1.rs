@@ -47,8 +47,11 @@ pub fn read(line: &str) -> Option<Entry> {
 fn split(mut all: Map<String, Value>) -> Value {
     let host = HOST_SETTINGS.iter().filter_map(|name| Some((name.replace('-', "_"), all.remove(*name)?)));
     let mut settings = Value::Object(host.collect());
-    // Format 1 does not record these two settings.
-    (settings["stuck_seconds"], settings["cut_after_seconds"]) = (0.into(), 0.into());
+    // Format 1 does not record these settings.
+    for off in ["stuck_seconds", "cut_after_seconds", "idle_seconds"] {
+        settings[off] = 0.into();
+    }
+    (settings["only"], settings["lazy"]) = (json!([]), json!([]));
     settings["policy_settings"] = Value::Object(all).to_string().into();
     settings
 }

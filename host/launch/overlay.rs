@@ -3,7 +3,7 @@
 //! The edits are byte ranges found by the same parser that accepted the text, so the editor can't
 //! disagree with it about what the text means, and the work is linear in the text and the rows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::Serialize;
@@ -21,10 +21,14 @@ use crate::text::{place_in, spliced};
 /// and the file's layout survive. [Skipped](Row::is_skipped) rows change nothing.
 pub fn overlay_mcp_servers(text: &str, rows: &[&Row]) -> Result<String, Flaw> {
     let rows = rows.iter().filter(|row| !row.is_skipped());
-    set_entries(text, &rows.map(|row| (row.name.clone(), row.config.clone())).collect())
+    set_entries(text, rows.map(|row| (row.name.clone(), row.config.clone())))
 }
 
-pub(super) fn set_entries(text: &str, latest: &serde_json::Map<String, Value>) -> Result<String, Flaw> {
+/// New entries are added in the order given. Of two with one name, the later config counts.
+pub(super) fn set_entries(text: &str, wanted: impl Iterator<Item = (String, Value)>) -> Result<String, Flaw> {
+    let wanted = Vec::from_iter(wanted);
+    let mut configs: BTreeMap<_, _> = wanted.iter().map(|(name, config)| (name, config)).collect();
+    let latest = wanted.iter().filter_map(|(name, _)| configs.remove_entry(name));
     let file = McpJson::parse(text.as_bytes())?;
     let servers = servers_in(text);
     let entries = members(servers);
@@ -33,7 +37,7 @@ pub(super) fn set_entries(text: &str, latest: &serde_json::Map<String, Value>) -
 
     let mut edits = Vec::new();
     let mut added = Vec::new();
-    for (name, config) in latest.iter().filter(|(name, config)| file.servers().get(name) != Some(config)) {
+    for (name, config) in latest.filter(|(name, config)| file.servers().get(name) != Some(config)) {
         match entries.get(name) {
             Some(entry) => edits.push((span(entry.get()), layout.value(config))),
             None => added.push(layout.member(name, config)),

@@ -21,7 +21,7 @@ pub fn with_shims(text: &str, program: &str) -> Result<String, Flaw> {
     let entries = file.servers().as_object().into_iter().flatten();
     set_entries(
         text,
-        &entries.filter_map(|(name, config)| Some((name.clone(), shimmed(name, config, program)?))).collect(),
+        entries.filter_map(|(name, config)| Some((name.clone(), shimmed(name, config, program)?))),
     )
 }
 

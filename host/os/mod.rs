@@ -4,8 +4,6 @@
 
 pub mod files;
 pub mod processes;
-#[cfg_attr(not(unix), allow(dead_code, reason = "there are no shims"))]
-pub mod procfs;
 #[cfg(unix)]
 pub mod reaper;
 pub mod signals;
@@ -13,3 +11,5 @@ pub mod signals;
 pub mod sockets;
 #[cfg(unix)]
 pub mod stdio;
+#[cfg_attr(not(unix), allow(dead_code, reason = "there are no shims"))]
+pub mod table;

@@ -106,7 +106,7 @@ pub fn has_unread(pipe: impl AsFd) -> bool {
     rustix::io::ioctl_fionread(pipe).is_ok_and(|bytes| bytes > 0)
 }
 
-/// The name that the pipe has among a process's [descriptors](super::procfs::Process::holds).
+/// The name that the pipe has among a process's [descriptors](super::table::Process::holds).
 pub fn name_of(pipe: impl AsFd) -> String {
     format!("pipe:[{}]", rustix::fs::fstat(pipe).map_or(0, |pipe| pipe.st_ino))
 }

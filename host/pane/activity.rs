@@ -10,6 +10,9 @@ const MOST: usize = 1024;
 /// does not keep its agent from ever having been idle for long.
 const BRIEF: Millis = 1000;
 
+/// How long after a reconnect the CLI has to fail the calls of the old process by itself.
+const TIME_TO_FAIL: Millis = 5000;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asker {
     Client,
@@ -29,6 +32,8 @@ struct OpenCall {
     call: Call,
     /// A person has allowed the next reconnect to cut it.
     is_written_off: bool,
+    /// It was open when its server was reconnected on a report of death, so its result says nothing of the new process.
+    is_cut_off: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +45,12 @@ pub struct Activity {
     /// None until a turn has shown it.
     has_state_frames: Option<bool>,
     calls: Vec<OpenCall>,
+    /// The servers that the embedder has reported dead, and that have been neither reconnected nor seen to work since.
+    dead: Vec<String>,
+    /// The ids of the open calls of the CLI's own tools.
+    other_calls: Vec<Box<str>>,
+    /// When to end a turn that waits for nothing but calls which are cut off.
+    interrupt_at: Option<Millis>,
 }
 
 impl Activity {
@@ -70,7 +81,21 @@ impl Activity {
 
     /// Those that keep a reconnect back.
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.calls.iter().filter(|open| !open.is_written_off).map(|open| &open.call)
+        let calls = self.calls.iter().filter(|open| !open.is_written_off).map(|open| &open.call);
+        calls.filter(|call| !self.is_dead(&call.server))
+    }
+
+    pub fn all_calls(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().map(|open| &open.call)
+    }
+
+    pub fn is_dead(&self, server: &str) -> bool {
+        self.dead.iter().any(|dead| dead == server)
+    }
+
+    pub fn set_dead(&mut self, server: &str, is_dead: bool) {
+        self.dead.retain(|dead| dead != server);
+        self.dead.extend(is_dead.then(|| server.into()));
     }
 
     pub fn is_in_call(&self, server: &str) -> bool {
@@ -104,6 +129,7 @@ impl Activity {
         self.last_work = now;
         if !self.working && !self.background {
             self.calls.clear();
+            self.other_calls.clear();
         }
     }
 
@@ -123,13 +149,48 @@ impl Activity {
 
     /// Ends the calls whose results are in a `user` line, and hands out each with its server.
     pub fn end_calls(&mut self, line: &[u8], mut each: impl FnMut(&str, CallResult)) {
-        self.calls.retain(|OpenCall { id, call, .. }| {
-            CallResult::of(line, id, &call.server).map(|result| each(&call.server, result)).is_none()
+        self.other_calls.retain(|id| !CallResult::is_in(line, id));
+        self.calls.retain(|OpenCall { id, call, is_cut_off, .. }| {
+            let Some(result) = CallResult::of(line, id, &call.server) else { return true };
+            if !is_cut_off {
+                self.dead.retain(|dead| *dead != call.server || !matches!(result, CallResult::Worked));
+                each(&call.server, result);
+            }
+            false
         });
     }
 
-    pub fn forget_calls(&mut self, server: &str) {
-        self.calls.retain(|open| open.call.server != server);
+    /// A reconnect ends only the CLI's own child. A dead server behind a shell keeps its pipes, and its calls then stay open.
+    pub fn reconnect_began(&mut self, server: &str) {
+        if self.is_dead(server) {
+            let calls = self.calls.iter_mut().filter(|open| open.call.server == server);
+            calls.for_each(|open| open.is_cut_off = true);
+            // Beside other work, the call may not have begun yet, and would go to the new process.
+            self.interrupt_at = self.waits_in_vain().then_some(Millis::MAX);
+        } else {
+            self.calls.retain(|open| open.call.server != server);
+        }
+        self.set_dead(server, false);
+    }
+
+    pub fn reconnect_ended(&mut self, now: Millis) {
+        self.interrupt_at = self.interrupt_at.map(|at| at.min(now + TIME_TO_FAIL));
+    }
+
+    pub fn interrupt_at(&self) -> Option<Millis> {
+        self.interrupt_at.filter(|&at| at < Millis::MAX)
+    }
+
+    /// Says once that the turn is to be interrupted, which is the only way left to end its calls.
+    pub fn take_interrupt(&mut self, now: Millis) -> bool {
+        self.interrupt_at.take_if(|at| *at <= now).is_some() && self.waits_in_vain()
+    }
+
+    fn waits_in_vain(&self) -> bool {
+        let has_other_work = self.background
+            || !self.other_calls.is_empty()
+            || self.open.iter().any(|open| open.asker == Asker::Cli);
+        !has_other_work && !self.calls.is_empty() && self.calls.iter().all(|open| open.is_cut_off)
     }
 
     pub fn write_off_calls(&mut self, server: &str, may_be_cut: bool) {
@@ -139,7 +200,14 @@ impl Activity {
 
     pub fn called(&mut self, id: &str, server: &str, now: Millis) {
         let call = Call { server: server.into(), since: now };
-        push_bounded(&mut self.calls, OpenCall { id: id.into(), call, is_written_off: false });
+        push_bounded(
+            &mut self.calls,
+            OpenCall { id: id.into(), call, is_written_off: false, is_cut_off: false },
+        );
+    }
+
+    pub fn called_own_tool(&mut self, id: &str) {
+        push_bounded(&mut self.other_calls, id.into());
     }
 }
 

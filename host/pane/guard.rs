@@ -153,7 +153,7 @@ impl Guard {
 }
 
 fn check_tended(server: &str, cli: CliState<'_>, services: &Services) -> Result<(), Denial> {
-    if server.len() > MAX_NAME_BYTES || services.settings.ignore.iter().any(|ignored| ignored == server) {
+    if server.len() > MAX_NAME_BYTES || services.settings.leaves_alone(server) {
         Err(Denial::never("the server is to be left alone"))
     } else if cli.setup.agreement().turned_off(server)
         || cli.server_table.server(server).is_some_and(|server| server.is(Status::Disabled))
@@ -174,6 +174,7 @@ fn check_reconnect(server: &str, cli: CliState<'_>, services: &Services) -> Resu
     check_line_free(cli)?;
     // A person's leave to cut the calls that the pane can see covers those that only the shim does.
     let has_unseen_call = !cli.activity.is_in_call(server)
+        && !cli.activity.is_dead(server)
         && cli.shims.in_charge_of(server).is_some_and(|shim| shim.is_in_call);
     if has_unseen_call || cli.activity.calls().any(|call| call.server == server) {
         Err(Denial::not_now("a call to the server is in flight"))

@@ -11,7 +11,7 @@ use crate::claude::{Invocation, ObservedServer, PREFIX_VARIABLE};
 use crate::policy::types::Note;
 use crate::runner::News;
 use crate::settings::Settings;
-use crate::status::Notice;
+use crate::status::{Hold, Notice};
 
 /// What a pane needs done, in the order given.
 #[derive(Debug, PartialEq, Eq)]
@@ -102,6 +102,8 @@ pub enum Input<'a> {
     },
     /// The CLI is to be ended, with no other to follow.
     Stop,
+    /// The same, but the CLI has this many milliseconds to finish its turn.
+    StopWithin(u64),
     /// The deadline has come, or the policy was swapped.
     Tick,
 }
@@ -150,6 +152,8 @@ pub enum Report {
         spawn: u64,
         servers: Arc<[ObservedServer]>,
     },
+    /// A message is held for this, or with none no longer is.
+    Hold(Option<Hold>),
     /// A turn has begun under this id, with a server in doubt.
     Conversation(String),
     /// What this spawn has observed no longer holds.

@@ -4,6 +4,7 @@
 //! the client, and the repairs with their guard.
 
 mod activity;
+mod agentmux;
 mod approvals;
 mod episodes;
 mod guard;
@@ -27,6 +28,7 @@ pub use messages::{Effect, Input, Report, Start, Stop, SyncedEntry};
 pub use shims::ShimId;
 pub use view::View;
 
+use self::agentmux::AgentMuxFrames;
 use self::episodes::Source;
 use self::life::Life;
 use self::link::Link;
@@ -48,7 +50,7 @@ use crate::policy::PolicySlot;
 use crate::policy::types::{self, Action, DeathReport, Event, Heal, HealAnswer};
 use crate::runner::{Denial, Now};
 use crate::settings::Settings;
-use crate::status::HealOutcome;
+use crate::status::{HealOutcome, Hold};
 
 /// One agent's place. It outlives its clients and their CLI processes.
 ///
@@ -61,6 +63,8 @@ pub struct Pane {
     link: Link,
     repairs: Repairs,
     services: Services,
+    /// The hold that was last reported.
+    hold: Option<Box<Hold>>,
     /// Only during [`Self::heal`].
     heal: Option<HealAnswer>,
 }
@@ -79,8 +83,14 @@ impl Pane {
             link: Link::default(),
             repairs: Repairs::new(Profile::new(has_own_safe_profile)),
             services: Services::new(slot, settings),
+            hold: None,
             heal: None,
         }
+    }
+
+    /// Has its notices written in the shape that AgentMux reads.
+    pub fn write_for_agentmux(&mut self) {
+        self.services.agentmux = Some(AgentMuxFrames::new(self.seed).into());
     }
 
     /// Has every step reported, for a journal.
@@ -158,6 +168,7 @@ impl Pane {
         }
         let (arrival, services) = (self.services.clock.real(), &mut self.services);
         match input {
+            Input::Client(_) if self.link.stops_at().is_some() => {}
             Input::Client(bytes) => self.client_sent(arrival, bytes),
             Input::ClientClosed => {
                 self.link.client_closed();
@@ -178,7 +189,11 @@ impl Pane {
             }
             Input::Signal { number, ends } => self.signal(number, ends),
             Input::Stop if self.life.spawn().is_some() => self.close(Effect::Abort(Stop::Requested)),
-            Input::Stop => self.signal(None, true),
+            Input::StopWithin(grace) if self.life.spawn().is_some() => {
+                self.link.stop_by(arrival.saturating_add(grace));
+                self.life.dismiss();
+            }
+            Input::Stop | Input::StopWithin(_) => self.signal(None, true),
             Input::Blocked(blocked) => services.clock.set_blocked(blocked),
             Input::Replace { server, cuts_calls } => self.replace(server, cuts_calls),
             Input::Load(names) => services.runner.queue(Event::Load(names)),
@@ -190,6 +205,7 @@ impl Pane {
             }
             Input::Dead { server, reason } => {
                 let reason = services.secrets.clean(reason, LONGEST_ERROR);
+                self.life.current_mut().into_iter().for_each(|spawn| spawn.reported_dead(server));
                 services.runner.queue(Event::ReportedDead(DeathReport { server: server.into(), reason }));
             }
             Input::Configs(configs) => {
@@ -260,6 +276,10 @@ impl Pane {
     /// Does all that is due, and works out when more will be.
     fn settle(&mut self) {
         let (now, real) = (self.services.clock.now(), self.services.clock.real());
+        if self.link.stops_at().is_some_and(|at| at <= real) {
+            self.link.stopped();
+            self.close(Effect::Abort(Stop::Requested));
+        }
         if self.view().hold_deadline().is_some_and(|until| until <= real) {
             self.release();
         }
@@ -273,13 +293,26 @@ impl Pane {
         self.close_if_drained();
         self.consult_policy();
         self.do_without_policy();
+        self.life.reachable_mut().into_iter().for_each(|spawn| spawn.add_notes_to_turn(&mut self.services));
+        self.consult_policy();
+        self.report_hold();
         self.flush_requests();
         self.link.outbound().flush(&mut self.services.out);
         if !self.life.current().is_some_and(|spawn| spawn.awaits_answers(now)) {
             self.services.secrets.shrink();
         }
-        let (timer, promise) = (self.view().next_timer(), self.view().hold_deadline());
+        let stop = self.link.stops_at().filter(|at| *at < u64::MAX);
+        let (timer, promise) =
+            (self.view().next_timer(), self.view().hold_deadline().into_iter().chain(stop).min());
         self.services.clock.wake_for(timer, promise);
+    }
+
+    fn report_hold(&mut self) {
+        let hold = self.view().hold();
+        if hold.as_ref() != self.hold.as_deref() {
+            self.hold = hold.clone().map(Box::new);
+            self.services.out.report(Report::Hold(hold));
+        }
     }
 
     /// Runs the policy until it has heard all that is due.
@@ -297,6 +330,7 @@ impl Pane {
         let actions = self.services.run_policy(|runner, services| runner.step(&context, event, services));
         let holds = actions.contains(&Action::HoldInput);
         actions.into_iter().for_each(|action| self.perform(action));
+        self.telling().follow_tries();
         holds
     }
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use super::messages::Outbox;
-use crate::claude::frames::{ControlRequest, FromCli};
+use crate::claude::frames::{ControlRequest, FromCli, note_message};
 use crate::claude::resume::Agreement;
 use crate::policy::types::{Millis, Token};
 use crate::runner::Denial;
@@ -56,6 +56,7 @@ impl Marks {
         match frame {
             FromCli::Answer(id) => id.starts_with("mcpmend-") && id.starts_with(&self.id_prefix()),
             FromCli::State { host_only, .. } => *host_only && self.state_frames_are_ours,
+            FromCli::AboutNote => true,
             _ => false,
         }
     }
@@ -150,6 +151,11 @@ impl Requests {
     pub fn ask(&mut self, request: &ControlRequest<'_>, purpose: Option<Purpose>) {
         let line = self.line(request, purpose);
         self.unsent += &line;
+    }
+
+    pub fn add_note(&mut self, text: &str) {
+        self.count += 1;
+        self.unsent += &note_message(text, self.marks.seed.wrapping_add(self.marks.spawn << 32 | self.count));
     }
 
     /// Sends a request of the client's again. Ours wait until it is answered.

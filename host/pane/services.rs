@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::agentmux::AgentMuxFrames;
 use super::episodes::Episodes;
-use super::messages::Outbox;
+use super::messages::{Outbox, Report};
 use crate::claude::Secrets;
 use crate::limits::LONGEST_ERROR;
 use crate::policy::PolicySlot;
+use crate::policy::types::Event;
 use crate::runner::{Clock, Notes, PolicyRunner, Stats, StepServices};
 use crate::settings::Settings;
 use crate::status::Attempt;
@@ -19,6 +21,8 @@ pub struct Services {
     pub stats: Stats,
     pub notes: Notes,
     pub episodes: Episodes,
+    /// None unless the client is AgentMux's.
+    pub agentmux: Option<Box<AgentMuxFrames>>,
     pub secrets: Secrets,
     pub out: Outbox,
 }
@@ -32,6 +36,7 @@ impl Services {
             stats: Stats::default(),
             notes: Notes::default(),
             episodes: Episodes::default(),
+            agentmux: None,
             secrets: Secrets::default(),
             out: Outbox::default(),
         }
@@ -41,6 +46,13 @@ impl Services {
     pub fn run_policy<T>(&mut self, call: impl FnOnce(&mut PolicyRunner, StepServices<'_>) -> T) -> T {
         let clean = |text: &str, most| self.secrets.clean(text, most);
         call(&mut self.runner, StepServices { clock: &self.clock, settings: &self.settings, clean: &clean })
+    }
+
+    pub fn notes_delivered(&mut self) {
+        for note in self.notes.take() {
+            self.runner.queue(Event::NoteDelivered(note.server.clone()));
+            self.out.report(Report::Note(note));
+        }
     }
 
     /// Puts the reconnect of a `server`, or a restart, on the record.

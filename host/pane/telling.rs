@@ -10,6 +10,8 @@ use crate::attach::{News, Update};
 use crate::claude::Status;
 use crate::limits::LONGEST_ERROR;
 use crate::policy::types::{Note, Notice, Phase};
+use crate::settings::RESERVED_NAME;
+use crate::status;
 
 /// The parts of a pane that telling takes.
 pub struct Telling<'a> {
@@ -78,6 +80,7 @@ impl Telling<'_> {
                 self.page(source, server.clone());
             }
         }
+        self.follow_tries();
     }
 
     fn show(&mut self, notice: Option<Notice>) {
@@ -85,6 +88,25 @@ impl Telling<'_> {
         let Services { stats, clock, out, .. } = self.services;
         let notice = stats.notice(notice, self.is_safe_profile, clock.timestamp());
         out.report(Report::Notice(notice.clone()));
-        self.outbound.show(notice, out);
+        self.write(notice);
+    }
+
+    /// A notice comes only with a change of state, and AgentMux's interface also shows each try.
+    pub fn follow_tries(&mut self) {
+        let Services { agentmux, runner, clock, .. } = self.services;
+        let Some(frames) = agentmux.as_mut().filter(|frames| frames.is_healing()) else { return };
+        let of_shim = self.spawn.as_ref().and_then(|spawn| spawn.shims().in_charge_of(RESERVED_NAME));
+        let of_ladder = runner.snapshot().servers.into_iter().find(|server| server.name == RESERVED_NAME);
+        let tries = of_shim.map(|shim| shim.server.reconnects).max(of_ladder.map(|server| server.reconnects));
+        frames
+            .follow_tries(tries.unwrap_or(0), clock.timestamp())
+            .into_iter()
+            .for_each(|notice| self.write(notice));
+    }
+
+    fn write(&mut self, notice: status::Notice) {
+        let frame =
+            self.services.agentmux.as_mut().map_or_else(|| notice.frame(), |frames| frames.frame(&notice));
+        self.outbound.show(notice, frame, &mut self.services.out);
     }
 }

@@ -14,10 +14,10 @@ use crate::claude::{Invocation, ObservedServer};
 use crate::diagnose::Facts;
 use crate::limits::LONGEST_ERROR;
 use crate::policy::Policy;
-use crate::policy::types::{Agent, Call, Context, InputState, Millis, Pane, ServerSnapshot};
+use crate::policy::types::{Agent, Call, Context, InputState, Millis, Pane, Phase, ServerSnapshot};
 use crate::runner::{Now, Outline, Trial};
 use crate::settings::Settings;
-use crate::status::{LongCall, PaneStatus};
+use crate::status::{Hold, HoldReason, LongCall, PaneStatus};
 
 /// Answers questions that concern several parts of a pane, and can change none.
 #[derive(Clone, Copy)]
@@ -117,6 +117,25 @@ impl<'a> View<'a> {
         self.life.reachable().and(self.link.hold_deadline())
     }
 
+    /// What the held message waits for, if one is held.
+    pub(super) fn hold(self) -> Option<Hold> {
+        self.link.is_holding().then(|| {
+            let servers = self.services.runner.snapshot().servers;
+            let names = |phases: &[Phase]| {
+                Vec::from_iter(
+                    servers.iter().filter(|it| phases.contains(&it.phase)).map(|it| it.name.clone()),
+                )
+            };
+            let (repaired, starting) =
+                (names(&[Phase::Healing, Phase::Restarting]), names(&[Phase::Checking]));
+            match (repaired.is_empty(), starting.is_empty()) {
+                (false, _) => Hold { reason: HoldReason::Repairing, servers: repaired },
+                (_, false) => Hold { reason: HoldReason::Starting, servers: starting },
+                _ => Hold { reason: HoldReason::Checking, servers: Vec::new() },
+            }
+        })
+    }
+
     pub(super) fn interrupt_deadline(self) -> Option<Millis> {
         self.link.interrupt_deadline(self.life.reachable()?)
     }
@@ -211,7 +230,7 @@ impl<'a> View<'a> {
             .flat_map(|spawn| {
                 spawn.server_table().connected_programs().filter(|name| !spawn.shims().has(name))
             })
-            .filter(|name| self.settings().ignore.iter().all(|ignored| ignored != name));
+            .filter(|name| !self.settings().leaves_alone(name));
         let is_absent =
             |name: &&String| !own.missing.contains(name) && servers.iter().all(|it| it.name != **name);
         PaneStatus {
@@ -219,7 +238,13 @@ impl<'a> View<'a> {
             unshimmed: unshimmed.map(Into::into).collect(),
             safe_profile: self.is_safe_profile(),
             reported: self.observed().is_some(),
-            long_calls: LongCall::among(&self.calls(), &servers, now),
+            long_calls: LongCall::among(
+                &Vec::from_iter(
+                    self.life.current().iter().flat_map(|spawn| spawn.activity().all_calls()).cloned(),
+                ),
+                &servers,
+                now,
+            ),
             servers,
             outdated: outdated.map(Into::into).collect(),
             cli_version: self.life.spawn().and_then(Spawn::version).map(Into::into),

@@ -10,7 +10,7 @@ use tempfile::Builder;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::os::files::prune;
+use crate::os::files::{prune, real_path};
 
 const PREFIX: &str = "compiled-";
 
@@ -19,6 +19,14 @@ const KEPT: usize = 64;
 
 /// The built-in policy, compiled, in the format of a cache file. It is empty unless the program was built for a package.
 static PRECOMPILED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/precompiled"));
+
+/// Unoptimised, the compiler needs seconds for the built-in policy. So a debug build with no cache keeps that among cargo's own
+/// output. None unless the program runs from there too, as elsewhere that path could be anybody's.
+pub(super) fn build_folder() -> Option<&'static Path> {
+    let out = Some(Path::new(env!("OUT_DIR"))).filter(|_| cfg!(debug_assertions))?;
+    let profile = out.ancestors().find(|folder| folder.ends_with("build"))?.parent()?;
+    real_path(&std::env::current_exe().ok()?).starts_with(real_path(profile)).then_some(out)
+}
 
 /// The cache file for one policy, as one version and configuration of wasmtime compiles it.
 pub(super) struct Compiled {
@@ -65,5 +73,17 @@ impl Compiled {
     /// The hash at the start of a file. It covers the file's name too, so that one policy's code can't pass for another's.
     fn seal(&self, code: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
+    }
+}
+
+#[cfg(all(test, debug_assertions))]
+mod tests {
+    use crate::policy::Runtime;
+
+    #[test]
+    fn a_debug_build_with_no_cache_keeps_the_built_in_policy_among_its_own_output() {
+        let sha256 = Runtime::new(None).unwrap().builtin().unwrap().info().sha256.clone();
+        let mut kept = crate::os::files::files_in(super::build_folder().unwrap());
+        assert!(kept.any(|file| file.to_string_lossy().ends_with(&sha256)));
     }
 }

@@ -9,7 +9,7 @@ use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine, Module};
 use wit_component::ComponentEncoder;
 
-use super::cache::Compiled;
+use super::cache::{Compiled, build_folder};
 use super::meter::Meter;
 use super::types::{Instance, Linked};
 use super::{BUILTIN, INTERFACE, Policy, PolicyFault, limits, version};
@@ -116,7 +116,8 @@ impl Runtime {
     }
 
     fn compile(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {
-        let (file, cache) = (Compiled::of(&self.engine, sha256), self.cache.as_deref());
+        let cache = self.cache.as_deref().or_else(|| build_folder().filter(|_| bytes == BUILTIN));
+        let file = Compiled::of(&self.engine, sha256);
         let built_in = (bytes == BUILTIN).then(|| file.built_in(&self.engine)).flatten();
         if let Some(component) = built_in.or_else(|| file.read(&self.engine, cache?)) {
             return Ok(component);

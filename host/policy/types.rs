@@ -22,6 +22,7 @@ impl From<&crate::settings::Settings> for Settings {
             auto: settings.auto,
             required: settings.required.clone(),
             ignore: settings.ignore.clone(),
+            only: settings.only.clone(),
             lazy: settings.lazy.clone(),
             idle_seconds: settings.idle_seconds,
             strict: settings.strict,

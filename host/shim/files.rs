@@ -7,6 +7,8 @@ pub struct Files {
     /// Hashes of their contents: as last seen, and as they were when the latest process was started.
     latest: Option<u64>,
     of_process: Option<u64>,
+    /// When they began to differ from those, and when they last changed.
+    differ_since: Millis,
     changed_at: Millis,
 }
 
@@ -14,6 +16,9 @@ impl Files {
     /// Says whether that is a change. The first sight of them is none.
     pub fn seen(&mut self, hash: u64, now: Millis) -> bool {
         self.of_process.get_or_insert(hash);
+        if self.latest == self.of_process {
+            self.differ_since = now;
+        }
         let has_changed = self.latest.replace(hash).is_some_and(|before| before != hash);
         if has_changed {
             self.changed_at = now;
@@ -23,6 +28,10 @@ impl Files {
 
     pub fn process_started(&mut self) {
         self.of_process = self.latest;
+    }
+
+    pub fn differed_at(&self, time: Millis) -> bool {
+        self.changed_at().is_some() && self.differ_since <= time
     }
 
     /// None unless they differ from those of the process. An edit that has been undone leaves no difference.

@@ -102,7 +102,9 @@ impl Memory {
             self.listed.as_ref().ok_or("no good start of it is known in this folder and environment")?.run;
         let now = self.run.ok_or("its files could not be read in time")?;
         if then.program != now.program {
-            return Err("its program, or a file that it is given, has changed");
+            return Err(
+                "its program, a file in its arguments, or a file in `[watch]` has changed since its last good start",
+            );
         }
         Ok(now.hour.abs_diff(then.hour).saturating_mul(HOUR))
     }
@@ -117,6 +119,9 @@ impl Memory {
     }
 
     pub(super) fn note_listed(&mut self, client: Option<Profile>) {
+        if client.is_some() && self.run.is_none() {
+            return;
+        }
         let listed = self.run.zip(client).map(|(run, client)| Listed { run, client });
         self.has_changed |= self.listed != listed;
         self.listed = listed;
@@ -124,8 +129,8 @@ impl Memory {
 
     /// What is listed from now on is not of the program that this run began with.
     pub(super) fn program_changed(&mut self) {
-        self.run = None;
-        self.note_listed(None);
+        self.has_changed |= self.run.take().is_some();
+        self.listed.iter_mut().for_each(|listed| listed.run.program = 0);
     }
 
     pub(super) fn refusal(&self, key: &str) -> Option<&str> {

@@ -281,6 +281,12 @@ impl Session {
         listener.is_none_or(|listener| !std::mem::replace(&mut listener.is_acknowledged, true))
     }
 
+    /// The client's `subscriptions/listen` with this id, if that asks only for changes of the lists.
+    pub fn listens_for_lists(&self, id: &Value) -> Option<&Request> {
+        let own = |listener: &&Listener| is_same_id(&listener.request.id, id) && !listener.is_for_resources;
+        self.listeners.iter().find(own).map(|listener| &listener.request)
+    }
+
     pub fn stop_listening(&mut self, id: &Value) {
         self.listeners.retain(|listener| !is_same_id(&listener.request.id, id));
     }

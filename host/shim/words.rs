@@ -3,7 +3,7 @@
 use super::Exit;
 use super::changes::{Change, ChangeSet};
 use super::tools::LONGEST_NAME;
-use crate::mcp::Fault;
+use crate::mcp::{Fault, Kind};
 use crate::status::{Notice, Phase};
 use crate::text::{quoted, shorten};
 
@@ -25,6 +25,17 @@ pub fn ending(Exit { code, signal, .. }: &Exit) -> String {
 /// How a process has ended, in the fewest words.
 pub fn exit_status(Exit { code, signal, .. }: &Exit) -> Option<String> {
     code.map(|code| format!("exit code {code}")).or(signal.map(|signal| format!("signal {signal}")))
+}
+
+/// Why a lazy server gets a process, for its log.
+pub fn woken_by(request: Kind) -> String {
+    let what = match request {
+        Kind::Initialize | Kind::Discover => "a handshake that can't be answered from memory".into(),
+        Kind::List(list) => format!("a list of its {} that can't be given from memory", list.member()),
+        Kind::ToolCall => "a call".into(),
+        _ => "a request that only it can answer".into(),
+    };
+    format!("It is lazy, and is started for {what}.")
 }
 
 /// A notice, for the server's log.

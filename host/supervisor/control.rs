@@ -93,7 +93,7 @@ pub(super) enum Operation {
 
 impl Supervisor {
     /// Serves the control socket in `folder`, normally [`default_socket_folder`](crate::default_socket_folder), so that `mcpmend status`,
-    /// `doctor`, `sync` and `policy` reach these panes. Call it before beginning any spawn.
+    /// `doctor`, `restart`, `metrics` and `sync` reach these panes. `policy swap` also needs [`Options::policy_file`](crate::Options::policy_file). Call it before beginning any spawn.
     pub fn serve(&self, folder: &Path) -> io::Result<()> {
         *self.0.socket.lock() = Some(self.listen(&std::path::absolute(folder)?.join(socket_name()), None)?);
         Ok(())
@@ -185,6 +185,9 @@ impl Supervisor {
             Operation::Replace { pane, server, cuts_calls } => {
                 json(self.replace(&pane, &server, cuts_calls)?)
             }
+            Operation::ReloadPolicy { .. } if self.0.options.policy_file.is_none() => Err(
+                "it follows no policy file; have its program set `Options::policy_file` to `mcpmend::default_policy_file()`".into(),
+            ),
             Operation::ReloadPolicy { force } => json(self.reload_policy(force).await?),
             Operation::Trials => json(blocking(move || self.trials()).await),
         }

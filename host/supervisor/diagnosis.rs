@@ -63,7 +63,7 @@ impl Supervisor {
             };
             let mut diagnosis = diagnose(shared_pane.status(), &facts, &watched, log);
             let is_wanted =
-                |it: &Problem| it.server.as_ref().is_none_or(|name| !facts.settings.ignore.contains(name));
+                |it: &Problem| it.server.as_ref().is_none_or(|name| !facts.settings.leaves_alone(name));
             diagnosis.problems.extend(hidden.into_iter().filter(is_wanted));
             Ok(diagnosis)
         })

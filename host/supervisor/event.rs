@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::observed::Observation;
 use crate::policy::PolicyInfo;
-use crate::status::Notice;
+use crate::status::{Hold, Notice};
 
 /// Something that an embedder may want to show or log. As JSON, its `type` is the name in code font.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,9 +19,19 @@ pub enum Event {
         #[serde(flatten)]
         notice: Notice,
     },
-    /// `mcp:note`: the agent has been given this `text` about a `server`, in front of a prompt.
+    /// `mcp:note`: the agent has been given this `text` about a `server`.
     #[serde(rename = "mcp:note")]
     Note { pane: String, server: String, text: String },
+    /// `mcp:held`: a prompt waits for this. The event comes again if that changes.
+    #[serde(rename = "mcp:held")]
+    Held {
+        pane: String,
+        #[serde(flatten)]
+        hold: Hold,
+    },
+    /// `mcp:released`: no prompt waits any more. It has gone to the CLI, unless the session has ended or is being stopped.
+    #[serde(rename = "mcp:released")]
+    Released { pane: String },
     /// `mcp:observed`: a pane's servers have changed.
     #[serde(rename = "mcp:observed")]
     Observed {

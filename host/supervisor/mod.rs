@@ -43,7 +43,7 @@ pub use event::{Event, PolicyChange};
 #[cfg(unix)]
 pub use handle::SOCKET_VARIABLE;
 pub use handle::{PANE_VARIABLE, PaneHandle, Spawn};
-pub use options::{Options, PaneOptions, SafeProfile};
+pub use options::{Options, PaneOptions, SafeProfile, default_policy_file};
 pub use policy_settings::SettingsFile;
 pub use run::Exit;
 pub use session::{Inlet, Outlet, Session};

@@ -17,6 +17,7 @@ pub struct Options {
     /// For panes that bring none of their own.
     pub settings: Settings,
     /// A policy to run in place of the built-in one while this file exists. It is looked at every two seconds.
+    /// `mcpmend policy swap` reaches only a supervisor that has the commands' own, which [`default_policy_file`] gives.
     pub policy_file: Option<PathBuf>,
     /// Where compiled policies are kept. What is there is run as native code, so only you should be able to write to it.
     pub cache_dir: Option<PathBuf>,
@@ -27,6 +28,8 @@ pub struct Options {
     /// The program `mcpmend-prefix`, with `mcpmend` beside it, both of this release. With it, each stdio server gets a shim,
     /// unless its CLI has a shell prefix already. On Windows it does nothing.
     pub shim_prefix: Option<PathBuf>,
+    /// Whether the notices on a client's stream have the shape that AgentMux's user interface reads.
+    pub agentmux_frames: bool,
     /// How many events a listener may fall behind before it misses some.
     pub event_backlog: usize,
     #[doc(hidden)]
@@ -43,20 +46,29 @@ impl Options {
             journal_dir: None,
             history_dir: None,
             shim_prefix: None,
+            agentmux_frames: false,
             event_backlog: 4096,
             settings_file: None,
         }
     }
 
-    /// With [`Settings::agentmux`]. Its restart drops only the shell prefix that you name as your own:
+    /// With [`Settings::agentmux`] and [AgentMux's frames](Self::agentmux_frames). Its restart drops only the shell prefix that you name as your own:
     ///
     /// ```
     /// let mut options = mcpmend::Options::agentmux();
     /// options.settings.own_prefix = Some("/opt/agentmux/bin/shell-prefix".into());
     /// ```
     pub fn agentmux() -> Self {
-        Self { settings: Settings::agentmux(), ..Self::standalone() }
+        Self { settings: Settings::agentmux(), agentmux_frames: true, ..Self::standalone() }
     }
+}
+
+/// The file that `mcpmend policy swap` writes, unless its `policy` setting names another. None without a home.
+pub fn default_policy_file() -> Option<PathBuf> {
+    let given = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let data =
+        given.or_else(|| Some(std::env::home_dir()?.join(".local/share")).filter(|it| it.is_absolute()))?;
+    Some(data.join("mcpmend/policy.wasm"))
 }
 
 impl Default for Options {

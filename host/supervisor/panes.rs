@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::any_pane::AnyPane;
-use super::shared_pane::SharedPane;
+use super::relay::GRACE;
+use super::shared_pane::{LONGEST_GRACE, SharedPane};
 use super::{Error, PaneHandle, PaneOptions, Shared, Supervisor};
 use crate::pane::Input;
 use crate::settings::Settings;
@@ -50,6 +52,21 @@ impl Supervisor {
             handle.feed(Input::Settings(settings));
         }
         handle
+    }
+
+    /// [Stops the pane's agent gracefully](Self::stop_gracefully), waits for its CLI to exit, and then [takes the pane over](Self::take_over).
+    /// So the running turn can finish, and two CLIs never work in one place at once. An old handle that nobody drives any more
+    /// is waited for only until its CLI would have been killed.
+    pub async fn take_over_gracefully(&self, options: PaneOptions, grace: Duration) -> PaneHandle {
+        if let Ok(pane) = self.shared_pane(&options.id) {
+            let exit = pane.exits.notified();
+            pane.stop(self, Some(grace));
+            if pane.invocation().is_ok() {
+                let _ = tokio::time::timeout(grace.min(LONGEST_GRACE) + GRACE + Duration::from_secs(1), exit)
+                    .await;
+            }
+        }
+        self.take_over(options)
     }
 
     fn add(&self, options: &PaneOptions, panes: &mut BTreeMap<Arc<str>, Arc<SharedPane>>) -> Arc<SharedPane> {

@@ -20,7 +20,7 @@ use crate::pane::{Effect, Stop};
 pub(super) const CHUNK: usize = 64 << 10;
 
 /// How long a CLI whose stdin we closed has to exit.
-const GRACE: Duration = Duration::from_secs(5);
+pub(super) const GRACE: Duration = Duration::from_secs(5);
 
 /// Once the agent has been told to end and its CLI has, how long a client that does not read is waited for.
 const LAST_WRITE: Duration = Duration::from_secs(1);

@@ -29,6 +29,8 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
         Report::CallFailed(server) => shared.history_writer.call_failed(pane, server),
         Report::Conversation(id) => shared.history_writer.conversation_began(pane, id),
         Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
+        Report::Hold(Some(hold)) => supervisor.publish(Event::Held { pane, hold }),
+        Report::Hold(None) => supervisor.publish(Event::Released { pane }),
         Report::Observed { spawn, servers } => {
             let at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
             let observation = Observation { servers, at_ms };
@@ -38,6 +40,7 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
             }
         }
         Report::Gone(spawn) => {
+            shared_pane.exits.notify_waiters();
             if shared.observed.lock().forget_owned(&pane, spawn) {
                 supervisor.publish(Event::Forgotten { pane });
             }

@@ -10,7 +10,7 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::{Error, PaneOptions, SafeProfile, Shared, Supervisor, blocking, reports};
@@ -18,11 +18,14 @@ use crate::attach::Order;
 use crate::claude::Invocation;
 use crate::claude::config::{self, Configs};
 use crate::history::Place;
-use crate::os::procfs::Process;
 use crate::os::signals;
+use crate::os::table::Process;
 use crate::pane::{Effect, Input, Pane, ShimId, Stop, View};
 use crate::runner::Now;
 use crate::status::PaneStatus;
+
+/// A longer time to finish a turn counts as this.
+pub(super) const LONGEST_GRACE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// A pane where both its handles and the supervisor can reach it.
 pub(super) struct SharedPane {
@@ -36,6 +39,8 @@ pub(super) struct SharedPane {
     inner: Mutex<Inner>,
     /// Whoever has this deals with the pane's reports, which keeps them in order. Nobody ever waits for it.
     reporter: Mutex<()>,
+    /// Wakes those who wait for a CLI's exit.
+    pub exits: Notify,
 }
 
 struct Inner {
@@ -75,6 +80,9 @@ impl SharedPane {
         if journal.is_some() {
             pane.record_steps();
         }
+        if shared.options.agentmux_frames {
+            pane.write_for_agentmux();
+        }
         let inner = Mutex::new(Inner {
             pane,
             waker: None,
@@ -94,6 +102,7 @@ impl SharedPane {
             generation: 0.into(),
             inner,
             reporter: Mutex::new(()),
+            exits: Notify::new(),
         }
     }
 
@@ -233,10 +242,12 @@ impl SharedPane {
         self.wake();
     }
 
-    pub fn stop(self: &Arc<Self>, supervisor: &Supervisor) {
+    /// With a `grace`, the CLI has that long to finish its turn.
+    pub fn stop(self: &Arc<Self>, supervisor: &Supervisor, grace: Option<Duration>) {
+        let ms = grace.map(|grace| grace.min(LONGEST_GRACE).as_millis() as u64);
         self.update(supervisor, |inner, now| {
             inner.dismissal.get_or_insert(signals::SIGTERM);
-            inner.pane.handle(now, Input::Stop);
+            inner.pane.handle(now, ms.map_or(Input::Stop, Input::StopWithin));
         });
         self.wake();
     }
@@ -321,11 +332,11 @@ impl SharedPane {
 }
 
 /// The folders of the process with this id, and of those below it that may be the CLI: a launcher hands its stdin on to
-/// the CLI or feeds it through a pipe, while a server has a socket, and a Bash call a process group of its own.
+/// the CLI or feeds it through a pipe, while a server has a socket, and a Bash call a process group of its own. Where descriptors can't be seen, the servers' folders count too.
 fn folders_of_cli(pid: u32) -> Vec<PathBuf> {
     let (mut folders, mut waiting) = (Vec::new(), Vec::from_iter(Process::read(pid)));
     while let Some(parent) = waiting.pop() {
-        folders.extend(parent.cwd());
+        folders.extend(parent.details().cwd);
         let may_be_cli = |child: &Process| {
             let stdin = child.inputs().next();
             child.group == parent.group

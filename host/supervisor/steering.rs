@@ -1,6 +1,7 @@
 //! What an embedder or a person can have a running pane do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::any_pane::AnyPane;
 use super::{Error, Supervisor};
@@ -16,7 +17,7 @@ impl Supervisor {
 
     /// Tells the policy that a server is dead, on evidence of your own such as a heartbeat that has stopped.
     ///
-    /// The default policy believes you, and repairs it within the usual rails. `reason` is
+    /// The default policy believes you, and repairs it at once, which fails any call that it is in. `reason` is
     /// shown to the operator and the agent, without the secrets that the pane knows. To repeat a report does no harm.
     pub fn report_dead(&self, pane: &str, server: &str, reason: &str) -> Result<(), Error> {
         let shared_pane = self.shared_pane(pane)?;
@@ -77,7 +78,17 @@ impl Supervisor {
     /// or a [`Session`](crate::Session), that is SIGTERM, and SIGKILL five seconds later. The pane stays, for the next session.
     /// A session that has yet to begin, such as a `run` that has not been polled, is not affected.
     pub fn stop(&self, pane: &str) -> Result<(), Error> {
-        self.shared_pane(pane)?.stop(self);
+        self.shared_pane(pane)?.stop(self, None);
+        Ok(())
+    }
+
+    /// Closes the CLI's stdin, so that it exits once its turn is over. If it has not after `grace`, [`Self::stop`] follows.
+    ///
+    /// A prompt that is held never runs, and nor does anything that the client writes from now on, so the turn can't get
+    /// an answer to a permission request. The client gets all of the CLI's output. `run` returns [`Exit::Cli`](crate::Exit::Cli) if
+    /// the CLI has exited in time.
+    pub fn stop_gracefully(&self, pane: &str, grace: Duration) -> Result<(), Error> {
+        self.shared_pane(pane)?.stop(self, Some(grace));
         Ok(())
     }
 }

@@ -51,6 +51,7 @@ impl<'a> Story<'a> {
             auto: true,
             required: Vec::new(),
             ignore: Vec::new(),
+            only: Vec::new(),
             lazy: Vec::new(),
             idle_seconds: 0,
             strict: false,

@@ -166,6 +166,7 @@ fn old_episodes_are_dropped_and_stay_in_the_counters() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux has /dev/full")]
 fn a_full_disk_stops_no_agent_and_no_page() {
     let mut project = with_server_down("db");
     project.set("MCPMEND_NOTIFY", project.script("notify", "cat >> ../pages"));

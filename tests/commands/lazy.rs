@@ -82,9 +82,7 @@ fn the_doctor_names_a_variable_that_spoils_the_memory_and_no_value_is_kept() {
     }
     let doctor = project.mcpmend(&["doctor"]);
     assert!(
-        doctor.code == 0
-            && doctor.stdout.contains("start: MY_")
-            && doctor.stdout.contains("passing-variables"),
+        doctor.code == 0 && doctor.stdout.contains("MY_") && doctor.stdout.contains("passing-variables"),
         "{doctor:?}"
     );
     let kept = std::fs::read_dir(project.path("cache/mcpmend/servers")).unwrap().flatten();

@@ -9,6 +9,7 @@ mod machine;
 mod pages;
 mod policy;
 mod policy_settings;
+mod port;
 mod prefix;
 mod prune;
 mod remote;

@@ -37,7 +37,7 @@ fn a_settings_file_reads_the_same_however_it_was_saved() {
     let clean = "auto = false\nrequired = [\"a\", \"b\"]\nhold-seconds = 3\n";
     let expected = json!({
         "auto": false, "required": ["a", "b"], "drop_prefix": false, "strict": false, "ignore": [], "hold_seconds": 3,
-        "stuck_seconds": 120, "cut_after_seconds": 0, "host_name": "mcpmend",
+        "only": [], "lazy": [], "idle_seconds": 0, "stuck_seconds": 120, "cut_after_seconds": 0, "host_name": "mcpmend",
         "doctor_command": "mcpmend doctor --heal", "policy_settings": "{}",
     });
     let forms = [

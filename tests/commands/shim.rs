@@ -60,6 +60,7 @@ fn a_job_that_writes_to_the_servers_stderr_outlives_it() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs the command `flock`")]
 fn what_is_left_of_a_server_is_killed_once_it_keeps_the_next_from_starting() {
     let (project, db) = with_db(json!({}));
     let flock = on_path("flock");

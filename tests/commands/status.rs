@@ -162,14 +162,8 @@ fn a_wrapper_that_is_stopped_with_its_cli_is_suspended_and_no_fault() {
     let project = with_cli("exec cat > /dev/null");
     let agent = project.wrapped();
     wait_until("its CLI", || project.pane()["pid"].is_u64());
-    let children = fs::read_dir(format!("/proc/{}/task", agent.pid())).unwrap().flatten();
-    let children: String =
-        children.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
-    children
-        .split_whitespace()
-        .map(|pid| pid.parse().unwrap())
-        .chain([agent.pid()])
-        .for_each(|pid| signal(pid, Signal::STOP));
+    let children = crate::rig::table::all().into_iter().filter(|it| it.parent == Some(agent.pid()));
+    children.map(|child| child.pid).chain([agent.pid()]).for_each(|pid| signal(pid, Signal::STOP));
     wait_until("the status", || project.mcpmend(&["status"]).stdout.contains(", suspended)"));
     assert_eq!(
         (project.mcpmend(&["status"]).code, &*project.mcpmend(&["status", "--short"]).stdout),

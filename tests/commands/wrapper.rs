@@ -85,6 +85,7 @@ fn a_child_that_keeps_the_clis_stdout_open_does_not_keep_the_wrapper() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux counts what a process has written")]
 fn a_client_that_stops_reading_stops_the_cli_and_loses_nothing() {
     let project = with_cli(r#"echo $$ > "$HOME/pid"; exec head -c 300000000 /dev/zero"#);
     let mut child = wrapper(&project).command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -110,6 +111,10 @@ fn a_client_that_goes_away_breaks_the_clis_pipe() {
 }
 
 #[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "it needs `ulimit -v`, and a folder that not even root can write to"
+)]
 fn a_full_disk_little_memory_and_a_home_that_is_missing_or_unwritable_do_not_harm_the_traffic() {
     // The message goes only if a policy is at work, or the operator is told that none is.
     for setup in [

@@ -19,7 +19,7 @@ fn srv(project: &Project, rows: &[Value], agents: &[&str]) -> (Agent, Vec<Agent>
     (srv, agents.iter().map(|agent| connect(project, agent)).collect())
 }
 
-fn connect(project: &Project, agent: &str) -> Agent {
+pub fn connect(project: &Project, agent: &str) -> Agent {
     let socket = project.path(&format!("project/{agent}.sock"));
     Agent::connected(wait_for("the socket", || UnixStream::connect(&socket).ok()))
 }

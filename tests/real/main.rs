@@ -32,6 +32,7 @@ macro_rules! for_each_client {
     };
 }
 
+mod agentmux;
 mod attached;
 mod author;
 mod check;

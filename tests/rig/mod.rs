@@ -11,6 +11,7 @@ pub mod official;
 pub mod policies;
 mod puppet;
 mod server;
+pub mod table;
 mod terminal;
 pub mod web;
 
@@ -110,7 +111,7 @@ pub fn on_path(name: &str) -> PathBuf {
 }
 
 pub fn is_running(pid: u32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    table::find(pid).is_some_and(|process| !process.is_zombie)
 }
 
 pub struct Project {
@@ -164,7 +165,8 @@ impl Project {
 
     pub fn on(version: &str) -> Self {
         let mut project = Self {
-            root: TempDir::new().unwrap(),
+            // On macOS the usual folder is behind a symlink, and too long for a socket's path.
+            root: TempDir::new_in(fs::canonicalize("/tmp").unwrap()).unwrap(),
             model: Model::start(),
             puppet: OnceLock::new(),
             env: BTreeMap::new(),
@@ -352,15 +354,8 @@ impl Project {
     /// Every process that runs with this project's home, and so was started by its test, with its command line.
     pub fn processes(&self) -> Vec<(u32, String)> {
         let home = format!("HOME={}", self.env["HOME"]);
-        let read = |pid: u32, name| {
-            String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()).into_owned()
-        };
-        let pids = fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let ours = pids.filter(|&pid| read(pid, "environ").split('\0').any(|pair| pair == home));
-        ours.map(|pid| (pid, read(pid, "cmdline").replace('\0', " "))).collect()
+        let ours = table::all().into_iter().filter(|process| process.env.iter().any(|pair| *pair == *home));
+        ours.map(|process| (process.pid, process.line)).collect()
     }
 
     pub fn journals(&self) -> Vec<PathBuf> {

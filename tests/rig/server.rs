@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{Signal, installed, is_running, signal, source, wait_until};
+use super::{Signal, installed, signal, source, table, wait_until};
 
 pub struct Server {
     folder: PathBuf,
@@ -107,13 +107,10 @@ impl Server {
     pub fn kill(&self) {
         let pid = *self.starts().last().unwrap();
         signal(pid, Signal::KILL);
-        let is_gone = || !PathBuf::from(format!("/proc/{pid}")).exists();
         // A test that has started it itself has yet to reap it.
-        let is_ours = || {
-            fs::read_to_string(format!("/proc/{pid}/stat"))
-                .is_ok_and(|it| it.contains(&format!(") Z {} ", std::process::id())))
-        };
-        wait_until("the CLI to reap the server", || is_gone() || is_ours());
+        let is_gone =
+            || table::find(pid).is_none_or(|it| it.is_zombie && it.parent == Some(std::process::id()));
+        wait_until("the CLI to reap the server", is_gone);
     }
 
     pub fn freeze(&self) {
@@ -123,8 +120,8 @@ impl Server {
     /// Those of its processes that still run. The command line shows that an id has not been reused.
     pub fn running(&self) -> Vec<u32> {
         let is_ours = |pid: &u32| {
-            let command = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-            is_running(*pid) && command.contains(self.folder.to_str().unwrap())
+            table::find(*pid)
+                .is_some_and(|it| !it.is_zombie && it.line.contains(self.folder.to_str().unwrap()))
         };
         self.starts().into_iter().filter(is_ours).collect()
     }

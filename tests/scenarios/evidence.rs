@@ -179,22 +179,67 @@ fn no_mask_changes_a_verdict() {
 }
 
 #[test]
-fn the_hosts_word_that_a_server_is_dead_is_believed_but_cuts_no_call() {
-    let db = Server::stdio("db").and(|db| db.config["env"] = json!({ "KEY": "the-secret" }));
-    let mut agent = running(agent([db]));
-    agent.say("call db 90000");
-    agent.run_for(SECOND);
-    agent.report_dead("db", "no heartbeat from the-secret");
-    agent.run_for(80 * SECOND);
-    assert_eq!((agent.reconnects("db").len(), agent.states("db")), (0, vec![Healing]));
-    assert_eq!(agent.notices()[0].error.as_deref(), Some("the host reports it dead: no heartbeat from ***"));
+fn the_hosts_word_that_a_server_is_dead_is_a_fact_which_ends_its_call() {
+    for auto in [true, false] {
+        let db = Server::stdio("db").and(|db| db.config["env"] = json!({ "KEY": "the-secret" }));
+        let mut agent = running(agent([db]).settings(|settings| settings.auto = auto));
+        agent.say("call db 3600000");
+        agent.run_for(SECOND);
+        agent.report_dead("db", "no heartbeat from the-secret");
+        agent.run_for(SECOND);
+        assert_eq!(
+            agent.notices()[0].error.as_deref(),
+            Some("the host reports it dead: no heartbeat from ***")
+        );
+        if !auto {
+            assert!(agent.reconnects("db").is_empty() && agent.status().long_calls.len() == 1);
+            agent.heal(None);
+            agent.run_for(SECOND);
+        }
+        assert_eq!((agent.reconnects("db").len(), agent.snapshot("db").phase), (1, Phase::Ok));
 
-    agent.request(json!({ "subtype": "interrupt" }));
-    agent.run_for(2 * MINUTE);
-    let before = agent.reconnects("db").len();
-    agent.report_dead("db", "no heartbeat");
-    agent.run_for(10 * SECOND);
-    assert_eq!((agent.reconnects("db").len() - before, agent.snapshot("db").phase), (1, Phase::Ok));
+        // The report does not outlast the repair.
+        agent.request(json!({ "subtype": "interrupt" }));
+        agent.say("call db 90000");
+        agent.run_for(SECOND);
+        agent.replace("db", false);
+        agent.run_for(MINUTE);
+        assert_eq!(agent.reconnects("db").len(), 1);
+    }
+}
+
+#[test]
+fn a_turn_is_interrupted_only_if_the_call_that_outlives_its_dead_server_is_all_that_it_waits_for() {
+    let bash = r#"{"type":"assistant","message":{"content":[{"type":"tool_use","id":"b","name":"Bash"}]}}"#;
+    let question = r#"{"type":"control_request","request_id":"q","request":{}}"#;
+    let task = r#"{"type":"system","subtype":"background_tasks_changed","tasks":[{}]}"#;
+    for (other_work, is_before) in [("{}", true), (bash, true), (bash, false), (question, true), (task, true)]
+    {
+        let mut agent = running(db());
+        agent.say("call db 3600000");
+        agent.run_for(SECOND);
+        agent.cli_writes(format!("{}\n", if is_before { other_work } else { "{}" }).as_bytes());
+        agent.report_dead("db", "no heartbeat");
+        agent.run_for(2 * SECOND);
+        agent.cli_writes(format!("{}\n", if is_before { "{}" } else { other_work }).as_bytes());
+        agent.run_for(3 * MINUTE);
+        let interrupts = String::from_utf8_lossy(agent.cli_input()).matches("interrupt").count();
+        let expected = if other_work == "{}" { (1, false) } else { (0, true) };
+        let is_stuck = !agent.status().long_calls.is_empty();
+        assert_eq!((interrupts, is_stuck), expected, "{other_work}");
+        assert_eq!(agent.reconnects("db").len(), 1);
+    }
+}
+
+#[test]
+fn with_only_every_other_server_is_left_alone() {
+    let servers = ["db", "other"].map(|name| Server::stdio(name).failing(1));
+    let agent = running(agent(servers).settings(|settings| settings.only = vec!["db".into()]));
+    assert_eq!(
+        ["db", "other"].map(|name| (agent.reconnects(name).len(), agent.states(name).len())),
+        [(1, 2), (0, 0)]
+    );
+    assert!(agent.snapshot("other").ignored);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod bounded;
 mod component;
 mod configs;
 mod demand;
+mod dependency;
 mod evidence;
 mod failures;
 mod guards;
@@ -15,6 +16,7 @@ mod log;
 mod observed;
 #[path = "../rig/policies.rs"]
 mod policies;
+mod processes;
 mod property;
 mod restart;
 mod secrets;

@@ -138,10 +138,11 @@ fn it_waits_for_an_idle_agent_and_resumes_its_conversation() {
     let expected = [
         "--allow-dangerously-skip-permissions",
         "--append-system-prompt",
-        "--model=model",
+        "--model=old",
         "--permission-mode=default",
         "--resume",
-        "--resume=session",
+        "--resume",
+        "session",
     ];
     assert_eq!(args, expected);
 }

@@ -70,7 +70,7 @@ pub async fn census_of(is_wanted: impl Fn(&Process) -> bool) -> Result<Census> {
 }
 
 pub fn is_shim(process: &Process) -> bool {
-    process.line_and_environment()[0].split('\0').nth(1) == Some("shim")
+    process.details().line.get(1).is_some_and(|word| word == "shim")
 }
 
 /// A shim's agent is its parent, and a wrapper's is its child.

@@ -63,8 +63,8 @@ pub async fn bridge(name: Option<String>, address: &Address) -> Result<ExitCode>
         blank
     });
     let settings = &mut config.options.settings;
-    settings.auto &= !settings.ignore.contains(&name);
-    settings.ignore.clear();
+    settings.auto &= !settings.leaves_alone(&name);
+    (settings.ignore, settings.only) = Default::default();
     narrow(settings, &name);
 
     let cwd = std::env::current_dir().context("can't tell the current folder")?;
@@ -117,7 +117,7 @@ async fn stand_in(
         && let Some(parent) = Parent::find(&shimmed).await
     {
         return under_pane(shimmed, parent, config).await;
-    } else if config.options.settings.ignore.contains(&shimmed.name) {
+    } else if config.options.settings.leaves_alone(&shimmed.name) {
         return Ok(None);
     }
     let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
@@ -176,7 +176,7 @@ fn recorder() -> Option<Observer> {
 /// The pane of the agent gives the shim its name, its settings and its policy, and tells the operator.
 async fn under_pane(shimmed: Shimmed, parent: Parent, config: Config) -> Result<Option<ExitStatus>> {
     let name = parent.name().to_owned();
-    if parent.settings().ignore.contains(&name) {
+    if parent.settings().leaves_alone(&name) {
         return Ok(None);
     }
     // The pane holds the first message for a required server, and so must see its handshake fail.

@@ -16,7 +16,7 @@ use toml::{Spanned, Value};
 use super::glob::Glob;
 use super::suggestion;
 
-const KEYS: [&str; 20] = [
+const KEYS: [&str; 21] = [
     "claude",
     "auto",
     "required",
@@ -37,6 +37,7 @@ const KEYS: [&str; 20] = [
     "lazy",
     "idle-seconds",
     "watch",
+    "only",
 ];
 
 /// Under `[policy-settings]`, these first ones are taken to be misplaced. No name is added, as a policy may be using it.
@@ -67,7 +68,7 @@ impl Config {
     pub fn load() -> Result<Self> {
         let mut config = Self::blank();
         let options = &mut config.options;
-        options.policy_file = data_folder().map(|data| data.join("policy.wasm"));
+        options.policy_file = mcpmend::default_policy_file();
         options.cache_dir = own_folder("XDG_CACHE_HOME", ".cache");
         options.journal_dir = state_folder("journals");
         options.history_dir = state_folder("history");
@@ -99,6 +100,9 @@ impl Config {
         let settings = &mut self.options.settings;
         settings.ignore.retain(|name| !names.contains(name));
         for name in names {
+            if settings.leaves_alone(&name) {
+                settings.only.push(name.clone());
+            }
             if !settings.required.contains(&name) {
                 settings.required.push(name);
             }
@@ -174,7 +178,10 @@ impl Config {
             let is_meant = keys.any(|key| strsim::damerau_levenshtein(key, &name) <= key.len() / 4);
             if is_meant
                 && (!value.is_empty()
-                    || matches!(&*name, "required" | "ignore" | "stateless" | "lazy" | "passing-variables"))
+                    || matches!(
+                        &*name,
+                        "required" | "ignore" | "only" | "stateless" | "lazy" | "passing-variables"
+                    ))
             {
                 self.set(&name, &Value::from(&*value.to_string_lossy()), None)
                     .context(variable.into_owned())?;
@@ -202,6 +209,7 @@ impl Config {
             "strict" => settings.strict = flag()?,
             "required" => settings.required = names()?,
             "ignore" => settings.ignore = names()?,
+            "only" => settings.only = names()?,
             "stateless" => settings.stateless = names()?,
             "lazy" => {
                 settings.lazy = match as_flag(value) {

@@ -3,10 +3,12 @@
 //! It is looked for only where the caller's own interpreter would find it. Our own environment and folder are the agent's,
 //! and the caller's later arguments may name the agent's files, so none of those count.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 
-use mcpmend::internal::unix::Parent;
+use mcpmend::internal::unix::Process;
 use serde_json::Value;
 
 /// Both SDKs set it for the CLI.
@@ -20,6 +22,29 @@ pub struct Sdk {
     pub cli_version: String,
     /// None if it was installed without.
     pub cli: Option<PathBuf>,
+}
+
+/// The process that has started this one.
+struct Parent {
+    program: PathBuf,
+    line: Vec<String>,
+    env: BTreeMap<String, String>,
+    cwd: PathBuf,
+    libraries: BTreeSet<PathBuf>,
+}
+
+impl Parent {
+    fn read() -> Option<Self> {
+        let process = Process::read(parent_id())?;
+        let (details, libraries) = (process.details(), process.libraries());
+        Some(Self {
+            env: details.env(),
+            program: details.program?,
+            line: details.line,
+            cwd: details.cwd?,
+            libraries,
+        })
+    }
 }
 
 impl Sdk {
@@ -65,12 +90,14 @@ impl Sdk {
         let manifest: Value = serde_json::from_str(&read(&package.join("package.json"))?).ok()?;
         let system = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
         let cpu = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
-        let libc = if cfg!(target_env = "musl") { "-musl" } else { "" };
+        // Our build for musl also runs where the system has glibc.
+        let builds = if cfg!(target_env = "musl") { &["-musl", ""][..] } else { &[""] };
+        let cli =
+            builds.iter().find_map(|libc| resolve(&package, &format!("{NODE_PACKAGE}-{system}-{cpu}{libc}")));
         Some(Self {
             version: manifest["version"].as_str()?.into(),
             cli_version: manifest["claudeCodeVersion"].as_str()?.into(),
-            cli: resolve(&package, &format!("{NODE_PACKAGE}-{system}-{cpu}{libc}"))
-                .map(|it| it.join("claude")),
+            cli: cli.map(|it| it.join("claude")),
         })
     }
 }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::claude::Secrets;
 use crate::claude::config::prefix::unreadable;
 use crate::claude::servers::{ObservedServer, Status, ToolOwners};
+use crate::json::texts;
 use crate::limits::{MAX_NAME_BYTES, MAX_SERVERS};
 use crate::text::shorten;
 
@@ -227,6 +228,7 @@ pub struct Init {
     pub model: String,
     #[serde(rename = "permissionMode")]
     pub permission_mode: String,
+    capabilities: Value,
     tools: Vec<Value>,
     mcp_servers: Option<Vec<Value>>,
 }
@@ -234,6 +236,13 @@ pub struct Init {
 impl Init {
     pub fn parse(line: &[u8]) -> Option<Self> {
         serde_json::from_slice(line).ok()
+    }
+
+    /// Whether the CLI marks the frames that a message causes, so that those of a note can be kept from the client.
+    pub fn marks_frames(&self) -> bool {
+        ["msg_lifecycle_v1", "request_marker_lists_v1"]
+            .iter()
+            .all(|name| texts(&self.capabilities).any(|it| it == *name))
     }
 
     pub fn servers(&self) -> Option<Vec<ObservedServer>> {

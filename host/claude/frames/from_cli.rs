@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Init, first_value, leading_type};
+use super::{Init, NOTE_ID, first_value, leading_type};
 
 #[derive(Debug, PartialEq)]
 pub enum FromCli<'a> {
@@ -36,12 +36,14 @@ pub enum FromCli<'a> {
     Result {
         is_error: bool,
     },
+    /// The progress of a note that a pane has sent as a message, or the empty turn that follows if the note came too late.
+    AboutNote,
 }
 
 /// The tool that moves the CLI's process, and with it the project, to another folder.
 const ENTER_WORKTREE: &str = "EnterWorktree";
 
-/// A call of an MCP tool, or of [`ENTER_WORKTREE`].
+/// A call of a tool, be it a server's or the CLI's own.
 #[derive(Debug, PartialEq)]
 pub struct ToolCall<'a> {
     pub id: &'a str,
@@ -65,6 +67,16 @@ struct Envelope<'a> {
     response: Option<Addressed<'a>>,
     #[serde(default)]
     is_error: bool,
+}
+
+/// Which messages a frame is about.
+#[derive(Deserialize)]
+struct Marked {
+    command_uuid: Option<String>,
+    #[serde(default)]
+    user_message_uuids: Vec<String>,
+    #[serde(default)]
+    num_turns: u64,
 }
 
 #[derive(Deserialize)]
@@ -95,8 +107,10 @@ impl<'a> FromCli<'a> {
             ("control_response", _, Some(response)) => Self::Answer(response.request_id),
             ("control_request", Some(id), _) => Self::Request(id),
             ("control_cancel_request", Some(id), _) => Self::Cancel(id),
+            ("command_lifecycle" | "result", ..) if is_about_note(line) => Self::AboutNote,
+            ("system", ..) if frame.subtype == "init" && is_about_note(line) => Self::AboutNote,
             ("system", ..) => Self::system(&frame.subtype, line).unwrap_or(Self::Other),
-            ("assistant", ..) => Self::Assistant(mcp_calls(line)),
+            ("assistant", ..) => Self::Assistant(tool_calls(line)),
             ("user", ..) => Self::User,
             ("result", ..) => Self::Result { is_error: frame.is_error },
             _ => Self::Other,
@@ -107,7 +121,7 @@ impl<'a> FromCli<'a> {
     pub fn glance(head: &'a [u8]) -> Self {
         let id = || first_value(head, "request_id").map(Cow::Borrowed);
         match leading_type(head) {
-            Some(b"assistant") => Self::Assistant(mcp_calls(head)),
+            Some(b"assistant") => Self::Assistant(tool_calls(head)),
             Some(b"user") => Self::User,
             Some(b"control_response") => id().map_or(Self::Other, Self::Answer),
             Some(b"control_request") => id().map_or(Self::Other, Self::Request),
@@ -130,6 +144,16 @@ impl<'a> FromCli<'a> {
     }
 }
 
+/// A turn in which the model has run is the client's, whatever it has taken in.
+fn is_about_note(line: &[u8]) -> bool {
+    let marked =
+        memmem::find(line, NOTE_ID.as_bytes()).and_then(|_| serde_json::from_slice::<Marked>(line).ok());
+    marked.is_some_and(|Marked { command_uuid, user_message_uuids, num_turns }| {
+        let mut ids = command_uuid.iter().chain(&user_message_uuids).peekable();
+        num_turns == 0 && ids.peek().is_some() && ids.all(|id| id.starts_with(NOTE_ID))
+    })
+}
+
 /// Most lines are deltas, which say nothing to a pane.
 pub fn is_delta(line: &[u8]) -> bool {
     line.starts_with(br#"{"type":"stream_event""#)
@@ -146,20 +170,15 @@ fn is_bulk(line: &[u8]) -> bool {
     matches!(leading_type(line), Some(b"stream_event" | b"assistant" | b"user"))
 }
 
-/// Finds `"id":"…","name":"mcp__…"`, as the Messages API writes a `tool_use` block.
+/// Finds `"type":"tool_use","id":"…","name":"…"`, as the Messages API writes a `tool_use` block.
 /// A line that only quotes such a block has its quotes escaped.
-fn mcp_calls(line: &[u8]) -> Vec<ToolCall<'_>> {
-    const NAME: &[u8] = b"\"name\":\"";
-    let matters = |at: &usize| {
-        ["mcp__", ENTER_WORKTREE].iter().any(|tool| line[at + NAME.len()..].starts_with(tool.as_bytes()))
-    };
+fn tool_calls(line: &[u8]) -> Vec<ToolCall<'_>> {
     let call = |at: usize| {
         let block = &line[memchr::memrchr(b'{', &line[..at])?..];
         let block = &block[..block.len().min(1024)];
-        let is_call = first_value(block, "type")? == "tool_use";
-        is_call.then_some(ToolCall { id: first_value(block, "id")?, tool: first_value(block, "name")? })
+        Some(ToolCall { id: first_value(block, "id")?, tool: first_value(block, "name")? })
     };
-    memmem::find_iter(line, NAME).filter(matters).take(256).filter_map(call).collect()
+    memmem::find_iter(line, br#""type":"tool_use""#).take(256).filter_map(call).collect()
 }
 
 /// How a call has ended.
@@ -172,15 +191,20 @@ pub enum CallResult {
 }
 
 impl CallResult {
+    pub fn is_in(line: &[u8], id: &str) -> bool {
+        memmem::find(line, format!("\"{id}\"").as_bytes()).is_some()
+    }
+
     /// None unless this `user` line holds the result of the call `id` to `server`.
     pub fn of(line: &[u8], id: &str, server: &str) -> Option<Self> {
-        memmem::find(line, format!("\"{id}\"").as_bytes())?;
-        Some(if !line.ends_with(b"\n") {
-            Self::Unclear
-        } else if memmem::find(line, b"\"is_error\":true").is_some() {
-            failed_call(line, id, server).map_or(Self::Unclear, Self::Failed)
-        } else {
-            Self::Worked
+        Self::is_in(line, id).then(|| {
+            if !line.ends_with(b"\n") {
+                Self::Unclear
+            } else if memmem::find(line, b"\"is_error\":true").is_some() {
+                failed_call(line, id, server).map_or(Self::Unclear, Self::Failed)
+            } else {
+                Self::Worked
+            }
         })
     }
 }

@@ -9,9 +9,12 @@ mod write;
 pub use answer::{Answer, CliSettings, Init, Reported};
 pub use from_cli::{CallResult, FromCli, ToolCall, is_delta, may_stream};
 pub use from_client::{ClientRequest, FromClient, is_message};
-pub use write::{ControlRequest, splice_notes, user_message};
+pub use write::{ControlRequest, note_message, splice_notes, user_message};
 
 use memchr::memmem;
+
+/// How the UUID of each note that a pane sends as a message begins.
+const NOTE_ID: &str = "6d63706d-656e-4064-";
 
 /// Sorts a line from each side, as a pane would. It is public only to be fuzzed.
 pub fn classify(line: &[u8]) -> String {

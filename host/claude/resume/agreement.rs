@@ -45,11 +45,10 @@ const NEVER_AGAIN: [&str; 4] = ["--worktree", "-w", "--teleport", "--from-pr"];
 /// Flags whose meaning a resumed CLI would lose.
 const NOT_RESUMABLE: [&str; 3] = ["--max-budget-usd", "--task-budget", "--no-session-persistence"];
 
-/// Flags that choose a conversation.
-const CHOOSERS: [&str; 8] = [
+/// Flags that choose a conversation, apart from `--resume`.
+const CHOOSERS: [&str; 7] = [
     "--continue",
     "-c",
-    "--resume",
     "-r",
     "--resume-session-at",
     "--resume-drops-turn",
@@ -74,6 +73,8 @@ pub struct Agreement {
     /// Set once a user message has gone in.
     conversation: Option<Box<Conversation>>,
     obstacle: Option<Obstacle>,
+    /// The model may be another than the arguments name.
+    has_changed_model: bool,
 }
 
 #[derive(Clone)]
@@ -104,6 +105,7 @@ impl Agreement {
         {
             return None;
         }
+        self.has_changed_model |= subtype == "set_model";
         let known = SETTERS.contains(&subtype) || BUILDERS.contains(&subtype);
         let Some(body) = known.then(|| request.body()).flatten() else {
             self.obstruct(Obstacle::Request(format!("`{}`", shorten(subtype, 40))));
@@ -180,7 +182,8 @@ impl Agreement {
     pub fn init(&mut self, init: &Init, invocation: &Invocation) {
         let conversation = self.conversation.get_or_insert_default();
         conversation.continues_as(&init.session_id);
-        conversation.model.clone_from(&init.model);
+        let model = std::mem::replace(&mut conversation.model, init.model.clone());
+        self.has_changed_model |= !model.is_empty() && model != init.model;
         let before = std::mem::replace(&mut conversation.cwd, init.cwd.clone());
         if !before.is_empty() && before != init.cwd {
             self.obstruct(Obstacle::Moved);
@@ -258,7 +261,10 @@ impl Agreement {
         next.remove_flags(&CHOOSERS);
         next.set_flag("--resume", &conversation.id);
         next.set_flag("--permission-mode", &conversation.mode);
-        next.set_flag("--model", &conversation.model);
+        // The CLI gives a model's full name, and an argument may be an alias such as `sonnet`.
+        if self.has_changed_model || next.value("--model").is_none() {
+            next.set_flag("--model", &conversation.model);
+        }
         if conversation.mode != "bypassPermissions" && next.has_flag("--dangerously-skip-permissions") {
             // That flag would beat the mode.
             next.remove_flags(&["--dangerously-skip-permissions"]);

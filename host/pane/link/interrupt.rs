@@ -41,6 +41,10 @@ impl Unstarted {
         keeps
     }
 
+    pub fn drop_messages(&mut self) {
+        self.behind.retain(|line| FromClient::parse(line).is_control());
+    }
+
     /// When the lines go without the turn, given since when the CLI `reads` its input.
     pub fn deadline(&self, reads: Option<Millis>) -> Option<Millis> {
         let patient = reads.filter(|_| self.keeps_lines()).map(|reads| reads.max(self.since) + LONGEST);

@@ -8,7 +8,7 @@ use gate::Gate;
 use interrupt::Unstarted;
 pub use outbound::Outbound;
 
-use super::messages::{Report, Stop};
+use super::messages::Stop;
 use super::services::Services;
 use super::spawn::Spawn;
 use crate::claude::frames::{FromClient, is_message, splice_notes};
@@ -31,6 +31,8 @@ pub struct Link {
     gate: Gate,
     had_turn: bool,
     client_has_closed: bool,
+    /// The agent is being stopped gracefully, and is ended at this real time at the latest.
+    stops_at: Option<u64>,
     outbound: Outbound,
 }
 
@@ -65,6 +67,23 @@ impl Link {
 
     pub fn client_closed(&mut self) {
         self.client_has_closed = true;
+    }
+
+    /// As if the client had closed, but no message that the CLI has yet to get is sent. An interrupt still is.
+    pub fn stop_by(&mut self, deadline: u64) {
+        (self.backlog, self.lines, self.gate, self.client_has_closed) =
+            (None, Splitter::default(), Gate::Open, true);
+        self.unstarted.iter_mut().for_each(|unstarted| unstarted.drop_messages());
+        self.stops_at = Some(self.stops_at.map_or(deadline, |earlier| earlier.min(deadline)));
+    }
+
+    pub fn stops_at(&self) -> Option<u64> {
+        self.stops_at
+    }
+
+    /// The CLI has been told to end at once, so nothing is due any more.
+    pub fn stopped(&mut self) {
+        self.stops_at.iter_mut().for_each(|at| *at = u64::MAX);
     }
 
     /// Whether the CLI has had all that the client will ever send.
@@ -184,9 +203,8 @@ impl Link {
         let spliced =
             (!services.notes.is_empty()).then(|| splice_notes(line, services.notes.texts())).flatten();
         spawn.pass(frame, spliced.as_deref().unwrap_or(line), services);
-        for note in spliced.map(|_| services.notes.take()).unwrap_or_default() {
-            services.runner.queue(Event::NoteDelivered(note.server.clone()));
-            services.out.report(Report::Note(note));
+        if spliced.is_some() {
+            services.notes_delivered();
         }
     }
 

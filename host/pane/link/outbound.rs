@@ -18,7 +18,8 @@ pub struct Outbound {
     mid_line: bool,
     /// A frame after an error `result` spoils the SDKs' typed errors, so notices wait for the next message.
     after_error: bool,
-    notices: Vec<Notice>,
+    /// Each with its frame.
+    notices: Vec<(Notice, String)>,
 }
 
 /// One CLI's stdout.
@@ -112,12 +113,13 @@ impl Outbound {
     }
 
     /// While notices wait, only the last state of each row matters.
-    pub fn show(&mut self, notice: Notice, out: &mut Outbox) {
-        self.notices.retain(|earlier| (&earlier.server, earlier.episode) != (&notice.server, notice.episode));
+    pub fn show(&mut self, notice: Notice, frame: String, out: &mut Outbox) {
+        self.notices
+            .retain(|(earlier, _)| (&earlier.server, earlier.episode) != (&notice.server, notice.episode));
         if self.notices.len() == MAX_SERVERS {
             self.notices.remove(0);
         }
-        self.notices.push(notice);
+        self.notices.push((notice, frame));
         self.flush(out);
     }
 
@@ -132,7 +134,7 @@ impl Outbound {
         if !self.after_error {
             std::mem::take(&mut self.notices)
                 .iter()
-                .for_each(|notice| self.write(notice.frame().as_bytes(), 0, out));
+                .for_each(|(_, frame)| self.write(frame.as_bytes(), 0, out));
         }
     }
 

@@ -29,12 +29,15 @@ impl Spawn {
     pub fn hear(&mut self, frame: FromCli<'_>, line: &[u8], services: &mut Services) -> Option<FrameOutcome> {
         let (now, is_ours) = (services.clock.now(), self.requests.marks().is_ours(&frame));
         match frame {
-            FromCli::Other => {}
+            FromCli::Other | FromCli::AboutNote => {}
             FromCli::Answer(id) if is_ours => return self.our_answer(&id, &Answer::parse(line), services),
             FromCli::Answer(id) => self.clients_answer(&id, line, services),
             FromCli::Request(id) => self.activity.asked(Asker::Cli, &id, false, now),
             FromCli::Cancel(id) => drop(self.activity.close(Asker::Cli, &id, now)),
-            FromCli::Result { .. } => self.activity.result(now),
+            FromCli::Result { .. } => {
+                self.turn_takes_notes = false;
+                self.activity.result(now);
+            }
             FromCli::PermissionMode(mode) => self.setup.mode_changed(&mode),
             FromCli::BackgroundTasks { any } => self.activity.background_tasks(any, now),
             FromCli::State { idle, session, .. } => {
@@ -63,6 +66,7 @@ impl Spawn {
     fn turn_began(&mut self, init: &Init, services: &mut Services) {
         self.approvals.seen_in(Path::new(&init.cwd), self.setup.invocation());
         self.setup.turn_began(init);
+        self.turn_takes_notes = init.marks_frames();
         if self.server_table.has_doubts() {
             services.out.report(Report::Conversation(init.session_id.clone()));
         }
@@ -79,6 +83,9 @@ impl Spawn {
         for call in calls {
             if call.moves_the_cli() {
                 self.approvals.may_have_moved();
+            }
+            if owners.of(call.tool).next().is_none() {
+                self.activity.called_own_tool(call.id);
             }
             for server in owners.of(call.tool).map(|index| &servers[index].name) {
                 self.activity.called(call.id, server, now);

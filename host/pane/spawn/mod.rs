@@ -40,6 +40,8 @@ pub struct Spawn {
     /// No status has come since the client last changed the servers, so it is unknown which are still starting.
     is_status_stale: bool,
     is_told_to_end: bool,
+    /// A turn is running, in a CLI that lets a note join it.
+    turn_takes_notes: bool,
     reading: Reading,
     /// The operator hears of those that the first status lacks.
     expected: Option<Box<(Vec<Listed>, Vec<Unloaded>)>>,
@@ -79,6 +81,7 @@ impl Spawn {
             prefix: OwnPrefix::new(own_prefix),
             is_status_stale: true,
             is_told_to_end: false,
+            turn_takes_notes: false,
             reading: Reading::Since(0),
             expected: None,
             version: None,
@@ -175,6 +178,9 @@ impl Spawn {
 
     pub fn noticed(&mut self, server: &str, in_episode: bool) {
         self.server_table.noticed(server, in_episode);
+        if !in_episode {
+            self.activity.set_dead(server, false);
+        }
     }
 
     pub fn config_query(&self, for_restart: bool) -> Query {
@@ -307,7 +313,7 @@ impl Spawn {
         let since = services.clock.now();
         let overruns_at = wanted_limit.filter(|_| limit.is_none()).map(|limit| since + limit);
         self.reading = Reading::BlockedByReconnect { token, server: server.into(), since, overruns_at };
-        self.activity.forget_calls(server);
+        self.activity.reconnect_began(server);
         self.server_table.replacing(server);
         self.shims.forget(server);
         services.stats.count_reconnect();
@@ -324,6 +330,7 @@ impl Spawn {
         if let Reading::BlockedByReconnect { server, overruns_at, .. } = before {
             let has_overrun = error.is_some() && overruns_at.is_some_and(|at| at < services.clock.now());
             self.server_table.reconnect_ended(&server, has_overrun);
+            self.activity.reconnect_ended(services.clock.now());
             let of_shim = self.shims.failed_start(&server).and_then(|shim| shim.server.last_error.as_deref());
             services.remember(Some(&server), error.map(|error| of_shim.unwrap_or(error)));
         }
@@ -332,6 +339,20 @@ impl Spawn {
     /// Whether they no longer keep a reconnect back.
     pub fn write_off_calls(&mut self, server: &str, may_be_cut: bool) {
         self.activity.write_off_calls(server, may_be_cut);
+    }
+
+    /// The embedder's word is a fact, so the server's calls no longer keep a reconnect back.
+    pub fn reported_dead(&mut self, server: &str) {
+        self.activity.set_dead(server, self.server_table.server(server).is_some());
+    }
+
+    /// Sends the waiting notes into the turn that is running, if the settings and the CLI allow that.
+    pub fn add_notes_to_turn(&mut self, services: &mut Services) {
+        let is_open = self.turn_takes_notes && self.reads_since().is_some() && self.requests.can_send();
+        if services.settings.notes_join_turn && is_open && !services.notes.is_empty() {
+            self.requests.add_note(&Vec::from_iter(services.notes.texts()).join("\n"));
+            services.notes_delivered();
+        }
     }
 
     pub fn list_rules(&mut self) {
@@ -349,7 +370,10 @@ impl Spawn {
     pub fn deadline(&self, services: &Services) -> Option<Millis> {
         let now = services.clock.now();
         let heartbeat = self.awaits_answers(now).then_some(now + HEARTBEAT);
-        [self.reconnect_deadline(), self.prefix.deadline(), heartbeat].into_iter().flatten().min()
+        [self.reconnect_deadline(), self.prefix.deadline(), self.activity.interrupt_at(), heartbeat]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn reconnect_deadline(&self) -> Option<Millis> {
@@ -368,6 +392,9 @@ impl Spawn {
         }
         if self.prefix.deadline().is_some_and(|deadline| deadline <= services.clock.now()) {
             self.settings_files_are(None, services);
+        }
+        if self.activity.take_interrupt(services.clock.now()) && self.requests.can_send() {
+            self.requests.ask(&ControlRequest::Interrupt, None);
         }
         self.tend_prefix(services);
     }

@@ -1,5 +1,7 @@
 //! The client's end of a shim: what is known of the client, and the answers that the shim gives it in the server's place.
 
+use serde_json::Value;
+
 use super::server::Server;
 use crate::limits::MAX_NAME_BYTES;
 use crate::lines::Splitter;
@@ -177,6 +179,19 @@ impl ClientEnd {
         let is_amended = request.kind.is_handshake() && services.announces_lists();
         services.out.write_to_client(if is_amended { mcp::with_list_changes(&line) } else { line });
         self.session.answered_for_server(request, result);
+    }
+
+    /// Call it when the server has refused a request. If that is a subscription to changes of its lists which the shim has
+    /// promised, the shim keeps it open itself, and returns true.
+    pub fn take_over_listening(&mut self, id: &Value, services: &mut Services) -> bool {
+        let Some(request) = self.session.listens_for_lists(id).filter(|_| services.announces_lists()) else {
+            return false;
+        };
+        let acknowledgement = write::acknowledged(&request.id, &request.params().notifications);
+        if self.session.acknowledge(id) {
+            services.out.write_to_client(acknowledgement);
+        }
+        true
     }
 
     /// A tool call fails with a result, which every agent shows its model. A client that has asked for a task can take only

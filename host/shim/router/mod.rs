@@ -37,6 +37,7 @@ use super::memory::Memory;
 use super::messages::{Effect, Exit};
 use super::process::{InternalRequest, Stage};
 use super::services::Services;
+use super::words;
 use crate::lines::Piece;
 use crate::mcp::{self, ACKNOWLEDGED, CANCELLED, Kind, Message, ROOTS, Request, write};
 use crate::policy::types::{FatalRequest, Millis};
@@ -129,6 +130,7 @@ impl Router {
             server.process.roots_apply_until,
             for_watchdog,
             self.awaits_policy_until(services),
+            dispatcher.held().first().and_then(|first| server.new_code_is_awaited_until(first, services)),
         ]
         .into_iter()
         .flatten()
@@ -367,6 +369,9 @@ impl Router {
             return Delivery::Withheld;
         }
         let Some(pending) = server.process.settle(id) else {
+            if message.error.is_some() && client.take_over_listening(id, services) {
+                return Delivery::Withheld;
+            }
             client.session.stop_listening(id);
             if let Some(discover) = server.take_late_discover(id) {
                 server.remember(&discover, message, &client.session);
@@ -452,6 +457,9 @@ impl Router {
     }
 
     pub fn start_again(&mut self, services: &mut Services) {
+        if let Some(first) = self.dispatcher.held().first().filter(|_| self.is_dormant()) {
+            services.log(words::woken_by(first.request.kind));
+        }
         self.server.start(&self.client.session, services);
         if self.server.process.stage == Stage::Replaying {
             replay::begin(&self.client.session, &mut self.server, services);

@@ -54,7 +54,11 @@ pub fn answered(
     match request {
         InternalRequest::Handshake(initialize) => {
             initialize.inspect(|request| session.remember(request, result, &mut server.memory));
-            session.reintroduce(result, server.is_put_off()).for_each(|change| changes.add(change));
+            for change in session.reintroduce(result, server.is_put_off()) {
+                changes.add(change);
+                // Only the client's own requests bring all that is remembered up to date.
+                server.memory.note_listed(None);
+            }
             send_setup(session, server, services);
         }
         InternalRequest::Rejoin => send_setup(session, server, services),
@@ -146,6 +150,9 @@ fn tools_listed(page: &str, client: &mut ClientEnd, server: &mut Server, service
             let mut texts = std::mem::take(redefined);
             changes
                 .outdate(given.outdated_by(&real, is_put_off).map(|name| (name.clone(), texts.remove(name))));
+            if *given != real && is_put_off {
+                server.memory.note_listed(None);
+            }
             if *given != real || server.process.is_asked_for {
                 services.out.write_to_client(session.list_changed(List::Tools));
             }

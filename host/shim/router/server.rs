@@ -20,6 +20,9 @@ use crate::shim::session::Session;
 use crate::shim::words;
 use crate::status::Attempt;
 
+/// The longest that a call waits for the policy to replace a free process whose files have changed.
+const NEW_CODE_WAIT: Millis = 1000;
+
 pub struct Server {
     /// The current process. While the server has none, this is an empty one in the stage `Down`.
     pub process: Process,
@@ -160,6 +163,15 @@ impl Server {
     }
 
     // Requests.
+
+    /// A model edits its server and calls it in one breath. Such a call is meant for the new code, so it waits for the restart.
+    pub fn new_code_is_awaited_until(&self, call: &Pending, services: &Services) -> Option<Millis> {
+        let arrived = services.clock.time_of(call.arrived);
+        let is_awaited =
+            call.request.kind.is_call() && self.files.differed_at(arrived) && !self.process.is_in_call();
+        Some(arrived.max(self.process.used_at) + NEW_CODE_WAIT)
+            .filter(|until| is_awaited && *until > services.clock.now())
+    }
 
     pub fn give_up_discover(&mut self) {
         if let Some(pending) = self.process.write_off(Kind::Discover) {

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 
-use crate::os::procfs::Process;
 use crate::os::reaper::Channel;
+use crate::os::table::Process;
 
 /// From the shim.
 #[derive(Serialize, Deserialize)]

@@ -30,7 +30,7 @@ impl Disk {
     /// `about` is what a new file is to say.
     pub async fn open(memory_file: Option<PathBuf>, about: About, log: Option<Writer>) -> (Self, Memory) {
         let source = memory_file.clone();
-        let read = timeout(PATIENCE, blocking(move || memories::read(&source?))).await;
+        let read = timeout(PATIENCE, blocking(move || memories::open(&source?))).await;
         let (memory, mut changes) = watch::channel((Memory::default(), About::default()));
         let remembering = async move {
             while let (Ok(()), Some(path)) = (changes.changed().await, memory_file.clone()) {

@@ -5,12 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::claude::Invocation;
-use crate::os::files::{changed_at, create_private_folder, files_in, prune, read_bounded, write_atomically};
+use crate::os::files::{
+    changed_at, create_private_folder, files_in, open_regular, prune, read_bounded, write_atomically,
+};
 use crate::shim::{MEMORY_BYTES, Memory};
 
 const VERSION: u32 = 1;
@@ -111,8 +114,13 @@ fn lasting_variables<'a>(server: &'a Invocation, passing: &[String]) -> Vec<(&'a
     server.env().iter().filter(|(name, _)| !is_passing(&name.to_string_lossy())).collect()
 }
 
+/// Reads it, and marks it as the latest in use, which `doctor` and the pruning go by.
+pub(super) fn open(path: &Path) -> Option<(Memory, About)> {
+    read(path).inspect(|_| drop(open_regular(path).and_then(|file| file.set_modified(SystemTime::now()))))
+}
+
 /// A file of another version, or a damaged one, counts as none.
-pub(super) fn read(path: &Path) -> Option<(Memory, About)> {
+fn read(path: &Path) -> Option<(Memory, About)> {
     // Answers are JSON within JSON, where escapes can double them.
     let file: File = serde_json::from_slice(&read_bounded(path, 2 * MEMORY_BYTES + (1 << 20)).ok()?).ok()?;
     (file.version == VERSION && file.memory.is_sound()).then_some((file.memory, file.about))
@@ -125,7 +133,7 @@ pub(super) fn write(path: &Path, memory: Memory, about: About) -> io::Result<()>
     prune(folder, "", KEPT)
 }
 
-/// The last good starts in this cache, the newest first, each with what its client has called itself.
+/// The last good starts in this cache, the latest in use first, each with what its client has called itself.
 pub fn good_starts(cache: &Path) -> Vec<(String, About)> {
     let mut files = Vec::from_iter(files_in(&cache.join(FOLDER)));
     files.sort_by_cached_key(|path| Reverse(changed_at(path)));

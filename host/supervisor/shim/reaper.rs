@@ -18,9 +18,9 @@ use super::channel::{Endpoint, Exited, Order, Report};
 use super::log::Recorder;
 use super::stderr::Stderr;
 use crate::claude::Invocation;
-use crate::os::procfs::Process;
 use crate::os::reaper::{self, SIGCHLD};
 use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, is_in_our_group};
+use crate::os::table::Process;
 
 /// Once the shim is gone, a server that saves its work at the end of its stdin has this long before SIGTERM.
 const BEFORE_SIGTERM: Duration = Duration::from_secs(3);
@@ -319,7 +319,7 @@ impl Family {
         for member in &members {
             member.signal(if member.is_stopped() { SIGKILL } else { signal });
         }
-        // Without `/proc` no member can be seen.
+        // A sandbox may hide the process table.
         self.root
             .filter(|_| members.is_empty())
             .into_iter()

@@ -13,9 +13,9 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::channel::{Endpoint, Exited, Order, Report};
 use super::stderr::LINGER;
 use crate::claude::Invocation;
-use crate::os::procfs::Process;
 use crate::os::reaper::{self, SIGCONT, Started};
 use crate::os::signals::ends_process;
+use crate::os::table::Process;
 use crate::shim::Exit;
 use crate::status::ServerProcess;
 use crate::supervisor::blocking;
@@ -90,7 +90,7 @@ impl Server {
         self.ends.close_when_idle();
     }
 
-    /// This reads `/proc` on the relay's own thread, as it must be done before the first call is written.
+    /// This reads the process table on the relay's own thread, as it must be done before the first call is written.
     pub fn mark(&mut self) {
         let members = self.reaper_id.map(Process::descendants_of).unwrap_or_default();
         self.reaper.send(&Order::Members(members.clone()));
@@ -103,12 +103,14 @@ impl Server {
         (took.try_into().unwrap_or(0), self.members.iter().flatten().map(Process::memory).sum())
     }
 
-    /// Behind a launcher, the server's own process is the last one that was started on its pipes.
+    /// Behind a launcher, the server's own process is the last one that was started on its pipes. Where those can't be seen,
+    /// the shape of the tree has to tell.
     pub fn process(&self) -> Option<ServerProcess> {
         let members = self.members.as_deref().unwrap_or(self.root.as_slice());
-        let on_pipes = members.iter().filter(|member| members.len() == 1 || member.holds(&self.pipes));
+        let on_pipes = members.iter().filter(|member| member.holds(&self.pipes) == Some(true));
+        let by_shape = || self.root.or(members.first().copied()).map(|root| root.last_of_line(members));
         Some(ServerProcess {
-            pid: on_pipes.max_by_key(|member| (member.start, member.pid))?.pid,
+            pid: on_pipes.max_by_key(|member| (member.start, member.pid)).copied().or_else(by_shape)?.pid,
             started: format!("{:.3}", self.started),
             members: members.iter().map(Process::id).collect(),
         })
@@ -120,7 +122,8 @@ impl Server {
         self.reaper
     }
 
-    /// Gives the CPU time of its whole tree. Of its stopped processes, only those on its own pipes are woken.
+    /// Gives the CPU time of its whole tree. Of its stopped processes, only those on its own pipes are woken,
+    /// or all that were marked where pipes can't be seen.
     pub fn examine(&self, wakes: bool) -> impl Future<Output = u64> + use<> {
         let (reaper, pipes, members) = (self.reaper_id, self.pipes.clone(), self.members.clone());
         blocking(move || {
@@ -128,7 +131,7 @@ impl Server {
             let is_member =
                 |it: &&Process| members.as_ref().is_none_or(|members| members.iter().any(|own| own.is(it)));
             let stopped = tree.iter().filter(|process| wakes && process.is_stopped()).filter(is_member);
-            for process in stopped.filter(|process| process.holds(&pipes)) {
+            for process in stopped.filter(|process| process.holds(&pipes).unwrap_or(true)) {
                 tracing::info!(pid = process.pid, "waking a stopped server");
                 process.signal(SIGCONT);
             }

@@ -150,7 +150,7 @@ impl Server {
 
     /// Whether the server is ours to look after. In-process servers belong to the client.
     pub fn is_tended(&self, step: &Step<'_>) -> bool {
-        self.transport != Transport::InProcess && !step.settings.host.ignore.contains(&self.name)
+        self.transport != Transport::InProcess && !step.settings.leaves_alone(&self.name)
     }
 
     /// The CLI can lose a remote server at any time, and says so only in a status.

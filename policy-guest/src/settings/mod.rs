@@ -38,6 +38,11 @@ impl<'a> Settings<'a> {
         self.host.required.iter().any(|required| required == name)
     }
 
+    pub fn leaves_alone(&self, name: &str) -> bool {
+        let names = |list: &[String]| list.iter().any(|it| it == name);
+        names(&self.host.ignore) || !(self.host.only.is_empty() || names(&self.host.only))
+    }
+
     pub fn is_lazy(&self, name: &str) -> bool {
         let lazy = || self.host.lazy.iter();
         lazy().any(|it| it == name || it == "*")

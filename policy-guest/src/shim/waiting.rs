@@ -98,7 +98,7 @@ impl Step<'_> {
             if is_plain && !name.starts_with('-') { name } else { "NAME" },
             match (self.repairs() || self.facts.is_remote, has_had_its_starts) {
                 _ if self.state.reloads.is_unproven =>
-                    " It has not started since its files were changed, and is tried again when they next are.",
+                    " It has not started since its files were changed. Each further save or call tries it again.",
                 (false, _) => " Only the user may have it started again.",
                 (true, false) =>
                     " It is being started, so you can repeat the request if it still makes sense.",

@@ -33,6 +33,28 @@ fn a_burst_of_saves_is_one_restart_which_waits_for_the_call_and_announces_the_to
 }
 
 #[test]
+fn a_call_right_after_a_save_runs_on_the_new_code() {
+    let mut it = watched();
+    it.feed(Input::Files(1));
+    assert!(it.can_call() && !it.methods(1).contains(&"tools/call".into()));
+}
+
+#[test]
+fn the_shim_keeps_a_subscription_open_that_it_has_promised_and_the_server_refuses() {
+    let mut it = Stage::new(Era::New, |it| it.refuses = Some("subscriptions/listen"));
+    it.set(|settings| drop(settings.watch.insert("db".into(), Vec::new())));
+    it = it.connected();
+    let id = it.send("subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }));
+    it.run_for(SECOND);
+    it.habits.tools.push(json!({ "name": "new" }));
+    [0, 1].into_iter().for_each(|hash| it.feed(Input::Files(hash)));
+    it.run_for(SECOND);
+    let told = ["subscriptions/acknowledged", "tools/list_changed"]
+        .map(|what| it.told(&format!("notifications/{what}")).len());
+    assert_eq!((told, it.answers(id)), ([1, 1], vec![]));
+}
+
+#[test]
 fn an_edit_that_is_undone_at_once_restarts_nothing() {
     let mut it = watched();
     [1, 0].into_iter().for_each(|hash| it.feed(Input::Files(hash)));

@@ -25,12 +25,8 @@ impl Place {
 
     /// That of an agent which runs. It may pass few of its variables to its servers.
     pub fn of(agent: &Process) -> Self {
-        let [_, env] = agent.line_and_environment();
-        let pairs = env.split('\0').filter_map(|pair| pair.split_once('='));
-        Self {
-            cwd: agent.cwd().or(std::env::current_dir().ok()).unwrap_or_default(),
-            env: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
-        }
+        let details = agent.details();
+        Self { env: details.env(), cwd: details.cwd.or(std::env::current_dir().ok()).unwrap_or_default() }
     }
 
     pub fn var(&self, name: &str) -> Option<&str> {
@@ -38,11 +34,9 @@ impl Place {
     }
 
     /// A shim does its agent's networking, so it takes these from the agent's process if they are not passed on. Gemini CLI
-    /// keeps a certificate's path and a proxy's password from its servers. Only on Linux can they be read there.
+    /// keeps a certificate's path and a proxy's password from its servers.
     pub fn network_setting(&self, name: &str) -> Option<String> {
-        self.var(name)
-            .filter(|_| cfg!(target_os = "linux") && NETWORK_VARIABLES.contains(&name))
-            .map(Into::into)
+        self.var(name).filter(|_| NETWORK_VARIABLES.contains(&name)).map(Into::into)
     }
 
     /// The file or folder that a variable names.

@@ -44,6 +44,5 @@ pub fn remote_urls(client: &str, agent: &Process) -> Vec<(String, String)> {
 }
 
 fn cli_of(agent: &Process, place: Place) -> Invocation {
-    let [line, _] = agent.line_and_environment();
-    Invocation::new(CLAUDE_CODE, place.cwd).args(line.split_terminator('\0').skip(1)).envs(place.env)
+    Invocation::new(CLAUDE_CODE, place.cwd).args(agent.details().line.iter().skip(1)).envs(place.env)
 }

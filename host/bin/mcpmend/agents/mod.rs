@@ -136,7 +136,7 @@ impl Agent {
 
     /// Only its wrapper could say what servers it has.
     fn suspended(wrapper: &Process) -> Self {
-        let cwd = wrapper.cwd().unwrap_or_default();
+        let cwd = wrapper.details().cwd.unwrap_or_default();
         Self {
             client: CLAUDE_CODE.into(),
             cwd,

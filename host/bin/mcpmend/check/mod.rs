@@ -73,8 +73,7 @@ pub async fn check(args: Check, output: &Output) -> Result<ExitCode> {
         all.extend((others.is_empty() || !findings.is_empty()).then_some(findings));
     }
     for configured in others {
-        let checked =
-            configured.check(&place, &config.options.settings.ignore, is_for_one, &mut interrupts).await?;
+        let checked = configured.check(&place, &config.options.settings, is_for_one, &mut interrupts).await?;
         let Some(mut findings) = checked else { return Ok(interrupts.code) };
         findings.require_servers(&args.require);
         all.push(findings);

@@ -1,40 +1,48 @@
 //! The variables that have kept a lazy server from using its last good start.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use mcpmend::Problem;
-use mcpmend::internal::supervisor::shim::{About, good_starts};
+use mcpmend::internal::supervisor::shim::good_starts;
 
 use crate::shared::Config;
 
 /// The most variables that are named.
 const MOST: usize = 8;
 
-/// For the servers in these folders. These are no problems, as the variable may well name another account.
-pub fn notes(folders: &[&Path]) -> Vec<Problem> {
+const ADVICE: &str = "If such a variable differs in each terminal window, and has no bearing on which account or data a server uses, add it to the `passing-variables` setting.";
+
+/// One for each agent's latest conversation in these folders, about one `server` or all. These are no problems, as a
+/// variable may well have been changed on purpose.
+pub fn notes(folders: &[&Path], server: Option<&str>) -> Vec<Problem> {
     let cache = Config::load().ok().and_then(|config| config.options.cache_dir);
-    let starts = cache.map(|cache| good_starts(&cache)).unwrap_or_default();
-    let mut seen = HashSet::new();
-    let note = |(index, (client, start)): (usize, &(String, About))| {
-        let is_latest = seen.insert((client.clone(), start.folder.clone(), start.server.clone()));
-        if !(is_latest && start.was_missed && folders.contains(&Path::new(&start.folder))) {
-            return None;
+    let mut starts = cache.map(|cache| good_starts(&cache)).unwrap_or_default();
+    starts.retain(|(_, start)| {
+        folders.contains(&Path::new(&start.folder)) && server.is_none_or(|it| it == start.server)
+    });
+    let (mut seen, mut servers) = (HashSet::new(), BTreeMap::<_, Vec<&str>>::new());
+    for (index, (client, start)) in starts.iter().enumerate() {
+        if seen.insert((client, &start.folder, &start.server)) && start.was_missed {
+            let earlier = starts[index + 1..].iter().filter(|(other, _)| other == client);
+            let names =
+                earlier.filter_map(|(_, other)| start.differences(other)).min_by_key(|names| names.len());
+            names
+                .filter(|names| !names.is_empty())
+                .into_iter()
+                .for_each(|names| servers.entry((client, names)).or_default().push(&start.server));
         }
-        let earlier = starts[index + 1..].iter().filter(|(other, _)| other == client);
-        let names =
-            earlier.filter_map(|(_, other)| start.differences(other)).min_by_key(|names| names.len())?;
-        let more =
-            names.len().checked_sub(MOST).filter(|more| *more > 0).map(|more| format!(", and {more} more"));
-        let list = Vec::from_iter(names.iter().copied().take(MOST)).join(", ") + &more.unwrap_or_default();
-        (!names.is_empty()).then(|| {
-            Problem::new(
-                "variable_differs",
-                Some(&start.server),
-                format!("{} is lazy, but was last started at once, as its variables differed from those of its last good start: {list}.", start.server),
-                "If such a variable changes from run to run and names no account, add it to the `passing-variables` setting.",
-            )
-        })
+    }
+    let note = |((client, names), mut servers): ((_, BTreeSet<&str>), Vec<&str>)| {
+        let mut names = Vec::from_iter(names);
+        names.splice(MOST.min(names.len()).., (names.len() > MOST).then_some("and more"));
+        servers.sort_unstable();
+        let message = format!(
+            "The latest conversation of {client} started {} at once, as these variables differed from the last good start: {}.",
+            servers.join(", "),
+            names.join(", ")
+        );
+        Problem::new("variable_differs", Some(servers[0]).filter(|_| servers.len() == 1), message, ADVICE)
     };
-    starts.iter().enumerate().filter_map(note).collect()
+    servers.into_iter().map(note).collect()
 }

@@ -63,8 +63,7 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
     let here = std::env::current_dir().ok();
     let folders =
         examined.iter().flat_map(|it| &it.visits).map(|visit| &*visit.pane.cwd).chain(here.as_deref());
-    let mut notes = lazy::notes(&Vec::from_iter(folders));
-    notes.retain(|note| args.server.is_none() || note.server == args.server);
+    let notes = lazy::notes(&Vec::from_iter(folders), args.server.as_deref());
     let problems: Vec<_> = examined.iter().flat_map(Examined::problems).chain(&own).collect();
     let visits: Vec<_> = examined.iter().flat_map(|it| &it.visits).collect();
     let first =

@@ -47,7 +47,7 @@ impl Visit {
                     peer.heal(&id, chosen, accepts).await?;
                 }
                 let is_ignored = self.pane.servers.iter().any(|it| it.name == server && it.ignored);
-                ensure!(!is_ignored, "`{server}` is in the agent's `ignore` setting, so it is left alone");
+                ensure!(!is_ignored, "`{server}` is left alone, by the agent's setting `ignore` or `only`");
                 restart::carry_out(peer, &self.pane, server, true).await?;
                 HealOutcome::Started
             }

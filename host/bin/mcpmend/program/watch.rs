@@ -15,8 +15,9 @@ use crate::output::count;
 use crate::shared::glob::Glob;
 use crate::shared::say;
 
-/// The least time between two looks. A look that takes long is followed by a longer pause.
-const PACE: Duration = Duration::from_millis(30);
+/// The first look at a change comes at once, as a call may be right behind it. The next waits at least this long,
+/// and longer after a look that has taken long.
+const PACE: Duration = Duration::from_millis(10);
 
 /// With this many events waiting, further ones are dropped, and the files are looked at in any case.
 const MOST_EVENTS: usize = 256;
@@ -30,9 +31,9 @@ pub fn watch(folder: &Path, globs: &[String], command: u64, news: &UnboundedSend
         text.into_iter().for_each(|text| drop(news.send(FileNews::Log(text))));
     });
     if let Err(error) = followed {
-        say(&format!("this server's files are not watched: {error:#}"));
+        say(&format!("this server is not restarted when its files change: {error:#}"));
         let hash = (!has_hashed).then_some(FileNews::Hash(command));
-        let log = FileNews::Log(format!("Its files are not watched: {error:#}."));
+        let log = FileNews::Log(format!("It is not restarted when its files change: {error:#}."));
         hash.into_iter().chain([log]).for_each(|it| drop(news.send(it)));
     }
 }
@@ -50,16 +51,15 @@ fn follow(folder: &Path, globs: &[String], mut tell: impl FnMut(&Sources, Option
             _ => Ok(()),
         })
     };
-    let (mut sources, mut pause, mut last_named) = (scan(&Sources::default())?, PACE, None);
+    let (mut sources, mut last_named) = (scan(&Sources::default())?, None);
     tell(
         &sources,
         Some(format!("Its globs match {}, in {}.", count(sources.len(), "file"), folder.display())),
     );
     loop {
-        await_change(&events, &sources, pause)?;
+        await_change(&events, &sources)?;
         let began = Instant::now();
         let latest = scan(&sources)?;
-        pause = PACE.max(4 * began.elapsed());
         if let Some(path) = latest.difference(&sources) {
             // A file that changes all the time must not flood the log.
             let is_news = last_named
@@ -69,11 +69,12 @@ fn follow(folder: &Path, globs: &[String], mut tell: impl FnMut(&Sources, Option
             tell(&latest, is_news.then(|| format!("{name} has changed.")));
         }
         sources = latest;
+        std::thread::sleep(PACE.max(4 * began.elapsed()));
     }
 }
 
 /// A write to a file that does not match, such as a log, is no reason to look.
-fn await_change(events: &Receiver<notify::Result<Event>>, sources: &Sources, pause: Duration) -> Result<()> {
+fn await_change(events: &Receiver<notify::Result<Event>>, sources: &Sources) -> Result<()> {
     let matters = |event: &notify::Result<Event>| match event {
         Ok(Event { kind: EventKind::Modify(ModifyKind::Data(_)), paths, .. }) => {
             paths.iter().any(|path| sources.has(path))
@@ -82,7 +83,6 @@ fn await_change(events: &Receiver<notify::Result<Event>>, sources: &Sources, pau
     };
     loop {
         let first = events.recv().context("the watcher has ended")?;
-        std::thread::sleep(pause);
         let waiting = Vec::from_iter(events.try_iter().take(MOST_EVENTS));
         if waiting.len() == MOST_EVENTS || waiting.iter().chain([&first]).any(matters) {
             return Ok(());

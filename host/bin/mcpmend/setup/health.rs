@@ -41,7 +41,7 @@ pub async fn problems() -> Vec<Problem> {
 
 fn in_files(users: &mut Users) -> Result<Vec<Problem>> {
     let (place, launcher, receipt) = (Place::here()?, Launcher::lasting()?, Receipt::read()?);
-    let ignored = Config::load().map(|config| config.options.settings.ignore).unwrap_or_default();
+    let settings = Config::load().map(|config| config.options.settings).unwrap_or_default();
     let mut problems = Vec::new();
     for agent in ALL {
         let is_set_up = receipt.agents.contains(agent.word);
@@ -63,7 +63,7 @@ fn in_files(users: &mut Users) -> Result<Vec<Problem>> {
                     Some((_, Some(launcher))) => users.entry(launcher.into()).or_default().push(file.clone()),
                     None if is_set_up
                         && change.changed.contains(&entry.name)
-                        && !ignored.contains(&entry.name) =>
+                        && !settings.leaves_alone(&entry.name) =>
                     {
                         problems.push(problem(
                             "not_set_up",

@@ -16,21 +16,27 @@ use crate::wrap::Direction;
 const LINE: &str = "lazy = [\"*\"] # `mcpmend setup --undo` takes this line out.";
 
 /// Follows the line in a file that was made for it.
-const NEW_FILE: &str = "# The settings of mcpmend. `mcpmend setup` has made this file.\n";
+const NEW_FILE: &str = "# `mcpmend setup` has made this file. Your own settings can follow here.\n";
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// None if the user has chosen already, or the settings can't be read.
+/// None if the user has chosen already.
 pub fn offer() -> Option<String> {
-    let config = Config::load().ok().filter(|config| !config.sets_lazy)?;
+    let config = match Config::load() {
+        Ok(config) => Some(config).filter(|config| !config.sets_lazy)?,
+        Err(error) => {
+            return Some(format!(
+                "First correct the settings, as no agent is supervised until then: {error:#}"
+            ));
+        }
+    };
     let starts = config.options.cache_dir.map(|cache| good_starts(&cache)).unwrap_or_default();
     let cost = cost_of_last_conversation(&starts).unwrap_or_else(|| {
-        "Each conversation starts every server, and most go unused. After your next one, `mcpmend setup` can say what that costs."
-            .into()
+        "Each conversation starts every server, used or not. Run this again after a conversation to see what that costs.".into()
     });
     Some(format!(
-        "{cost} Lazy servers save that until their first call, but do no work in the background before it. \
-         `mcpmend setup --lazy` makes all stdio servers lazy."
+        "{cost} With `mcpmend setup --lazy`, each stdio server is started only by its first call, and does no work before that. \
+         Under Gemini CLI, the model must repeat a first call that has waited for over a second."
     ))
 }
 

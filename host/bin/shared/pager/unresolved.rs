@@ -20,7 +20,7 @@ use crate::shared::Operator;
 use crate::shared::config::state_folder;
 
 /// The longest that a page waits for the disk.
-const PATIENCE: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 const KEPT: usize = 1024;
 

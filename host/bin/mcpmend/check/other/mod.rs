@@ -84,7 +84,7 @@ impl Configured {
     pub async fn check(
         self,
         here: &Place,
-        ignored: &[String],
+        settings: &mcpmend::Settings,
         is_named: bool,
         interrupts: &mut Interrupts,
     ) -> Result<Option<Findings>> {
@@ -114,8 +114,8 @@ impl Configured {
 
         let (mut attempts, mut visits) = (Vec::new(), Vec::new());
         for server in servers {
-            let reason = if ignored.contains(&server.name) {
-                "it is in the `ignore` setting"
+            let reason = if settings.leaves_alone(&server.name) {
+                "it is left alone, by the setting `ignore` or `only`"
             } else if attempts.len() + visits.len() == MAX_SERVERS {
                 "the agent has too many servers"
             } else {
@@ -133,7 +133,7 @@ impl Configured {
             && visit_all(visits, &mut findings, interrupts).await;
         findings
             .problems
-            .retain(|problem| problem.server.as_ref().is_none_or(|name| !ignored.contains(name)));
+            .retain(|problem| problem.server.as_ref().is_none_or(|name| !settings.leaves_alone(name)));
         findings.problems.sort_by(|a, b| a.server.cmp(&b.server));
         findings.servers.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(is_whole.then_some(findings))

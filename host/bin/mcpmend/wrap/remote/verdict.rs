@@ -26,15 +26,15 @@ pub enum Verdict {
 impl Verdict {
     /// Gives each target the verdicts on those of its remote entries that are `meant`.
     pub async fn pass_on(mut targets: Vec<&mut Target>, place: &Place, is_meant: impl Fn(&str) -> bool) {
-        let (ignored, mut visits) =
-            (Config::load().map(|it| it.options.settings.ignore).unwrap_or_default(), Vec::new());
+        let (settings, mut visits) =
+            (Config::load().map(|it| it.options.settings).unwrap_or_default(), Vec::new());
         for (index, target) in targets.iter_mut().enumerate() {
             let Some((agent, source)) = target.agent.clone() else { continue };
             for server in
                 agent.servers_of(&source, place).into_iter().filter(|it| it.is_at_url() && is_meant(&it.name))
             {
                 let name = server.name.clone();
-                match by_files(agent, &source, &server, place, ignored.contains(&name)) {
+                match by_files(agent, &source, &server, place, settings.leaves_alone(&name)) {
                     Ok(endpoint) => {
                         visits.push(async move { (index, name, by_server(&endpoint, agent).await) })
                     }
@@ -75,7 +75,7 @@ fn by_files(
     } else if !server.is_remote() {
         return Err(Verdict::Safe);
     } else if is_ignored {
-        return not_now("it is in the `ignore` setting");
+        return not_now("it is left alone, by the setting `ignore` or `only`");
     } else if server.turned_off_by.is_some() {
         return not_now("it is turned off, and so was not tried");
     }
