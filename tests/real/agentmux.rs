@@ -71,6 +71,8 @@ fn three_agents_get_through_a_failed_start_a_blocking_prefix_a_frozen_call_and_a
     srv.write("dead frozen\n");
     assert!(!agents[2].result_from(mark).contains("echoed"));
     assert_eq!(rows(&agents[2]).0, ["healing 1", "ok 1"]);
+    // The next prompt brings the interrupted call's result with it, and the scripted model only repeats that.
+    agents[2].turn("go on");
     assert!(agents[2].can_call("agentmux") && frozen.heard("tools/call") == 3);
 
     let mark = agents[0].say(r#"use mcp__agentmux__echo {"until_done":1}"#);

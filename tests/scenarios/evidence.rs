@@ -232,6 +232,22 @@ fn a_turn_is_interrupted_only_if_the_call_that_outlives_its_dead_server_is_all_t
 }
 
 #[test]
+fn a_call_keeps_a_reconnect_back_in_whichever_order_its_keys_come() {
+    let [kind, id, name, input] =
+        [r#""type":"tool_use""#, r#""id":"t""#, r#""name":"mcp__db__echo""#, r#""input":{"id":"u","name":"x"}"#];
+    for keys in [[kind, id, name, input], [id, input, name, kind], [id, kind, name, input], [kind, input, id, name]] {
+        let mut agent = running(db());
+        agent.say("think 60000");
+        agent.run_for(SECOND);
+        let block = keys.join(",");
+        agent.cli_writes(format!("{{\"type\":\"assistant\",\"message\":{{\"content\":[{{{block}}}]}}}}\n").as_bytes());
+        agent.replace("db", false);
+        agent.run_for(10 * SECOND);
+        assert!(agent.reconnects("db").is_empty(), "{block}");
+    }
+}
+
+#[test]
 fn with_only_every_other_server_is_left_alone() {
     let servers = ["db", "other"].map(|name| Server::stdio(name).failing(1));
     let agent = running(agent(servers).settings(|settings| settings.only = vec!["db".into()]));

@@ -43,6 +43,9 @@ pub enum FromCli<'a> {
 /// The tool that moves the CLI's process, and with it the project, to another folder.
 const ENTER_WORKTREE: &str = "EnterWorktree";
 
+/// The most calls that are read from one line.
+const MOST_CALLS: usize = 256;
+
 /// A call of a tool, be it a server's or the CLI's own.
 #[derive(Debug, PartialEq)]
 pub struct ToolCall<'a> {
@@ -170,15 +173,44 @@ fn is_bulk(line: &[u8]) -> bool {
     matches!(leading_type(line), Some(b"stream_event" | b"assistant" | b"user"))
 }
 
-/// Finds `"type":"tool_use","id":"…","name":"…"`, as the Messages API writes a `tool_use` block.
-/// A line that only quotes such a block has its quotes escaped.
+/// The Messages API begins a call with `{"type":"tool_use","id":"…","name":"…"`, so it is found with no parsing, even in the start
+/// of a long line. A line that only quotes such a block has its quotes escaped.
 fn tool_calls(line: &[u8]) -> Vec<ToolCall<'_>> {
-    let call = |at: usize| {
-        let block = &line[memchr::memrchr(b'{', &line[..at])?..];
-        let block = &block[..block.len().min(1024)];
-        Some(ToolCall { id: first_value(block, "id")?, tool: first_value(block, "name")? })
-    };
-    memmem::find_iter(line, br#""type":"tool_use""#).take(256).filter_map(call).collect()
+    let mut calls = Vec::new();
+    for at in memmem::find_iter(line, br#""type":"tool_use""#).take(MOST_CALLS) {
+        // What follows the next brace is the call's input, which may have such keys too.
+        let block = line[at..line.len().min(at + 1024)].split(|byte| b"{}".contains(byte)).next().unwrap_or_default();
+        match first_value(block, "id").zip(first_value(block, "name")) {
+            Some((id, tool)) => calls.push(ToolCall { id, tool }),
+            None => return parsed_tool_calls(line).unwrap_or(calls),
+        }
+    }
+    calls
+}
+
+/// For a gateway that writes the keys of a block in another order.
+fn parsed_tool_calls(line: &[u8]) -> Option<Vec<ToolCall<'_>>> {
+    #[derive(Deserialize)]
+    struct Assistant<'a> {
+        #[serde(borrow)]
+        message: Message<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Message<'a> {
+        #[serde(borrow)]
+        content: Vec<Block<'a>>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Block<'a> {
+        r#type: &'a str,
+        id: &'a str,
+        name: &'a str,
+    }
+
+    let blocks = serde_json::from_slice::<Assistant>(line).ok()?.message.content.into_iter();
+    let calls = blocks.filter(|block| block.r#type == "tool_use").take(MOST_CALLS);
+    Some(calls.map(|block| ToolCall { id: block.id, tool: block.name }).collect())
 }
 
 /// How a call has ended.
