@@ -1,4 +1,4 @@
-//! The limits that more than one part of the host keeps to. `docs/trust.md` lists them with the others.
+//! The limits that more than one part of the host keeps to. `docs/limits.md` lists them with the others.
 
 /// The most servers that a pane looks after. Any more are left to the CLI.
 pub const MAX_SERVERS: usize = 256;

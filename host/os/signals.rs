@@ -42,6 +42,14 @@ pub fn ended_by(signal: i32) -> ExitStatus {
     return std::os::windows::process::ExitStatusExt::from_raw(128 + signal.cast_unsigned());
 }
 
+/// The status of a process that has exited with the code 1.
+pub fn failure() -> ExitStatus {
+    #[cfg(unix)]
+    return std::os::unix::process::ExitStatusExt::from_raw(1 << 8);
+    #[cfg(windows)]
+    return std::os::windows::process::ExitStatusExt::from_raw(1);
+}
+
 #[cfg(unix)]
 pub use unix::{Incoming, Signals, exit_like, is_in_our_group, survive_file_limit};
 

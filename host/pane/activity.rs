@@ -1,5 +1,7 @@
 //! Whether the agent is idle, and which calls it has in flight.
 
+use std::time::SystemTime;
+
 use crate::claude::frames::CallResult;
 use crate::policy::types::{Call, Millis};
 
@@ -9,9 +11,6 @@ const MOST: usize = 1024;
 /// A control request that was open for less than this was no work, so that a client which polls
 /// does not keep its agent from ever having been idle for long.
 const BRIEF: Millis = 1000;
-
-/// How long after a reconnect the CLI has to fail the calls of the old process by itself.
-const TIME_TO_FAIL: Millis = 5000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asker {
@@ -47,10 +46,10 @@ pub struct Activity {
     calls: Vec<OpenCall>,
     /// The servers that the embedder has reported dead, and that have been neither reconnected nor seen to work since.
     dead: Vec<String>,
-    /// The ids of the open calls of the CLI's own tools.
-    other_calls: Vec<Box<str>>,
-    /// When to end a turn that waits for nothing but calls which are cut off.
-    interrupt_at: Option<Millis>,
+    /// The last time at which a message went in or a reconnect ended. The model's next call comes after that.
+    last_prompted: Option<SystemTime>,
+    /// Each server that has been called since it was last reconnected, with a time before its first call.
+    uncalled_until: Vec<(String, SystemTime)>,
 }
 
 impl Activity {
@@ -102,8 +101,8 @@ impl Activity {
         self.calls.iter().any(|open| open.call.server == server)
     }
 
-    pub fn message_sent(&mut self) {
-        self.working = true;
+    pub fn message_sent(&mut self, wall: SystemTime) {
+        (self.working, self.last_prompted) = (true, Some(wall));
     }
 
     pub fn state(&mut self, idle: bool, now: Millis) {
@@ -129,7 +128,6 @@ impl Activity {
         self.last_work = now;
         if !self.working && !self.background {
             self.calls.clear();
-            self.other_calls.clear();
         }
     }
 
@@ -149,7 +147,6 @@ impl Activity {
 
     /// Ends the calls whose results are in a `user` line, and hands out each with its server.
     pub fn end_calls(&mut self, line: &[u8], mut each: impl FnMut(&str, CallResult)) {
-        self.other_calls.retain(|id| !CallResult::is_in(line, id));
         self.calls.retain(|OpenCall { id, call, is_cut_off, .. }| {
             let Some(result) = CallResult::of(line, id, &call.server) else { return true };
             if !is_cut_off {
@@ -160,37 +157,31 @@ impl Activity {
         });
     }
 
-    /// A reconnect ends only the CLI's own child. A dead server behind a shell keeps its pipes, and its calls then stay open.
-    pub fn reconnect_began(&mut self, server: &str) {
+    /// Returns a time before the server's first call, if it has had one. A dead server's calls stay open until the CLI fails them.
+    pub fn reconnect_began(&mut self, server: &str) -> Option<SystemTime> {
         if self.is_dead(server) {
             let calls = self.calls.iter_mut().filter(|open| open.call.server == server);
             calls.for_each(|open| open.is_cut_off = true);
-            // Beside other work, the call may not have begun yet, and would go to the new process.
-            self.interrupt_at = self.waits_in_vain().then_some(Millis::MAX);
         } else {
             self.calls.retain(|open| open.call.server != server);
         }
         self.set_dead(server, false);
+        let index = self.uncalled_until.iter().position(|(called, _)| called == server)?;
+        Some(self.uncalled_until.swap_remove(index).1)
     }
 
-    pub fn reconnect_ended(&mut self, now: Millis) {
-        self.interrupt_at = self.interrupt_at.map(|at| at.min(now + TIME_TO_FAIL));
+    pub fn reconnect_ended(&mut self, server: &str, wall: SystemTime) {
+        self.last_prompted = Some(wall);
+        // A call that had not begun yet goes to the new process.
+        if self.is_in_call(server) {
+            self.note_first_call(server);
+        }
     }
 
-    pub fn interrupt_at(&self) -> Option<Millis> {
-        self.interrupt_at.filter(|&at| at < Millis::MAX)
-    }
-
-    /// Says once that the turn is to be interrupted, which is the only way left to end its calls.
-    pub fn take_interrupt(&mut self, now: Millis) -> bool {
-        self.interrupt_at.take_if(|at| *at <= now).is_some() && self.waits_in_vain()
-    }
-
-    fn waits_in_vain(&self) -> bool {
-        let has_other_work = self.background
-            || !self.other_calls.is_empty()
-            || self.open.iter().any(|open| open.asker == Asker::Cli);
-        !has_other_work && !self.calls.is_empty() && self.calls.iter().all(|open| open.is_cut_off)
+    fn note_first_call(&mut self, server: &str) {
+        if self.uncalled_until.iter().all(|(called, _)| called != server) {
+            self.uncalled_until.push((server.into(), self.last_prompted.unwrap_or(SystemTime::UNIX_EPOCH)));
+        }
     }
 
     pub fn write_off_calls(&mut self, server: &str, may_be_cut: bool) {
@@ -199,15 +190,12 @@ impl Activity {
     }
 
     pub fn called(&mut self, id: &str, server: &str, now: Millis) {
+        self.note_first_call(server);
         let call = Call { server: server.into(), since: now };
         push_bounded(
             &mut self.calls,
             OpenCall { id: id.into(), call, is_written_off: false, is_cut_off: false },
         );
-    }
-
-    pub fn called_own_tool(&mut self, id: &str) {
-        push_bounded(&mut self.other_calls, id.into());
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::shims::ShimId;
 use crate::attach::{Order, Update};
@@ -146,6 +147,11 @@ pub enum Report {
     Page(String),
     /// A shim has failed a call, as this server is down.
     CallFailed(String),
+    /// The CLI has ended its own child for a server that was reported dead. That server had no call before this time.
+    DeadServerReplaced {
+        server: String,
+        uncalled_until: Option<SystemTime>,
+    },
     /// It has gone to the agent.
     Note(Note),
     Observed {

@@ -168,8 +168,10 @@ impl Pane {
         }
         let (arrival, services) = (self.services.clock.real(), &mut self.services);
         match input {
-            Input::Client(_) if self.link.stops_at().is_some() => {}
-            Input::Client(bytes) => self.client_sent(arrival, bytes),
+            Input::Client(bytes) => {
+                let bytes = self.link.admit(bytes);
+                self.client_sent(arrival, bytes);
+            }
             Input::ClientClosed => {
                 self.link.client_closed();
                 self.client_sent(arrival, &[]);
@@ -190,7 +192,8 @@ impl Pane {
             Input::Signal { number, ends } => self.signal(number, ends),
             Input::Stop if self.life.spawn().is_some() => self.close(Effect::Abort(Stop::Requested)),
             Input::StopWithin(grace) if self.life.spawn().is_some() => {
-                self.link.stop_by(arrival.saturating_add(grace));
+                let is_mid_line = self.life.reachable().is_some_and(Spawn::is_mid_line);
+                self.link.stop_by(arrival.saturating_add(grace), is_mid_line);
                 self.life.dismiss();
             }
             Input::Stop | Input::StopWithin(_) => self.signal(None, true),
@@ -493,6 +496,7 @@ impl Pane {
         while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.services.out) {
             let frame = if line.ends_with(b"\n") { FromCli::parse(&line) } else { FromCli::glance(&line) };
             self.link.outbound().pass(&frame, &line, bytes.len(), &mut self.services.out);
+            self.link.follow_turns(&frame);
             match self.life.current_mut().and_then(|spawn| spawn.hear(frame, &line, &mut self.services)) {
                 Some(FrameOutcome::TurnBegan) => self.turn_began(),
                 Some(FrameOutcome::RulesListed(rules)) => {

@@ -50,6 +50,15 @@ impl<'a> View<'a> {
     }
 
     /// Whether the client should be read from. It can wait while a CLI restarts.
+    pub fn reconnecting(&self) -> Option<&str> {
+        self.life.current()?.reconnecting()
+    }
+
+    /// Whether a bare CLI would exit with a failure now, where this one does not.
+    pub fn hides_failure(&self) -> bool {
+        self.link.hides_failure()
+    }
+
     pub fn wants_input(self) -> bool {
         self.link.wants_input()
     }

@@ -76,6 +76,10 @@ impl Clock {
         real.saturating_sub(self.lost)
     }
 
+    pub fn wall(&self) -> SystemTime {
+        self.wall.unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
     /// RFC 3339.
     pub fn timestamp(&self) -> String {
         let wall = self.wall.and_then(|wall| jiff::Timestamp::try_from(wall).ok());

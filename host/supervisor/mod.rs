@@ -12,6 +12,7 @@ mod event;
 mod handle;
 mod history_writer;
 mod journals;
+mod leftovers;
 mod options;
 mod panes;
 mod policy_settings;

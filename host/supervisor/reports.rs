@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::diagnosis::inquire;
 use super::history_writer::Inquiry;
 use super::shared_pane::SharedPane;
-use super::{Event, PolicyChange, Supervisor, blocking};
+use super::{Event, PolicyChange, Supervisor, blocking, leftovers};
 use crate::history::Place;
 use crate::observed::Observation;
 use crate::pane::{Input, Report};
@@ -28,6 +28,12 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
         Report::Page(server) => shared.history_writer.page(pane, &server),
         Report::CallFailed(server) => shared.history_writer.call_failed(pane, server),
         Report::Conversation(id) => shared.history_writer.conversation_began(pane, id),
+        Report::DeadServerReplaced { server, uncalled_until } => {
+            let trees = shared_pane.take_server_trees(&server);
+            shared.runtime.spawn(async move {
+                leftovers::end(blocking(move || trees.leftovers(uncalled_until)).await).await;
+            });
+        }
         Report::Note(Note { server, text }) => supervisor.publish(Event::Note { pane, server, text }),
         Report::Hold(Some(hold)) => supervisor.publish(Event::Held { pane, hold }),
         Report::Hold(None) => supervisor.publish(Event::Released { pane }),

@@ -11,7 +11,7 @@ use super::relay::{Next, Relay};
 use super::{Error, PaneHandle, Supervisor};
 use crate::claude::Invocation;
 use crate::os::processes::Launcher;
-use crate::os::signals::{ended_by, send_signal};
+use crate::os::signals::{ended_by, failure, send_signal};
 use crate::pane::Stop;
 
 /// How long the stdout of a CLI that has exited is still listened to. A child of its may keep it open.
@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_millis(100);
 /// How a pane's run ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// The CLI exited.
+    /// The CLI exited. If the client's last turn has failed, this is a failure even after a restart.
     Cli(ExitStatus),
     /// The pane stopped it.
     Stopped(Stop),
@@ -75,6 +75,11 @@ async fn run_spawns(
             }
             (Next::Restart(next), None) => invocation = next,
             (Next::Abort(why), _) => return Ok(Exit::Stopped(why)),
+            (Next::Exit { .. }, _)
+                if status.success() && relay.pane().shared_pane().view(|it| it.hides_failure()) =>
+            {
+                return Ok(Exit::Cli(failure()));
+            }
             (Next::Exit { .. }, _) => return Ok(Exit::Cli(status)),
         }
     }

@@ -13,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
+use super::leftovers::ServerTrees;
 use super::{Error, PaneOptions, SafeProfile, Shared, Supervisor, blocking, reports};
 use crate::attach::Order;
 use crate::claude::Invocation;
@@ -55,6 +56,8 @@ struct Inner {
     dismissal: Option<i32>,
     /// When the latest spawn began.
     began: SystemTime,
+    /// For each server that has been reported dead, the processes as they were before its reconnect.
+    server_trees: Vec<(String, ServerTrees)>,
     /// Those who wait for the end of a load.
     loads: Vec<oneshot::Sender<Vec<String>>>,
 }
@@ -91,6 +94,7 @@ impl SharedPane {
             shims: Vec::new(),
             dismissal: None,
             began: SystemTime::now(),
+            server_trees: Vec::new(),
             loads: Vec::new(),
         });
         Self {
@@ -150,6 +154,21 @@ impl SharedPane {
 
     pub fn pid(&self) -> Option<u32> {
         self.inner.lock().pid
+    }
+
+    /// A report that is repeated during the reconnect must not replace what was seen before it.
+    pub fn note_server_trees(&self, server: &str) {
+        let trees = self.pid().map(ServerTrees::of_cli).unwrap_or_default();
+        let mut inner = self.inner.lock();
+        if inner.pane.view().reconnecting() != Some(server) {
+            inner.server_trees.retain(|(dead, _)| dead != server);
+            inner.server_trees.push((server.into(), trees));
+        }
+    }
+
+    pub fn take_server_trees(&self, server: &str) -> ServerTrees {
+        let mut inner = self.inner.lock();
+        inner.server_trees.extract_if(.., |(dead, _)| dead == server).next().unwrap_or_default().1
     }
 
     pub fn dismissal(&self) -> Option<i32> {

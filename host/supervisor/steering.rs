@@ -19,8 +19,12 @@ impl Supervisor {
     ///
     /// The default policy believes you, and repairs it at once, which fails any call that it is in. `reason` is
     /// shown to the operator and the agent, without the secrets that the pane knows. To repeat a report does no harm.
+    /// A report about a server that the settings leave alone has no effect.
     pub fn report_dead(&self, pane: &str, server: &str, reason: &str) -> Result<(), Error> {
         let shared_pane = self.shared_pane(pane)?;
+        if shared_pane.view(|view| view.observed().is_some() && !view.lacks(server)) {
+            shared_pane.note_server_trees(server);
+        }
         shared_pane.change_and_wake(self, |state, now| match state.view() {
             view if view.invocation().is_none() => Err(shared_pane.not_running()),
             view if view.observed().is_none() => Err(Error::NoStatusYet(pane.into())),
@@ -84,8 +88,8 @@ impl Supervisor {
 
     /// Closes the CLI's stdin, so that it exits once its turn is over. If it has not after `grace`, [`Self::stop`] follows.
     ///
-    /// A prompt that is held never runs, and nor does anything that the client writes from now on, so the turn can't get
-    /// an answer to a permission request. The client gets all of the CLI's output. `run` returns [`Exit::Cli`](crate::Exit::Cli) if
+    /// A prompt that is held never runs, and if the CLI begins another turn for one that it had queued, [`Self::stop`] follows at
+    /// once. What the client writes from now on is dropped, so the turn can't get an answer to a permission request. The client gets all of the CLI's output. `run` returns [`Exit::Cli`](crate::Exit::Cli) if
     /// the CLI has exited in time.
     pub fn stop_gracefully(&self, pane: &str, grace: Duration) -> Result<(), Error> {
         self.shared_pane(pane)?.stop(self, Some(grace));

@@ -1,13 +1,18 @@
 //! What AgentMux's server needs of the library, on the real CLI.
 
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
-use mcpmend::{Options, PaneOptions, Supervisor};
+use mcpmend::{Exit, Options, PaneOptions, Stop, Supervisor};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
 
 use crate::embedding::connect;
-use crate::rig::{Agent, NEW, OLD, PREFIX_PROGRAM, Project, Server, example, wait_until};
+use crate::rig::{
+    Agent, NEW, OLD, PREFIX_PROGRAM, Project, Server, Signal, example, is_running, signal, wait_for,
+    wait_until,
+};
 
 const HEALTH: &str = "agentmux_mcp_health";
 
@@ -71,8 +76,7 @@ fn three_agents_get_through_a_failed_start_a_blocking_prefix_a_frozen_call_and_a
     srv.write("dead frozen\n");
     assert!(!agents[2].result_from(mark).contains("echoed"));
     assert_eq!(rows(&agents[2]).0, ["healing 1", "ok 1"]);
-    // The next prompt brings the interrupted call's result with it, and the scripted model only repeats that.
-    agents[2].turn("go on");
+    wait_until("the frozen process to end", || frozen.running().len() == 1);
     assert!(agents[2].can_call("agentmux") && frozen.heard("tools/call") == 3);
 
     let mark = agents[0].say(r#"use mcp__agentmux__echo {"until_done":1}"#);
@@ -108,17 +112,23 @@ fn a_prompt_that_is_held_says_why_and_never_runs_after_a_stop() {
     assert_eq!(project.model.request_count(), 0);
 }
 
-fn embed(project: &Project, runtime: &Runtime, change: impl FnOnce(&mut Options)) -> (Supervisor, Agent) {
+fn embed(
+    project: &Project,
+    runtime: &Runtime,
+    change: impl FnOnce(&mut Options),
+) -> (Supervisor, Agent, JoinHandle<Exit>) {
     let (_inside, mut options) = (runtime.enter(), Options::agentmux());
     options.settings.required.clear();
     change(&mut options);
     let supervisor = Supervisor::new(options);
     let (mut pane, cli) = (supervisor.open(PaneOptions::new("a")).unwrap(), project.cli());
-    let (ours, theirs) = UnixStream::pair().unwrap();
-    theirs.set_nonblocking(true).unwrap();
-    let (input, output) = tokio::net::UnixStream::from_std(theirs).unwrap().into_split();
-    runtime.spawn(async move { pane.run(cli, input, output).await });
-    (supervisor, Agent::connected(ours))
+    let [(to_pane, input), (from_pane, output)] = [(); 2].map(|()| {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        theirs.set_nonblocking(true).unwrap();
+        (ours, tokio::net::UnixStream::from_std(theirs).unwrap())
+    });
+    let run = runtime.spawn(async move { pane.run(cli, input, output).await.unwrap() });
+    (supervisor, Agent::over(from_pane, to_pane), run)
 }
 
 #[test]
@@ -126,7 +136,7 @@ fn a_give_up_joins_the_running_turn_where_the_cli_allows_and_the_client_sees_no_
     for (version, is_in_time) in [(NEW, true), (NEW, false), (OLD, true)] {
         let (mut project, runtime) = (Project::on(version), Runtime::new().unwrap());
         let db = project.server("db", json!({}));
-        let (supervisor, mut agent) = embed(&project, &runtime, |options| options.settings.auto = false);
+        let (supervisor, mut agent, _) = embed(&project, &runtime, |options| options.settings.auto = false);
         assert!(agent.can_call("db"));
         let requests = project.model.request_count();
         let mark = agent.say(if is_in_time {
@@ -157,7 +167,7 @@ fn a_report_of_death_ends_a_call_behind_a_shim_too_and_only_the_named_servers_ar
     let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
     let (db, other) =
         (project.server("db", json!({})), project.server("other", json!({ "works_from": Server::NEVER })));
-    let (supervisor, mut agent) = embed(&project, &runtime, |options| {
+    let (supervisor, mut agent, _) = embed(&project, &runtime, |options| {
         (options.shim_prefix, options.settings.only) = (Some(PREFIX_PROGRAM.into()), vec!["db".into()]);
     });
     assert!(agent.can_call("db"));
@@ -167,4 +177,95 @@ fn a_report_of_death_ends_a_call_behind_a_shim_too_and_only_the_named_servers_ar
     assert!(!agent.result_from(mark).contains("echoed") && agent.can_call_once_told("db"));
     wait_until("the old process to end", || db.running().len() == 1);
     assert!(other.starts().len() <= 2 && count(&agent, |frame| frame["server"] == "other") == 0);
+}
+
+#[test]
+fn a_dead_server_behind_a_shell_is_ended_with_its_call_but_its_job_and_the_other_servers_are_not() {
+    let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
+    let [db, other] = ["db", "other"].map(|name| project.server(name, json!({})));
+    let habits = db.with_habits();
+    let args = [json!("-c"), json!("\"$@\"; exit"), json!("sh"), habits["command"].clone()];
+    let args = Vec::from_iter(args.iter().chain(habits["args"].as_array().unwrap()));
+    project.list("db", json!({ "command": "sh", "args": args }));
+    project.list("other", other.behind_shell("\"$@\"; exit"));
+    let (supervisor, mut agent, _) = embed(&project, &runtime, |_| ());
+    agent.turn(r#"use mcp__db__echo {"run":"echo $$ >job; exec sleep 600 >/dev/null 2>&1"}"#);
+    let job = wait_for("the job", || project.read("project/job").trim().parse().ok());
+    let [dead, well] = [&db, &other].map(|server| server.running()[0]);
+
+    let mark = agent.say(r#"use mcp__db__echo {"seconds":600}"#);
+    wait_until("the call", || db.heard("tools/call") == 2);
+    signal(dead, Signal::STOP);
+    supervisor.report_dead("a", "db", "no heartbeat").unwrap();
+    let result = agent.result_from(mark);
+    assert!(result.starts_with("got: ") && result.contains("Connection closed"), "{result}");
+    assert!(agent.can_call("db") && agent.can_call("other"));
+    assert_eq!([dead, job, well].map(is_running), [false, true, true]);
+    signal(job, Signal::KILL);
+}
+
+#[test]
+fn a_call_that_had_not_reached_the_dead_server_runs_on_the_new_one() {
+    let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
+    let db = project.server("db", json!({}));
+    let hook = json!({ "type": "command", "command": "touch waits; until [ -e go ]; do sleep 0.1; done" });
+    let settings = json!({ "hooks": { "PreToolUse": [{ "hooks": [hook] }] } });
+    project.write("home/.claude/settings.json", settings.to_string());
+    let (supervisor, mut agent, _) = embed(&project, &runtime, |_| ());
+    let mark = agent.say(r#"use mcp__db__echo {"seconds":7}"#);
+    wait_until("the hook", || project.path("project/waits").exists());
+    supervisor.report_dead("a", "db", "no heartbeat").unwrap();
+    agent.wait_from(mark, |frame| frame["server"] == "db" && frame["state"] == "ok");
+    project.write("project/go", "");
+    assert_eq!((&*agent.result_from(mark), db.heard("tools/call")), ("got: echoed", 1));
+}
+
+#[test]
+fn a_graceful_stop_finishes_one_turn_even_beside_a_prompt_that_is_half_sent_and_runs_no_other() {
+    let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
+    let db = project.server("db", json!({}));
+    let (supervisor, mut agent, run) = embed(&project, &runtime, |_| ());
+    let mark = agent.say(r#"use mcp__db__echo {"until_done":1}"#);
+    wait_until("the call", || db.heard("tools/call") == 1);
+    // The CLI keeps a prompt of this priority for a turn of its own.
+    let prompt = format!("{}\nstall", "a".repeat(600_000));
+    let line = format!(
+        r#"{{"type":"user","priority":"later","message":{{"role":"user","content":{}}}}}"#,
+        json!(prompt)
+    );
+    // The pipes hold far less than this, so the CLI has had a part of it when the write returns.
+    let (head, rest) = line.split_at(590_000);
+    agent.write(head);
+    supervisor.stop_gracefully("a", Duration::from_secs(600)).unwrap();
+    agent.write(&format!("{rest}\n"));
+    db.end_job();
+    assert_eq!(agent.result_from(mark), "got: echoed");
+    wait_until("the CLI's end", || run.is_finished());
+    assert_eq!(runtime.block_on(run).unwrap(), Exit::Stopped(Stop::Requested));
+}
+
+#[test]
+fn a_failed_turn_keeps_its_exit_code_after_a_late_note_and_after_a_restart() {
+    for is_required in [false, true] {
+        let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
+        let db = project.server("db", json!({}));
+        let (supervisor, mut agent, run) = embed(&project, &runtime, |options| {
+            (options.settings.auto, options.settings.required) =
+                (is_required, Vec::from_iter(is_required.then(|| "db".into())));
+        });
+        assert!(agent.can_call("db"));
+        let (requests, mark) = (project.model.request_count(), agent.say("stall"));
+        wait_until("the model", || project.model.request_count() > requests);
+        let first_cli = supervisor.snapshot("a").unwrap().pid;
+        db.fail_next(100);
+        supervisor.report_dead("a", "db", "no heartbeat").unwrap();
+        agent.request(json!({ "subtype": "interrupt" }));
+        assert_eq!(agent.wait_from(mark, |frame| frame["type"] == "result")["is_error"], true);
+        wait_until("the restart", || {
+            !is_required || supervisor.snapshot("a").unwrap().pid.is_some_and(|pid| Some(pid) != first_cli)
+        });
+        agent.close_stdin();
+        let exit = runtime.block_on(run).unwrap();
+        assert!(matches!(exit, Exit::Cli(status) if status.code() == Some(1)), "{is_required}: {exit:?}");
+    }
 }

@@ -47,7 +47,7 @@ impl Agent {
         Self::over(stream.try_clone().unwrap(), stream)
     }
 
-    fn over(output: impl Read + Send + 'static, input: impl Write + Send + 'static) -> Self {
+    pub fn over(output: impl Read + Send + 'static, input: impl Write + Send + 'static) -> Self {
         let agent = Self { child: None, stdin: Some(Box::new(input)), heard: Arc::default(), requests: 0 };
         let heard = agent.heard.clone();
         std::thread::spawn(move || {

@@ -209,38 +209,23 @@ fn the_hosts_word_that_a_server_is_dead_is_a_fact_which_ends_its_call() {
 }
 
 #[test]
-fn a_turn_is_interrupted_only_if_the_call_that_outlives_its_dead_server_is_all_that_it_waits_for() {
-    let bash = r#"{"type":"assistant","message":{"content":[{"type":"tool_use","id":"b","name":"Bash"}]}}"#;
-    let question = r#"{"type":"control_request","request_id":"q","request":{}}"#;
-    let task = r#"{"type":"system","subtype":"background_tasks_changed","tasks":[{}]}"#;
-    for (other_work, is_before) in [("{}", true), (bash, true), (bash, false), (question, true), (task, true)]
-    {
-        let mut agent = running(db());
-        agent.say("call db 3600000");
-        agent.run_for(SECOND);
-        agent.cli_writes(format!("{}\n", if is_before { other_work } else { "{}" }).as_bytes());
-        agent.report_dead("db", "no heartbeat");
-        agent.run_for(2 * SECOND);
-        agent.cli_writes(format!("{}\n", if is_before { "{}" } else { other_work }).as_bytes());
-        agent.run_for(3 * MINUTE);
-        let interrupts = String::from_utf8_lossy(agent.cli_input()).matches("interrupt").count();
-        let expected = if other_work == "{}" { (1, false) } else { (0, true) };
-        let is_stuck = !agent.status().long_calls.is_empty();
-        assert_eq!((interrupts, is_stuck), expected, "{other_work}");
-        assert_eq!(agent.reconnects("db").len(), 1);
-    }
-}
-
-#[test]
 fn a_call_keeps_a_reconnect_back_in_whichever_order_its_keys_come() {
-    let [kind, id, name, input] =
-        [r#""type":"tool_use""#, r#""id":"t""#, r#""name":"mcp__db__echo""#, r#""input":{"id":"u","name":"x"}"#];
-    for keys in [[kind, id, name, input], [id, input, name, kind], [id, kind, name, input], [kind, input, id, name]] {
+    let [kind, id, name, input] = [
+        r#""type":"tool_use""#,
+        r#""id":"t""#,
+        r#""name":"mcp__db__echo""#,
+        r#""input":{"id":"u","name":"x"}"#,
+    ];
+    for keys in
+        [[kind, id, name, input], [id, input, name, kind], [id, kind, name, input], [kind, input, id, name]]
+    {
         let mut agent = running(db());
         agent.say("think 60000");
         agent.run_for(SECOND);
         let block = keys.join(",");
-        agent.cli_writes(format!("{{\"type\":\"assistant\",\"message\":{{\"content\":[{{{block}}}]}}}}\n").as_bytes());
+        agent.cli_writes(
+            format!("{{\"type\":\"assistant\",\"message\":{{\"content\":[{{{block}}}]}}}}\n").as_bytes(),
+        );
         agent.replace("db", false);
         agent.run_for(10 * SECOND);
         assert!(agent.reconnects("db").is_empty(), "{block}");

@@ -179,7 +179,8 @@ fn tool_calls(line: &[u8]) -> Vec<ToolCall<'_>> {
     let mut calls = Vec::new();
     for at in memmem::find_iter(line, br#""type":"tool_use""#).take(MOST_CALLS) {
         // What follows the next brace is the call's input, which may have such keys too.
-        let block = line[at..line.len().min(at + 1024)].split(|byte| b"{}".contains(byte)).next().unwrap_or_default();
+        let block =
+            line[at..line.len().min(at + 1024)].split(|byte| b"{}".contains(byte)).next().unwrap_or_default();
         match first_value(block, "id").zip(first_value(block, "name")) {
             Some((id, tool)) => calls.push(ToolCall { id, tool }),
             None => return parsed_tool_calls(line).unwrap_or(calls),
@@ -223,13 +224,9 @@ pub enum CallResult {
 }
 
 impl CallResult {
-    pub fn is_in(line: &[u8], id: &str) -> bool {
-        memmem::find(line, format!("\"{id}\"").as_bytes()).is_some()
-    }
-
     /// None unless this `user` line holds the result of the call `id` to `server`.
     pub fn of(line: &[u8], id: &str, server: &str) -> Option<Self> {
-        Self::is_in(line, id).then(|| {
+        memmem::find(line, format!("\"{id}\"").as_bytes()).map(|_| {
             if !line.ends_with(b"\n") {
                 Self::Unclear
             } else if memmem::find(line, b"\"is_error\":true").is_some() {

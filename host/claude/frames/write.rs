@@ -17,7 +17,6 @@ pub enum ControlRequest<'a> {
     Reconnect(&'a str),
     /// Replaces the `env` of earlier flag settings.
     FlagEnv(&'a Map<String, Value>),
-    Interrupt,
     Version,
     Settings,
     PermissionRules,
@@ -31,7 +30,6 @@ impl ControlRequest<'_> {
             Self::Status => json!({ "subtype": "mcp_status" }),
             Self::Reconnect(server) => json!({ "subtype": "mcp_reconnect", "serverName": server }),
             Self::FlagEnv(env) => json!({ "subtype": "apply_flag_settings", "settings": { "env": env } }),
-            Self::Interrupt => json!({ "subtype": "interrupt" }),
             Self::Version => json!({ "subtype": "get_binary_version" }),
             Self::Settings => json!({ "subtype": "get_settings" }),
             Self::PermissionRules => json!({ "subtype": "list_permission_rules" }),

@@ -4,8 +4,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::{Details, Process};
 
@@ -26,6 +28,12 @@ pub fn read(pid: u32) -> Option<Process> {
         start: number(19)?,
         bytes: number(21)? * rustix::param::page_size() as u64,
     })
+}
+
+/// A start is counted in whole ticks since the boot.
+pub fn latest_start(start: u64) -> Option<SystemTime> {
+    let boot = SystemTime::now().checked_sub(clock_gettime(ClockId::Boottime).try_into().ok()?)?;
+    boot.checked_add(Duration::from_millis((start + 1) * 1000 / rustix::param::clock_ticks_per_second()))
 }
 
 pub fn children_finder() -> impl Fn(u32) -> Vec<Process> {

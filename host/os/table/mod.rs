@@ -7,6 +7,7 @@ mod system;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +81,11 @@ impl Process {
     /// Its resident memory, in bytes.
     pub fn memory(&self) -> u64 {
         self.bytes
+    }
+
+    /// False if the system's clock is too coarse to tell.
+    pub fn began_before(&self, time: SystemTime) -> bool {
+        system::latest_start(self.start).is_some_and(|start| start <= time)
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -175,6 +181,10 @@ impl Process {
             system::signal(pid, signal, || self.again().is_some());
         }
     }
+
+    /// No process is ever read on such a system.
+    #[cfg(not(unix))]
+    pub fn signal(&self, _: i32) {}
 }
 
 /// Those of the process that started this one, as far as they can be seen.

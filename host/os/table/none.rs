@@ -6,6 +6,10 @@ pub fn read(_: u32) -> Option<Process> {
     None
 }
 
+pub fn latest_start(_: u64) -> Option<std::time::SystemTime> {
+    None
+}
+
 pub fn children_finder() -> impl Fn(u32) -> Vec<Process> {
     |_| Vec::new()
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
@@ -11,6 +12,11 @@ use super::{Details, Process};
 
 pub fn read(pid: u32) -> Option<Process> {
     look(Some(pid), figures(), convert).pop()
+}
+
+/// A start is counted in whole seconds.
+pub fn latest_start(start: u64) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(start + 1))
 }
 
 /// It answers from one look at all processes.

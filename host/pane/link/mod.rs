@@ -11,7 +11,7 @@ pub use outbound::Outbound;
 use super::messages::Stop;
 use super::services::Services;
 use super::spawn::Spawn;
-use crate::claude::frames::{FromClient, is_message, splice_notes};
+use crate::claude::frames::{FromCli, FromClient, is_message, splice_notes};
 use crate::claude::{ObservedServer, Status};
 use crate::limits::{LONG_LINE, LONG_PLAIN_LINE, STRICT_HOLD_SECONDS};
 use crate::lines::{Piece, Splitter};
@@ -31,14 +31,24 @@ pub struct Link {
     gate: Gate,
     had_turn: bool,
     client_has_closed: bool,
-    /// The agent is being stopped gracefully, and is ended at this real time at the latest.
-    stops_at: Option<u64>,
+    stopping: Option<Stopping>,
     outbound: Outbound,
+}
+
+/// The agent is being stopped gracefully.
+struct Stopping {
+    /// The real time at which it is ended at the latest.
+    deadline: u64,
+    has_finished_turn: bool,
 }
 
 impl Link {
     pub fn outbound(&mut self) -> &mut Outbound {
         &mut self.outbound
+    }
+
+    pub fn hides_failure(&self) -> bool {
+        self.outbound.hides_failure()
     }
 
     /// The session goes on with another CLI.
@@ -70,20 +80,44 @@ impl Link {
     }
 
     /// As if the client had closed, but no message that the CLI has yet to get is sent. An interrupt still is.
-    pub fn stop_by(&mut self, deadline: u64) {
-        (self.backlog, self.lines, self.gate, self.client_has_closed) =
-            (None, Splitter::default(), Gate::Open, true);
+    /// If the CLI has had part of a line, the client may finish that, as a broken line would end the turn.
+    pub fn stop_by(&mut self, deadline: u64, is_mid_line: bool) {
+        (self.backlog, self.gate) = (None, Gate::Open);
+        if !is_mid_line {
+            (self.lines, self.client_has_closed) = (Splitter::default(), true);
+        }
         self.unstarted.iter_mut().for_each(|unstarted| unstarted.drop_messages());
-        self.stops_at = Some(self.stops_at.map_or(deadline, |earlier| earlier.min(deadline)));
+        let stopping = self.stopping.get_or_insert(Stopping { deadline, has_finished_turn: false });
+        stopping.deadline = stopping.deadline.min(deadline);
+    }
+
+    /// The part of the client's bytes that still counts. During a stop, that is only the rest of an unfinished line.
+    pub fn admit<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        if self.stopping.is_none() {
+            return bytes;
+        }
+        let end = memchr::memchr(b'\n', bytes);
+        let rest = if self.client_has_closed { &[] } else { end.map_or(bytes, |end| &bytes[..=end]) };
+        self.client_has_closed |= end.is_some();
+        rest
     }
 
     pub fn stops_at(&self) -> Option<u64> {
-        self.stops_at
+        self.stopping.as_ref().map(|stopping| stopping.deadline)
+    }
+
+    /// A stop lets one turn finish. If the CLI then begins another, for a prompt that it had queued, the grace is over.
+    pub fn follow_turns(&mut self, frame: &FromCli<'_>) {
+        match (&mut self.stopping, frame) {
+            (Some(stopping), FromCli::Result { .. }) => stopping.has_finished_turn = true,
+            (Some(stopping), FromCli::Init(_)) if stopping.has_finished_turn => stopping.deadline = 0,
+            _ => {}
+        }
     }
 
     /// The CLI has been told to end at once, so nothing is due any more.
     pub fn stopped(&mut self) {
-        self.stops_at.iter_mut().for_each(|at| *at = u64::MAX);
+        self.stopping.iter_mut().for_each(|stopping| stopping.deadline = u64::MAX);
     }
 
     /// Whether the CLI has had all that the client will ever send.

@@ -18,8 +18,19 @@ pub struct Outbound {
     mid_line: bool,
     /// A frame after an error `result` spoils the SDKs' typed errors, so notices wait for the next message.
     after_error: bool,
+    last_turn: LastTurn,
     /// Each with its frame.
     notices: Vec<(Notice, String)>,
+}
+
+/// The CLI exits with 1 if its last turn has failed.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum LastTurn {
+    #[default]
+    Fine,
+    Failed,
+    /// The CLI no longer knows, as it has been restarted or has had a turn for a note since.
+    FailedAndForgotten,
 }
 
 /// One CLI's stdout.
@@ -36,6 +47,10 @@ impl Outbound {
         if self.mid_line {
             self.write(b"\n", 0, out);
         }
+        self.last_turn = match self.last_turn {
+            LastTurn::Failed | LastTurn::FailedAndForgotten if is_restart => LastTurn::FailedAndForgotten,
+            _ => LastTurn::Fine,
+        };
         let source = Source { marks, lines: Splitter::default(), is_swallowing: false };
         match self.current.replace(source) {
             // Its exit has not been reported, so its owner still reads it.
@@ -86,9 +101,20 @@ impl Outbound {
         if !source.is_swallowing {
             self.write(line, to_follow, out);
         }
-        if let FromCli::Result { is_error } = frame {
-            self.after_error = *is_error;
+        match frame {
+            FromCli::Result { is_error } => {
+                self.after_error = *is_error;
+                self.last_turn = if *is_error { LastTurn::Failed } else { LastTurn::Fine };
+            }
+            FromCli::AboutNote if self.last_turn == LastTurn::Failed => {
+                self.last_turn = LastTurn::FailedAndForgotten
+            }
+            _ => {}
         }
+    }
+
+    pub fn hides_failure(&self) -> bool {
+        self.last_turn == LastTurn::FailedAndForgotten
     }
 
     /// What the spawn before says is still the client's, but changes nothing.

@@ -84,9 +84,6 @@ impl Spawn {
             if call.moves_the_cli() {
                 self.approvals.may_have_moved();
             }
-            if owners.of(call.tool).next().is_none() {
-                self.activity.called_own_tool(call.id);
-            }
             for server in owners.of(call.tool).map(|index| &servers[index].name) {
                 self.activity.called(call.id, server, now);
             }

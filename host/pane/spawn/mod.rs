@@ -6,6 +6,7 @@ mod prefix;
 pub use hearing::FrameOutcome;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use self::prefix::OwnPrefix;
 use super::activity::{Activity, Asker};
@@ -57,6 +58,10 @@ enum Reading {
         since: Millis,
         /// The end of the time limit that the policy has asked for, if the CLI could not be given that.
         overruns_at: Option<Millis>,
+        /// Whether the embedder has reported the server dead.
+        is_dead: bool,
+        /// A time before the first call to the process that is being replaced, if that has had one.
+        uncalled_until: Option<SystemTime>,
     },
 }
 
@@ -312,8 +317,16 @@ impl Spawn {
         self.set_connect_limit(limit.and(Some(usual)));
         let since = services.clock.now();
         let overruns_at = wanted_limit.filter(|_| limit.is_none()).map(|limit| since + limit);
-        self.reading = Reading::BlockedByReconnect { token, server: server.into(), since, overruns_at };
-        self.activity.reconnect_began(server);
+        let (is_dead, uncalled_until) =
+            (self.activity.is_dead(server), self.activity.reconnect_began(server));
+        self.reading = Reading::BlockedByReconnect {
+            token,
+            server: server.into(),
+            since,
+            overruns_at,
+            is_dead,
+            uncalled_until,
+        };
         self.server_table.replacing(server);
         self.shims.forget(server);
         services.stats.count_reconnect();
@@ -327,10 +340,13 @@ impl Spawn {
 
     fn reconnect_ended(&mut self, error: Option<&str>, services: &mut Services) {
         let before = std::mem::replace(&mut self.reading, Reading::Since(services.clock.now()));
-        if let Reading::BlockedByReconnect { server, overruns_at, .. } = before {
+        if let Reading::BlockedByReconnect { server, overruns_at, is_dead, uncalled_until, .. } = before {
             let has_overrun = error.is_some() && overruns_at.is_some_and(|at| at < services.clock.now());
             self.server_table.reconnect_ended(&server, has_overrun);
-            self.activity.reconnect_ended(services.clock.now());
+            self.activity.reconnect_ended(&server, services.clock.wall());
+            if is_dead {
+                services.out.report(Report::DeadServerReplaced { server: server.clone(), uncalled_until });
+            }
             let of_shim = self.shims.failed_start(&server).and_then(|shim| shim.server.last_error.as_deref());
             services.remember(Some(&server), error.map(|error| of_shim.unwrap_or(error)));
         }
@@ -370,10 +386,7 @@ impl Spawn {
     pub fn deadline(&self, services: &Services) -> Option<Millis> {
         let now = services.clock.now();
         let heartbeat = self.awaits_answers(now).then_some(now + HEARTBEAT);
-        [self.reconnect_deadline(), self.prefix.deadline(), self.activity.interrupt_at(), heartbeat]
-            .into_iter()
-            .flatten()
-            .min()
+        [self.reconnect_deadline(), self.prefix.deadline(), heartbeat].into_iter().flatten().min()
     }
 
     fn reconnect_deadline(&self) -> Option<Millis> {
@@ -393,9 +406,6 @@ impl Spawn {
         if self.prefix.deadline().is_some_and(|deadline| deadline <= services.clock.now()) {
             self.settings_files_are(None, services);
         }
-        if self.activity.take_interrupt(services.clock.now()) && self.requests.can_send() {
-            self.requests.ask(&ControlRequest::Interrupt, None);
-        }
         self.tend_prefix(services);
     }
 
@@ -410,7 +420,7 @@ impl Spawn {
         }
         match frame {
             FromClient::Message => {
-                self.activity.message_sent();
+                self.activity.message_sent(services.clock.wall());
                 self.setup.agreement_mut().message_sent();
                 self.tend_prefix(services);
             }
@@ -442,6 +452,11 @@ impl Spawn {
             FromClient::Noise => {}
         }
         self.requests.pass(bytes, &mut services.out);
+    }
+
+    /// Whether it has had only a part of the client's last line.
+    pub fn is_mid_line(&self) -> bool {
+        self.requests.is_mid_line()
     }
 
     /// Writes more of a long line, unless its head went to a CLI that is gone.
