@@ -20,7 +20,7 @@ mod step;
 
 use std::time::Duration;
 
-const PARTS: [(&str, fn()); 16] = [
+const PARTS: [(&str, fn()); 17] = [
     ("relay", relay::run),
     ("start", start::run),
     ("shim", shim::run),
@@ -37,6 +37,7 @@ const PARTS: [(&str, fn()); 16] = [
     ("faults", faults::on_stream_json),
     ("agents", faults::under_other_agents),
     ("remote-faults", remote_faults::run),
+    ("bridges", remote_faults::beside_other_bridges),
 ];
 
 fn main() {

@@ -1,15 +1,15 @@
-//! Outages of the official SDKs' servers at a URL, under each agent, bare and shimmed.
+//! Outages of the official SDKs' servers at a URL, under each agent: bare, shimmed, and behind other people's bridges.
 
 use std::process::Command;
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::rig::client::{Client, Turn};
 use crate::rig::official::{Sdk, everything};
 use crate::rig::web::gateway;
-use crate::rig::{Project, fresh_id, wait_until};
+use crate::rig::{Project, fresh_id, installed, on_path, wait_until};
 
 const CALLS: usize = 4;
 
@@ -30,20 +30,59 @@ enum Outage {
     BehindGateway,
 }
 
+const OUTAGES: [(&str, Outage); 5] = [
+    ("Down at the start, for 8 s more", Outage::DownAtStart),
+    ("Restarted, with 404", Outage::Restarted),
+    ("Away for 4 s", Outage::Away(4)),
+    ("Away for 20 s", Outage::Away(20)),
+    ("502 for 4 s, then restarted", Outage::BehindGateway),
+];
+
+/// What stands between the agent and the server.
+#[derive(Clone, Copy, PartialEq)]
+enum Bridge {
+    None,
+    Shim,
+    McpRemote,
+    Supergateway,
+}
+
+impl Bridge {
+    /// A shim's entry is the bare one, which `wrap` then converts.
+    fn entry(self, url: &str) -> Value {
+        let node = |script, args: &[&str]| {
+            let script = installed(script).display().to_string();
+            json!({ "command": on_path("node"), "args": ([&[&*script], args].concat()) })
+        };
+        match self {
+            Self::None | Self::Shim => json!({ "type": "http", "url": url }),
+            Self::McpRemote => node("servers/node_modules/mcp-remote/dist/proxy.js", &[url, "--allow-http"]),
+            Self::Supergateway => {
+                node("peers/node_modules/supergateway/dist/index.js", &["--streamableHttp", url])
+            }
+        }
+    }
+}
+
+pub fn beside_other_bridges() {
+    println!("\n| Outage | mcpmend | mcp-remote | supergateway |\n|---|---|---|---|");
+    for (name, outage) in OUTAGES {
+        let cells = scope(|scope| {
+            let server = || Sdk::TypeScript(1).command("high");
+            let cell = |bridge| scope.spawn(move || play(Client::Codex, outage, server, bridge));
+            [Bridge::Shim, Bridge::McpRemote, Bridge::Supergateway].map(cell).map(|cell| cell.join().unwrap())
+        });
+        println!("| {name} | {} |", cells.join(" | "));
+    }
+}
+
 pub fn run() {
-    let outages = [
-        ("Down at the start, for 8 s more", Outage::DownAtStart),
-        ("Restarted, with 404", Outage::Restarted),
-        ("Away for 4 s", Outage::Away(4)),
-        ("Away for 20 s", Outage::Away(20)),
-        ("502 for 4 s, then restarted", Outage::BehindGateway),
-    ];
     let servers: [(_, fn() -> Command); 2] = [
         ("TypeScript", || Sdk::TypeScript(1).command("high")),
         ("Python", || Sdk::Python(1).command("high")),
     ];
     let mut rows =
-        Vec::from_iter(outages.into_iter().flat_map(|outage| servers.map(|server| (outage, server))));
+        Vec::from_iter(OUTAGES.into_iter().flat_map(|outage| servers.map(|server| (outage, server))));
     rows.insert(4, (("Restarted, with 400", Outage::Restarted), ("`server-everything`", everything)));
     println!(
         "\n| Outage | Server | Codex | Bare | Gemini CLI | Bare | opencode | Bare |\n|---|---|---|---|---|---|---|---|"
@@ -51,7 +90,9 @@ pub fn run() {
     for ((name, outage), (sdk, server)) in rows {
         let cells = scope(|scope| {
             let pair = |client| {
-                scope.spawn(move || [true, false].map(|is_shimmed| play(client, outage, server, is_shimmed)))
+                scope.spawn(move || {
+                    [Bridge::Shim, Bridge::None].map(|bridge| play(client, outage, server, bridge))
+                })
             };
             [Client::Codex, Client::Gemini, Client::Opencode].map(pair).map(|pair| pair.join().unwrap())
         });
@@ -59,13 +100,13 @@ pub fn run() {
     }
 }
 
-fn play(client: Client, outage: Outage, server: fn() -> Command, is_shimmed: bool) -> String {
+fn play(client: Client, outage: Outage, server: fn() -> Command, bridge: Bridge) -> String {
     let mut project = Project::new();
     let mut db = project.unlisted_server("db", json!({}));
     db.listen_with(server());
     let mut front = gateway(&db.url());
     let url = if matches!(outage, Outage::Away(_) | Outage::BehindGateway) { front.url() } else { db.url() };
-    let command = client.set_up(&mut project, &json!({ "type": "http", "url": url }), is_shimmed);
+    let command = client.set_up(&mut project, &bridge.entry(&url), bridge == Bridge::Shim);
     let (mut turn, mut tally) = (client.run(&project, command.clone()), Tally::default());
     turn.await_tools();
     assert_eq!(tally.call(&mut turn), "✓");

@@ -41,6 +41,7 @@ mod diagnoses;
 mod differential;
 mod embedding;
 mod guard;
+mod guide;
 mod healing;
 mod liveness;
 mod monitoring;

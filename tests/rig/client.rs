@@ -153,14 +153,19 @@ impl Turn {
         }
     }
 
-    /// Codex does not wait long for a handshake, and offers a server's tools from the request after it. Nor does Claude Code.
     pub fn await_tools(&mut self) {
+        self.await_tools_of("db");
+    }
+
+    /// Codex does not wait long for a handshake, and offers a server's tools from the request after it. Nor does Claude Code.
+    pub fn await_tools_of(&mut self, server: &str) {
+        let prefix = format!("mcp__{server}");
         wait_until("the tools", || {
             let is_early = !matches!(self.client, Client::Gemini | Client::GeminiTerminal | Client::Opencode);
             let body = &self.request().body;
             let is_late = is_early
-                && !body["tools"].to_string().contains("mcp__db")
-                && !body["messages"].to_string().contains("mcp__db");
+                && !body["tools"].to_string().contains(&prefix)
+                && !body["messages"].to_string().contains(&prefix);
             if is_late {
                 self.order("mcp__other__tool", json!({}));
             }

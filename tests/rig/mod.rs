@@ -91,13 +91,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn once_told(mut call: impl FnMut() -> String) -> String {
     wait_for("a call that is run", || {
         let answer = call();
-        // The calls of the next second would get the same answer.
-        answer
-            .contains("was not run")
-            .then(|| std::thread::sleep(Duration::from_millis(1100)))
-            .is_none()
-            .then_some(answer)
+        answer.contains("was not run").then(let_the_model_read).is_none().then_some(answer)
     })
+}
+
+/// A call that came within a second of an error would count as written before the model had read that error.
+pub fn let_the_model_read() {
+    std::thread::sleep(Duration::from_millis(1100));
 }
 
 /// `pid` must be one that this test has started.

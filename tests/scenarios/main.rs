@@ -13,6 +13,7 @@ mod ladder;
 mod launch;
 mod layers;
 mod log;
+mod manual;
 mod observed;
 #[path = "../rig/policies.rs"]
 mod policies;

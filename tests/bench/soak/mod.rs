@@ -1,5 +1,7 @@
-//! Real agents under random kills, freezes and swaps. It panics if a line is lost, repeated or reordered, if a server
-//! does not come back, or if a process is left.
+//! Real agents under random kills, freezes, redeploys and swaps. It panics if a line is lost, repeated or reordered, if a call
+//! runs twice, if a shim does not tell of lost state, if a server needs `--force` or does not come back, or if a process is left.
+
+mod ledger;
 
 use std::fs;
 use std::thread::{self, sleep};
@@ -7,13 +9,18 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use self::ledger::Ledger;
 use crate::rig::mcp::shimmed;
-use crate::rig::{Agent, Project, Server, Signal, is_running, once_told, policies, signal, wait_until};
+use crate::rig::official::Sdk;
+use crate::rig::{
+    Agent, MCPMEND, Project, Server, Signal, is_running, once_told, policies, signal, wait_until,
+};
 use crate::{median, memory};
 
 /// Each server's name, a part of its innermost process's command line, a call, and a part of the answer.
-const SERVERS: [(&str, &str, &str, &str); 3] = [
-    ("ours", "servers/ours", "echo", "echoed"),
+const SERVERS: [(&str, &str, &str, &str); 4] = [
+    ("ours", "servers/ours", r#"echo {"count":1}"#, "echoed"),
+    ("remote", "official_server", "echo", "echoed"),
     ("memory", "bin/mcp-server-memory", "read_graph", "entities"),
     ("files", "bin/mcp-server-filesystem", "list_allowed_directories", "/project"),
 ];
@@ -28,8 +35,12 @@ struct Tally {
     calls: usize,
     worked: usize,
     faults: usize,
+    redeploys: usize,
     forced: usize,
     swaps: usize,
+    /// For the two servers that count their calls.
+    stdio: Ledger,
+    remote: Ledger,
     frames: Vec<Value>,
     /// The memory and the descriptors of all our processes, after each turn.
     vitals: Vec<(f64, f64)>,
@@ -38,6 +49,7 @@ struct Tally {
 struct Soak {
     agent: Agent,
     ours: Server,
+    remote: Option<Server>,
     project: Project,
     random: u64,
     tally: Tally,
@@ -47,14 +59,21 @@ impl Soak {
     /// The wrapper gets a tap on both sides of its CLI.
     fn start(seed: u64, is_shimmed: bool) -> Self {
         let mut project = Project::new();
-        let [ours, ..] = SERVERS.map(|(name, ..)| project.unlisted_server(name, json!({})));
+        let [ours, mut remote, ..] = SERVERS.map(|(name, ..)| project.unlisted_server(name, json!({})));
+        deploy(&mut remote);
         let entries = [
             ours.stdio(),
+            remote.http(),
             project.npx(&["@modelcontextprotocol/server-memory"]),
             project.npx(&["@modelcontextprotocol/server-filesystem", "."]),
         ];
         for ((name, ..), entry) in SERVERS.into_iter().zip(entries) {
-            project.list(name, if is_shimmed { shimmed(name, &entry) } else { entry });
+            let entry = match entry.get("url") {
+                _ if !is_shimmed => entry,
+                Some(url) => json!({ "command": MCPMEND, "args": ["shim", "--name", name, "--url", url] }),
+                None => shimmed(name, &entry),
+            };
+            project.list(name, entry);
         }
         let cli = &project.set("MCPMEND_PROBE_SECONDS", 2).env["MCPMEND_CLAUDE"];
         let tap = format!("/usr/bin/tee \"$HOME/in\" | \"{cli}\" \"$@\" | /usr/bin/tee \"$HOME/out\"");
@@ -62,7 +81,7 @@ impl Soak {
             true => project.bare(),
             false => project.set("MCPMEND_CLAUDE", project.script("tap", &tap)).wrapped(),
         };
-        Self { agent, ours, project, random: seed, tally: Tally::default() }
+        Self { agent, ours, remote: Some(remote), project, random: seed, tally: Tally::default() }
     }
 
     fn below(&mut self, bound: u64) -> u64 {
@@ -86,7 +105,13 @@ impl Soak {
     fn call(&mut self, (name, _, tool, expected): (&str, &str, &str, &str)) -> bool {
         let answer = once_told(|| {
             self.tally.turns += 1;
-            self.agent.turn(&format!("turn {}\nuse mcp__{name}__{tool}", self.tally.turns - 1))
+            let answer = self.agent.turn(&format!("turn {}\nuse mcp__{name}__{tool}", self.tally.turns - 1));
+            match name {
+                "ours" => self.tally.stdio.read(&answer),
+                "remote" => self.tally.remote.read(&answer),
+                _ => {}
+            }
+            answer
         });
         self.tally.calls += 1;
         self.tally.worked += usize::from(answer.contains(expected));
@@ -98,12 +123,28 @@ impl Soak {
         self.project.mcpmend(&[&["doctor", "--heal", "--all"], more].concat()).code == 0
     }
 
+    /// The server is away for up to four seconds, in which it gets a call.
+    fn redeploy(&mut self) {
+        let (mut remote, away) = (self.remote.take().unwrap(), Duration::from_millis(self.below(4000)));
+        self.tally.redeploys += 1;
+        remote.stop_listening();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                sleep(away);
+                deploy(&mut remote);
+            });
+            self.call(SERVERS[1]);
+        });
+        self.remote = Some(remote);
+    }
+
     fn round(&mut self) {
-        let server @ (name, part, ..) = SERVERS[self.below(3) as usize];
+        let server @ (name, part, ..) = SERVERS[self.below(4) as usize];
         self.call(server);
         sleep(Duration::from_millis(500 + self.below(2000)));
         self.take_vitals();
         match (self.below(60), self.process(part)) {
+            (0..4, _) if name == "remote" => self.redeploy(),
             (0..3, Some(pid)) => {
                 self.tally.faults += 1;
                 let failures = 2 * self.below(3) as usize;
@@ -139,7 +180,7 @@ impl Soak {
         }
     }
 
-    /// Of the wrapper, or of the three shims. Code that they share is left out.
+    /// Of the wrapper, or of the shims. Code that they share is left out.
     fn take_vitals(&mut self) {
         let is_ours = |line: &String| line.contains("mcpmend-claude ") || line.contains("mcpmend shim ");
         let ours = self.project.processes().into_iter().filter(|(_, line)| is_ours(line));
@@ -179,13 +220,16 @@ impl Soak {
         assert!(SERVERS.into_iter().all(|server| self.call(server)));
         self.agent.close_stdin();
         assert!(self.agent.exit().success());
+        self.remote.take().unwrap().stop_listening();
         sleep(Duration::from_secs(10));
         let left = self.project.processes();
         let compared = if is_shimmed { "–".into() } else { self.compare_lines().to_string() };
         let episodes =
             self.project.mcpmend(&["history", "--json"]).json()["episodes"].as_array().unwrap().len();
 
-        let Tally { calls, worked, faults, forced, swaps, vitals, .. } = self.tally;
+        let Tally { calls, worked, faults, redeploys, forced, swaps, vitals, stdio, remote, .. } = self.tally;
+        let ran_twice = stdio.ran_twice + remote.ran_twice;
+        let told = |ledger: &Ledger| format!("{} of {}", ledger.losses - ledger.untold, ledger.losses);
         // One sample may fall in the middle of a repair.
         let [early, middle, last] = [0, 1, 2].map(|third| {
             let (memory, descriptors): (Vec<_>, Vec<_>) =
@@ -193,8 +237,10 @@ impl Soak {
             (median(&memory), median(&descriptors))
         });
         println!(
-            "| {} | {worked} of {calls} | {compared} | {faults} | {forced} | {swaps} | {episodes} | {:.1}, {:.1}, {:.1} | {}, {}, {} | {} |",
+            "| {} | {worked} of {calls} | {ran_twice} | {} | {} | {compared} | {faults} | {redeploys} | {swaps} | {forced} | {episodes} | {:.1}, {:.1}, {:.1} | {}, {}, {} | {} |",
             if is_shimmed { "Shims" } else { "Wrapper" },
+            told(&stdio),
+            told(&remote),
             early.0,
             middle.0,
             last.0,
@@ -204,15 +250,24 @@ impl Soak {
             left.len()
         );
         assert!(left.is_empty(), "{left:?}");
+        // With no shim, Claude Code opens a new session by itself, which nothing outside it can see.
+        assert_eq!(
+            (ran_twice, forced, stdio.untold, if is_shimmed { remote.untold } else { 0 }),
+            (0, 0, 0, 0)
+        );
     }
+}
+
+fn deploy(remote: &mut Server) {
+    remote.listen_with(Sdk::TypeScript(1).command("high"));
 }
 
 pub fn run(minutes: u64) {
     std::sync::LazyLock::force(&policies::COUSIN);
     let end = Instant::now() + Duration::from_secs(60 * minutes);
     println!(
-        "| Under | Calls that worked | Lines compared | Kills and freezes | Forced | Swaps | Episodes | Private memory, MB | Descriptors | Processes left |\n|{}",
-        "---|".repeat(10)
+        "| Under | Calls that worked | Ran twice | Lost state told, stdio | Lost state told, remote | Lines compared | Kills and freezes | Redeploys | Swaps | Forced | Outages | Private memory, MB | Descriptors | Processes left |\n|{}",
+        "---|".repeat(14)
     );
     let soak = |(seed, is_shimmed)| {
         thread::spawn(move || {
