@@ -363,7 +363,7 @@ impl Harness {
                 | Report::Note(_)
                 | Report::CallFailed(_)
                 | Report::Conversation(_)
-                | Report::DeadServerReplaced { .. }
+                | Report::CallOutlivedReconnect { .. }
                 | Report::Gone(_)
                 | Report::Hold(_)
                 | Report::Policy(News::Failed(_) | News::FellBack(_) | News::BadSetting(_)) => {}

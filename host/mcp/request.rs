@@ -128,6 +128,12 @@ impl Request {
         }
         serde_json::from_slice::<Line>(&self.line).map(|line| line.params).unwrap_or_default()
     }
+
+    /// One argument of a tool call.
+    pub fn argument(&self, name: &str) -> Option<Value> {
+        let mut line: Value = serde_json::from_slice(&self.line).ok()?;
+        line.get_mut("params")?.get_mut("arguments")?.get_mut(name).map(Value::take)
+    }
 }
 
 impl Params {
@@ -139,6 +145,11 @@ impl Params {
     /// What the client calls itself. Only `initialize` and the requests of the new era say that.
     pub fn client_name(&self) -> Option<&str> {
         self.meta[CLIENT]["name"].as_str().or(self.client_info["name"].as_str())
+    }
+
+    /// A value that the client has put into the request's `_meta`.
+    pub fn meta(&self, key: &str) -> Option<&Value> {
+        self.meta.get(key)
     }
 
     /// What the client can do, as it says in the same requests.

@@ -10,8 +10,11 @@ pub const SIGKILL: i32 = 9;
 /// Asks a process to end.
 pub const SIGTERM: i32 = 15;
 
+/// What Ctrl-C sends.
+pub const SIGINT: i32 = 2;
+
 /// SIGHUP, SIGINT, SIGQUIT and SIGTERM, which have these numbers on every Unix.
-const ENDING: [i32; 4] = [1, 2, 3, SIGTERM];
+const ENDING: [i32; 4] = [1, SIGINT, 3, SIGTERM];
 
 /// Whether it is one that asks a process to end.
 pub fn ends_process(signal: i32) -> bool {

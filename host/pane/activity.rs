@@ -46,10 +46,10 @@ pub struct Activity {
     calls: Vec<OpenCall>,
     /// The servers that the embedder has reported dead, and that have been neither reconnected nor seen to work since.
     dead: Vec<String>,
-    /// The last time at which a message went in or a reconnect ended. The model's next call comes after that.
-    last_prompted: Option<SystemTime>,
-    /// Each server that has been called since it was last reconnected, with a time before its first call.
-    uncalled_until: Vec<(String, SystemTime)>,
+    /// When the client first sent something that can lead to a call, be that the model's, a hook's or its own.
+    first_use: Option<SystemTime>,
+    /// The servers that have been reconnected since then, each with the end of its last reconnect.
+    reconnected: Vec<(String, SystemTime)>,
 }
 
 impl Activity {
@@ -102,7 +102,8 @@ impl Activity {
     }
 
     pub fn message_sent(&mut self, wall: SystemTime) {
-        (self.working, self.last_prompted) = (true, Some(wall));
+        self.working = true;
+        self.may_call_from(wall);
     }
 
     pub fn state(&mut self, idle: bool, now: Millis) {
@@ -157,8 +158,8 @@ impl Activity {
         });
     }
 
-    /// Returns a time before the server's first call, if it has had one. A dead server's calls stay open until the CLI fails them.
-    pub fn reconnect_began(&mut self, server: &str) -> Option<SystemTime> {
+    /// A dead server's calls stay open until the CLI fails them.
+    pub fn reconnect_began(&mut self, server: &str) {
         if self.is_dead(server) {
             let calls = self.calls.iter_mut().filter(|open| open.call.server == server);
             calls.for_each(|open| open.is_cut_off = true);
@@ -166,22 +167,23 @@ impl Activity {
             self.calls.retain(|open| open.call.server != server);
         }
         self.set_dead(server, false);
-        let index = self.uncalled_until.iter().position(|(called, _)| called == server)?;
-        Some(self.uncalled_until.swap_remove(index).1)
     }
 
-    pub fn reconnect_ended(&mut self, server: &str, wall: SystemTime) {
-        self.last_prompted = Some(wall);
-        // A call that had not begun yet goes to the new process.
-        if self.is_in_call(server) {
-            self.note_first_call(server);
-        }
+    /// If the dead process still has a call open, this returns a time before which no call can have reached that process.
+    pub fn reconnect_ended(&mut self, server: &str, wall: SystemTime) -> Option<SystemTime> {
+        let first_use = self.first_use?;
+        let earlier = self.reconnected.extract_if(.., |(name, _)| name == server).next();
+        self.reconnected.push((server.into(), wall));
+        let is_waiting = self.calls.iter().any(|open| open.is_cut_off && open.call.server == server);
+        is_waiting.then_some(earlier.map_or(first_use, |(_, ended)| ended))
     }
 
-    fn note_first_call(&mut self, server: &str) {
-        if self.uncalled_until.iter().all(|(called, _)| called != server) {
-            self.uncalled_until.push((server.into(), self.last_prompted.unwrap_or(SystemTime::UNIX_EPOCH)));
-        }
+    pub fn may_call_from(&mut self, wall: SystemTime) {
+        self.first_use.get_or_insert(wall);
+    }
+
+    pub fn has_background_tasks(&self) -> bool {
+        self.background
     }
 
     pub fn write_off_calls(&mut self, server: &str, may_be_cut: bool) {
@@ -190,7 +192,6 @@ impl Activity {
     }
 
     pub fn called(&mut self, id: &str, server: &str, now: Millis) {
-        self.note_first_call(server);
         let call = Call { server: server.into(), since: now };
         push_bounded(
             &mut self.calls,

@@ -147,10 +147,10 @@ pub enum Report {
     Page(String),
     /// A shim has failed a call, as this server is down.
     CallFailed(String),
-    /// The CLI has ended its own child for a server that was reported dead. That server had no call before this time.
-    DeadServerReplaced {
+    /// A server that was reported dead has been reconnected, and its call is still open. It had no call before this time.
+    CallOutlivedReconnect {
         server: String,
-        uncalled_until: Option<SystemTime>,
+        uncalled_until: SystemTime,
     },
     /// It has gone to the agent.
     Note(Note),

@@ -496,7 +496,8 @@ impl Pane {
         while let Some(line) = self.link.outbound().next_line(&mut bytes, &mut self.services.out) {
             let frame = if line.ends_with(b"\n") { FromCli::parse(&line) } else { FromCli::glance(&line) };
             self.link.outbound().pass(&frame, &line, bytes.len(), &mut self.services.out);
-            self.link.follow_turns(&frame);
+            let has_tasks = self.life.current().is_some_and(|spawn| spawn.activity().has_background_tasks());
+            self.link.follow_turns(&frame, has_tasks);
             match self.life.current_mut().and_then(|spawn| spawn.hear(frame, &line, &mut self.services)) {
                 Some(FrameOutcome::TurnBegan) => self.turn_began(),
                 Some(FrameOutcome::RulesListed(rules)) => {

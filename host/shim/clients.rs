@@ -1,4 +1,6 @@
-//! What is known of the client: how long it waits, and whether it cancels what its user interrupts.
+//! What is known of the client: how long it waits, whether it cancels what its user interrupts, and which calls are its model's.
+
+use crate::mcp::{Kind, Request};
 
 /// Claude Code, Codex and opencode give a server about this long to connect, and Gemini CLI ten minutes.
 const USUAL_CONNECT_LIMIT: u64 = 30_000;
@@ -25,12 +27,20 @@ pub struct AgentConfigs {
     pub opencode: AgentConfig,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Agent {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+    #[default]
+    Unknown,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Client {
+    agent: Agent,
     config: AgentConfig,
-    /// Gemini CLI sends nothing when its user presses Esc.
-    never_cancels: bool,
-    word: Option<&'static str>,
 }
 
 impl Client {
@@ -39,23 +49,49 @@ impl Client {
         let connect_limit = configs.gemini.connect_limit.or(Some(GEMINI_CONNECT_LIMIT));
         let gemini = AgentConfig { connect_limit, ..configs.gemini };
         match name {
-            "claude-code" => Self { config: configs.claude, ..Self::default() },
-            "codex-mcp-client" => Self { config: configs.codex, never_cancels: false, word: Some("codex") },
-            "gemini-cli-mcp-client" => Self { config: gemini, never_cancels: true, word: Some("gemini") },
-            "opencode" => Self { config: configs.opencode, never_cancels: false, word: Some("opencode") },
+            "claude-code" => Self { agent: Agent::Claude, config: configs.claude },
+            "codex-mcp-client" => Self { agent: Agent::Codex, config: configs.codex },
+            "gemini-cli-mcp-client" => Self { agent: Agent::Gemini, config: gemini },
+            "opencode" => Self { agent: Agent::Opencode, config: configs.opencode },
             _ => Self::default(),
         }
     }
 
     /// The agent's name in `mcpmend wrap AGENT`, if it is one whose remote entries `wrap` converts.
     pub fn word(self) -> Option<&'static str> {
-        self.word
+        match self.agent {
+            Agent::Codex => Some("codex"),
+            Agent::Gemini => Some("gemini"),
+            Agent::Opencode => Some("opencode"),
+            Agent::Claude | Agent::Unknown => None,
+        }
+    }
+
+    /// Whether this is a tool call whose answer the model reads. Hooks and permission prompts call tools too. To refuse one of
+    /// those would tell the model nothing, and an agent goes ahead without a hook that has failed, even if that is a guard.
+    pub fn is_models_call(self, request: &Request) -> bool {
+        if request.kind != Kind::ToolCall {
+            return false;
+        }
+        let params = request.params();
+        match self.agent {
+            // A permission prompt has the id of the call that it asks about, which it also gives as an argument.
+            Agent::Claude => params
+                .meta("claudecode/toolUseId")
+                .is_some_and(|id| request.argument("tool_use_id").as_ref() != Some(id)),
+            // A hook's call names only its thread.
+            Agent::Codex => {
+                params.meta("threadId").is_none()
+                    || ["callId", "x-codex-turn-metadata"].iter().any(|key| params.meta(key).is_some())
+            }
+            Agent::Gemini | Agent::Opencode | Agent::Unknown => true,
+        }
     }
 
     /// Codex asks only a stdio server for the new era. A shim must not move a remote one there, where it has no session and
     /// can't ask the client anything.
     pub fn keeps_old_era_over_http(self) -> bool {
-        self.word == Some("codex")
+        self.agent == Agent::Codex
     }
 
     pub fn requires_server(self) -> bool {
@@ -78,6 +114,8 @@ impl Client {
     /// Whether the client may have given up on a call of this age without cancelling it. Such a call must not run, and the
     /// model may never see its answer.
     pub fn may_have_dropped(self, age: u64) -> bool {
-        (self.never_cancels && age > REACTION) || self.config.call_limit.is_some_and(|limit| age >= limit)
+        // Gemini CLI sends nothing when its user presses Esc.
+        (self.agent == Agent::Gemini && age > REACTION)
+            || self.config.call_limit.is_some_and(|limit| age >= limit)
     }
 }

@@ -25,11 +25,11 @@ impl ServerTrees {
     }
 
     /// The tree whose first process has ended is that of the reconnected server. If several have, it is unknown which.
-    /// A process that began after `uncalled_until` may be a job of one of the server's calls, which belongs to the user.
-    pub fn leftovers(self, uncalled_until: Option<SystemTime>) -> Vec<Process> {
+    /// A process that began after `uncalled_until` may be a job that a call has started, which belongs to the user.
+    pub fn leftovers(self, uncalled_until: SystemTime) -> Vec<Process> {
         let ended = Vec::from_iter(self.0.into_iter().filter(|tree| tree[0].again().is_none()));
         let Ok([mut tree]) = <[_; 1]>::try_from(ended) else { return Vec::new() };
-        tree.retain(|process| uncalled_until.is_none_or(|time| process.began_before(time)));
+        tree.retain(|process| process.began_before(uncalled_until));
         tree
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn deal_with(report: Report, shared_pane: &Arc<SharedPane>, superviso
         Report::Page(server) => shared.history_writer.page(pane, &server),
         Report::CallFailed(server) => shared.history_writer.call_failed(pane, server),
         Report::Conversation(id) => shared.history_writer.conversation_began(pane, id),
-        Report::DeadServerReplaced { server, uncalled_until } => {
+        Report::CallOutlivedReconnect { server, uncalled_until } => {
             let trees = shared_pane.take_server_trees(&server);
             shared.runtime.spawn(async move {
                 leftovers::end(blocking(move || trees.leftovers(uncalled_until)).await).await;

@@ -11,7 +11,7 @@ use super::relay::{Next, Relay};
 use super::{Error, PaneHandle, Supervisor};
 use crate::claude::Invocation;
 use crate::os::processes::Launcher;
-use crate::os::signals::{ended_by, failure, send_signal};
+use crate::os::signals::{SIGINT, ended_by, failure, send_signal};
 use crate::pane::Stop;
 
 /// How long the stdout of a CLI that has exited is still listened to. A child of its may keep it open.
@@ -75,8 +75,11 @@ async fn run_spawns(
             }
             (Next::Restart(next), None) => invocation = next,
             (Next::Abort(why), _) => return Ok(Exit::Stopped(why)),
-            (Next::Exit { .. }, _)
-                if status.success() && relay.pane().shared_pane().view(|it| it.hides_failure()) =>
+            // A bare CLI exits with 0 on SIGINT, however its last turn has ended.
+            (Next::Exit { .. }, signal)
+                if status.success()
+                    && signal != Some(SIGINT)
+                    && relay.pane().shared_pane().view(|it| it.hides_failure()) =>
             {
                 return Ok(Exit::Cli(failure()));
             }

@@ -53,6 +53,10 @@ impl ClientRequest<'_> {
         self.subtype == "initialize"
     }
 
+    pub fn is_call(&self) -> bool {
+        self.subtype == "mcp_call"
+    }
+
     pub fn changes_servers(&self) -> bool {
         matches!(&*self.subtype, "mcp_set_servers" | "mcp_toggle" | "mcp_reconnect" | "reload_plugins")
     }

@@ -106,11 +106,14 @@ impl Link {
         self.stopping.as_ref().map(|stopping| stopping.deadline)
     }
 
-    /// A stop lets one turn finish. If the CLI then begins another, for a prompt that it had queued, the grace is over.
-    pub fn follow_turns(&mut self, frame: &FromCli<'_>) {
+    /// A stop lets one turn finish. If the CLI then begins another, as for a prompt that it had queued, the grace is over.
+    /// Background tasks also begin turns as they end, so those that still run keep their time.
+    pub fn follow_turns(&mut self, frame: &FromCli<'_>, has_background_tasks: bool) {
         match (&mut self.stopping, frame) {
             (Some(stopping), FromCli::Result { .. }) => stopping.has_finished_turn = true,
-            (Some(stopping), FromCli::Init(_)) if stopping.has_finished_turn => stopping.deadline = 0,
+            (Some(stopping), FromCli::Init(_)) if stopping.has_finished_turn && !has_background_tasks => {
+                stopping.deadline = 0
+            }
             _ => {}
         }
     }

@@ -6,7 +6,6 @@ mod prefix;
 pub use hearing::FrameOutcome;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use self::prefix::OwnPrefix;
 use super::activity::{Activity, Asker};
@@ -58,10 +57,6 @@ enum Reading {
         since: Millis,
         /// The end of the time limit that the policy has asked for, if the CLI could not be given that.
         overruns_at: Option<Millis>,
-        /// Whether the embedder has reported the server dead.
-        is_dead: bool,
-        /// A time before the first call to the process that is being replaced, if that has had one.
-        uncalled_until: Option<SystemTime>,
     },
 }
 
@@ -317,16 +312,8 @@ impl Spawn {
         self.set_connect_limit(limit.and(Some(usual)));
         let since = services.clock.now();
         let overruns_at = wanted_limit.filter(|_| limit.is_none()).map(|limit| since + limit);
-        let (is_dead, uncalled_until) =
-            (self.activity.is_dead(server), self.activity.reconnect_began(server));
-        self.reading = Reading::BlockedByReconnect {
-            token,
-            server: server.into(),
-            since,
-            overruns_at,
-            is_dead,
-            uncalled_until,
-        };
+        self.reading = Reading::BlockedByReconnect { token, server: server.into(), since, overruns_at };
+        self.activity.reconnect_began(server);
         self.server_table.replacing(server);
         self.shims.forget(server);
         services.stats.count_reconnect();
@@ -340,12 +327,11 @@ impl Spawn {
 
     fn reconnect_ended(&mut self, error: Option<&str>, services: &mut Services) {
         let before = std::mem::replace(&mut self.reading, Reading::Since(services.clock.now()));
-        if let Reading::BlockedByReconnect { server, overruns_at, is_dead, uncalled_until, .. } = before {
+        if let Reading::BlockedByReconnect { server, overruns_at, .. } = before {
             let has_overrun = error.is_some() && overruns_at.is_some_and(|at| at < services.clock.now());
             self.server_table.reconnect_ended(&server, has_overrun);
-            self.activity.reconnect_ended(&server, services.clock.wall());
-            if is_dead {
-                services.out.report(Report::DeadServerReplaced { server: server.clone(), uncalled_until });
+            if let Some(uncalled_until) = self.activity.reconnect_ended(&server, services.clock.wall()) {
+                services.out.report(Report::CallOutlivedReconnect { server: server.clone(), uncalled_until });
             }
             let of_shim = self.shims.failed_start(&server).and_then(|shim| shim.server.last_error.as_deref());
             services.remember(Some(&server), error.map(|error| of_shim.unwrap_or(error)));
@@ -428,6 +414,9 @@ impl Spawn {
                 self.activity.asked(Asker::Client, &request.id, request.changes_servers(), now);
                 if request.is_initialize() {
                     self.requests.client_initializes(&request.id);
+                }
+                if request.is_call() {
+                    self.activity.may_call_from(services.clock.wall());
                 }
                 if request.changes_servers() {
                     self.is_status_stale = true;

@@ -204,10 +204,10 @@ impl ClientEnd {
         });
     }
 
-    /// The changes that the error for this request is to tell of. Only a tool call's error is sure to reach the model.
+    /// The changes that the error for this request is to tell of. Only the error of the model's own call reaches the model.
     /// They stay untold if the client may have dropped the call.
     pub fn take_news_for(&mut self, pending: &Pending, services: &Services) -> ChangeSet {
-        if pending.request.kind != Kind::ToolCall {
+        if !self.agent.is_models_call(&pending.request) {
             return ChangeSet::new();
         }
         let (changes, now) = (self.changes.for_call(pending.arrived), services.clock.real());

@@ -64,7 +64,7 @@ impl Dispatcher {
             is_stateful: false,
             has_failed: false,
         };
-        if pending.request.kind == Kind::ToolCall && client.changes.is_sibling(now) {
+        if client.changes.is_sibling(now) && client.agent().is_models_call(&pending.request) {
             return refuse_call(&pending, client, server, services);
         } else if pending.request.kind.is_call() {
             watchdog.probe_ahead_of_call(client, server, services);
@@ -257,13 +257,14 @@ fn deadline_of(pending: &Pending, client: &ClientEnd, server: &Server) -> Option
     for_client.map(|limit| pending.arrived + limit).into_iter().chain(for_failures).min()
 }
 
-/// Sends a request. A tool call is refused instead if the model must first hear of a change, or if the client may have
-/// dropped the call while it was held.
+/// Sends a request. The model's call is refused instead if the model must first hear of a change. So is any tool call that
+/// the client may have dropped while it was held.
 fn dispatch(mut pending: Pending, client: &mut ClientEnd, server: &mut Server, services: &mut Services) {
     if pending.request.kind == Kind::ToolCall {
         client.changes.tool_is_called(|| pending.request.params().name);
         let may_be_unwanted = client.agent().may_have_dropped(services.clock.real() - pending.arrived);
-        if may_be_unwanted || !client.changes.for_call(pending.arrived).is_empty() {
+        let has_news = !client.changes.for_call(pending.arrived).is_empty();
+        if may_be_unwanted || (has_news && client.agent().is_models_call(&pending.request)) {
             return refuse_call(&pending, client, server, services);
         }
         pending.is_stateful = !client.session.tools().only_read();
@@ -315,7 +316,7 @@ fn fail_unsent(
         return services.out.write_to_client(write::servers_error(&pending.request.id, refusal));
     }
     words += &describe(&client.take_news_for(pending, services));
-    if let Some(note) = services.note().filter(|_| kind == Kind::ToolCall) {
+    if let Some(note) = services.note().filter(|_| client.agent().is_models_call(&pending.request)) {
         words = format!("{words}\n{note}");
         services.note_delivered();
     }

@@ -347,7 +347,8 @@ fn an_idle_process_that_holds_no_state_is_stopped_and_the_next_call_just_works()
 
 #[test]
 fn one_that_may_hold_state_or_has_anything_open_or_is_not_lazy_is_left_running() {
-    let uses: [(fn(&mut Habits), fn(&mut Stage)); 7] = [
+    type Use = (fn(&mut Habits), fn(&mut Stage));
+    let uses: [Use; 7] = [
         (|_| {}, |it| assert!(it.can_call())),
         (|_| {}, |it| _ = it.ask("custom/begin", json!({}))),
         (only_reads, |it| _ = it.ask("tools/call", json!({ "name": "echo", "task": {} }))),

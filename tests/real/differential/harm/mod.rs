@@ -1,6 +1,7 @@
 //! Ways in which a supervisor could do harm. Each story runs bare and shimmed at once, and compares what a user would.
 
 mod guards;
+mod hooks;
 mod leaks;
 mod odd_lines;
 mod restarts;
