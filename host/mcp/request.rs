@@ -131,6 +131,7 @@ impl Request {
 
     /// One argument of a tool call.
     pub fn argument(&self, name: &str) -> Option<Value> {
+        memchr::memmem::find(&self.line, name.as_bytes())?;
         let mut line: Value = serde_json::from_slice(&self.line).ok()?;
         line.get_mut("params")?.get_mut("arguments")?.get_mut(name).map(Value::take)
     }

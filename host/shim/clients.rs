@@ -73,14 +73,15 @@ impl Client {
         if request.kind != Kind::ToolCall {
             return false;
         }
-        let params = request.params();
         match self.agent {
             // A permission prompt has the id of the call that it asks about, which it also gives as an argument.
-            Agent::Claude => params
+            Agent::Claude => request
+                .params()
                 .meta("claudecode/toolUseId")
                 .is_some_and(|id| request.argument("tool_use_id").as_ref() != Some(id)),
             // A hook's call names only its thread.
             Agent::Codex => {
+                let params = request.params();
                 params.meta("threadId").is_none()
                     || ["callId", "x-codex-turn-metadata"].iter().any(|key| params.meta(key).is_some())
             }

@@ -32,6 +32,8 @@ pub struct Pending {
     pub starts_before: u32,
     /// It is a tool call that has been sent, to a server whose tools do not all only read.
     pub is_stateful: bool,
+    /// It is a tool call whose answer the model reads.
+    pub is_models_call: bool,
     /// It is no call, and a server at a URL has got it once and failed to answer.
     pub has_failed: bool,
 }

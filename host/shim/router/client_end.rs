@@ -207,7 +207,7 @@ impl ClientEnd {
     /// The changes that the error for this request is to tell of. Only the error of the model's own call reaches the model.
     /// They stay untold if the client may have dropped the call.
     pub fn take_news_for(&mut self, pending: &Pending, services: &Services) -> ChangeSet {
-        if !self.agent.is_models_call(&pending.request) {
+        if !pending.is_models_call {
             return ChangeSet::new();
         }
         let (changes, now) = (self.changes.for_call(pending.arrived), services.clock.real());

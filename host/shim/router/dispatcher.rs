@@ -55,6 +55,7 @@ impl Dispatcher {
         let starts_before = server.starts().saturating_sub(u32::from(has_had_start));
         self.requests += 1;
         let pending = Pending {
+            is_models_call: client.agent().is_models_call(&request),
             request,
             number: self.requests,
             tool: None,
@@ -64,7 +65,7 @@ impl Dispatcher {
             is_stateful: false,
             has_failed: false,
         };
-        if client.changes.is_sibling(now) && client.agent().is_models_call(&pending.request) {
+        if client.changes.is_sibling(now) && pending.is_models_call {
             return refuse_call(&pending, client, server, services);
         } else if pending.request.kind.is_call() {
             watchdog.probe_ahead_of_call(client, server, services);
@@ -264,7 +265,7 @@ fn dispatch(mut pending: Pending, client: &mut ClientEnd, server: &mut Server, s
         client.changes.tool_is_called(|| pending.request.params().name);
         let may_be_unwanted = client.agent().may_have_dropped(services.clock.real() - pending.arrived);
         let has_news = !client.changes.for_call(pending.arrived).is_empty();
-        if may_be_unwanted || (has_news && client.agent().is_models_call(&pending.request)) {
+        if may_be_unwanted || (has_news && pending.is_models_call) {
             return refuse_call(&pending, client, server, services);
         }
         pending.is_stateful = !client.session.tools().only_read();
@@ -316,7 +317,7 @@ fn fail_unsent(
         return services.out.write_to_client(write::servers_error(&pending.request.id, refusal));
     }
     words += &describe(&client.take_news_for(pending, services));
-    if let Some(note) = services.note().filter(|_| client.agent().is_models_call(&pending.request)) {
+    if let Some(note) = services.note().filter(|_| pending.is_models_call) {
         words = format!("{words}\n{note}");
         services.note_delivered();
     }
