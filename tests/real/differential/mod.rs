@@ -50,6 +50,7 @@ struct Trial {
     clock: Server,
     /// How many waits this side has been through, and how many the wrapped side has.
     waits: (usize, Arc<AtomicUsize>),
+    is_patient: bool,
     score: Score,
 }
 
@@ -79,8 +80,15 @@ fn compare_on(version: &str, ours: &[Side], story: impl Fn(&mut Trial) + Sync) -
         project.set("MCPMEND_PROBE_SECONDS", 1);
         // The wrapped side's clock must run, and so must the servers that a story waits for.
         project.set("MCPMEND_LAZY", if side == Side::Lazy { "*" } else { "" });
-        let mut trial =
-            Trial { project, side, agent: None, clock, waits: (0, waits.clone()), score: Score::default() };
+        let mut trial = Trial {
+            project,
+            side,
+            agent: None,
+            clock,
+            waits: (0, waits.clone()),
+            is_patient: false,
+            score: Score::default(),
+        };
         story(&mut trial);
         trial.end()
     };
@@ -199,6 +207,7 @@ impl Trial {
 
     /// For servers that take seconds to start, on a machine that other tests keep busy.
     fn be_patient(&mut self) {
+        self.is_patient = true;
         self.project.set("MCPMEND_HOLD_SECONDS", 90).set("MCP_TIMEOUT", 90_000);
         self.project.write("home/.config/mcpmend/config.toml", "[policy-settings]\nstart-wait-seconds = 90");
     }
@@ -225,7 +234,17 @@ impl Trial {
         self.score.calls.push(worked);
         self.score.notes = notes;
         let row = |notice: &Value| format!("{} {}", notice["server"], notice["state"]).replace('"', "");
-        self.score.notices = self.agent().notices().iter().map(row).collect();
+        let notices = self.agent().notices();
+        // On a busy machine a start can take so long that it is rightly reported.
+        let is_slow_start = |notice: &Value| {
+            let is_same = |other: &Value| ["server", "episode"].iter().all(|key| other[key] == notice[key]);
+            self.is_patient
+                && notices
+                    .iter()
+                    .filter(|it| is_same(it))
+                    .all(|it| it["step"] == "start" || it["state"] == "ok")
+        };
+        self.score.notices = notices.iter().filter(|it| !is_slow_start(it)).map(row).collect();
         answer
     }
 

@@ -53,8 +53,9 @@ impl Side {
 }
 
 fn a_failed_first_start_costs_no_call(client: Client) {
-    // Two, as some agents start a server again that exits on `server/discover`.
-    let [mut bare, mut shimmed] = Side::both(client, &json!({ "works_from": 2 }));
+    // The other agents start a server again that exits on `server/discover`, so their first connect is two starts.
+    let starts = if matches!(client, Client::Gemini | Client::Opencode) { 1 } else { 2 };
+    let [mut bare, mut shimmed] = Side::both(client, &json!({ "works_from": starts }));
     shimmed.turn.await_tools();
     assert_eq!([bare.turn.can_call(), shimmed.turn.can_call()], [false, true]);
     shimmed.ended();
