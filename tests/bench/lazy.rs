@@ -77,11 +77,12 @@ fn begin(client: Client, (project, command): &(Project, Invocation)) -> (Turn, f
     let (names, began) = (servers(project).map(|(name, _)| format!("mcp__{name}")), Instant::now());
     let mut turn = client.run(project, command.clone());
     loop {
-        let offered = turn.request().body["tools"].to_string();
+        // Claude Code names the tools in a message, and the model loads them from there.
+        let offered = turn.request().body.to_string();
         if names.iter().all(|name| offered.contains(name)) {
             return (turn, micros(began.elapsed()) / 1e3);
         }
-        assert!(began.elapsed().as_secs() < 120, "{:?}", names.map(|name| offered.contains(&name)));
+        assert!(began.elapsed().as_secs() < 60, "{:?}", names.map(|name| offered.contains(&name)));
         // The agent has gone on without some. Asking again at once would take the processor from them.
         std::thread::sleep(Duration::from_millis(100));
         turn.order("mcp__other__tool", json!({}));
