@@ -261,7 +261,8 @@ fn a_result_that_is_too_long_to_read_is_no_sign_that_its_call_worked() {
     agent.report_dead("db", "no heartbeat");
     for (id, padding, phase) in [("long", 20_000, Phase::GaveUp), ("short", 10, Phase::Ok)] {
         let call = json!({ "type": "tool_use", "id": id, "name": "mcp__db__echo" });
-        agent.cli_writes(format!("{{\"type\":\"assistant\",\"content\":[{call}]}}\n").as_bytes());
+        let frame = json!({ "type": "assistant", "message": { "content": [call] } });
+        agent.cli_writes(format!("{frame}\n").as_bytes());
         let head = format!(r#"{{"type":"user","tool_use_id":"{id}","content":"{}"#, "x".repeat(padding));
         agent.cli_writes(head.as_bytes());
         agent.cli_writes(format!("\",\"is_error\":{}}}\n", id == "long").as_bytes());
