@@ -78,6 +78,13 @@ pub fn take_over(server: &mut Command) -> io::Result<(Channel, pipe::Receiver)> 
     Ok((Channel::new(channel.into())?, pipe::Receiver::from_owned_fd(stdout)?))
 }
 
+/// This asks the kernel, because an emulator such as qemu-user makes up its own process's entry in the process table.
+#[allow(unsafe_code)]
+pub fn own_session() -> u32 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::getsid(0) }.cast_unsigned()
+}
+
 /// While the reaper holds the server's stdin and stdout, the shim can't see the server close them.
 pub fn close_stdio() -> io::Result<()> {
     let nothing = File::options().read(true).write(true).open("/dev/null")?;

@@ -5,6 +5,7 @@ mod examples;
 mod history;
 mod lazy;
 mod logs;
+#[cfg(target_os = "linux")]
 mod machine;
 mod pages;
 mod policy;

@@ -303,10 +303,10 @@ impl Family {
     }
 
     fn to_end(&self) -> impl Iterator<Item = Process> {
-        let session = Process::read(std::process::id()).map(|reaper| reaper.session);
+        let session = reaper::own_session();
         self.living()
             .into_iter()
-            .filter(move |member| Some(member.pid) == self.root || Some(member.session) == session)
+            .filter(move |member| Some(member.pid) == self.root || member.session == session)
     }
 
     fn has_any_to_end(&self) -> bool {
