@@ -78,7 +78,8 @@ pub fn take_over(server: &mut Command) -> io::Result<(Channel, pipe::Receiver)> 
     Ok((Channel::new(channel.into())?, pipe::Receiver::from_owned_fd(stdout)?))
 }
 
-/// This asks the kernel, because an emulator such as qemu-user makes up its own process's entry in the process table.
+/// The id of this process's session. It is not read from the process table, where an emulator such as qemu-user makes up
+/// the entry of the process that it runs.
 #[allow(unsafe_code)]
 pub fn own_session() -> u32 {
     // SAFETY: it has no preconditions.

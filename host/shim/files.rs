@@ -7,8 +7,9 @@ pub struct Files {
     /// Hashes of their contents: as last seen, and as they were when the latest process was started.
     latest: Option<u64>,
     of_process: Option<u64>,
-    /// When they began to differ from those, and when they last changed.
+    /// When the files began to differ from those that the process was started with.
     differ_since: Millis,
+    /// When the files last changed.
     changed_at: Millis,
 }
 

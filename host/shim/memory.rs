@@ -130,6 +130,7 @@ impl Memory {
     /// What is listed from now on is not of the program that this run began with.
     pub(super) fn program_changed(&mut self) {
         self.has_changed |= self.run.take().is_some();
+        // This hash matches no program, so the next run starts the server and logs that its files have changed.
         self.listed.iter_mut().for_each(|listed| listed.run.program = 0);
     }
 

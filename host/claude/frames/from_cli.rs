@@ -147,7 +147,8 @@ impl<'a> FromCli<'a> {
     }
 }
 
-/// A turn in which the model has run is the client's, whatever it has taken in.
+/// Whether a frame is only about notes that a pane has sent. A turn in which the model has run belongs to the client, even if
+/// a note has joined it.
 fn is_about_note(line: &[u8]) -> bool {
     let marked =
         memmem::find(line, NOTE_ID.as_bytes()).and_then(|_| serde_json::from_slice::<Marked>(line).ok());

@@ -164,7 +164,7 @@ impl Server {
 
     // Requests.
 
-    /// A model edits its server and calls it in one breath. Such a call is meant for the new code, so it waits for the restart.
+    /// A model may edit a server's files and call the server at once. That call is meant for the new code, so it waits for the restart.
     pub fn new_code_is_awaited_until(&self, call: &Pending, services: &Services) -> Option<Millis> {
         let arrived = services.clock.time_of(call.arrived);
         let is_awaited =
