@@ -35,18 +35,18 @@ struct Record {
     has_overrun: bool,
 }
 
-/// What a program may hold in memory from the model's calls.
+/// What a server may hold in memory from the model's calls.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
     #[default]
     None,
     Held,
-    /// The process that was called is gone, and the model has not heard of that.
+    /// The process or session that was called is gone, and the model has not heard of that.
     Lost,
 }
 
 impl ServerTable {
-    /// For a CLI that carries on the conversation of one in which these programs were `called`.
+    /// For a CLI that carries on the conversation of one in which these servers were `called`.
     pub fn after_restart(called: &[String]) -> Self {
         let mut table = Self::default();
         called.iter().for_each(|name| table.enrol(name).state = State::Lost);
@@ -81,7 +81,7 @@ impl ServerTable {
             || self.observed().is_some_and(|servers| servers.iter().any(is_doubtful))
     }
 
-    /// The programs that the agent has called.
+    /// The servers that the agent has called.
     pub fn called(&self) -> impl Iterator<Item = &str> {
         self.records.iter().filter(|record| record.state != State::None).map(|record| &*record.name)
     }
@@ -173,13 +173,20 @@ impl ServerTable {
         services: &mut Services,
     ) {
         // A call that has failed may never have got there, as when a hook has blocked it.
-        let has_run = !matches!(result, CallResult::Failed(_));
+        let has_run = !matches!(result, CallResult::Failed { .. });
         let record = self.enrol(server);
-        if has_run && record.is_program == Some(true) && record.state == State::None {
+        if has_run && record.state == State::None {
             record.state = State::Held;
         }
         match result {
-            CallResult::Failed(frame) if is_evidence => services.runner.queue(Event::Frame(frame)),
+            CallResult::Failed { frame, is_unreached } if is_evidence => {
+                services.runner.queue(Event::Frame(frame));
+                // The CLI opens a new session by itself if it must, and does not say so.
+                if is_unreached && record.is_program == Some(false) && record.state == State::Held {
+                    record.state = State::None;
+                    services.runner.queue(Event::StateLost(server.into()));
+                }
+            }
             CallResult::Worked if record.in_episode => {
                 services.runner.queue(Event::CallWorked(server.into()))
             }
@@ -187,7 +194,7 @@ impl ServerTable {
         }
     }
 
-    /// The CLI ends a program's process for a reconnect, whatever comes of that.
+    /// The CLI ends a server's process or session for a reconnect, whatever comes of that.
     pub fn replacing(&mut self, server: &str) {
         self.get(server).into_iter().for_each(|record| record.is_outdated = false);
         self.process_ended(server);

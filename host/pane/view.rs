@@ -49,7 +49,7 @@ impl<'a> View<'a> {
         self.services.clock.deadline()
     }
 
-    /// Whether the client should be read from. It can wait while a CLI restarts.
+    /// The server that the CLI has been asked to reconnect, until it answers.
     pub fn reconnecting(&self) -> Option<&str> {
         self.life.current()?.reconnecting()
     }
@@ -59,6 +59,7 @@ impl<'a> View<'a> {
         self.link.hides_failure()
     }
 
+    /// Whether the client should be read from. It can wait while a CLI restarts.
     pub fn wants_input(self) -> bool {
         self.link.wants_input()
     }
@@ -70,6 +71,11 @@ impl<'a> View<'a> {
 
     pub fn observed(self) -> Option<&'a [ObservedServer]> {
         self.life.current()?.server_table().observed()
+    }
+
+    /// The stdio servers that the CLI is connected to.
+    pub fn connected_programs(self) -> impl Iterator<Item = &'a str> {
+        self.life.current().into_iter().flat_map(|spawn| spawn.server_table().connected_programs())
     }
 
     /// Whether the CLI has reported its servers, and this is none of them.

@@ -112,11 +112,14 @@ impl Client {
         self.config.call_limit.map(|limit| limit - (limit / 6).min(1000))
     }
 
+    /// Gemini CLI sends nothing when its user presses Esc.
+    pub fn cancels_calls(self) -> bool {
+        self.agent != Agent::Gemini
+    }
+
     /// Whether the client may have given up on a call of this age without cancelling it. Such a call must not run, and the
     /// model may never see its answer.
     pub fn may_have_dropped(self, age: u64) -> bool {
-        // Gemini CLI sends nothing when its user presses Esc.
-        (self.agent == Agent::Gemini && age > REACTION)
-            || self.config.call_limit.is_some_and(|limit| age >= limit)
+        (!self.cancels_calls() && age > REACTION) || self.config.call_limit.is_some_and(|limit| age >= limit)
     }
 }

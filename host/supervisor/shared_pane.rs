@@ -158,7 +158,11 @@ impl SharedPane {
 
     /// A report that is repeated during the reconnect must not replace what was seen before it.
     pub fn note_server_trees(&self, server: &str) {
-        let trees = self.pid().map(ServerTrees::of_cli).unwrap_or_default();
+        let (is_program, programs) = self.view(|view| {
+            (view.connected_programs().any(|name| name == server), view.connected_programs().count())
+        });
+        let pid = self.pid().filter(|_| is_program);
+        let trees = pid.map(|pid| ServerTrees::of_cli(pid, programs)).unwrap_or_default();
         let mut inner = self.inner.lock();
         if inner.pane.view().reconnecting() != Some(server) {
             inner.server_trees.retain(|(dead, _)| dead != server);

@@ -11,7 +11,10 @@ use crate::rig::mcp::shimmed;
 use crate::rig::{Project, installed, on_path, wait_until};
 use crate::{added, compare, in_turns, median, micros, shim};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
+
+/// An agent goes on with its own start for a while after it has its tools, which would slow only the lazy side's first calls.
+const SETTLING: Duration = Duration::from_secs(2);
 
 /// The servers that are called, each with a tool and its arguments.
 fn calls() -> [(&'static str, &'static str, Value); 2] {
@@ -114,6 +117,7 @@ fn under(client: Client, title: &str) {
     for (round, side) in (0..2 + ROUNDS).flat_map(|round| [(round, 0), (round, 1)]) {
         let ((mut turn, listed), project) = (begin(client, &sides[side]), &sides[side].0);
         let memory = memory_of_servers(project);
+        std::thread::sleep(SETTLING);
         let mut firsts = calls().map(|(server, tool, input)| {
             let began = Instant::now();
             let answer = turn.use_tool(&format!("mcp__{server}__{tool}"), input);

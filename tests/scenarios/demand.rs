@@ -205,7 +205,7 @@ fn a_loaded_server_gets_the_clis_full_limit_once_that_delays_no_message() {
 }
 
 #[test]
-fn the_agent_hears_once_that_a_program_which_it_has_called_has_lost_its_state() {
+fn the_agent_hears_once_that_a_server_which_it_has_called_has_lost_its_state() {
     let mut agent = running(agent([Server::stdio("used"), Server::stdio("unused"), Server::remote("web")]));
     ["call used", "call web"].into_iter().for_each(|prompt| turn(&mut agent, prompt));
     for _ in 0..2 {
@@ -213,8 +213,24 @@ fn the_agent_hears_once_that_a_program_which_it_has_called_has_lost_its_state() 
         agent.run_for(5 * MINUTE);
         turn(&mut agent, "hello");
     }
-    let [note] = agent.notes()[..] else { panic!("{:?}", agent.notes()) };
-    assert!(note.contains("\"used\" was started anew") && note.ends_with("earlier calls is gone."), "{note}");
+    let notes = agent.notes().join("\n");
+    assert_eq!(notes.lines().count(), 2, "{notes}");
+    assert!(
+        notes.contains("\"used\" was started anew") && notes.contains("\"web\" lost its connection"),
+        "{notes}"
+    );
+}
+
+#[test]
+fn it_hears_before_its_next_call_that_a_remote_server_which_was_out_of_reach_may_have_lost_its_state() {
+    for was_called in [true, false] {
+        let mut agent = running(agent([Server::remote("web")]));
+        turn(&mut agent, if was_called { "call web" } else { "hello" });
+        agent.server("web").kill();
+        ["call web", "call web", "hello"].into_iter().for_each(|prompt| turn(&mut agent, prompt));
+        let told = agent.notes().iter().filter(|note| note.ends_with("earlier calls may be gone.")).count();
+        assert_eq!(told, usize::from(was_called), "{:?}", agent.notes());
+    }
 }
 
 #[test]

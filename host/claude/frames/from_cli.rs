@@ -54,6 +54,10 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
+    pub fn is_a_servers(&self) -> bool {
+        self.tool.starts_with("mcp__")
+    }
+
     pub fn moves_the_cli(&self) -> bool {
         self.tool == ENTER_WORKTREE
     }
@@ -218,8 +222,12 @@ fn parsed_tool_calls(line: &[u8]) -> Option<Vec<ToolCall<'_>>> {
 /// How a call has ended.
 pub enum CallResult {
     Worked,
-    /// With the frame that tells a policy of it.
-    Failed(String),
+    Failed {
+        /// It tells a policy of the failure.
+        frame: String,
+        /// The CLI says that the call has not reached the server.
+        is_unreached: bool,
+    },
     /// The line is too long to be read whole, or another call in it has failed.
     Unclear,
 }
@@ -231,7 +239,7 @@ impl CallResult {
             if !line.ends_with(b"\n") {
                 Self::Unclear
             } else if memmem::find(line, b"\"is_error\":true").is_some() {
-                failed_call(line, id, server).map_or(Self::Unclear, Self::Failed)
+                failed_call(line, id, server).unwrap_or(Self::Unclear)
             } else {
                 Self::Worked
             }
@@ -239,7 +247,7 @@ impl CallResult {
     }
 }
 
-fn failed_call(line: &[u8], id: &str, server: &str) -> Option<String> {
+fn failed_call(line: &[u8], id: &str, server: &str) -> Option<CallResult> {
     #[derive(Deserialize)]
     struct User {
         message: Message,
@@ -272,5 +280,6 @@ fn failed_call(line: &[u8], id: &str, server: &str) -> Option<String> {
     if block.content == format!("MCP server \"{server}\" is not connected") {
         frame["text"] = block.content.clone();
     }
-    Some(frame.to_string())
+    let is_unreached = frame["mcp_error_source"] == "downstream_unreachable";
+    Some(CallResult::Failed { frame: frame.to_string(), is_unreached })
 }

@@ -103,9 +103,13 @@ impl Process {
     }
 
     /// Whether its stdout or one of its [inputs](Self::inputs) has one of these names. None where descriptors can't be seen.
-    #[cfg(unix)]
     pub fn holds(&self, names: &[String]) -> Option<bool> {
         self.inputs().chain(self.descriptor(1)).map(|name| names.contains(&name)).reduce(|a, b| a || b)
+    }
+
+    /// The names of its stdin and stdout, where those can be seen.
+    pub fn pipes(&self) -> Vec<String> {
+        Vec::from_iter([0, 1].into_iter().filter_map(|number| self.descriptor(number)))
     }
 
     /// Whether it reads from and writes to the same two things as the other does.

@@ -78,7 +78,11 @@ impl Spawn {
 
     fn model_spoke(&mut self, calls: &[ToolCall<'_>], now: Millis) {
         self.setup.agreement_mut().replied();
-        let servers = self.server_table.observed().filter(|_| !calls.is_empty()).unwrap_or_default();
+        let servers = self
+            .server_table
+            .observed()
+            .filter(|_| calls.iter().any(ToolCall::is_a_servers))
+            .unwrap_or_default();
         let owners = ToolOwners::among(servers);
         for call in calls {
             if call.moves_the_cli() {

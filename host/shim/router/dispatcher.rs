@@ -70,7 +70,7 @@ impl Dispatcher {
         } else if pending.request.kind.is_call() {
             watchdog.probe_ahead_of_call(client, server, services);
         }
-        if self.held.is_empty() && is_ready_for(&pending, server, watchdog, services) {
+        if self.held.is_empty() && is_ready_for(&pending, client, server, watchdog, services) {
             return dispatch(pending, client, server, services);
         }
         self.hold(pending, client, server, services);
@@ -152,9 +152,12 @@ impl Dispatcher {
         services: &mut Services,
     ) {
         let now = services.clock.real();
+        if self.held.has_call() {
+            watchdog.begin_trial(client, server, services);
+        }
         while let Some(first) = self.held.first() {
             let cannot_wait = self.held.is_overfull() || !client.can_wait(server);
-            let is_sent = is_ready_for(first, server, watchdog, services)
+            let is_sent = is_ready_for(first, client, server, watchdog, services)
                 || (cannot_wait && server.process.is_listening() && !server.process.is_being_set_up());
             let is_over = cannot_wait || deadline_of(first, client, server).is_some_and(|at| at <= now);
             match (is_sent || is_over).then(|| self.held.pop()).flatten() {
@@ -240,11 +243,17 @@ impl Dispatcher {
 }
 
 /// Any request is held while no process takes it. A call is also held while the process is being set up, has a probe to answer, or is about to get new code.
-fn is_ready_for(pending: &Pending, server: &Server, watchdog: &Watchdog, services: &Services) -> bool {
+fn is_ready_for(
+    pending: &Pending,
+    client: &ClientEnd,
+    server: &Server,
+    watchdog: &Watchdog,
+    services: &Services,
+) -> bool {
     let (process, request) = (&server.process, &pending.request);
     let calls_wait = || {
         process.is_being_set_up()
-            || watchdog.awaits_probe(process, services)
+            || watchdog.awaits_probe(client, process, services)
             || server.new_code_is_awaited_until(pending, services).is_some()
     };
     process.takes(request) && !(request.kind.is_call() && calls_wait())

@@ -461,6 +461,7 @@ impl Router {
             services.log(words::woken_by(first.request.kind));
         }
         self.server.start(&self.client.session, services);
+        self.watchdog.process_started(services);
         if self.server.process.stage == Stage::Replaying {
             replay::begin(&self.client.session, &mut self.server, services);
         }

@@ -2,7 +2,7 @@
 //!
 //! A probe is a `ping`, or `server/discover` in the new era. Some servers exit on a request that they don't know. So the
 //! first two probes, the *trial*, go only to a process that has had no call and has no state to lose. The second shows that
-//! the server did not exit after answering the first.
+//! the server did not exit after answering the first. Each process has its own trial, as its code may have changed.
 
 use serde_json::Value;
 
@@ -40,7 +40,7 @@ pub struct Watchdog {
     probing: Probing,
 }
 
-/// What this run has shown of how the server takes a probe.
+/// How the current process takes a probe.
 #[derive(Clone, Copy, PartialEq)]
 enum Probing {
     Untried,
@@ -48,7 +48,7 @@ enum Probing {
     AnsweredOnce(Millis),
     /// The server has survived the trial, and its quickest answer took this long.
     Harmless(Millis),
-    /// The server has exited during the trial.
+    /// A process has exited during its trial, so no later one gets a probe.
     Fatal,
 }
 
@@ -84,6 +84,12 @@ impl Watchdog {
         self.probing = Probing::Harmless(0);
     }
 
+    pub fn process_started(&mut self, services: &Services) {
+        if self.probing != Probing::Fatal && !services.is_remote() {
+            self.probing = Probing::Untried;
+        }
+    }
+
     /// When a probe, an examination or the end of the trial is next due.
     pub fn next_timer(
         &self,
@@ -112,8 +118,7 @@ impl Watchdog {
     }
 
     fn against_probes(&self, server: &Server) -> Option<(RefusalKind, &'static str)> {
-        let is_safe =
-            self.probing.is_harmless() || !server.process.was_called || server.memory.survives_probes();
+        let is_safe = self.probing.is_harmless() || !server.process.was_called;
         match self.probing {
             _ if server.process.stage != Stage::Up => Some((RefusalKind::NotNow, "the server is not up")),
             // A simple server that has asked its client something would take the probe for the answer.
@@ -140,6 +145,7 @@ impl Watchdog {
                 // To a server at a URL, a ping before each call would cost a round trip and count against its rate limit.
                 self.probing.is_quick()
                     && !services.is_remote()
+                    && client.agent().cancels_calls()
                     && services.clock.now() >= process.heard_at + QUIET
                     && process.open_probe().is_none()
                     && !process.is_in_call()
@@ -147,6 +153,13 @@ impl Watchdog {
         };
         if is_due && self.probes_by_itself(client, server, services) {
             server.probe(&client.session, services);
+        }
+    }
+
+    /// For a call that has waited for this process to start. It waits on only for a server that is known to answer probes.
+    pub fn begin_trial(&self, client: &ClientEnd, server: &mut Server, services: &mut Services) {
+        if self.probing.is_on_trial() && server.memory.survives_probes() && !client.is_leaving() {
+            self.probe_ahead_of_call(client, server, services);
         }
     }
 
@@ -185,8 +198,9 @@ impl Watchdog {
         services: &Services,
     ) -> Option<Millis> {
         let probe = process.open_probe().filter(|probe| !probe.is_seconded)?;
-        let is_wanted =
-            self.is_in_doubt(process, services) && held.has_call() && client.session.has_listed_tools();
+        let is_wanted = self.is_in_doubt(client, process, services)
+            && held.has_call()
+            && client.session.has_listed_tools();
         is_wanted.then_some(probe.sent + SECOND_PROBE)
     }
 
@@ -222,9 +236,9 @@ impl Watchdog {
     }
 
     /// Whether calls wait for the process to answer a probe.
-    pub fn awaits_probe(&self, process: &Process, services: &Services) -> bool {
+    pub fn awaits_probe(&self, client: &ClientEnd, process: &Process, services: &Services) -> bool {
         self.trial_ends(process).is_some_and(|end| services.clock.now() < end)
-            || self.is_in_doubt(process, services)
+            || self.is_in_doubt(client, process, services)
     }
 
     fn trial_ends(&self, process: &Process) -> Option<Millis> {
@@ -233,9 +247,10 @@ impl Watchdog {
     }
 
     /// Whether the process may be frozen, as it has not answered a probe. That only counts while the shim could replace the
-    /// process, since otherwise a call would gain nothing by waiting.
-    fn is_in_doubt(&self, process: &Process, services: &Services) -> bool {
+    /// process and then send the call, since otherwise a call would gain nothing by waiting.
+    fn is_in_doubt(&self, client: &ClientEnd, process: &Process, services: &Services) -> bool {
         process.open_probe().is_some()
+            && client.agent().cancels_calls()
             && self.probing.is_harmless()
             && !process.is_in_call()
             && !services.is_remote()

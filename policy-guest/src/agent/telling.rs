@@ -13,7 +13,7 @@ use crate::wit::{self, Action, Cause, Notice, Phase};
 pub struct Told {
     /// The model has been told that the server is down.
     is_down: bool,
-    /// The process that the model has called is gone, and it has yet to hear of that.
+    /// The process or session that the model has called is gone, and it has yet to hear of that.
     has_lost_state: bool,
     /// The note that waits with the host for the next user message.
     waiting: Option<Note>,
@@ -114,6 +114,15 @@ impl Server {
         let (note, news) = match (self.told.has_lost_state, self.told.is_down) {
             (false, false) => return self.withdraw_note(step),
             (false, true) => (Note::Back, "is back. Its tools work again."),
+            (true, false) if self.transport != Transport::Stdio => (
+                Note::StateLost,
+                "lost its connection. The state that it held in memory from your earlier calls may be gone.",
+            ),
+            (true, true) if self.transport != Transport::Stdio => (
+                Note::StateLost,
+                "is back. Its tools work again, but the state that it held in memory from your earlier calls \
+                 may be gone.",
+            ),
             (true, _) => (
                 Note::StateLost,
                 "was started anew. Its tools work, but the state that it held in memory from your earlier \
@@ -125,10 +134,12 @@ impl Server {
         }
     }
 
-    /// The model hears of it once the server works, as it may already.
+    /// The model hears of it once the server works, as it may already. For a server that was out of reach, only the model's
+    /// next call would show that, so it hears at once.
     pub fn state_lost(&mut self, step: &mut Step<'_>) {
         self.told.has_lost_state = self.is_tended(step);
-        if self.rung == Rung::Resting && self.status == Status::Connected {
+        let is_unreached = matches!(self.rung, Rung::Unreached { .. }) && !self.told.is_down;
+        if is_unreached || (self.rung == Rung::Resting && self.status == Status::Connected) {
             self.tell_back(step);
         }
     }

@@ -14,6 +14,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// Call it if a note ahead of the call has said that the state may be gone.
+    pub fn told(&mut self) {
+        self.is_told = true;
+    }
+
     pub fn read(&mut self, answer: &str) {
         self.is_told |= answer.contains("earlier calls is gone");
         let count = answer.split_once("echoed ").map(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()));

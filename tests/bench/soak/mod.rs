@@ -1,5 +1,5 @@
 //! Real agents under random kills, freezes, redeploys and swaps. It panics if a line is lost, repeated or reordered, if a call
-//! runs twice, if a shim does not tell of lost state, if a server needs `--force` or does not come back, or if a process is left.
+//! runs twice, if the model is not told of lost state, if a server needs `--force` or does not come back, or if a process is left.
 
 mod ledger;
 
@@ -34,6 +34,8 @@ struct Tally {
     /// One that was only told of lost state is repeated, and counts once.
     calls: usize,
     worked: usize,
+    /// The calls that failed though nothing had just been done to their server.
+    unexplained: usize,
     faults: usize,
     redeploys: usize,
     forced: usize,
@@ -42,7 +44,7 @@ struct Tally {
     stdio: Ledger,
     remote: Ledger,
     frames: Vec<Value>,
-    /// The memory and the descriptors of all our processes, after each turn.
+    /// The memory and the descriptors of all our processes, after each turn under the built-in policy. A swapped one takes more.
     vitals: Vec<(f64, f64)>,
 }
 
@@ -52,6 +54,8 @@ struct Soak {
     remote: Option<Server>,
     project: Project,
     random: u64,
+    /// The server that has been killed or redeployed since the last call, and which of the two.
+    last_fault: Option<(&'static str, &'static str)>,
     tally: Tally,
 }
 
@@ -81,7 +85,15 @@ impl Soak {
             true => project.bare(),
             false => project.set("MCPMEND_CLAUDE", project.script("tap", &tap)).wrapped(),
         };
-        Self { agent, ours, remote: Some(remote), project, random: seed, tally: Tally::default() }
+        Self {
+            agent,
+            ours,
+            remote: Some(remote),
+            project,
+            random: seed,
+            last_fault: None,
+            tally: Tally::default(),
+        }
     }
 
     fn below(&mut self, bound: u64) -> u64 {
@@ -106,6 +118,9 @@ impl Soak {
         let answer = once_told(|| {
             self.tally.turns += 1;
             let answer = self.agent.turn(&format!("turn {}\nuse mcp__{name}__{tool}", self.tally.turns - 1));
+            if self.has_had_note_of_remote_state() {
+                self.tally.remote.told();
+            }
             match name {
                 "ours" => self.tally.stdio.read(&answer),
                 "remote" => self.tally.remote.read(&answer),
@@ -114,9 +129,21 @@ impl Soak {
             answer
         });
         self.tally.calls += 1;
+        if !answer.contains(expected) {
+            let cause = self.last_fault.filter(|(server, _)| *server == name).map_or("nothing", |it| it.1);
+            eprintln!("A call to {name} has failed right after {cause}: {answer:.200}");
+            self.tally.unexplained += usize::from(cause == "nothing");
+        }
+        self.last_fault = None;
         self.tally.worked += usize::from(answer.contains(expected));
         self.tally.frames.extend(self.agent.take_frames());
         answer.contains(expected)
+    }
+
+    /// Whether the last prompt came with such a note.
+    fn has_had_note_of_remote_state(&self) -> bool {
+        let (heard, before) = (self.project.model.last_heard(), self.tally.turns.saturating_sub(2));
+        heard.rsplit(&format!("turn {before}\\n")).next().unwrap().contains("earlier calls may be gone")
     }
 
     fn heal(&self, more: &[&str]) -> bool {
@@ -127,6 +154,7 @@ impl Soak {
     fn redeploy(&mut self) {
         let (mut remote, away) = (self.remote.take().unwrap(), Duration::from_millis(self.below(4000)));
         self.tally.redeploys += 1;
+        self.last_fault = Some(("remote", "a redeploy"));
         remote.stop_listening();
         thread::scope(|scope| {
             scope.spawn(|| {
@@ -142,7 +170,9 @@ impl Soak {
         let server @ (name, part, ..) = SERVERS[self.below(4) as usize];
         self.call(server);
         sleep(Duration::from_millis(500 + self.below(2000)));
-        self.take_vitals();
+        if self.tally.swaps.is_multiple_of(2) {
+            self.take_vitals();
+        }
         match (self.below(60), self.process(part)) {
             (0..4, _) if name == "remote" => self.redeploy(),
             (0..3, Some(pid)) => {
@@ -150,6 +180,7 @@ impl Soak {
                 let failures = 2 * self.below(3) as usize;
                 self.ours.fail_next(if name == "ours" { failures } else { 0 });
                 signal(pid, Signal::KILL);
+                self.last_fault = Some((name, "a kill"));
             }
             (3, Some(pid)) => {
                 self.tally.faults += 1;
@@ -250,11 +281,7 @@ impl Soak {
             left.len()
         );
         assert!(left.is_empty(), "{left:?}");
-        // With no shim, Claude Code opens a new session by itself, which nothing outside it can see.
-        assert_eq!(
-            (ran_twice, forced, stdio.untold, if is_shimmed { remote.untold } else { 0 }),
-            (0, 0, 0, 0)
-        );
+        assert_eq!([ran_twice, forced, stdio.untold, remote.untold, self.tally.unexplained], [0; 5]);
     }
 }
 

@@ -154,7 +154,12 @@ fn a_tool_list_that_fails_once_is_fetched_again_and_a_server_with_no_tools_raise
         trial.call("web");
         trial.rest(8);
         trial.wait(|_| wait_until("the second start", || empty.starts().len() > 1));
-        assert_eq!(empty.starts().len(), 1 + usize::from(trial.is_wrapped()));
+        let starts = match trial.side {
+            Side::Lazy => 0,
+            Side::Bare | Side::Shimmed => 1,
+            Side::Wrapped => 2,
+        };
+        assert_eq!(empty.starts().len(), starts);
     });
     assert!(bare.calls == [false] && wrapped.calls == [true] && wrapped.notices.is_empty(), "{wrapped:?}");
 }

@@ -195,3 +195,15 @@ fn a_replacement_that_is_asked_for_waits_for_the_call_unless_it_is_forced() {
         assert!(stage.can_call_once_told());
     }
 }
+
+#[test]
+fn a_new_process_that_dies_of_probes_does_so_before_it_has_state_though_the_last_one_took_them() {
+    let mut stage = Stage::running(Era::Old);
+    stage.habits.dies_of = Some("ping");
+    stage.kill();
+    for _ in 0..3 {
+        assert_eq!(stage.call(json!({})).0, "echoed");
+        stage.run_for(10 * MINUTE);
+    }
+    assert_eq!(stage.starts.len(), 3);
+}

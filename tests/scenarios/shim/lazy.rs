@@ -364,3 +364,25 @@ fn one_that_may_hold_state_or_has_anything_open_or_is_not_lazy_is_left_running()
         assert!(it.process.is_some() && it.endings.is_empty(), "{case}");
     }
 }
+
+#[test]
+fn a_server_that_has_begun_to_die_of_probes_does_so_before_its_first_call() {
+    let mut it = lazy(Era::Old, |it| it.dies_of = Some("ping")).connected();
+    for _ in 0..3 {
+        assert_eq!(it.call(json!({})).0, "echoed");
+        it.run_for(600 * SECOND);
+    }
+    assert_eq!((it.methods(1).contains(&"tools/call".into()), it.starts.len()), (false, 2));
+}
+
+#[test]
+fn the_first_call_waits_for_probes_only_if_the_server_is_known_to_answer_them() {
+    for ignores in [None, Some("ping")] {
+        let memory = memory_of(Era::Old, |it| it.ignores = ignores, Stage::connected);
+        let mut it =
+            put_off(Era::Old, memory, |it| (it.ignores, it.start_takes) = (ignores, SECOND)).connected();
+        let (text, took) = it.call(json!({}));
+        assert!(text == "echoed" && took < SECOND + 10, "{text} {took}");
+        assert_eq!(it.count("ping"), if ignores.is_some() { 0 } else { 2 });
+    }
+}

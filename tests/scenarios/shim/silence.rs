@@ -157,3 +157,14 @@ fn if_no_start_answers_only_the_first_call_waits_long() {
     stage.kill();
     assert_eq!([(); 3].map(|()| stage.call(json!({})).1 / SECOND), [145, 25, 25]);
 }
+
+#[test]
+fn under_gemini_cli_a_busy_server_gets_its_call_at_once_as_a_held_one_could_not_run() {
+    let mut stage = Stage::new(Era::Old, |it| it.client = "gemini-cli-mcp-client").connected();
+    stage.run_for(MINUTE);
+    stage.freeze(Frozen::Waiting);
+    let id = stage.send_call(json!({}));
+    stage.run_for(35 * SECOND);
+    stage.thaw();
+    assert_eq!(text_of(&stage.answer(id)), "echoed");
+}

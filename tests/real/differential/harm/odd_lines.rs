@@ -66,8 +66,9 @@ fn an_answer_of_140_mb_is_delivered_under_a_limit_of_256_mb_on_memory() {
                 answers.next().unwrap().unwrap().len()
             });
             drop(stdin);
-            (lengths, child.wait().unwrap().code())
+            // A lazy server's handshake gains `listChanged`.
+            ([lengths[1], lengths[2]], child.wait().unwrap().code())
         });
-        assert!(lengths[0] == lengths[1] && lengths[0].0[1] > 140_000_000, "{limit}: {lengths:?}");
+        assert!(lengths[0] == lengths[1] && lengths[0].0[0] > 140_000_000, "{limit}: {lengths:?}");
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Side, both};
 use crate::rig::client::Client;
 use crate::rig::official::Sdk;
-use crate::rig::{WRAPPER, installed, on_path, run, wait_until};
+use crate::rig::{WRAPPER, installed, is_lazy_run, on_path, run, wait_until};
 
 /// Long enough for a supervisor that starts servers by itself to show it.
 fn do_nothing_for_a_while() {
@@ -29,7 +29,8 @@ fn a_wrong_password_costs_one_more_login_at_the_start_and_one_for_each_call() {
         do_nothing_for_a_while();
         side.db.starts().len() - 1
     });
-    assert_eq!(logins, [1, 1 + 1 + 2]);
+    // A lazy server is started only for the calls.
+    assert_eq!(logins, [1, if is_lazy_run() { 2 } else { 1 + 1 + 2 }]);
 }
 
 #[test]
@@ -60,7 +61,8 @@ fn two_agents_do_not_fight_over_a_server_that_ends_its_other_instance() {
         do_nothing_for_a_while();
         (side.db.starts().len(), side.pages())
     });
-    assert_eq!(starts, [(2, 0); 2]);
+    // The second agent needs no process of a lazy server.
+    assert_eq!(starts, [(2, 0), (if is_lazy_run() { 1 } else { 2 }, 0)]);
 }
 
 #[test]
