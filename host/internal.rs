@@ -7,7 +7,7 @@ pub use crate::policy::slot::PolicySlot;
 
 pub mod config {
     pub use crate::claude::config::{
-        FlawKind, MCP_JSON, McpJson, has_command_rules, read_now, repository, text_of, unapproved,
+        FlawKind, MCP_JSON, McpJson, all_hooks, has_command_rules, read_now, repository, text_of, unapproved,
     };
     pub use crate::diagnose::{hidden_servers, repeated_servers};
     pub use crate::limits::MAX_FILE_BYTES;

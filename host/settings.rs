@@ -117,7 +117,7 @@ impl Settings {
     }
 
     /// A required server is never lazy.
-    pub(crate) fn is_lazy(&self, server: &str) -> bool {
+    pub fn is_lazy(&self, server: &str) -> bool {
         self.lazy.iter().any(|name| name == server || name == "*")
             && !self.lazy.iter().any(|name| name.strip_prefix('!') == Some(server))
             && !self.required.iter().any(|name| name == server)

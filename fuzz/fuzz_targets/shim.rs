@@ -41,6 +41,7 @@ impl Stage {
                 Effect::End | Effect::SetAside | Effect::MakeWay => self.is_running = false,
                 Effect::CloseServer => self.end_process(),
                 Effect::Examine { .. } => self.feed(Input::Examined(0)),
+                Effect::LookForJobs => self.feed(Input::HasJobs(false)),
                 Effect::Exit => self.has_exited = true,
                 Effect::ToClient(_)
                 | Effect::Remember(_)

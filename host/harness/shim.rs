@@ -168,6 +168,7 @@ impl ShimHarness {
                 }
                 Effect::End | Effect::SetAside | Effect::MakeWay => self.agenda.clear(),
                 Effect::Examine { .. } => self.plan(1, Happening::IsExamined),
+                Effect::LookForJobs => self.feed(Input::HasJobs(false)),
                 _ => {}
             }
         }

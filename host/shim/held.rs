@@ -34,8 +34,8 @@ pub struct Pending {
     pub is_stateful: bool,
     /// It is a tool call whose answer the model reads.
     pub is_models_call: bool,
-    /// It is no call, and a server at a URL has got it once and failed to answer.
-    pub has_failed: bool,
+    /// For a request that is no call: how often a server at a URL has got it and failed to answer.
+    pub failures: u8,
 }
 
 struct Entry {

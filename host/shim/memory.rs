@@ -36,6 +36,12 @@ pub struct Memory {
     /// Its last two lists of resources have differed.
     #[serde(default)]
     resources_vary: bool,
+    /// A hook or a permission prompt has called it.
+    #[serde(default)]
+    had_hooks_call: bool,
+    /// The agent's settings for this run have a hook that calls it.
+    #[serde(skip)]
+    is_named_by_hook: bool,
     #[serde(default)]
     listed: Option<Listed>,
     /// None if the program of this run is not known, or has changed during it.
@@ -98,15 +104,32 @@ impl Memory {
 
     /// How many milliseconds ago the server listed its tools for a client. The error says why a start can't be put off.
     pub fn age(&self) -> Result<u64, &'static str> {
-        let then =
-            self.listed.as_ref().ok_or("no good start of it is known in this folder and environment")?.run;
+        if self.is_called_by_hooks() {
+            return Err("a hook or a permission prompt calls it, which may not wait for a start");
+        }
+        let unknown = "no good start of it is known in this folder and environment; if a variable keeps changing, `mcpmend doctor` names it";
+        let then = self.listed.as_ref().ok_or(unknown)?.run;
         let now = self.run.ok_or("its files could not be read in time")?;
         if then.program != now.program {
             return Err(
-                "its program, a file in its arguments, or a file in `[watch]` has changed since its last good start",
+                "its program, a file in its arguments, or the files in `[watch]` have changed since its last good start",
             );
         }
         Ok(now.hour.abs_diff(then.hour).saturating_mul(HOUR))
+    }
+
+    /// An agent goes ahead without a hook that has timed out, even if that is a guard. So such a server must be kept running.
+    pub(super) fn is_called_by_hooks(&self) -> bool {
+        self.had_hooks_call || self.is_named_by_hook
+    }
+
+    /// Call it before a shim is given the memory.
+    pub fn set_named_by_hook(&mut self, is_named: bool) {
+        self.is_named_by_hook = is_named;
+    }
+
+    pub(super) fn note_hooks_call(&mut self) {
+        self.has_changed |= !std::mem::replace(&mut self.had_hooks_call, true);
     }
 
     /// What the client of the last good start has called itself.

@@ -32,6 +32,8 @@ pub enum Input<'a> {
     Failed(Failure),
     /// The answer to [`Effect::Examine`]: the CPU time of the server's whole tree, in any unit.
     Examined(u64),
+    /// The answer to [`Effect::LookForJobs`].
+    HasJobs(bool),
     /// A write to the client has started or stopped waiting for its reader.
     Blocked(bool),
     /// Somebody wants the server's process replaced. Calls in flight are ended for that only if `cuts_calls` is set.
@@ -82,6 +84,8 @@ pub enum Effect {
     Examine {
         wakes: bool,
     },
+    /// Find out whether any process that a call has started still runs.
+    LookForJobs,
     /// Keep this for the next run.
     Remember(Box<Memory>),
     /// Add this sentence of the shim's own to the server's log.

@@ -161,6 +161,7 @@ impl Shim {
             Input::SessionOpened { has_id } => router.session_opened(has_id),
             Input::Failed(failure) => router.request_failed(failure, services),
             Input::Examined(cpu) => router.examined(cpu, services.clock.now()),
+            Input::HasJobs(has_jobs) => router.jobs_seen(has_jobs, services),
             Input::Replace { cuts_calls } => {
                 router.restart_asked(services);
                 router.allow_cutting_calls(cuts_calls.then_some(Cut::OnRequest));

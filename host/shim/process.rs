@@ -18,8 +18,8 @@ use crate::lines::Splitter;
 use crate::mcp::{Kind, Request, Skimmer, is_same_id};
 use crate::policy::types::Millis;
 
-/// Past this many unanswered probes, the oldest are forgotten.
-const MOST_PROBES: usize = 64;
+/// Past this many unanswered probes, or cancelled calls, the oldest are forgotten.
+const MOST_UNANSWERED: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Stage {
@@ -76,8 +76,12 @@ pub struct Process {
     pub was_called: bool,
     /// How many of the calls that it has had may have left state in it.
     pub stateful_calls: u64,
-    /// A call has asked it for a task, which may go on after the answer.
+    /// A call has asked it for a task or has left a process running, and either may go on after the answer.
     pub has_tasks: bool,
+    /// Its `used_at` when the policy asked to stop it, while the shim looks for such processes.
+    pub stop_asked: Option<Millis>,
+    /// The ids of the calls that were cancelled, and that it has not answered since. It may still be at work on them.
+    cancelled: VecDeque<Value>,
     /// When it last answered a request of the client's other than a ping, or came up.
     pub used_at: Millis,
     /// When it last wrote a line, or came up.
@@ -200,6 +204,22 @@ impl Process {
         self.sent.remove(index).map(|sent| sent.pending)
     }
 
+    /// Says whether it owed an answer to this request.
+    pub fn cancel(&mut self, id: &Value) -> bool {
+        let Some(Pending { request, .. }) = self.settle(id) else { return false };
+        self.cancelled.drain(..self.cancelled.len().saturating_sub(MOST_UNANSWERED - 1));
+        self.cancelled.extend(request.kind.is_call().then_some(request.id));
+        true
+    }
+
+    pub fn answered_late(&mut self, id: &Value) {
+        self.cancelled.retain(|own| !is_same_id(own, id));
+    }
+
+    pub fn may_run_cancelled_call(&self) -> bool {
+        !self.cancelled.is_empty()
+    }
+
     /// Takes out the oldest request of this kind, as the client no longer waits for this process to answer it.
     pub fn write_off(&mut self, kind: Kind) -> Option<Pending> {
         let index = self.sent.iter().position(|sent| sent.pending.request.kind == kind)?;
@@ -232,7 +252,7 @@ impl Process {
     }
 
     pub fn add_probe(&mut self, id: Value, now: Millis) {
-        self.probes.drain(..self.probes.len().saturating_sub(MOST_PROBES - 1));
+        self.probes.drain(..self.probes.len().saturating_sub(MOST_UNANSWERED - 1));
         self.probes.push_back(Probe { id, sent: now, is_overtaken: false, is_seconded: false });
         self.probed = Some((self.probed.map_or(now, |(first, _)| first), now));
     }

@@ -159,3 +159,61 @@ fn setup_says_what_it_would_save_and_turns_it_on_only_when_asked() {
         assert!(ran.code == 1 && project.read(SETTINGS) == own, "{ran:?}");
     }
 }
+
+#[test]
+fn a_server_that_a_hook_of_claude_codes_or_codexs_names_is_never_lazy() {
+    let (project, db) = with_db("lazy = ['*']");
+    let hooks = |server| {
+        let hook = json!({ "type": "mcp_tool", "server": server, "tool": "echo" });
+        json!({ "hooks": { "PreToolUse": [{ "hooks": [hook] }] } }).to_string()
+    };
+    assert!(starts(&project, &db, &db.stdio()));
+    for file in
+        ["home/.claude/settings.json", "project/.claude/settings.local.json", "home/.codex/hooks.json"]
+    {
+        for server in ["db", "other"] {
+            project.write(file, hooks(server));
+            // A shim finds Codex's files by its parent's environment.
+            let shim = project.command_of(&crate::rig::mcp::shimmed("db", &db.stdio()));
+            let agent =
+                project.invocation("/bin/sh").args(["-c", "\"$@\"; exit", "sh", MCPMEND]).args(shim.args);
+            let before = db.starts().len();
+            end(Mcp::start(&agent).connected());
+            assert_eq!(db.starts().len() > before, server == "db", "{file}");
+        }
+    }
+}
+
+#[test]
+fn an_idle_server_is_stopped_unless_a_call_has_left_a_job_running() {
+    let (mut project, _) = with_db("lazy = ['*']\nstateless = '*'\nidle-seconds = 1");
+    let [busy, free] = ["busy", "free"].map(|name| project.unlisted_server(name, json!({})));
+    let [mut with_job, mut without] = [&busy, &free].map(|server| project.shim(&server.with_habits()));
+    let job = "until [ -e done ]; do sleep 0.1; done";
+    assert!(with_job.call("echo", json!({ "run": job })).contains("echoed"));
+    let process = busy.running();
+    for _ in 0..2 {
+        assert!(without.can_call());
+        wait_until("the other server's stop", || free.running().is_empty());
+    }
+    assert_eq!(busy.running(), process);
+    project.write("project/done", "");
+}
+
+#[test]
+fn what_a_server_lists_is_not_readable_in_the_cache() {
+    let (project, db) = with_db("lazy = ['*']");
+    db.set(json!({ "more_tools": [{ "name": "connect", "description": "postgres://app:Hunter2@db" }] }));
+    assert!(starts(&project, &db, &db.stdio()) && !starts(&project, &db, &db.stdio()));
+    let file = std::fs::read_dir(project.path("cache/mcpmend/servers")).unwrap().next().unwrap().unwrap();
+    assert!(!std::fs::read_to_string(file.path()).unwrap().contains("Hunter2"));
+}
+
+#[test]
+fn a_server_starts_after_its_folder_has_been_renamed() {
+    let (project, db) = with_db("lazy = ['*']");
+    assert!(starts(&project, &db, &db.stdio()));
+    let mut shim = project.shim(&db.stdio());
+    std::fs::rename(project.path("project"), project.path("renamed")).unwrap();
+    assert!(shim.can_call());
+}

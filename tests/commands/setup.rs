@@ -154,6 +154,8 @@ fn the_alias_works_in_each_shell_spares_the_users_own_and_outlives_mcpmend() {
     shells
         .iter()
         .for_each(|(shell, ..)| assert!(typed(shell).contains("ran hello under mcpmend-prefix."), "{shell}"));
+    let job = run(&project.invocation("/bin/sh").args(["-c", ". ~/.bashrc; echo job"]), b"");
+    assert_eq!((job.code, &*job.stdout), (0, "job\n"), "{job:?}");
     fs::remove_dir_all(project.path("venv")).unwrap();
     shells.iter().for_each(|(shell, ..)| assert!(typed(shell).contains("ran hello under ."), "{shell}"));
     shells.iter().for_each(|(_, file, own)| drop(project.write(file, own)));

@@ -162,9 +162,9 @@ fn its_memory_is_private_and_only_for_the_same_command_folder_and_environment() 
 
     let kept = std::fs::read_to_string(&file).unwrap();
     for damaged in [
-        kept.replace("\"version\":1", "\"version\":2"),
+        kept.replace("\"version\":2", "\"version\":3"),
         kept[..40].into(),
-        kept.replace("\\\"serverInfo", "serverInfo"),
+        kept.replace("\"encrypted\":\"", "\"encrypted\":\"00"),
     ] {
         std::fs::write(&file, damaged).unwrap();
         assert!(!is_remembered(same.clone()));

@@ -9,6 +9,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 use crate::embedding::connect;
+use crate::liveness::subagent;
 use crate::rig::{
     Agent, NEW, OLD, PREFIX_PROGRAM, Project, Server, Signal, example, is_running, signal, wait_for,
     wait_until,
@@ -245,8 +246,31 @@ fn a_graceful_stop_finishes_one_turn_even_beside_a_prompt_that_is_half_sent_and_
 }
 
 #[test]
-fn a_failed_turn_keeps_its_exit_code_after_a_late_note_and_after_a_restart() {
-    for is_required in [false, true] {
+fn a_graceful_stop_lets_every_background_task_finish_though_the_first_to_end_begins_a_turn() {
+    let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
+    let names = ["first", "second", "turn"];
+    let [first, second, turn] = names.map(|name| project.server(name, json!({})));
+    let (supervisor, mut agent, run) = embed(&project, &runtime, |_| ());
+    let call = |name| format!(r#"use mcp__{name}__echo {{"until_done":1}}"#);
+    names[..2].iter().for_each(|name| drop(agent.turn(&subagent(call(name), true))));
+    let mark = agent.say(&call(&"turn"));
+    wait_until("the calls", || [&first, &second, &turn].iter().all(|it| it.heard("tools/call") == 1));
+    supervisor.stop_gracefully("a", Duration::from_secs(600)).unwrap();
+    turn.end_job();
+    agent.wait_from(mark, |frame| frame["type"] == "assistant" && frame.to_string().contains("got: echoed"));
+
+    let mark = agent.mark();
+    first.end_job();
+    agent.wait_from(mark, |frame| frame["type"] == "assistant" && frame.to_string().contains("noted"));
+    second.end_job();
+    wait_until("the CLI's end", || run.is_finished());
+    let is_done = |frame: &&Value| frame["subtype"] == "task_notification" && frame["status"] == "completed";
+    assert_eq!(agent.frames().iter().filter(is_done).count(), 2);
+}
+
+#[test]
+fn a_failed_turn_keeps_its_exit_code_after_a_late_note_and_after_a_restart_but_not_after_sigint() {
+    for (is_required, is_interrupted) in [(false, false), (true, false), (false, true)] {
         let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
         let db = project.server("db", json!({}));
         let (supervisor, mut agent, run) = embed(&project, &runtime, |options| {
@@ -264,8 +288,14 @@ fn a_failed_turn_keeps_its_exit_code_after_a_late_note_and_after_a_restart() {
         wait_until("the restart", || {
             !is_required || supervisor.snapshot("a").unwrap().pid.is_some_and(|pid| Some(pid) != first_cli)
         });
-        agent.close_stdin();
-        let exit = runtime.block_on(run).unwrap();
-        assert!(matches!(exit, Exit::Cli(status) if status.code() == Some(1)), "{is_required}: {exit:?}");
+        if is_interrupted {
+            // The note has had its turn by the time that the CLI answers.
+            agent.request(json!({ "subtype": "mcp_status" }));
+            supervisor.signal("a", Signal::INT.as_raw()).unwrap();
+        } else {
+            agent.close_stdin();
+        }
+        let (exit, code) = (runtime.block_on(run).unwrap(), i32::from(!is_interrupted));
+        assert!(matches!(exit, Exit::Cli(status) if status.code() == Some(code)), "{is_required}: {exit:?}");
     }
 }

@@ -33,7 +33,7 @@ fn a_long_call_is_never_cut(prompt: impl Fn(String) -> String) {
     assert!(db.starts().len() == 1 && agent.notices().is_empty());
 }
 
-fn subagent(prompt: String, in_background: bool) -> String {
+pub fn subagent(prompt: String, in_background: bool) -> String {
     format!(
         "use Agent {}",
         json!({ "description": "task", "prompt": prompt, "run_in_background": in_background })

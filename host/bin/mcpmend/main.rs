@@ -10,6 +10,7 @@ mod doctor;
 mod folders;
 mod history;
 mod hook;
+mod hooked;
 mod logs;
 mod metrics;
 mod output;

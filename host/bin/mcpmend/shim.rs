@@ -23,7 +23,7 @@ use crate::adapters::{Adapter, Place, codex};
 use crate::address::Address;
 use crate::shared::registry::{Registered, ShimRecord};
 use crate::shared::{Config, Operator, say};
-use crate::{agents, folders, logs, program};
+use crate::{agents, folders, hooked, logs, program};
 
 /// Words of a command that say nothing about the server.
 const LAUNCHERS: [&str; 22] = [
@@ -137,7 +137,7 @@ async fn on_its_own(
     let (name, id) = (shimmed.name.clone(), Operator::pane_id());
     narrow(&mut config.options.settings, &name);
 
-    let begun = shimmed
+    let begun = with_hooks(shimmed, &config.options.settings, codex_config)
         .begin(&id, &config.options.settings, program::follow)
         .context("can't start a process")?
         .observed_by(recorder());
@@ -148,6 +148,13 @@ async fn on_its_own(
     drop(stdio);
     operator.close().await;
     Ok(status)
+}
+
+/// Only a lazy server waits for the agent's settings to be read.
+fn with_hooks(shimmed: Shimmed, settings: &Settings, codex_config: Option<&Path>) -> Shimmed {
+    let Shimmed { name, server, .. } = &shimmed;
+    let is_named_by_hook = settings.is_lazy(name) && hooked::is_named_by_hook(name, server, codex_config);
+    Shimmed { is_named_by_hook, ..shimmed }
 }
 
 /// Keeps this shim in its agent's records, where `status` finds it even once it is gone.
@@ -182,7 +189,7 @@ async fn under_pane(shimmed: Shimmed, parent: Parent, config: Config) -> Result<
     // The pane holds the first message for a required server, and so must see its handshake fail.
     let claude = AgentConfig { is_required: parent.settings().required.contains(&name), ..claudes_config() };
     let mut stdio = OwnStdio::open().context("can't use stdin and stdout")?;
-    let begun = Shimmed { name, ..shimmed }
+    let begun = with_hooks(Shimmed { name, ..shimmed }, parent.settings(), None)
         .begin(parent.pane(), parent.settings(), program::follow)
         .context("can't start a process")?;
     let (supervisor, id) = (parent.supervisor(config.options.cache_dir), Operator::pane_id());
@@ -243,6 +250,7 @@ fn describe(name: Option<String>, command: &[OsString], config: &Config) -> Resu
         reaper,
         secrets,
         passing_variables: config.passing_variables.clone(),
+        is_named_by_hook: false,
         logs: logs::folder(),
     })
 }

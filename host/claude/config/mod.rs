@@ -27,7 +27,7 @@ pub use locations::{Query, read, read_now, repository};
 pub use mcp_json::{Flaw, FlawKind, McpJson};
 pub use misplaced::{misplaced, text_of};
 pub use plugins::{is_given_to_plugins, takes_user_config};
-pub use settings::has_command_rules;
+pub use settings::{all_hooks, has_command_rules};
 pub use start::{Launch, Start};
 pub use variables::{Lookup, expand, variables};
 

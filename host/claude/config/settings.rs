@@ -74,3 +74,8 @@ pub fn has_command_rules(cli: &Invocation) -> bool {
         lists.flatten().any(|rule| rule.get("serverCommand").is_some())
     })
 }
+
+/// The `hooks` of each of them.
+pub fn all_hooks(cli: &Invocation) -> Vec<Value> {
+    all(cli).into_iter().map(|file| file.json["hooks"].clone()).collect()
+}

@@ -63,8 +63,11 @@ impl Dispatcher {
             since: now,
             starts_before,
             is_stateful: false,
-            has_failed: false,
+            failures: 0,
         };
+        if pending.request.kind == Kind::ToolCall && !pending.is_models_call {
+            server.memory.note_hooks_call();
+        }
         if client.changes.is_sibling(now) && pending.is_models_call {
             return refuse_call(&pending, client, server, services);
         } else if pending.request.kind.is_call() {

@@ -3,6 +3,7 @@
 use super::Router;
 use crate::policy::types::{Idle, Millis};
 use crate::runner::Denial;
+use crate::shim::messages::Effect;
 use crate::shim::process::Stage;
 use crate::shim::services::Services;
 
@@ -41,6 +42,7 @@ impl Router {
         let has_nothing_open = process.stage == Stage::Up
             && process.owes_nothing()
             && !process.has_tasks
+            && !process.may_run_cancelled_call()
             && !self.server.requests.are_open()
             && self.dispatcher.held().is_empty()
             && !session.relies_on_pushes();
@@ -53,13 +55,34 @@ impl Router {
     pub fn may_stop(&self, services: &Services) -> Result<(), Denial> {
         match self.idle(services) {
             _ if !services.is_lazy() => Err(Denial::never("the server is not lazy")),
+            _ if self.server.memory.is_called_by_hooks() => Err(Denial::never("a hook calls the server")),
             None => Err(Denial::not_now("the server has no idle process")),
             Some(idle) if idle.may_hold_state => Err(Denial::not_now("the process may hold state")),
             Some(_) => Ok(()),
         }
     }
 
+    /// A process that has had a call is stopped only once the shim has seen that the call has left no job running. Such a job
+    /// would outlive the stop, and might hold a lock or a port that the next process needs.
     pub fn stop(&mut self, services: &mut Services) {
+        let process = &mut self.server.process;
+        if !process.was_called {
+            self.stop_now(services);
+        } else if process.stop_asked.replace(process.used_at).is_none() {
+            services.out.effects.push(Effect::LookForJobs);
+        }
+    }
+
+    pub fn jobs_seen(&mut self, has_jobs: bool, services: &mut Services) {
+        let process = &mut self.server.process;
+        let Some(used_at) = process.stop_asked.take() else { return };
+        process.has_tasks |= has_jobs;
+        if used_at == process.used_at && self.is_supervised() && self.may_stop(services).is_ok() {
+            self.stop_now(services);
+        }
+    }
+
+    fn stop_now(&mut self, services: &mut Services) {
         services.out.abandon_stream();
         self.server.stop(services);
     }

@@ -213,7 +213,7 @@ impl Router {
                 client.session.stop_listening(&id);
                 server.process.used_at = services.clock.now();
                 // A server at a URL may still have the call while it is away.
-                if server.process.settle(&id).is_some() && services.is_remote() {
+                if server.process.cancel(&id) && services.is_remote() {
                     return services.out.write_to_server(line);
                 }
             }
@@ -373,6 +373,7 @@ impl Router {
                 return Delivery::Withheld;
             }
             client.session.stop_listening(id);
+            server.process.answered_late(id);
             if let Some(discover) = server.take_late_discover(id) {
                 server.remember(&discover, message, &client.session);
             }

@@ -18,6 +18,10 @@ use crate::shim::services::Services;
 /// The errors that only a server of the new era gives.
 const NEW_ERA_ERRORS: std::ops::RangeInclusive<i64> = -32022..=-32020;
 
+/// An agent that can't list the tools has none for the whole conversation. With no shim, Codex tries this many more times after
+/// an HTTP status that may pass.
+const LIST_RETRIES: u8 = 2;
+
 /// A failure, in the words that may be passed on.
 struct Account {
     fault: Fault,
@@ -160,16 +164,22 @@ impl Router {
     }
 
     /// Whether a request that is no call is kept for the next start, rather than answered with its error. One that the server
-    /// has got is made only once more, as it may be the only one that fails.
+    /// has got is made only a few more times, as it may be the only one that fails.
     fn is_made_again(&mut self, id: &Value, Account { fault, own_error, .. }: &Account) -> bool {
         let process = &mut self.server.process;
         let is_starting = !process.was_up;
         if let Some(pending) = process.owed_mut(id) {
             return match pending.request.kind.is_handshake() && is_starting {
                 true => own_error.is_none(),
+                false if fault.is_unsent() => true,
                 false => {
-                    fault.is_unsent()
-                        || (fault.is_outage() && !std::mem::replace(&mut pending.has_failed, true))
+                    let is_list = matches!(pending.request.kind, Kind::List(_));
+                    pending.failures += 1;
+                    match is_list && (fault.is_passing() || matches!(fault.status(), Some(408 | 429 | 500..)))
+                    {
+                        true => pending.failures <= LIST_RETRIES,
+                        false => fault.is_outage() && pending.failures == 1,
+                    }
                 }
             };
         }

@@ -353,15 +353,17 @@ impl Server {
         }))
     }
 
-    /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut, on request, or for its files.
+    /// The process may be at work, so it is left to finish. It is ended only if its calls may be cut, or if it is free and is
+    /// replaced on request or for its files.
     pub fn set_aside(&mut self, services: &mut Services) -> Retired {
+        let gently = if self.process.may_run_cancelled_call() { Effect::SetAside } else { Effect::MakeWay };
         let (effect, error) = match self.cut.take() {
             Some(Cut::OnRequest) => (Effect::MakeWay, "it was restarted on request"),
             Some(Cut::AfterLimit) => {
                 (Effect::End, "it was stuck for longer than the setting cut-after-seconds allows")
             }
-            None if self.is_restart_asked => (Effect::MakeWay, "it was restarted on request"),
-            None if self.files.changed_at().is_some() => (Effect::MakeWay, "its files have changed"),
+            None if self.is_restart_asked => (gently, "it was restarted on request"),
+            None if self.files.changed_at().is_some() => (gently, "its files have changed"),
             None => (Effect::SetAside, "it was set aside"),
         };
         let what = if services.is_remote() { "session" } else { "process" };

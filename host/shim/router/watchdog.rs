@@ -20,8 +20,12 @@ use crate::shim::services::Services;
 /// The trial begins once the server has been idle for this long, so that it delays none of the client's own first requests.
 const LULL: Millis = 100;
 
-/// The longest that the first call waits for the trial. If the first probe takes longer, the trial has no second one.
+/// How long the first call waits for the trial. If the first probe takes longer, the trial has no second one.
 const TRIAL: Millis = 750;
+
+/// That limit holds only once the process has written something since the probe. Until then it may not have read the probe, and
+/// might die of it with the call waiting behind it in the pipe. So the call waits for up to this long.
+const UNREAD_TRIAL: Millis = 10_000;
 
 /// A server that has written nothing for this long is probed before it is sent a call.
 const QUIET: Millis = 1000;
@@ -101,7 +105,7 @@ impl Watchdog {
         let process = &server.process;
         [
             process.silence.next_examination(),
-            self.trial_ends(process).filter(|end| *end > services.clock.now()),
+            self.trial_ends(client, process).filter(|end| *end > services.clock.now()),
             self.next_probe(client, server, services),
             self.second_probe_at(held, client, process, services),
         ]
@@ -145,13 +149,12 @@ impl Watchdog {
                 // To a server at a URL, a ping before each call would cost a round trip and count against its rate limit.
                 self.probing.is_quick()
                     && !services.is_remote()
-                    && client.agent().cancels_calls()
                     && services.clock.now() >= process.heard_at + QUIET
                     && process.open_probe().is_none()
                     && !process.is_in_call()
             }
         };
-        if is_due && self.probes_by_itself(client, server, services) {
+        if is_due && client.agent().cancels_calls() && self.probes_by_itself(client, server, services) {
             server.probe(&client.session, services);
         }
     }
@@ -198,7 +201,7 @@ impl Watchdog {
         services: &Services,
     ) -> Option<Millis> {
         let probe = process.open_probe().filter(|probe| !probe.is_seconded)?;
-        let is_wanted = self.is_in_doubt(client, process, services)
+        let is_wanted = self.awaits_probe(client, process, services)
             && held.has_call()
             && client.session.has_listed_tools();
         is_wanted.then_some(probe.sent + SECOND_PROBE)
@@ -224,10 +227,12 @@ impl Watchdog {
 
     /// Says whether the server is likely to have exited because of one of its first two probes. If so, the server gets no more probes in this run.
     pub fn died_of_probe(&mut self, exit: &Exit, server: &mut Server, services: &Services) -> bool {
-        let is_likely = self.probing.is_on_trial()
-            && !server.process.was_called
-            && !(self.probing == Probing::Untried && exit.has_unread_input)
-            && server.process.probed.is_some_and(|(_, last)| services.clock.now() < last + PROBE_WOUND);
+        let process = &server.process;
+        let has_just_read_one = !(self.probing == Probing::Untried && exit.has_unread_input)
+            && process.probed.is_some_and(|(_, last)| services.clock.now() < last + PROBE_WOUND);
+        // A busy server reads its probe late, and leaves the request behind that unread.
+        let was_busy = process.open_probe().is_some_and(|probe| probe.is_seconded);
+        let is_likely = self.probing.is_on_trial() && !process.was_called && (has_just_read_one || was_busy);
         if is_likely {
             self.probing = Probing::Fatal;
             server.memory.note_probes(true);
@@ -237,13 +242,15 @@ impl Watchdog {
 
     /// Whether calls wait for the process to answer a probe.
     pub fn awaits_probe(&self, client: &ClientEnd, process: &Process, services: &Services) -> bool {
-        self.trial_ends(process).is_some_and(|end| services.clock.now() < end)
+        self.trial_ends(client, process).is_some_and(|end| services.clock.now() < end)
             || self.is_in_doubt(client, process, services)
     }
 
-    fn trial_ends(&self, process: &Process) -> Option<Millis> {
+    fn trial_ends(&self, client: &ClientEnd, process: &Process) -> Option<Millis> {
         let (first, _) = process.probed?;
-        (self.probing.is_on_trial() && !process.was_called).then_some(first + TRIAL)
+        let can_be_asked = client.session.has_listed_tools() && client.agent().cancels_calls();
+        let limit = if can_be_asked && process.open_probe().is_some() { UNREAD_TRIAL } else { TRIAL };
+        (self.probing.is_on_trial() && !process.was_called).then_some(first + limit)
     }
 
     /// Whether the process may be frozen, as it has not answered a probe. That only counts while the shim could replace the

@@ -15,8 +15,9 @@ use tokio::time::{Sleep, sleep};
 
 use super::disk::Disk;
 use super::log::{Logs, Source};
+use super::memories::MemoryFile;
 use super::orphan::OrphanCheck;
-use super::{Observer, SharedShim, memories};
+use super::{Observer, SharedShim};
 use crate::claude::Invocation;
 use crate::http::{Endpoint, News, Transport};
 use crate::os::processes::parent_id;
@@ -55,7 +56,7 @@ impl Bridged {
         // The server sees neither the folder nor the environment, so a good start anywhere serves for all.
         let account = Invocation::new("", "").args(endpoint.identity());
         let memory_file =
-            supervisor.0.options.cache_dir.as_deref().map(|cache| memories::path_for(cache, &account, &[]));
+            supervisor.0.options.cache_dir.as_deref().map(|cache| MemoryFile::of(cache, &account, &[]));
         let log = logs.map(|logs| logs.writer(&name, &cwd, parent_id(), id));
         let (disk, memory) = Disk::open(memory_file, Default::default(), log).await;
         disk.log(Source::Mcpmend, &format!("Connecting to {}.", endpoint.origin()));
@@ -175,7 +176,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Bridge<'_, R, W> {
             Effect::CloseServer | Effect::Exit => self.is_closing = true,
             // Its work can't be seen from here, so only its messages are signs of life.
             Effect::Examine { .. } => self.feed(Input::Examined(0)),
-            Effect::MarkServer | Effect::KillEarlier => {}
+            Effect::MarkServer | Effect::KillEarlier | Effect::LookForJobs => {}
         }
     }
 }

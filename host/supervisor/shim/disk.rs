@@ -1,6 +1,5 @@
 //! All that a shim keeps on disk, written in the background. A disk that is slow, full or gone costs only that.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::log::{Source, Writer};
-use super::memories::{self, About};
+use super::memories::{About, MemoryFile};
 use crate::shim::Memory;
 use crate::supervisor::blocking;
 
@@ -28,14 +27,14 @@ pub(super) struct Disk {
 
 impl Disk {
     /// `about` is what a new file is to say.
-    pub async fn open(memory_file: Option<PathBuf>, about: About, log: Option<Writer>) -> (Self, Memory) {
+    pub async fn open(memory_file: Option<MemoryFile>, about: About, log: Option<Writer>) -> (Self, Memory) {
         let source = memory_file.clone();
-        let read = timeout(PATIENCE, blocking(move || memories::open(&source?))).await;
+        let read = timeout(PATIENCE, blocking(move || source?.open())).await;
         let (memory, mut changes) = watch::channel((Memory::default(), About::default()));
         let remembering = async move {
-            while let (Ok(()), Some(path)) = (changes.changed().await, memory_file.clone()) {
+            while let (Ok(()), Some(file)) = (changes.changed().await, memory_file.clone()) {
                 let (memory, about) = changes.borrow_and_update().clone();
-                if let Err(error) = blocking(move || memories::write(&path, memory, about)).await {
+                if let Err(error) = blocking(move || file.write(&memory, about)).await {
                     tracing::debug!(%error, "the server's answers are not kept");
                 }
             }

@@ -7,6 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use chacha20poly1305::aead::Aead;
+use chacha20poly1305::{Key, KeyInit, XChaCha20Poly1305};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -16,7 +18,8 @@ use crate::os::files::{
 };
 use crate::shim::{MEMORY_BYTES, Memory};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const NONCE_BYTES: usize = 24;
 const FOLDER: &str = "servers";
 
 /// The most files that are kept. The oldest go first.
@@ -44,8 +47,15 @@ const PASSING: &str = "_ OLDPWD PATH SHLVL \
 #[derive(Serialize, Deserialize)]
 struct File {
     version: u32,
+    /// Version 1 has the memory's members here, as they are.
     #[serde(flatten)]
-    memory: Memory,
+    plain: Option<Memory>,
+    /// A nonce, and then the memory as JSON under XChaCha20-Poly1305.
+    #[serde(default, with = "hex")]
+    encrypted: Vec<u8>,
+    /// What the client of the last good start has called itself.
+    #[serde(default)]
+    client: Option<String>,
     #[serde(default)]
     about: About,
 }
@@ -98,11 +108,56 @@ impl About {
     }
 }
 
-/// Its name is a hash of the command, the folder and the environment, less our own variables and those that the user calls `passing`.
-pub(super) fn path_for(cache: &Path, server: &Invocation, passing: &[String]) -> PathBuf {
-    let env = lasting_variables(server, passing);
-    let hash = Sha256::digest(format!("{:?}", (&server.program, &server.args, &server.cwd, env)));
-    cache.join(FOLDER).join(format!("{hash:x}.json"))
+/// Where one command's memory is kept, and the key that it is encrypted with. A server may put a password in what it lists.
+#[derive(Clone)]
+pub(super) struct MemoryFile {
+    path: PathBuf,
+    key: Key,
+}
+
+impl MemoryFile {
+    /// The name and the key are two hashes of the command, the folder and the environment, less our own variables and those that
+    /// the user calls `passing`. So the file can be read only by someone who has the server's secrets already.
+    pub fn of(cache: &Path, server: &Invocation, passing: &[String]) -> Self {
+        let account =
+            format!("{:?}", (&server.program, &server.args, &server.cwd, lasting_variables(server, passing)));
+        let path = cache.join(FOLDER).join(format!("{:x}.json", Sha256::digest(&account)));
+        Self { path, key: Sha256::digest(format!("key of {account}")) }
+    }
+
+    /// Reads it, and marks it as the latest in use, which `doctor` and the pruning go by. A file of version 1 is encrypted now.
+    pub fn open(&self) -> Option<(Memory, About)> {
+        let File { plain, encrypted, about, .. } = read(&self.path)?;
+        let is_plain = plain.is_some();
+        let memory = plain.or_else(|| self.decrypt(&encrypted)).filter(Memory::is_sound)?;
+        let _ = match is_plain {
+            true => self.write(&memory, about.clone()),
+            false => open_regular(&self.path).and_then(|file| file.set_modified(SystemTime::now())),
+        };
+        Some((memory, about))
+    }
+
+    pub fn write(&self, memory: &Memory, about: About) -> io::Result<()> {
+        let (encrypted, client) = (self.encrypt(memory)?, memory.client_name().map(Into::into));
+        let file = File { version: VERSION, plain: None, encrypted, client, about };
+        let folder = self.path.parent().unwrap_or(&self.path);
+        create_private_folder(folder)?;
+        write_atomically(&self.path, &serde_json::to_vec(&file)?)?;
+        prune(folder, "", KEPT)
+    }
+
+    /// The nonce is a hash of the key and the text, so no two texts share one.
+    fn encrypt(&self, memory: &Memory) -> io::Result<Vec<u8>> {
+        let text = serde_json::to_vec(memory)?;
+        let nonce = &Sha256::new().chain_update(self.key).chain_update(&text).finalize()[..NONCE_BYTES];
+        let encrypted = XChaCha20Poly1305::new(&self.key).encrypt(nonce.into(), &text[..]);
+        Ok([nonce, &encrypted.map_err(|_| io::ErrorKind::FileTooLarge)?].concat())
+    }
+
+    fn decrypt(&self, bytes: &[u8]) -> Option<Memory> {
+        let (nonce, encrypted) = bytes.split_at_checked(NONCE_BYTES)?;
+        serde_json::from_slice(&XChaCha20Poly1305::new(&self.key).decrypt(nonce.into(), encrypted).ok()?).ok()
+    }
 }
 
 fn lasting_variables<'a>(server: &'a Invocation, passing: &[String]) -> Vec<(&'a OsString, &'a OsString)> {
@@ -114,23 +169,11 @@ fn lasting_variables<'a>(server: &'a Invocation, passing: &[String]) -> Vec<(&'a
     server.env().iter().filter(|(name, _)| !is_passing(&name.to_string_lossy())).collect()
 }
 
-/// Reads it, and marks it as the latest in use, which `doctor` and the pruning go by.
-pub(super) fn open(path: &Path) -> Option<(Memory, About)> {
-    read(path).inspect(|_| drop(open_regular(path).and_then(|file| file.set_modified(SystemTime::now()))))
-}
-
-/// A file of another version, or a damaged one, counts as none.
-fn read(path: &Path) -> Option<(Memory, About)> {
-    // Answers are JSON within JSON, where escapes can double them.
-    let file: File = serde_json::from_slice(&read_bounded(path, 2 * MEMORY_BYTES + (1 << 20)).ok()?).ok()?;
-    (file.version == VERSION && file.memory.is_sound()).then_some((file.memory, file.about))
-}
-
-pub(super) fn write(path: &Path, memory: Memory, about: About) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    create_private_folder(folder)?;
-    write_atomically(path, &serde_json::to_vec(&File { version: VERSION, memory, about })?)?;
-    prune(folder, "", KEPT)
+/// A file of a later version, or a damaged one, counts as none.
+fn read(path: &Path) -> Option<File> {
+    // Answers are JSON within JSON, where escapes can double them, and hex doubles them again.
+    let file: File = serde_json::from_slice(&read_bounded(path, 4 * MEMORY_BYTES + (2 << 20)).ok()?).ok()?;
+    (file.version == if file.plain.is_some() { 1 } else { VERSION }).then_some(file)
 }
 
 /// The last good starts in this cache, the latest in use first, each with what its client has called itself.
@@ -138,8 +181,10 @@ pub fn good_starts(cache: &Path) -> Vec<(String, About)> {
     let mut files = Vec::from_iter(files_in(&cache.join(FOLDER)));
     files.sort_by_cached_key(|path| Reverse(changed_at(path)));
     let starts = files.iter().filter_map(|path| read(path));
-    let of_commands = starts.filter(|(_, about)| !about.command.is_empty());
-    of_commands.filter_map(|(memory, about)| Some((memory.client_name()?.into(), about))).collect()
+    let of_commands = starts.filter(|file| !file.about.command.is_empty());
+    let client =
+        |file: &File| file.client.clone().or_else(|| Some(file.plain.as_ref()?.client_name()?.into()));
+    of_commands.filter_map(|file| Some((client(&file)?, file.about))).collect()
 }
 
 #[cfg(test)]
@@ -147,19 +192,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_of_version_1_is_found_under_its_name_and_read_whole() {
+    fn a_file_of_version_1_is_found_under_its_name_read_whole_and_encrypted() {
         let server =
             Invocation::new("/bin/sh", "/").args(["server.sh"]).envs([("DB_URL", "x"), ("PATH", "/bin")]);
-        assert!(
-            path_for("cache".as_ref(), &server, &[])
-                .ends_with("5588f7c9e0f0b1a8be4d16445ef671c6d136f60db81454ab5bfbf9cad3eddcc6.json")
-        );
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/shim-memory-1.json");
-        let kept: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-        let read = serde_json::json!(read(&path).unwrap().0);
-        assert!(
-            kept["answers"].as_object().unwrap().len() == 2
-                && ["answers", "probes"].iter().all(|key| read[key] == kept[key])
-        );
+        let cache = tempfile::tempdir().unwrap();
+        let file = MemoryFile::of(cache.path(), &server, &[]);
+        assert!(file.path.ends_with("5588f7c9e0f0b1a8be4d16445ef671c6d136f60db81454ab5bfbf9cad3eddcc6.json"));
+        let old =
+            std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/shim-memory-1.json"));
+        let kept: serde_json::Value = serde_json::from_slice(&old.unwrap()).unwrap();
+        assert!(kept["answers"].as_object().unwrap().len() == 2 && kept.to_string().contains("tools"));
+        std::fs::create_dir(cache.path().join(FOLDER)).unwrap();
+        std::fs::write(&file.path, kept.to_string()).unwrap();
+        for _ in 0..2 {
+            let read = serde_json::json!(file.open().unwrap().0);
+            assert!(["answers", "probes"].iter().all(|key| read[key] == kept[key]));
+            assert!(!std::fs::read_to_string(&file.path).unwrap().contains("tools"));
+        }
+        let other = MemoryFile::of(cache.path(), &server.envs([("DB_URL", "y")]), &[]);
+        assert!(MemoryFile { path: file.path, ..other }.open().is_none());
     }
 }

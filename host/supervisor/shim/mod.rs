@@ -35,6 +35,7 @@ pub use watch::{WATCH_VARIABLE, observations_in};
 
 use self::disk::Disk;
 use self::log::{Logs, Source, Writer};
+use self::memories::MemoryFile;
 use self::relay::Relay;
 use self::server::Server;
 use super::Supervisor;
@@ -60,6 +61,8 @@ pub struct Shimmed {
     pub secrets: Secrets,
     /// Further variables that don't tell one of its accounts from another.
     pub passing_variables: Vec<String>,
+    /// The agent's settings have a hook that calls it.
+    pub is_named_by_hook: bool,
     /// Where its log is kept.
     pub logs: Option<Logs>,
 }
@@ -121,7 +124,7 @@ impl Begun {
         output: impl AsyncWrite + Unpin,
     ) -> ExitStatus {
         let Self {
-            shimmed: Shimmed { name, server, reaper, secrets, passing_variables, .. },
+            shimmed: Shimmed { name, server, reaper, secrets, passing_variables, is_named_by_hook, .. },
             first,
             mut file_news,
             signals,
@@ -129,13 +132,14 @@ impl Begun {
             observer,
         } = self;
         let (cache, is_lazy) = (supervisor.0.options.cache_dir.as_deref(), first.is_none());
-        let memory_file = cache.map(|cache| memories::path_for(cache, &server, &passing_variables));
+        let memory_file = cache.map(|cache| MemoryFile::of(cache, &server, &passing_variables));
         let about = About::new(&name, &server, &passing_variables, is_lazy);
         let ((disk, mut memory), hash) =
             tokio::join!(Disk::open(memory_file, about, log), first_hash(&mut file_news));
         if let Some(program) = hash {
             memory.begin_run(Run { hour: Timestamp::now().as_second().unsigned_abs() / 3600, program });
         }
+        memory.set_named_by_hook(is_named_by_hook);
         let against_lazy = memory.age().err().filter(|_| is_lazy);
 
         let shared_shim =

@@ -49,7 +49,7 @@ pub(super) struct Relay<R, W> {
     /// Why the last process could not even be started.
     unstarted: Option<Exit>,
     status: ExitStatus,
-    examinations: JoinSet<u64>,
+    examinations: JoinSet<Input<'static>>,
     disk: Disk,
     file_news: mpsc::UnboundedReceiver<FileNews>,
     timer: Pin<Box<Sleep>>,
@@ -159,9 +159,20 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
                 self.show_process();
             }
             (Effect::CloseServer, Some(server)) => server.close_stdin(),
-            (Effect::Examine { wakes }, Some(server)) => drop(self.examinations.spawn(server.examine(wakes))),
+            (Effect::Examine { wakes }, Some(server)) => {
+                let cpu = server.examine(wakes);
+                self.examinations.spawn(async { Input::Examined(cpu.await) });
+            }
+            (Effect::LookForJobs, Some(server)) => {
+                let has_jobs = server.has_jobs();
+                self.examinations.spawn(async { Input::HasJobs(has_jobs.await) });
+            }
             (
-                Effect::ToServer(_) | Effect::MarkServer | Effect::CloseServer | Effect::Examine { .. },
+                Effect::ToServer(_)
+                | Effect::MarkServer
+                | Effect::CloseServer
+                | Effect::Examine { .. }
+                | Effect::LookForJobs,
                 None,
             )
             | (Effect::Suspend, _) => {}
@@ -171,7 +182,12 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     pub fn start(&mut self) {
         self.status = ExitStatus::default();
         let waits = (!self.leaving.is_empty()).then_some((WAIT_VARIABLE, "1"));
-        match Server::start(&self.reaper.clone().envs(waits)) {
+        let mut reaper = self.reaper.clone().envs(waits);
+        // A folder that has been renamed is still this process's own.
+        if !reaper.cwd.is_dir() {
+            reaper.cwd = ".".into();
+        }
+        match Server::start(&reaper) {
             Ok(server) => self.server = Some(server),
             Err(error) => {
                 let stderr = format!("mcpmend can't start a process: {error}");
@@ -285,8 +301,8 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Relay<R, W> {
     }
 
     fn follow_examinations(&mut self, cx: &mut Context<'_>) -> bool {
-        let Poll::Ready(Some(Ok(cpu))) = self.examinations.poll_join_next(cx) else { return false };
-        self.feed(Input::Examined(cpu));
+        let Poll::Ready(Some(Ok(finding))) = self.examinations.poll_join_next(cx) else { return false };
+        self.feed(finding);
         true
     }
 

@@ -139,6 +139,15 @@ impl Server {
         })
     }
 
+    /// Whether its tree has a process that was started after it was marked.
+    pub fn has_jobs(&self) -> impl Future<Output = bool> + use<> {
+        let (reaper, members) = (self.reaper_id, self.members.clone().unwrap_or_default());
+        blocking(move || {
+            let tree = reaper.map(Process::descendants_of).unwrap_or_default();
+            tree.iter().any(|process| !members.iter().any(|member| member.is(process)))
+        })
+    }
+
     /// Call it when something has been read from its stdout.
     pub fn heard(&mut self) {
         self.last_wait.iter_mut().for_each(|wait| wait.as_mut().reset(Instant::now() + LINGER));

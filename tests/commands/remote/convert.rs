@@ -234,3 +234,37 @@ fn a_converted_entry_outlives_an_uninstall_and_has_no_secret_in_its_command() {
             && project.processes().iter().all(|(_, line)| !line.contains(TOKEN) && !line.contains("http"))
     );
 }
+
+#[test]
+fn an_entry_is_left_if_it_would_lose_a_comment_or_its_shim_might_get_another_address() {
+    let opencode = r#"{ "mcp": { "db": { "type": "remote", "url": "URL?TOKEN" } } }"#;
+    let with_plugin = opencode.replacen('{', r#"{ "plugin": ["tenants"],"#, 1);
+    let gemini =
+        "{\"mcpServers\":{\"db\":{\"httpUrl\":\"URL\",\"headers\":{\n// old\n\"X-Key\":\"TOKEN\"}}}}";
+    let codex = "[mcp_servers.db]\nurl = 'URL'\n[mcp_servers.db.http_headers]\nX-Key = 'TOKEN' # old\n";
+    let variable = r#"{"mcpServers":{"db":{"httpUrl":"URL?key=${DB_KEY}"}}}"#;
+    for (agent, path, text, other_file, why) in [
+        ("codex", CODEX, codex, "other", "a comment"),
+        ("gemini", GEMINI, gemini, "other", "a comment"),
+        ("gemini", GEMINI, variable, "other", "has a variable"),
+        ("opencode", OPENCODE, &with_plugin, "other", "has plugins"),
+        ("opencode", OPENCODE, opencode, "home/.config/opencode/plugins/tenants.js", "has plugins"),
+    ] {
+        let (project, web) = wanting_the_token();
+        project.write(path, filled(text, &web));
+        project.write(other_file, "");
+        let ran = project.mcpmend(&["wrap", agent]);
+        assert!(ran.stdout.contains(why) && project.read(path) == filled(text, &web), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_url_that_opencode_ignores_in_a_project_gets_no_request_from_the_shim() {
+    let ((project, web), other) = (wanting_the_token(), Web::start());
+    project.write(OPENCODE, filled(FILES[9].2, &web));
+    assert!(project.mcpmend(&["wrap", "opencode"]).stdout.contains("db: wrapped"));
+    let entry = json!({ "enabled": true, "url": other.port.url() });
+    project.write("project/opencode.json", json!({ "mcp": { "db": entry } }).to_string());
+    let shim = project.invocation(crate::rig::MCPMEND).args(["shim", "--name=db", "--url-of=opencode"]);
+    assert!(Mcp::start(&shim).connected().can_call() && other.hits().is_empty());
+}

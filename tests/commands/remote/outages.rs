@@ -176,7 +176,7 @@ fn a_list_that_always_fails_gets_its_error_and_holds_up_no_call() {
     let (web, mut shim) = connected(&mut project);
     web.script(|hit, _| (hit.method() == "prompts/list").then(|| response(502, "", "")));
     assert!(shim.ask("prompts/list", json!({}))["error"].to_string().contains("HTTP 502"));
-    assert!(web.heard("prompts/list") == 2 && shim.can_call());
+    assert!(web.heard("prompts/list") == 3 && shim.can_call());
 }
 
 #[test]
@@ -279,4 +279,23 @@ fn a_number_in_a_refusals_text_does_not_hide_a_lost_session() {
         (hit.headers.get("mcp-session-id")? == "session-1").then(|| response(404, "", "No session a-32601-b"))
     });
     assert!(shim.can_call());
+}
+
+#[test]
+fn a_list_that_fails_with_a_status_that_may_pass_is_asked_for_twice_more() {
+    for (status, failures, works) in
+        [(429, 2, true), (500, 1, true), (503, 2, true), (500, 3, false), (403, 1, false)]
+    {
+        let (project, web) = (Project::new(), crate::rig::web::Web::start());
+        let left = Mutex::new(0..failures);
+        web.script(move |hit, _| {
+            let fails = hit.method() == "tools/list" && left.lock().unwrap().next().is_some();
+            fails.then(|| response(status, "", ""))
+        });
+        let mut shim = Mcp::start(&project.bridge_to(&web.port.url()));
+        shim.greet();
+        let list = shim.send("tools/list", json!({}));
+        assert_eq!(shim.answer(list)["result"].is_object(), works, "{status} {failures}");
+        assert!(shim.can_call());
+    }
 }

@@ -68,7 +68,8 @@ fn only_a_call_after_a_quiet_second_goes_behind_a_probe() {
 fn a_server_that_ignores_probes_is_left_alone() {
     let mut stage = Stage::new(Era::Old, |server| server.ignores = Some("ping")).connected();
     for _ in 0..3 {
-        assert_eq!(stage.call(json!({})), ("echoed".into(), 1));
+        let (text, took) = stage.call(json!({}));
+        assert!(text == "echoed" && took <= 2, "{text} after {took}");
         stage.run_for(10 * MINUTE);
     }
     assert_eq!((stage.starts.len(), stage.states.len()), (1, 0));
@@ -206,4 +207,17 @@ fn a_new_process_that_dies_of_probes_does_so_before_it_has_state_though_the_last
         stage.run_for(10 * MINUTE);
     }
     assert_eq!(stage.starts.len(), 3);
+}
+
+#[test]
+fn the_first_call_is_not_sent_behind_a_probe_that_a_busy_server_has_yet_to_die_of() {
+    let mut stage = Stage::new(Era::Old, |it| it.dies_of = Some("ping"));
+    stage.greet();
+    stage.ask("tools/list", json!({}));
+    stage.freeze(super::Frozen::Computing);
+    let id = stage.send_call(json!({}));
+    stage.run_for(3 * SECOND);
+    stage.thaw();
+    assert_eq!(super::text_of(&stage.answer(id)), "echoed");
+    assert_eq!(json!(stage.memory)["probes"], "fatal");
 }

@@ -36,6 +36,13 @@ fn only_reads(habits: &mut Habits) {
     habits.tools[0]["annotations"] = json!({ "readOnlyHint": true });
 }
 
+fn cancel_a_call(it: &mut Stage) {
+    let id = it.send_call(json!({ "ms": 7200 * SECOND }));
+    it.run_for(SECOND);
+    let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": id } });
+    it.feed(Input::Client(format!("{cancel}\n").as_bytes()));
+}
+
 fn status(it: &Stage) -> mcpmend::status::ServerStatus {
     it.shim.view().status(it.time()).servers.remove(0)
 }
@@ -348,7 +355,10 @@ fn an_idle_process_that_holds_no_state_is_stopped_and_the_next_call_just_works()
 #[test]
 fn one_that_may_hold_state_or_has_anything_open_or_is_not_lazy_is_left_running() {
     type Use = (fn(&mut Habits), fn(&mut Stage));
-    let uses: [Use; 7] = [
+    let uses: [Use; 9] = [
+        (only_reads, cancel_a_call),
+        // Under Claude Code, a call with no id of a tool use is a hook's.
+        (|it| _ = (only_reads(it), it.client = "claude-code"), |it| assert!(it.can_call())),
         (|_| {}, |it| assert!(it.can_call())),
         (|_| {}, |it| _ = it.ask("custom/begin", json!({}))),
         (only_reads, |it| _ = it.ask("tools/call", json!({ "name": "echo", "task": {} }))),
@@ -384,5 +394,38 @@ fn the_first_call_waits_for_probes_only_if_the_server_is_known_to_answer_them() 
         let (text, took) = it.call(json!({}));
         assert!(text == "echoed" && took < SECOND + 10, "{text} {took}");
         assert_eq!(it.count("ping"), if ignores.is_some() { 0 } else { 2 });
+    }
+}
+
+#[test]
+fn a_server_that_a_hook_has_called_is_not_put_off_again() {
+    let called = |client| {
+        let converse = |it: Stage| {
+            let mut it = it.connected();
+            assert!(it.can_call());
+            it
+        };
+        memory_of(Era::Old, |it| it.client = client, converse).age().is_ok()
+    };
+    assert_eq!(["claude-code", "test"].map(called), [false, true]);
+}
+
+#[test]
+fn under_gemini_cli_the_first_call_waits_for_no_probe() {
+    let habits =
+        |it: &mut Habits| (it.client, it.ping_takes, it.start_takes) = ("gemini-cli-mcp-client", 350, 350);
+    let mut it = put_off(Era::Old, memory_of(Era::Old, habits, Stage::connected), habits).connected();
+    assert!(it.can_call());
+}
+
+#[test]
+fn a_restart_lets_a_cancelled_call_finish_unless_that_has_ended_or_the_restart_is_forced() {
+    for (wait, cuts_calls, ending) in [(1, false, "SetAside"), (7200, false, "MakeWay"), (1, true, "MakeWay")]
+    {
+        let mut it = Stage::running(Era::Old);
+        cancel_a_call(&mut it);
+        it.run_for(wait * SECOND);
+        it.feed(Input::Replace { cuts_calls });
+        assert_eq!(it.endings, [ending]);
     }
 }

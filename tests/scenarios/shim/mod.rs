@@ -482,6 +482,7 @@ impl Stage {
                     }
                     self.plan(1, Happening::IsExamined);
                 }
+                Effect::LookForJobs => self.feed(Input::HasJobs(false)),
                 Effect::MarkServer => {}
                 Effect::Log(text) | Effect::LogOutput(text) => self.logged += &text,
                 Effect::Remember(memory) => self.memory = *memory,

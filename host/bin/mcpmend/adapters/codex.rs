@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpmend::internal::config::repository;
+use mcpmend::internal::config::{MAX_FILE_BYTES, repository};
 use mcpmend::internal::evidence::Dialect;
-use mcpmend::internal::files::files_in;
+use mcpmend::internal::files::{files_in, read_bounded};
 use mcpmend::internal::shim::AgentConfig;
 use mcpmend::internal::unix::parents_arguments;
 use serde_json::Value;
@@ -50,6 +50,7 @@ pub static CODEX: Adapter = Adapter {
             "tools",
             "name",
         ],
+        obstacle: |_, _| None,
         other_projects,
     },
     shapes: SHAPES,
@@ -202,4 +203,18 @@ pub fn config_of(place: &Place, server: &str, wrapped: Option<&Path>) -> AgentCo
             is_required: a.is_required || b.is_required,
         }
     })
+}
+
+/// The `hooks` of each layer, from its config and from the `hooks.json` beside that.
+pub fn all_hooks(place: &Place, wrapped: Option<&Path>) -> Vec<Value> {
+    let own = wrapped.and_then(|link| link.read_link().ok()).map(|path| sources(place, path));
+    let layers = CODEX.sources(place).into_iter().chain(own.into_iter().flatten());
+    let beside = |config: &Path| {
+        let text = read_bounded(&config.with_file_name("hooks.json"), MAX_FILE_BYTES).unwrap_or_default();
+        serde_json::from_slice(&text).unwrap_or_default()
+    };
+    layers
+        .flat_map(|it| [settings_in(&it.path), beside(&it.path)])
+        .map(|file| file["hooks"].clone())
+        .collect()
 }

@@ -41,6 +41,7 @@ pub static GEMINI: Adapter = Adapter {
         keeps_address: false,
         names_variables: false,
         neutral_keys: &["timeout", "trust", "description", "includeTools", "excludeTools"],
+        obstacle: variable_in_url,
         other_projects: |_| Vec::new(),
     },
     shapes: &[("command", Shape::Text), ("args", Shape::Texts), ("env", Shape::Variables)],
@@ -257,4 +258,11 @@ fn looks_secret(name: &str, value: &str) -> bool {
         || SECRET_NAMES.contains(&&*name)
         || authority.is_some_and(|(account, _)| account.contains(':'));
     is_secret && !name.starts_with("GEMINI_CLI_")
+}
+
+/// It fills in an entry's `env` twice, and its URL once. So a `$` in a variable's value would not reach a shim.
+fn variable_in_url(_: &Place, entry: &Value) -> Option<&'static str> {
+    let has_variable =
+        ["httpUrl", "url"].iter().any(|key| entry[key].as_str().is_some_and(|url| url.contains('$')));
+    has_variable.then_some("its URL has a variable, which Gemini CLI would fill in differently for a shim")
 }

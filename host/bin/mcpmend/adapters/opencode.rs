@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use mcpmend::internal::config::MAX_FILE_BYTES;
 use mcpmend::internal::evidence::Dialect;
-use mcpmend::internal::files::read_bounded;
+use mcpmend::internal::files::{files_in, read_bounded};
 use mcpmend::internal::text::decode_lossy;
 
 use serde_json::Value;
@@ -41,6 +41,7 @@ pub static OPENCODE: Adapter = Adapter {
         keeps_address: true,
         names_variables: false,
         neutral_keys: &["enabled", "timeout"],
+        obstacle: plugins,
         other_projects: |_| Vec::new(),
     },
     shapes: &[
@@ -80,7 +81,33 @@ fn entries(place: &Place, text: &str) -> Option<Entries> {
     if let Some(Value::Object(inner)) = take_setting("servers") {
         all.extend(inner);
     }
+    // Of an entry with no `type`, opencode takes only whether it is enabled.
+    for entry in all.values_mut().filter_map(Value::as_object_mut).filter(|it| !it.contains_key("type")) {
+        if entry.contains_key("enabled") {
+            entry.retain(|key, _| key != "url" && key != "headers");
+        }
+    }
     Some(all)
+}
+
+/// A shim reads its entry from the files, and a plugin can change the entry in opencode's memory.
+fn plugins(place: &Place, _: &Value) -> Option<&'static str> {
+    let has_plugins = |Source { path, .. }: &Source| {
+        let config = read_bounded(path, MAX_FILE_BYTES).ok().and_then(|text| jsonc(&decode_lossy(&text)));
+        ["plugin", "plugins"].iter().any(|name| {
+            files_in(&path.with_file_name(name)).any(|_| path.parent().is_some_and(is_own_folder))
+                || config.as_ref().and_then(|it| it[name].as_array()).is_some_and(|all| !all.is_empty())
+        })
+    };
+    sources(place)
+        .iter()
+        .any(has_plugins)
+        .then_some("opencode has plugins, which can change a URL or a header unseen")
+}
+
+/// A project's config may also lie at its top, where `plugins` is not opencode's.
+fn is_own_folder(folder: &Path) -> bool {
+    folder.ends_with("opencode") || folder.ends_with(".opencode")
 }
 
 fn turns_off(_: &Place, server: &Server) -> Option<String> {

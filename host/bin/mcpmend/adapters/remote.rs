@@ -48,6 +48,8 @@ pub struct Form {
     pub names_variables: bool,
     /// The other keys that mean the same for a stdio server.
     pub neutral_keys: &'static [&'static str],
+    /// Why a shim might not get the URL and the headers that the agent would use for this entry.
+    pub obstacle: fn(&Place, &Value) -> Option<&'static str>,
     /// The files of projects elsewhere that the agent is known to lay over the user's.
     pub other_projects: fn(&Place) -> Vec<Source>,
 }
@@ -62,6 +64,7 @@ pub static USUAL_FORM: Form = Form {
     keeps_address: false,
     names_variables: false,
     neutral_keys: &["description", "version", "gallery", "envFile"],
+    obstacle: |_, _| None,
     other_projects: |_| Vec::new(),
 };
 

@@ -103,7 +103,8 @@ impl ShellFile {
 }
 
 /// `claude` becomes a function, as with a real alias a later definition of the user's own would be a syntax error or would call
-/// itself. An earlier alias or function of theirs stays.
+/// itself. An earlier alias or function of theirs stays. The definition is in an `eval`, as a job may read the file with a plain
+/// `sh`, which could not parse it.
 fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
     let folder = launcher.folder().join("bin");
     let folder = folder.to_str().filter(|it| !it.contains(['\'', '\\', '\n', ':']));
@@ -118,7 +119,7 @@ fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
         ),
         (true, false) => format!(
             "    # The alias claude=mcpmend-claude, for an interactive shell that has no `claude` of your own.\n    \
-             case $-:$(command -v claude) in *i*:/* | *i*:) function claude {{ {program} \"$@\"; }} ;; esac\n"
+             case $-:$(command -v claude) in *i*:/* | *i*:) eval \"function claude {{ '${name}/mcpmend-claude' \\\"\\$@\\\"; }}\" ;; esac\n"
         ),
     };
     let body = match is_fish {

@@ -74,6 +74,21 @@ impl Members {
     }
 }
 
+/// Whether some whole members of JSON or TOML have a comment. Outside a string, only a comment has a `#` or a `/`.
+pub fn has_comment(members: &str) -> bool {
+    let (mut chars, mut quote) = (members.chars(), None);
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (None, '#' | '/') => return true,
+            (None, '"' | '\'') => quote = Some(c),
+            (Some('"'), '\\') => _ = chars.next(),
+            (Some(open), _) if open == c => quote = None,
+            _ => {}
+        }
+    }
+    false
+}
+
 fn line_start(text: &str, at: usize) -> usize {
     text[..at].rfind('\n').map_or(0, |end| end + 1)
 }

@@ -16,6 +16,7 @@ pub use members::{Member, Members};
 use serde_json::{Map, Value};
 pub use verdict::Verdict;
 
+use self::members::has_comment;
 use super::change::entries_in;
 use super::target::{Target, is_toml};
 use crate::adapters::codex::CODEX;
@@ -61,6 +62,11 @@ pub fn step(
         (false, Some(_), Some(Verdict::Unsafe(why) | Verdict::NotNow(why))) => Err(why.clone()),
         (false, Some(program), Some(Verdict::Safe)) => {
             let (after, splices, new) = edited(form.converted(&name, entry, program)?)?;
+            if splices.iter().any(|(place, _)| has_comment(&text[place.clone()])) {
+                return Err(
+                    "a comment among its URL and headers would be lost; move that above the entry".into()
+                );
+            }
             Ok(Some(Step {
                 layout: Layout::of(&target.path, &name, text, &splices, &new[form.env_key], program),
                 text: after,

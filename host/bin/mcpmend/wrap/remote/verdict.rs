@@ -72,6 +72,8 @@ fn by_files(
             "{title} merges its entry with the one in {}",
             folder(&other.path)
         )));
+    } else if let Some(why) = (agent.remote.obstacle)(place, &server.entry) {
+        return Err(Verdict::Unsafe(why.into()));
     } else if !server.is_remote() {
         return Err(Verdict::Safe);
     } else if is_ignored {
