@@ -214,6 +214,7 @@ fn a_server_starts_after_its_folder_has_been_renamed() {
     let (project, db) = with_db("lazy = ['*']");
     assert!(starts(&project, &db, &db.stdio()));
     let mut shim = project.shim(&db.stdio());
+    assert_eq!(db.starts().len(), 1);
     std::fs::rename(project.path("project"), project.path("renamed")).unwrap();
     assert!(shim.can_call());
 }

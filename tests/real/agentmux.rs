@@ -246,26 +246,28 @@ fn a_graceful_stop_finishes_one_turn_even_beside_a_prompt_that_is_half_sent_and_
 }
 
 #[test]
-fn a_graceful_stop_lets_every_background_task_finish_though_the_first_to_end_begins_a_turn() {
+fn a_graceful_stop_lets_every_background_task_finish_though_each_that_ends_begins_a_turn() {
     let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
-    let names = ["first", "second", "turn"];
-    let [first, second, turn] = names.map(|name| project.server(name, json!({})));
+    let names = ["first", "second", "third"];
+    let servers = names.map(|name| project.server(name, json!({})));
     let (supervisor, mut agent, run) = embed(&project, &runtime, |_| ());
-    let call = |name| format!(r#"use mcp__{name}__echo {{"until_done":1}}"#);
-    names[..2].iter().for_each(|name| drop(agent.turn(&subagent(call(name), true))));
-    let mark = agent.say(&call(&"turn"));
-    wait_until("the calls", || [&first, &second, &turn].iter().all(|it| it.heard("tools/call") == 1));
+    for name in names {
+        agent.turn(&subagent(format!(r#"use mcp__{name}__echo {{"until_done":1}}"#), true));
+    }
+    wait_until("the calls", || servers.iter().all(|it| it.heard("tools/call") == 1));
     supervisor.stop_gracefully("a", Duration::from_secs(600)).unwrap();
-    turn.end_job();
-    agent.wait_from(mark, |frame| frame["type"] == "assistant" && frame.to_string().contains("got: echoed"));
-
-    let mark = agent.mark();
-    first.end_job();
-    agent.wait_from(mark, |frame| frame["type"] == "assistant" && frame.to_string().contains("noted"));
-    second.end_job();
+    for server in &servers {
+        let mark = agent.mark();
+        server.end_job();
+        wait_until("its turn", || {
+            let is_reply =
+                |frame: &Value| frame["type"] == "assistant" && frame.to_string().contains("noted");
+            run.is_finished() || agent.frames()[mark..].iter().any(is_reply)
+        });
+    }
     wait_until("the CLI's end", || run.is_finished());
     let is_done = |frame: &&Value| frame["subtype"] == "task_notification" && frame["status"] == "completed";
-    assert_eq!(agent.frames().iter().filter(is_done).count(), 2);
+    assert_eq!(agent.frames().iter().filter(is_done).count(), 3);
 }
 
 #[test]
