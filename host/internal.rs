@@ -48,7 +48,9 @@ pub mod prefix {
     pub use crate::claude::config::prefix::{
         Hindrance, PROGRAM, is_own, offer, plain_path, servers_started_by, withdraw,
     };
-    pub use crate::launcher::{CommandLink, SPARE, runs_shim, servers_command, serves_url, shimmed_command};
+    pub use crate::launcher::{
+        CommandLink, SHELL_VARIABLE, SPARE, runs_shim, servers_command, serves_url, shimmed_command,
+    };
     pub use crate::mcp::opens_session;
 }
 
@@ -71,7 +73,7 @@ pub mod text {
 
 #[cfg(unix)]
 pub mod unix {
-    pub use crate::os::processes::{exec, set_variable, use_one_heap};
+    pub use crate::os::processes::{end_with_parent, exec, set_variable, use_one_heap};
     pub use crate::os::reaper::signal_child;
     pub use crate::os::signals::{SIGKILL, SIGTERM, Signals, ends_process, exit_like, survive_file_limit};
     pub use crate::os::sockets::{check_private_folder, host_name};

@@ -6,17 +6,18 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::process::parent_id;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use mcpmend::Invocation;
 use mcpmend::internal::prefix::{
-    CommandLink, PREFIX_VARIABLE, SPARE, is_own, opens_session, runs_shim, servers_command,
+    CommandLink, PREFIX_VARIABLE, SHELL_VARIABLE, SPARE, is_own, opens_session, runs_shim, servers_command,
     servers_started_by, serves_url,
 };
 use mcpmend::internal::supervisor::SOCKET_VARIABLE;
-use mcpmend::internal::unix::{exec, parents_arguments, peek_stdin, stdio_is_sockets};
+use mcpmend::internal::unix::{end_with_parent, exec, parents_arguments, peek_stdin, stdio_is_sockets};
 
 /// The CLI writes to a server or a hook as soon as it has started it, but may be busy with many.
 const FIRST_BYTES: Duration = Duration::from_secs(2);
@@ -80,9 +81,13 @@ fn run_installed(args: &[OsString]) -> String {
 
 /// Returns only if neither the wrapper nor the CLI can be run.
 fn run_claude(args: &[OsString]) -> String {
+    // After `claude &`, `$!` is a subshell that waits for this process. `kill $!` must end the agent all the same.
+    if env::var(SHELL_VARIABLE).is_ok_and(|shell| shell != parent_id().to_string()) {
+        end_with_parent();
+    }
     let run = |program: PathBuf| {
         let mut command = Command::new(program);
-        command.args(args);
+        command.args(args).env_remove(SHELL_VARIABLE);
         exec(command)
     };
     if let Ok(mcpmend) = std::fs::canonicalize(installed().get_program()) {

@@ -259,7 +259,7 @@ impl Exchange {
             match self.get(cursor).await {
                 Ok(response) => return Some(response),
                 Err(Trouble { fault, .. })
-                    if (fault.is_passing() || fault.status() == Some(409))
+                    if (fault.is_passing() || matches!(fault.status(), Some(408 | 409 | 429 | 500)))
                         && began.elapsed() < RESUME_PATIENCE => {}
                 Err(_) => return None,
             }

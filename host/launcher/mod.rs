@@ -9,6 +9,9 @@ pub use command_link::CommandLink;
 /// A launcher's copy of `mcpmend`. An entry for a server at a URL has no command to fall back on after an uninstall, so it runs this.
 pub const SPARE: &str = "mcpmend-spare";
 
+/// The `claude` function of bash and zsh gives the launcher the id of the interactive shell in this variable.
+pub const SHELL_VARIABLE: &str = "MCPMEND_INTERACTIVE_SHELL";
+
 /// The server's own command, if this command line runs `mcpmend shim`.
 pub fn shimmed_command(words: &[String]) -> Option<&[String]> {
     let (_, args) = words.split_first().filter(|(program, _)| program.ends_with("mcpmend"))?;

@@ -55,6 +55,13 @@ fn die_with_parent(command: &mut Command) {
 #[cfg(not(target_os = "linux"))]
 fn die_with_parent(_: &mut Command) {}
 
+/// Has this process, and any program that it becomes, sent SIGTERM when its parent ends. Only Linux can do that.
+#[cfg(unix)]
+pub fn end_with_parent() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM));
+}
+
 /// Compiling leaves megabytes free, which glibc would keep for the life of each wrapper.
 #[allow(unsafe_code)]
 pub fn return_freed_memory() {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::rig::mcp::Mcp;
-use crate::rig::{MCPMEND, Project, Ran, Terminal, on_path, run, source};
+use crate::rig::{Agent, MCPMEND, Project, Ran, Terminal, is_running, on_path, run, source, wait_until};
 
 const CURSOR: &str = "home/.cursor/mcp.json";
 
@@ -196,7 +196,7 @@ fn a_shim_finds_the_users_folders_though_its_agent_has_no_word_of_them_and_its_s
     let mut shim = project.command_of(&entry_in(&project, CURSOR));
     shim.env_mut().retain(|name, _| name != "XDG_STATE_HOME");
     let _client = Mcp::start(&shim).connected();
-    crate::rig::wait_until("the log", || project.mcpmend(&["logs", "db"]).stdout.contains("| state: ."));
+    wait_until("the log", || project.mcpmend(&["logs", "db"]).stdout.contains("| state: ."));
 }
 
 #[test]
@@ -342,4 +342,29 @@ fn receipt_1_opens_and_spares_a_shim_that_somebody_else_has_committed() {
         project.read(file),
         json!({ "mcpServers": { "db": { "command": "db", "args": ["-v"] }, "theirs": shim } }).to_string()
     );
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux tells a process of its parent's end")]
+fn killing_the_aliass_background_job_ends_the_agent_and_a_shell_that_leaves_does_not() {
+    let mut project = Project::new();
+    project.env.remove("MCPMEND_CLAUDE");
+    let sleep = on_path("sleep").display().to_string();
+    project.script("bin/claude", &format!("echo $$ >$1; until [ -e go ]; do {sleep} 0.1; done; : >$1.done"));
+    ["home/.bashrc", "home/.zshrc"].iter().for_each(|file| drop(project.write(file, "")));
+    works(&project, &["setup", "--yes"]);
+    for shell in ["bash", "zsh"] {
+        let line = format!(
+            "(claude left &); claude killed &\nuntil [ -s killed -a -s left ]; do {sleep} 0.1; done; kill $!"
+        );
+        let mut typed = Agent::start(&project.invocation(on_path(shell)).args(["-ic", &line]));
+        typed.exit();
+        let killed = project.read("project/killed").trim().parse().unwrap();
+        wait_until("the agent's end", || !is_running(killed));
+        project.write("project/go", "");
+        wait_until("the other agent's work", || project.path("project/left.done").exists());
+        for file in ["go", "killed", "left", "left.done"] {
+            fs::remove_file(project.path("project").join(file)).unwrap();
+        }
+    }
 }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::{Router, replay};
 use crate::diagnose::hand_back;
 use crate::limits::LONGEST_ERROR;
-use crate::mcp::{Failure, Fault, Kind, Message, write};
+use crate::mcp::{Failure, Fault, Kind, List, Message, write};
 use crate::shim::messages::Effect;
 use crate::shim::process::{InternalRequest, Stage};
 use crate::shim::services::Services;
@@ -21,6 +21,9 @@ const NEW_ERA_ERRORS: std::ops::RangeInclusive<i64> = -32022..=-32020;
 /// An agent that can't list the tools has none for the whole conversation. With no shim, Codex tries this many more times after
 /// an HTTP status that may pass.
 const LIST_RETRIES: u8 = 2;
+
+/// Calls wait for such a retry too, so there is none if the server asks for a longer wait than this many milliseconds.
+const SHORT_WAIT: u64 = 1000;
 
 /// A failure, in the words that may be passed on.
 struct Account {
@@ -173,10 +176,10 @@ impl Router {
                 true => own_error.is_none(),
                 false if fault.is_unsent() => true,
                 false => {
-                    let is_list = matches!(pending.request.kind, Kind::List(_));
+                    let may_pass = matches!(fault.status(), Some(408 | 429 | 500..))
+                        && fault.retry_after().is_none_or(|wait| wait <= SHORT_WAIT);
                     pending.failures += 1;
-                    match is_list && (fault.is_passing() || matches!(fault.status(), Some(408 | 429 | 500..)))
-                    {
+                    match may_pass && pending.request.kind == Kind::List(List::Tools) {
                         true => pending.failures <= LIST_RETRIES,
                         false => fault.is_outage() && pending.failures == 1,
                     }

@@ -176,7 +176,7 @@ fn a_list_that_always_fails_gets_its_error_and_holds_up_no_call() {
     let (web, mut shim) = connected(&mut project);
     web.script(|hit, _| (hit.method() == "prompts/list").then(|| response(502, "", "")));
     assert!(shim.ask("prompts/list", json!({}))["error"].to_string().contains("HTTP 502"));
-    assert!(web.heard("prompts/list") == 3 && shim.can_call());
+    assert!(web.heard("prompts/list") == 2 && shim.can_call());
 }
 
 #[test]
@@ -282,7 +282,7 @@ fn a_number_in_a_refusals_text_does_not_hide_a_lost_session() {
 }
 
 #[test]
-fn a_list_that_fails_with_a_status_that_may_pass_is_asked_for_twice_more() {
+fn a_tool_list_that_fails_with_a_status_that_may_pass_is_asked_for_twice_more() {
     for (status, failures, works) in
         [(429, 2, true), (500, 1, true), (503, 2, true), (500, 3, false), (403, 1, false)]
     {
@@ -297,5 +297,16 @@ fn a_list_that_fails_with_a_status_that_may_pass_is_asked_for_twice_more() {
         let list = shim.send("tools/list", json!({}));
         assert_eq!(shim.answer(list)["result"].is_object(), works, "{status} {failures}");
         assert!(shim.can_call());
+    }
+}
+
+#[test]
+fn no_other_list_is_asked_for_again_after_a_429_and_none_after_a_long_retry_after() {
+    let mut project = Project::new();
+    let (web, mut shim) = connected(&mut project);
+    for (method, headers) in [("prompts/list", ""), ("tools/list", "retry-after: 20\r\n")] {
+        web.script(move |hit, _| (hit.method() == method).then(|| response(429, headers, "")));
+        let (before, list) = (web.heard(method), shim.send(method, json!({})));
+        assert!(shim.answer(list)["error"].is_object() && web.heard(method) == before + 1, "{method}");
     }
 }

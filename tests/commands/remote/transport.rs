@@ -50,9 +50,13 @@ fn a_client_that_writes_all_at_once_gets_every_answer_with_its_bytes() {
 fn a_broken_stream_is_resumed_and_its_call_is_not_sent_again() {
     let mut project = Project::new();
     let (web, mut shim) = connected(&mut project);
-    web.script(|hit, _| match (hit.method(), hit.headers.get("last-event-id")) {
+    let refusals = std::sync::Mutex::new(vec![429, 500, 503]);
+    web.script(move |hit, _| match (hit.method(), hit.headers.get("last-event-id")) {
         ("tools/call", _) => {
             Some(format!("{STREAM}retry: 10\nid: {}\ndata:\n\nid: torn\ndata: {{", hit.body["id"]))
+        }
+        ("GET", Some(_)) if let Some(status) = refusals.lock().unwrap().pop() => {
+            Some(response(status, "", ""))
         }
         ("GET", Some(id)) if id == "4" => {
             Some(format!("{STREAM}data: {{\"jsonrpc\":\"2.0\",\"id\":4,\"result\":\"echoed\"}}\n\n"))

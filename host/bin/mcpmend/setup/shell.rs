@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use mcpmend::internal::config::MAX_FILE_BYTES;
 use mcpmend::internal::files::read_bounded;
+use mcpmend::internal::prefix::SHELL_VARIABLE;
 use memchr::memmem;
 
 use super::edit::Edit;
@@ -104,7 +105,7 @@ impl ShellFile {
 
 /// `claude` becomes a function, as with a real alias a later definition of the user's own would be a syntax error or would call
 /// itself. An earlier alias or function of theirs stays. The definition is in an `eval`, as a job may read the file with a plain
-/// `sh`, which could not parse it.
+/// `sh`, which could not parse it. Its `return` keeps a subshell from becoming the launcher, which ends with that subshell.
 fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
     let folder = launcher.folder().join("bin");
     let folder = folder.to_str().filter(|it| !it.contains(['\'', '\\', '\n', ':']));
@@ -119,7 +120,7 @@ fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
         ),
         (true, false) => format!(
             "    # The alias claude=mcpmend-claude, for an interactive shell that has no `claude` of your own.\n    \
-             case $-:$(command -v claude) in *i*:/* | *i*:) eval \"function claude {{ '${name}/mcpmend-claude' \\\"\\$@\\\"; }}\" ;; esac\n"
+             case $-:$(command -v claude) in *i*:/* | *i*:) eval \"function claude {{ {SHELL_VARIABLE}=\\$\\$ '${name}/mcpmend-claude' \\\"\\$@\\\"; return; }}\" ;; esac\n"
         ),
     };
     let body = match is_fish {
