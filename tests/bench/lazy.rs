@@ -14,6 +14,7 @@ use crate::{added, compare, in_turns, median, micros, shim};
 const ROUNDS: usize = 15;
 
 /// An agent goes on with its own start for a while after it has its tools, which would slow only the lazy side's first calls.
+/// A start after such a rest is slower than one on a busy processor, so the baseline's start gets the same rest.
 const SETTLING: Duration = Duration::from_secs(2);
 
 /// The servers that are called, each with a tool and its arguments.
@@ -126,6 +127,9 @@ fn under(client: Client, title: &str) {
         });
         turn.end();
         wait_until("its servers to end", || project.processes().is_empty());
+        if side == 1 {
+            std::thread::sleep(SETTLING);
+        }
         for (first, (_, entry)) in firsts.iter_mut().zip(servers(project)).filter(|_| side == 1) {
             let (server, took) = own_start(&project.command_of(&entry));
             server.close();
@@ -164,14 +168,15 @@ fn on_pipes() {
             if side == 0 { call } else { took + call }
         })
         .map(|samples| median(&samples));
+        let language = if name == "db" { "Node.js" } else { "Python" };
         compare(
-            &format!("On pipes, `{name}`: tools"),
+            &format!("No agent, {language}: tools"),
             "ms",
             median(&listed[0]),
             ("bare", median(&listed[1])),
             AtMost(0.1),
         );
-        added(&format!("On pipes, `{name}`: first call"), lazy, ("start and bare call", bare), 20.0);
+        added(&format!("No agent, {language}: first call"), lazy, ("start and bare call", bare), 20.0);
     }
 }
 
