@@ -78,7 +78,7 @@ pub struct Process {
     pub stateful_calls: u64,
     /// A call has asked it for a task or has left a process running, and either may go on after the answer.
     pub has_tasks: bool,
-    /// Its `used_at` when the policy asked to stop it, while the shim looks for such processes.
+    /// Set while the shim looks for jobs ahead of an idle stop. It has the `used_at` of that moment, which shows a later use.
     pub stop_asked: Option<Millis>,
     /// The ids of the calls that were cancelled, and that it has not answered since. It may still be at work on them.
     cancelled: VecDeque<Value>,

@@ -75,7 +75,7 @@ pub fn has_command_rules(cli: &Invocation) -> bool {
     })
 }
 
-/// The `hooks` of each of them.
+/// The `hooks` of each settings file that the CLI reads.
 pub fn all_hooks(cli: &Invocation) -> Vec<Value> {
     all(cli).into_iter().map(|file| file.json["hooks"].clone()).collect()
 }

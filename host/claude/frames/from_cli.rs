@@ -54,7 +54,7 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    pub fn is_a_servers(&self) -> bool {
+    pub fn is_mcp_call(&self) -> bool {
         self.tool.starts_with("mcp__")
     }
 
@@ -223,7 +223,7 @@ fn parsed_tool_calls(line: &[u8]) -> Option<Vec<ToolCall<'_>>> {
 pub enum CallResult {
     Worked,
     Failed {
-        /// It tells a policy of the failure.
+        /// The JSON with which a policy is told of the failure.
         frame: String,
         /// The CLI says that the call has not reached the server.
         is_unreached: bool,

@@ -81,7 +81,7 @@ impl Spawn {
         let servers = self
             .server_table
             .observed()
-            .filter(|_| calls.iter().any(ToolCall::is_a_servers))
+            .filter(|_| calls.iter().any(ToolCall::is_mcp_call))
             .unwrap_or_default();
         let owners = ToolOwners::among(servers);
         for call in calls {

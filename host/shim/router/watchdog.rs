@@ -23,8 +23,8 @@ const LULL: Millis = 100;
 /// How long the first call waits for the trial. If the first probe takes longer, the trial has no second one.
 const TRIAL: Millis = 750;
 
-/// That limit holds only once the process has written something since the probe. Until then it may not have read the probe, and
-/// might die of it with the call waiting behind it in the pipe. So the call waits for up to this long.
+/// How long the first call waits while the process has written nothing since the trial's probe. Such a process may not have
+/// read the probe yet. If it then died of the probe, it would lose a call that had been sent behind that.
 const UNREAD_TRIAL: Millis = 10_000;
 
 /// A server that has written nothing for this long is probed before it is sent a call.
@@ -159,7 +159,7 @@ impl Watchdog {
         }
     }
 
-    /// For a call that has waited for this process to start. It waits on only for a server that is known to answer probes.
+    /// Puts the trial ahead of a call that has waited for this process to start, if the server is known to answer probes.
     pub fn begin_trial(&self, client: &ClientEnd, server: &mut Server, services: &mut Services) {
         if self.probing.is_on_trial() && server.memory.survives_probes() && !client.is_leaving() {
             self.probe_ahead_of_call(client, server, services);
@@ -228,11 +228,12 @@ impl Watchdog {
     /// Says whether the server is likely to have exited because of one of its first two probes. If so, the server gets no more probes in this run.
     pub fn died_of_probe(&mut self, exit: &Exit, server: &mut Server, services: &Services) -> bool {
         let process = &server.process;
-        let has_just_read_one = !(self.probing == Probing::Untried && exit.has_unread_input)
+        let has_just_read_a_probe = !(self.probing == Probing::Untried && exit.has_unread_input)
             && process.probed.is_some_and(|(_, last)| services.clock.now() < last + PROBE_WOUND);
         // A busy server reads its probe late, and leaves the request behind that unread.
         let was_busy = process.open_probe().is_some_and(|probe| probe.is_seconded);
-        let is_likely = self.probing.is_on_trial() && !process.was_called && (has_just_read_one || was_busy);
+        let is_likely =
+            self.probing.is_on_trial() && !process.was_called && (has_just_read_a_probe || was_busy);
         if is_likely {
             self.probing = Probing::Fatal;
             server.memory.note_probes(true);

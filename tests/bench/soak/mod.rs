@@ -140,7 +140,7 @@ impl Soak {
         answer.contains(expected)
     }
 
-    /// Whether the last prompt came with such a note.
+    /// Whether the last prompt came with a note that the remote server's state may be gone.
     fn has_had_note_of_remote_state(&self) -> bool {
         let (heard, before) = (self.project.model.last_heard(), self.tally.turns.saturating_sub(2));
         heard.rsplit(&format!("turn {before}\\n")).next().unwrap().contains("earlier calls may be gone")

@@ -67,9 +67,9 @@ fn only_a_call_after_a_quiet_second_goes_behind_a_probe() {
 #[test]
 fn a_server_that_ignores_probes_is_left_alone() {
     let mut stage = Stage::new(Era::Old, |server| server.ignores = Some("ping")).connected();
-    for _ in 0..3 {
-        let (text, took) = stage.call(json!({}));
-        assert!(text == "echoed" && took <= 2, "{text} after {took}");
+    // The first call waits for a `tools/list`, which shows that the server has read the ping.
+    for took in [2, 1, 1] {
+        assert_eq!(stage.call(json!({})), ("echoed".into(), took));
         stage.run_for(10 * MINUTE);
     }
     assert_eq!((stage.starts.len(), stage.states.len()), (1, 0));

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpmend::internal::config::{MAX_FILE_BYTES, repository};
+use mcpmend::internal::config::repository;
 use mcpmend::internal::evidence::Dialect;
-use mcpmend::internal::files::{files_in, read_bounded};
+use mcpmend::internal::files::files_in;
 use mcpmend::internal::shim::AgentConfig;
 use mcpmend::internal::unix::parents_arguments;
 use serde_json::Value;
@@ -190,9 +190,7 @@ fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
 /// For a shim, which can't tell which profile is in use or which project is trusted. So the most careful value of any layer
 /// counts. `wrapped` is a link to the file that has the entry.
 pub fn config_of(place: &Place, server: &str, wrapped: Option<&Path>) -> AgentConfig {
-    let own = wrapped.and_then(|link| link.read_link().ok()).map(|path| sources(place, path));
-    let files =
-        CODEX.sources(place).into_iter().chain(own.into_iter().flatten()).map(|it| settings_in(&it.path));
+    let files = configs_for_shim(place, wrapped).map(|path| settings_in(&path));
     let flag = |flag: String| toml::from_str(&flag[flag.find("mcp_servers")?..]).ok();
     let layers = files.chain(parents_arguments().into_iter().filter_map(flag));
     let shorter = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
@@ -205,16 +203,15 @@ pub fn config_of(place: &Place, server: &str, wrapped: Option<&Path>) -> AgentCo
     })
 }
 
-/// The `hooks` of each layer, from its config and from the `hooks.json` beside that.
+/// The `hooks` of each of Codex's configs, and of the `hooks.json` beside each.
 pub fn all_hooks(place: &Place, wrapped: Option<&Path>) -> Vec<Value> {
+    let files =
+        configs_for_shim(place, wrapped).flat_map(|config| [config.with_file_name("hooks.json"), config]);
+    files.map(|path| settings_in(&path)["hooks"].clone()).collect()
+}
+
+/// Every config that Codex may have read. `wrapped` is a link to the file that has the shim's entry.
+fn configs_for_shim(place: &Place, wrapped: Option<&Path>) -> impl Iterator<Item = PathBuf> + use<> {
     let own = wrapped.and_then(|link| link.read_link().ok()).map(|path| sources(place, path));
-    let layers = CODEX.sources(place).into_iter().chain(own.into_iter().flatten());
-    let beside = |config: &Path| {
-        let text = read_bounded(&config.with_file_name("hooks.json"), MAX_FILE_BYTES).unwrap_or_default();
-        serde_json::from_slice(&text).unwrap_or_default()
-    };
-    layers
-        .flat_map(|it| [settings_in(&it.path), beside(&it.path)])
-        .map(|file| file["hooks"].clone())
-        .collect()
+    CODEX.sources(place).into_iter().chain(own.into_iter().flatten()).map(|source| source.path)
 }

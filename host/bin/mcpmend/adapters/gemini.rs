@@ -260,9 +260,9 @@ fn looks_secret(name: &str, value: &str) -> bool {
     is_secret && !name.starts_with("GEMINI_CLI_")
 }
 
-/// It fills in an entry's `env` twice, and its URL once. So a `$` in a variable's value would not reach a shim.
+/// Gemini CLI fills in an entry's `env` twice, and its URL once. So a `$` in a variable's value would not reach a shim.
 fn variable_in_url(_: &Place, entry: &Value) -> Option<&'static str> {
     let has_variable =
-        ["httpUrl", "url"].iter().any(|key| entry[key].as_str().is_some_and(|url| url.contains('$')));
+        GEMINI.remote.url_keys.iter().any(|key| entry[key].as_str().is_some_and(|url| url.contains('$')));
     has_variable.then_some("its URL has a variable, which Gemini CLI would fill in differently for a shim")
 }

@@ -9,7 +9,7 @@ use mcpmend::internal::text::decode_lossy;
 
 use serde_json::Value;
 
-use super::file::jsonc;
+use super::file::{jsonc, settings_in};
 use super::gemini::one_timeout;
 use super::remote::Form;
 use super::shape::Shape;
@@ -93,10 +93,10 @@ fn entries(place: &Place, text: &str) -> Option<Entries> {
 /// A shim reads its entry from the files, and a plugin can change the entry in opencode's memory.
 fn plugins(place: &Place, _: &Value) -> Option<&'static str> {
     let has_plugins = |Source { path, .. }: &Source| {
-        let config = read_bounded(path, MAX_FILE_BYTES).ok().and_then(|text| jsonc(&decode_lossy(&text)));
+        let (config, is_own) = (settings_in(path), path.parent().is_some_and(is_own_folder));
         ["plugin", "plugins"].iter().any(|name| {
-            files_in(&path.with_file_name(name)).any(|_| path.parent().is_some_and(is_own_folder))
-                || config.as_ref().and_then(|it| it[name].as_array()).is_some_and(|all| !all.is_empty())
+            (is_own && files_in(&path.with_file_name(name)).next().is_some())
+                || config[name].as_array().is_some_and(|all| !all.is_empty())
         })
     };
     sources(place)
@@ -105,7 +105,7 @@ fn plugins(place: &Place, _: &Value) -> Option<&'static str> {
         .then_some("opencode has plugins, which can change a URL or a header unseen")
 }
 
-/// A project's config may also lie at its top, where `plugins` is not opencode's.
+/// A project's config may also lie in the project's top folder, where a folder named `plugins` is not opencode's.
 fn is_own_folder(folder: &Path) -> bool {
     folder.ends_with("opencode") || folder.ends_with(".opencode")
 }

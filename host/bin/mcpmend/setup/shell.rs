@@ -105,7 +105,8 @@ impl ShellFile {
 
 /// `claude` becomes a function, as with a real alias a later definition of the user's own would be a syntax error or would call
 /// itself. An earlier alias or function of theirs stays. The definition is in an `eval`, as a job may read the file with a plain
-/// `sh`, which could not parse it. Its `return` keeps a subshell from becoming the launcher, which ends with that subshell.
+/// `sh`, which could not parse it. The launcher ends when the subshell that waits for it does. So the function ends in `return`,
+/// which keeps that subshell from replacing itself with the launcher.
 fn lines(path: &Path, launcher: &Launcher, has_alias: bool) -> Result<String> {
     let folder = launcher.folder().join("bin");
     let folder = folder.to_str().filter(|it| !it.contains(['\'', '\\', '\n', ':']));

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::json;
 
 use super::both;
-use crate::rig::{Signal, signal, wait_until};
+use crate::rig::{Signal, is_lazy_run, signal, wait_until};
 
 #[test]
 fn after_a_line_that_is_no_json_and_a_sighup_that_it_survives_a_server_is_still_healed() {
@@ -67,8 +67,9 @@ fn an_answer_of_140_mb_is_delivered_under_a_limit_of_256_mb_on_memory() {
             });
             drop(stdin);
             // A lazy server's handshake gains `listChanged`.
-            ([lengths[1], lengths[2]], child.wait().unwrap().code())
+            let handshake = (!is_lazy_run()).then_some(lengths[0]);
+            (([lengths[1], lengths[2]], handshake), child.wait().unwrap().code())
         });
-        assert!(lengths[0] == lengths[1] && lengths[0].0[0] > 140_000_000, "{limit}: {lengths:?}");
+        assert!(lengths[0] == lengths[1] && lengths[0].0.0[0] > 140_000_000, "{limit}: {lengths:?}");
     }
 }
