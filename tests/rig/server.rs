@@ -1,11 +1,12 @@
 //! The test's end of `faulty_server.py`.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command};
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
+use rustix::net::{self, AddressFamily, SocketType};
 use serde_json::{Value, json};
 
 use super::{Signal, installed, signal, source, table, wait_until};
@@ -135,11 +136,17 @@ impl Drop for Server {
 
 /// Below the ports that the system hands out, so that nothing takes it while its server is down.
 pub(super) fn free_port() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let next =
-        || 10_000 + (std::process::id() % 40) as u16 * 500 + TAKEN.fetch_add(1, Ordering::Relaxed) % 500;
-    std::iter::repeat_with(next)
-        .take(500)
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .unwrap()
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let first = std::process::id() % 40 * 500;
+    let next = || 10_000 + ((first + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
+    std::iter::repeat_with(next).take(20_000).find(|&port| can_bind(port)).unwrap()
+}
+
+/// The socket never listens. A process that another test is starting holds a copy of it for a moment, and a copy that listened
+/// would keep the port from its server.
+fn can_bind(port: u16) -> bool {
+    let socket =
+        net::socket_with(AddressFamily::INET, SocketType::STREAM, net::SocketFlags::CLOEXEC, None).unwrap();
+    net::sockopt::set_socket_reuseaddr(&socket, true).unwrap();
+    net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)).is_ok()
 }
