@@ -35,6 +35,9 @@ const LASTING: Duration = Duration::from_secs(10);
 /// How long the rest of a broken stream is asked for, while the server can't be reached.
 const RESUME_PATIENCE: Duration = Duration::from_secs(25);
 
+/// How often the rest of a broken stream is asked for, while the server is there and turns that down.
+const RESUME_REFUSALS: u32 = 4;
+
 /// How long a stream is still read after its answer. A connection can be used again only once it has been read to its end.
 const AFTER_ANSWER: Duration = Duration::from_secs(1);
 
@@ -149,6 +152,7 @@ impl Exchange {
                 outcome = self.get(&cursor) => outcome,
                 never = release => never,
             };
+            let asked = outcome.as_ref().err().map_or(Duration::ZERO, |trouble| asked_wait(&trouble.fault));
             match outcome {
                 Ok(response) => {
                     let (opened, last_id) = (Instant::now(), cursor.id.clone());
@@ -176,7 +180,8 @@ impl Exchange {
                     _ => {}
                 },
             }
-            let _ = timeout(pause(cursor.retry, idle_rounds), self.session.is_back.notified()).await;
+            let wait = pause(cursor.retry, idle_rounds).max(asked);
+            let _ = timeout(wait, self.session.is_back.notified()).await;
         }
     }
 
@@ -253,17 +258,22 @@ impl Exchange {
     /// None if the stream has no event to go on from, or the server does not give the rest.
     async fn resume(&self, cursor: &Cursor) -> Option<Response> {
         cursor.id.as_ref().filter(|_| self.session.protocol.get().is_some())?;
-        let began = Instant::now();
-        loop {
-            sleep(pause(cursor.retry, 0)).await;
-            match self.get(cursor).await {
+        let (began, mut asked, mut refusals) = (Instant::now(), Duration::ZERO, 0);
+        while began.elapsed() + asked < RESUME_PATIENCE && refusals < RESUME_REFUSALS {
+            sleep(pause(cursor.retry, 0).max(asked)).await;
+            let fault = match self.get(cursor).await {
                 Ok(response) => return Some(response),
-                Err(Trouble { fault, .. })
-                    if (fault.is_passing() || matches!(fault.status(), Some(408 | 409 | 429 | 500)))
-                        && began.elapsed() < RESUME_PATIENCE => {}
-                Err(_) => return None,
+                Err(trouble) => trouble.fault,
+            };
+            match fault.status() {
+                Some(408 | 429 | 500) => refusals += 1,
+                // With 409 it has yet to notice that the last stream is gone.
+                status if fault.is_passing() || status == Some(409) => {}
+                _ => break,
             }
+            asked = asked_wait(&fault);
         }
+        None
     }
 
     /// Reports each message of a response, and says whether the answer to the `post` was among them.
@@ -347,6 +357,11 @@ impl Exchange {
 pub fn is_event_stream(response: &Response) -> bool {
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM))
+}
+
+/// What the server has asked for with `Retry-After`.
+fn asked_wait(fault: &Fault) -> Duration {
+    Duration::from_millis(fault.retry_after().unwrap_or(0))
 }
 
 fn pause(wanted: Option<Duration>, idle_rounds: u32) -> Duration {

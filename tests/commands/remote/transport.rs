@@ -69,6 +69,40 @@ fn a_broken_stream_is_resumed_and_its_call_is_not_sent_again() {
 }
 
 #[test]
+fn a_server_that_turns_a_resumption_down_is_asked_only_a_few_times_and_never_before_its_retry_after() {
+    for (status, headers, asks) in
+        [(429, "", 4), (500, "", 4), (429, "retry-after: 60\r\n", 1), (503, "retry-after: 60\r\n", 1)]
+    {
+        let mut project = Project::new();
+        let (web, mut shim) = connected(&mut project);
+        web.script(move |hit, _| match hit.method() {
+            "tools/call" => Some(format!("{STREAM}retry: 10\nid: 1\ndata:\n\n")),
+            _ => hit.headers.contains_key("last-event-id").then(|| response(status, headers, "")),
+        });
+        assert!(shim.call("echo", json!({})).contains("may have run"));
+        assert_eq!(web.hits().iter().filter(|hit| hit.headers.contains_key("last-event-id")).count(), asks);
+    }
+}
+
+#[test]
+fn the_stream_for_pushes_waits_for_its_retry_after() {
+    let (project, web) = (Project::new(), Web::start());
+    let refusals = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let times = refusals.clone();
+    web.script(move |hit, _| match hit.headers.get("last-event-id") {
+        Some(_) => {
+            times.lock().unwrap().push(std::time::Instant::now());
+            Some(response(429, "retry-after: 1\r\n", ""))
+        }
+        None => (hit.verb == "GET").then(|| format!("{STREAM}retry: 10\nid: 1\n\n")),
+    });
+    let _shim = Mcp::start(&project.bridge_to(&web.port.url())).connected();
+    wait_until("the second refusal", || refusals.lock().unwrap().len() > 1);
+    let times = refusals.lock().unwrap();
+    assert!((times[1] - times[0]).as_secs() >= 1);
+}
+
+#[test]
 fn the_stream_for_pushes_is_opened_again_and_shows_a_server_that_is_away() {
     let (project, mut web) = (Project::new(), Web::start());
     web.script(|hit, _| {
