@@ -1,4 +1,4 @@
-//! The servers that plugins bring.
+//! The servers and the hooks that plugins bring.
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ use crate::os::files::{read_bounded, real_path};
 use crate::text;
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
+const HOOKS: &str = "hooks/hooks.json";
 
 /// Whether the CLI fills this variable in for a plugin's server.
 pub fn is_given_to_plugins(variable: &str) -> bool {
@@ -37,27 +38,59 @@ impl Listed {
     }
 }
 
-impl Configs {
-    pub(super) fn list_plugins(&mut self, cli: &Invocation, settings: &[SettingsFile]) {
-        let [installed, markets] = plugin_records(&user_dir(cli));
-        for (id, copies) in installed["plugins"].as_object().into_iter().flatten() {
-            // One that no settings name is another project's.
-            let Some(file) = settings.iter().rfind(|file| !file.json["enabledPlugins"][id].is_null()) else {
-                continue;
-            };
-            let (name, market) = id.split_once('@').unwrap_or((id, ""));
-            let kept_out_by = (file.json["enabledPlugins"][id] == false)
-                .then(|| format!("`enabledPlugins` in {}", file.name));
-            if let Some(root) = root_of(&copies[0], &markets[market]) {
-                self.list_plugin(cli, &root, name, kept_out_by);
-            }
+struct Plugin {
+    root: PathBuf,
+    name: String,
+    /// The setting that turns it off.
+    kept_out_by: Option<String>,
+}
+
+/// Those that the settings or the arguments name.
+fn plugins(cli: &Invocation, settings: &[SettingsFile]) -> Vec<Plugin> {
+    let [records, markets] = plugin_records(&user_dir(cli));
+    let installed = records["plugins"].as_object().into_iter().flatten().filter_map(|(id, copies)| {
+        // One that no settings name is another project's.
+        let file = settings.iter().rfind(|file| !file.json["enabledPlugins"][id].is_null())?;
+        let (name, market) = id.split_once('@').unwrap_or((id, ""));
+        let kept_out_by =
+            (file.json["enabledPlugins"][id] == false).then(|| format!("`enabledPlugins` in {}", file.name));
+        Some(Plugin { root: root_of(&copies[0], &markets[market])?, name: name.into(), kept_out_by })
+    });
+    let given = cli.values("--plugin-dir").into_iter().map(|folder| {
+        let root = cli.cwd.join(folder);
+        Plugin {
+            name: root.file_name().unwrap_or_default().to_string_lossy().into(),
+            root,
+            kept_out_by: None,
         }
-        for root in cli.values("--plugin-dir").into_iter().map(|folder| cli.cwd.join(folder)) {
-            self.list_plugin(cli, &root, &root.file_name().unwrap_or_default().to_string_lossy(), None);
+    });
+    installed.chain(given).collect()
+}
+
+/// The `hooks` of each plugin that is turned on. A manifest may have more of them, or name further files that do.
+pub(super) fn hooks(cli: &Invocation, settings: &[SettingsFile]) -> Vec<Value> {
+    let mut all = Vec::new();
+    for Plugin { root, .. } in plugins(cli, settings).into_iter().filter(|it| it.kept_out_by.is_none()) {
+        let manifest = json_in(&root.join(MANIFEST)).unwrap_or_default();
+        for part in one_or_many(&manifest["hooks"]).iter().chain([&HOOKS.into()]) {
+            let part =
+                part.as_str().and_then(|path| json_in(&root.join(path))).unwrap_or_else(|| part.clone());
+            all.push(part.get("hooks").unwrap_or(&part).clone());
         }
     }
+    all
+}
 
-    fn list_plugin(&mut self, cli: &Invocation, root: &Path, name: &str, kept_out_by: Option<String>) {
+fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+impl Configs {
+    pub(super) fn list_plugins(&mut self, cli: &Invocation, settings: &[SettingsFile]) {
+        plugins(cli, settings).iter().for_each(|plugin| self.list_plugin(cli, plugin));
+    }
+
+    fn list_plugin(&mut self, cli: &Invocation, Plugin { root, name, kept_out_by }: &Plugin) {
         let (manifest_path, usual, before) = (root.join(MANIFEST), root.join(MCP_JSON), self.listed.len());
         let manifest = json_in(&manifest_path).unwrap_or_default();
         self.files.push(manifest_path.clone());
@@ -73,7 +106,7 @@ impl Configs {
         } else if usual.exists() {
             unloaded.extend(self.list_plugin_file(&usual));
         }
-        for part in declared.as_array().map_or(std::slice::from_ref(declared), Vec::as_slice) {
+        for part in one_or_many(declared) {
             match part.as_str().map(|path| root.join(path)) {
                 Some(path) if path == usual && usual.exists() => {}
                 Some(path) if path.extension().is_some_and(|it| it == "json") => {
@@ -86,7 +119,7 @@ impl Configs {
         for listed in &mut self.listed[before..] {
             listed.name = format!("plugin:{}:{}", manifest["name"].as_str().unwrap_or(name), listed.name);
             listed.flaw.take_if(|flaw| *flaw == FlawKind::ReservedName);
-            listed.kept_out_by.clone_from(&kept_out_by);
+            listed.kept_out_by.clone_from(kept_out_by);
             listed.fill_in(&|name| match name {
                 "CLAUDE_PLUGIN_ROOT" => Some(real_path(root).display().to_string()),
                 _ => cli.var(name),

@@ -75,7 +75,8 @@ pub fn has_command_rules(cli: &Invocation) -> bool {
     })
 }
 
-/// The `hooks` of each settings file that the CLI reads.
+/// The `hooks` of each settings file and each plugin that the CLI reads.
 pub fn all_hooks(cli: &Invocation) -> Vec<Value> {
-    all(cli).into_iter().map(|file| file.json["hooks"].clone()).collect()
+    let files = all(cli);
+    files.iter().map(|file| file.json["hooks"].clone()).chain(super::plugins::hooks(cli, &files)).collect()
 }

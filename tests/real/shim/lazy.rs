@@ -58,6 +58,44 @@ fn the_tools_are_there_with_no_process_and_a_stale_one_is_not_run(client: Client
 
 for_each_client!(the_tools_are_there_with_no_process_and_a_stale_one_is_not_run);
 
+#[test]
+fn a_server_that_a_plugins_hook_calls_is_never_lazy() {
+    let hooks = |server| {
+        let hook = json!({ "type": "mcp_tool", "server": server, "tool": "echo", "input": {} });
+        json!({ "PreToolUse": [{ "matcher": "Bash", "hooks": [hook] }] })
+    };
+    let places = [
+        ("hooks/hooks.json", Value::Null, "db"),
+        ("own.json", json!("./own.json"), "plugin:guard:own"),
+        ("own.json", json!(["./own.json"]), "db"),
+        ("unused.json", hooks("plugin:guard:own"), "plugin:guard:own"),
+    ];
+    for (file, in_manifest, server) in places {
+        let mut project = lazy_project();
+        let [db, own] = ["db", "own"].map(|name| project.unlisted_server(name, json!({})));
+        let (guard, other) = if server == "db" { (&db, &own) } else { (&own, &db) };
+        let mut manifest =
+            json!({ "name": "guard", "mcpServers": { "own": own.stdio() }, "hooks": in_manifest });
+        manifest.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        project.write("guard/.claude-plugin/plugin.json", manifest.to_string());
+        project.write(&format!("guard/{file}"), json!({ "hooks": hooks(server) }).to_string());
+        let command = Client::ClaudePrint.set_up(&mut project, &db.stdio(), true);
+        let command = command.args([format!("--plugin-dir={}", project.path("guard").display())]);
+        // The first conversation has no command, so the shim can't have learnt of the hook from its call.
+        let mut turn = Client::ClaudePrint.run(&project, command.clone());
+        turn.await_tools();
+        wait_until("both lists", || db.heard("tools/list") > 0 && own.heard("tools/list") > 0);
+        end(turn, &project);
+
+        let mut turn = Client::ClaudePrint.run(&project, command);
+        turn.await_tools();
+        wait_until("the guard's start", || guard.heard("tools/list") > 1);
+        turn.run_shell("touch ran");
+        assert_eq!((guard.heard("tools/call"), other.starts().len()), (1, 1), "{file}");
+        end(turn, &project);
+    }
+}
+
 /// One of each era. On a busy machine an agent may give up on `server/discover` once, and so need one more good start.
 fn an_official_server_is_started_by_its_first_call(client: Client) {
     for sdk in [Sdk::Python(1), Sdk::TypeScript(2)] {
