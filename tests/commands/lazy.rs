@@ -218,3 +218,25 @@ fn a_server_starts_after_its_folder_has_been_renamed() {
     std::fs::rename(project.path("project"), project.path("renamed")).unwrap();
     assert!(shim.can_call());
 }
+
+#[test]
+fn the_doctor_points_out_a_misspelt_name_and_a_setting_that_does_nothing() {
+    let (project, db) = with_db("");
+    let _shim =
+        Mcp::start(&project.command_of(&crate::rig::mcp::shimmed("indexer", &db.stdio()))).connected();
+    let cases = [
+        ("lazy = ['*', '!indxer']", Some("`lazy` names `indxer`")),
+        ("[watch]\nIndexer = 'src/*.py'", Some("Did you mean `indexer`?")),
+        ("stateless = 'indexr'", Some("`stateless` names `indexr`")),
+        ("lazy = ['!indexer']", Some("`lazy` only leaves servers out")),
+        ("idle-seconds = 60", Some("`idle-seconds` stops only lazy servers")),
+        ("lazy = ['*', '!github']\nidle-seconds = 60\nstateless = ['indexer', 'indexer2']", None),
+    ];
+    for (settings, note) in cases {
+        project.write(SETTINGS, settings);
+        let doctor = project.mcpmend(&["doctor"]);
+        assert!(doctor.code == 0 && doctor.stdout.contains(note.unwrap_or_default()), "{doctor:?}");
+        let notes = project.mcpmend(&["doctor", "--json"]).json()["notes"].take();
+        assert_eq!(notes.as_array().unwrap().len(), usize::from(note.is_some()), "{settings}");
+    }
+}

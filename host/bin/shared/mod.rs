@@ -59,7 +59,12 @@ pub fn end_as(exit: Exit) -> ExitCode {
 
 /// A "did you mean", if one of `known` is close to what was typed.
 pub fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    closest(typed, known).map(|name| format!("did you mean `{name}`?"))
+}
+
+/// The known name that is most like the typed one, if that could be a slip for it.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let likeness = |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), &name.to_lowercase());
     let closest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    (likeness(closest) > 0.8).then(|| format!("did you mean `{closest}`?"))
+    (likeness(closest) > 0.8).then_some(closest)
 }

@@ -1,6 +1,7 @@
 //! `mcpmend doctor`: what is wrong in the running agents, and how to fix it.
 
 mod lazy;
+mod settings;
 mod text;
 mod unwatched;
 mod visit;
@@ -33,6 +34,7 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
         "`--accept-changes` is for a person to give; run it outside the agent"
     );
     let Survey { mut agents, mut unreachable } = select(&mut args).await?;
+    let is_of_all = args.agent.is_none() && args.server.is_none() && !args.heal && !is_inside_agent();
     unwatched::try_addresses(&mut agents, args.server.as_deref()).await;
     let spinner = if args.heal { spinner() } else { ProgressBar::hidden() };
     let panes = agents.iter().flat_map(|agent| &agent.panes);
@@ -57,13 +59,17 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
     }
 
     let mut own = Vec::from_iter(settings_problem());
-    if args.agent.is_none() && args.server.is_none() && !args.heal && !is_inside_agent() {
+    if is_of_all {
         own.extend(crate::setup::problems().await);
     }
     let here = std::env::current_dir().ok();
     let folders =
         examined.iter().flat_map(|it| &it.visits).map(|visit| &*visit.pane.cwd).chain(here.as_deref());
-    let notes = lazy::notes(&Vec::from_iter(folders), args.server.as_deref());
+    let mut notes = lazy::notes(&Vec::from_iter(folders), args.server.as_deref());
+    if is_of_all && let Ok(config) = Config::load() {
+        let servers = examined.iter().flat_map(|it| &it.agent.servers).map(|row| &*row.name);
+        notes.extend(settings::notes(&config.options.settings, &servers.collect()));
+    }
     let problems: Vec<_> = examined.iter().flat_map(Examined::problems).chain(&own).collect();
     let visits: Vec<_> = examined.iter().flat_map(|it| &it.visits).collect();
     let first =
