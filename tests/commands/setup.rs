@@ -368,3 +368,33 @@ fn killing_the_aliass_background_job_ends_the_agent_and_a_shell_that_leaves_does
         }
     }
 }
+
+#[test]
+fn a_file_that_git_tracks_gets_its_first_shim_only_from_wrap() {
+    // The repository is behind a symlink, or is the home itself.
+    for (top, file) in [("dotfiles", "dotfiles/mcp.json"), ("home", CURSOR)] {
+        let mut project = Project::new();
+        let db = project.unlisted_server("db", json!({})).stdio();
+        let text = json!({ "mcpServers": { "db": db } }).to_string();
+        let real = project.write(file, &text);
+        if file != CURSOR {
+            fs::create_dir_all(project.path("home/.cursor")).unwrap();
+            std::os::unix::fs::symlink(&real, project.path(CURSOR)).unwrap();
+        }
+        let git = |args: &[&str]| {
+            let git = project.invocation(on_path("git")).args(["-C".into(), project.path(top)]).args(args);
+            assert_eq!(run(&git, b"").code, 0);
+        };
+        git(&["init"]);
+        assert!(works(&project, &["setup", "--dry-run"]).stdout.contains("db: gets a shim"));
+        git(&["add", &real]);
+
+        assert!(works(&project, &["setup", "--yes"]).stdout.contains("git tracks ~/.cursor/mcp.json"));
+        assert_eq!(project.read(CURSOR), text);
+        works(&project, &["doctor"]);
+        assert!(works(&project, &["wrap", "cursor"]).stdout.contains("git tracks this file"));
+        assert!(works(&project, &["setup", "--yes"]).stdout.contains("db: has a shim already"));
+        works(&project, &["setup", "--undo", "--yes"]);
+        assert_eq!(project.read(CURSOR), text);
+    }
+}

@@ -45,7 +45,8 @@ fn in_files(users: &mut Users) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
     for agent in ALL {
         let is_set_up = receipt.agents.contains(agent.word);
-        for target in Target::all_of(agent, &place, |source| source.scope.is_private()) {
+        let targets = Target::all_of(agent, &place, |source| source.scope.is_private());
+        for target in targets.into_iter().filter(|target| !target.needs_asking()) {
             // `check` explains a file that can't be read.
             let Ok(change) = Change::plan(&target, Some(&launcher), |_| false) else { continue };
             let file = folder(&target.path);

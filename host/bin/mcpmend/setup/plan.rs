@@ -67,6 +67,8 @@ impl Plan {
         let mut targets =
             Vec::from_iter(of_agents.chain(noted).filter(|(_, it)| seen.insert(it.path.canonicalize().ok())));
         if wraps {
+            let left = targets.extract_if(.., |(_, target)| target.needs_asking());
+            plan.uncovered.extend(left.filter_map(|(_, target)| Uncovered::in_dotfile(&target)));
             Verdict::pass_on(targets.iter_mut().map(|(_, target)| target).collect(), place, |_| true).await;
         }
         for (title, target) in targets {
@@ -89,8 +91,8 @@ impl Plan {
             }
         }
         if wraps {
-            plan.uncovered =
-                ALL.into_iter().flat_map(|agent| Uncovered::of(agent, place, &plan.launcher)).collect();
+            plan.uncovered
+                .extend(ALL.into_iter().flat_map(|agent| Uncovered::of(agent, place, &plan.launcher)));
         }
         Ok(plan)
     }

@@ -70,7 +70,7 @@ fn notes(plan: &Plan) -> Vec<String> {
         };
         return plan.moved.iter().map(moved).collect();
     }
-    if plan.configs.is_empty() {
+    if plan.configs.is_empty() && plan.uncovered.is_empty() {
         notes.push("Your own files for Codex, Gemini CLI, opencode, Cursor, VS Code and Claude Desktop have no server that lacks a shim.".into());
     }
     if plan.shells.is_empty() && plan.has_claude {

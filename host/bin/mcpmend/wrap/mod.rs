@@ -32,6 +32,8 @@ use crate::shared::Launcher;
 const SHARED_FILE: &str =
     "It now runs `mcpmend` by name, so whoever shares the file needs mcpmend installed and on their PATH.";
 
+const DOTFILE: &str = "git tracks this file, and a shim's path is this machine's. On any other that gets the file, these servers won't start until `mcpmend setup` has run there.";
+
 const CLAUDES_FILE: &str = "A `serverCommand` rule that is added later would not match these servers. `mcpmend-claude` needs no change to the file.";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +100,9 @@ pub async fn change(args: Wrap, direction: Direction, output: &Output) -> Result
         "unchanged": all("unchanged"), "skipped": all("skipped"), "files": files, "uncovered": uncovered,
     });
     output.report(true, &json, || {
-        let lines = changes.iter().flat_map(|change| describe(change, direction, args.dry_run));
+        let is_dotfile = |change: &Change| targets.iter().any(|it| it.path == change.path && it.is_dotfile());
+        let lines =
+            changes.iter().flat_map(|change| describe(change, is_dotfile(change), direction, args.dry_run));
         lines
             .chain(uncovered.iter().map(|it| it.advice.clone()))
             .map(|line| printable(&line) + "\n")
@@ -136,7 +140,7 @@ fn no_file(agent: &Adapter, place: &Place, in_project: bool) -> String {
     }
 }
 
-fn describe(change: &Change, direction: Direction, is_dry_run: bool) -> Vec<String> {
+fn describe(change: &Change, is_dotfile: bool, direction: Direction, is_dry_run: bool) -> Vec<String> {
     let (done, same) = match direction {
         Direction::Wrap => ("wrapped", "has a shim already"),
         Direction::Unwrap => ("unwrapped", "has no shim"),
@@ -152,6 +156,7 @@ fn describe(change: &Change, direction: Direction, is_dry_run: bool) -> Vec<Stri
     });
     if direction == Direction::Wrap && !change.changed.is_empty() {
         lines.extend(change.is_shared.then(|| SHARED_FILE.into()));
+        lines.extend(is_dotfile.then(|| DOTFILE.into()));
         lines.extend(fitness::is_claudes(&change.path).then(|| CLAUDES_FILE.into()));
     }
     lines

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use super::fitness;
 use super::remote::Verdict;
+use super::{Change, fitness};
 use crate::adapters::codex::CODEX;
 use crate::adapters::{ALL, Adapter, Place, Scope, Source};
 
@@ -88,6 +89,29 @@ impl Target {
             path,
         })
     }
+
+    /// Whether it is a file of the user's own that git tracks, and so may carry to their other machines.
+    pub fn is_dotfile(&self) -> bool {
+        let is_own =
+            self.agent.as_ref().is_some_and(|(_, it)| matches!(it.scope, Scope::User | Scope::Profile));
+        is_own && self.path.canonicalize().is_ok_and(|real| is_tracked(&real))
+    }
+
+    /// Whether `setup` leaves it alone. A dotfile gets its first shim only from `wrap`.
+    pub fn needs_asking(&self) -> bool {
+        let shimmed = || Change::plan(self, None, |entry| entry.shim().is_none());
+        self.is_dotfile() && shimmed().is_ok_and(|change| change.entries.is_empty())
+    }
+}
+
+/// git is run only in a repository, as on a Mac that lacks it the command opens a dialog.
+fn is_tracked(path: &Path) -> bool {
+    let mut git = Command::new("git");
+    git.args(["--literal-pathspecs", "ls-files", "--error-unmatch"])
+        .arg(path)
+        .current_dir(path.with_file_name(""));
+    git.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    path.ancestors().any(|folder| folder.join(".git").exists()) && git.status().is_ok_and(|it| it.success())
 }
 
 pub fn is_toml(path: &Path) -> bool {
