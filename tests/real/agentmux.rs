@@ -247,27 +247,35 @@ fn a_graceful_stop_finishes_one_turn_even_beside_a_prompt_that_is_half_sent_and_
 
 #[test]
 fn a_graceful_stop_lets_every_background_task_finish_though_each_that_ends_begins_a_turn() {
-    let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
-    let names = ["first", "second", "third"];
-    let servers = names.map(|name| project.server(name, json!({})));
-    let (supervisor, mut agent, run) = embed(&project, &runtime, |_| ());
-    for name in names {
-        agent.turn(&subagent(format!(r#"use mcp__{name}__echo {{"until_done":1}}"#), true));
+    // Once its stdin is closed, the CLI keeps its results until the last task has ended. An unfinished line keeps that open.
+    for unfinished in [
+        String::new(),
+        format!(r#"{{"type":"user","message":{{"role":"user","content":"{}"#, "a".repeat(590_000)),
+    ] {
+        let (mut project, runtime) = (Project::new(), Runtime::new().unwrap());
+        let names = ["first", "second", "third"];
+        let servers = names.map(|name| project.server(name, json!({})));
+        let (supervisor, mut agent, run) = embed(&project, &runtime, |_| ());
+        for name in names {
+            agent.turn(&subagent(format!(r#"use mcp__{name}__echo {{"until_done":1}}"#), true));
+        }
+        wait_until("the calls", || servers.iter().all(|it| it.heard("tools/call") == 1));
+        agent.write(&unfinished);
+        supervisor.stop_gracefully("a", Duration::from_secs(600)).unwrap();
+        for server in &servers {
+            let mark = agent.mark();
+            server.end_job();
+            wait_until("its turn", || {
+                let is_reply =
+                    |frame: &Value| frame["type"] == "assistant" && frame.to_string().contains("noted");
+                run.is_finished() || agent.frames()[mark..].iter().any(is_reply)
+            });
+        }
+        wait_until("the CLI's end", || run.is_finished());
+        let is_done =
+            |frame: &&Value| frame["subtype"] == "task_notification" && frame["status"] == "completed";
+        assert_eq!(agent.frames().iter().filter(is_done).count(), 3);
     }
-    wait_until("the calls", || servers.iter().all(|it| it.heard("tools/call") == 1));
-    supervisor.stop_gracefully("a", Duration::from_secs(600)).unwrap();
-    for server in &servers {
-        let mark = agent.mark();
-        server.end_job();
-        wait_until("its turn", || {
-            let is_reply =
-                |frame: &Value| frame["type"] == "assistant" && frame.to_string().contains("noted");
-            run.is_finished() || agent.frames()[mark..].iter().any(is_reply)
-        });
-    }
-    wait_until("the CLI's end", || run.is_finished());
-    let is_done = |frame: &&Value| frame["subtype"] == "task_notification" && frame["status"] == "completed";
-    assert_eq!(agent.frames().iter().filter(is_done).count(), 3);
 }
 
 #[test]
