@@ -1,5 +1,7 @@
 //! Ten servers from npm and PyPI under real agents, lazy beside bare.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use mcpmend::Invocation;
@@ -14,7 +16,6 @@ use crate::{added, compare, in_turns, median, micros, shim};
 const ROUNDS: usize = 15;
 
 /// An agent goes on with its own start for a while after it has its tools, which would slow only the lazy side's first calls.
-/// A start after such a rest is slower than one on a busy processor, so the baseline's start gets the same rest.
 const SETTLING: Duration = Duration::from_secs(2);
 
 /// The servers that are called, each with a tool and its arguments.
@@ -43,8 +44,35 @@ fn servers(project: &Project) -> [(&'static str, Value); 10] {
     ]
     .map(|(name, mut entry)| {
         entry["env"] = json!({ "MEMORY_FILE_PATH": project.path("memory.jsonl") });
+        if calls().iter().any(|(called, ..)| *called == name) {
+            let words = [json!("stopwatch"), json!(name), entry["command"].take()];
+            entry["args"].as_array_mut().unwrap().splice(..0, words);
+            entry["command"] = json!(std::env::current_exe().unwrap());
+        }
         (name, entry)
     })
+}
+
+/// Runs a server, and notes the milliseconds from its launch until it has listed its tools. Two starts of one server differ by
+/// more than a shim adds, so a first call is compared with the very start that it has waited for.
+pub fn stopwatch(name: &str, command: &[&str]) {
+    let mut began = Some(Instant::now());
+    let mut server = Command::new(command[0]).args(&command[1..]).stdout(Stdio::piped()).spawn().unwrap();
+    for line in BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok) {
+        if let Some(began) = began.take_if(|_| line.contains(r#""tools":["#)) {
+            std::fs::write(format!("start-of-{name}"), (micros(began.elapsed()) / 1e3).to_string()).unwrap();
+        }
+        let _ = std::io::stdout().write_all((line + "\n").as_bytes());
+    }
+    server.wait().unwrap();
+}
+
+/// Takes away what the stopwatch has noted, so that no start counts twice.
+fn last_start(project: &Project, name: &str) -> f64 {
+    let file = format!("project/start-of-{name}");
+    let took = project.read(&file).parse().unwrap();
+    std::fs::remove_file(project.path(&file)).unwrap();
+    took
 }
 
 fn lazy_project() -> Project {
@@ -104,8 +132,8 @@ fn memory_of_servers(project: &Project) -> f64 {
     project.processes().into_iter().filter(|(_, line)| !is_agent(line)).filter_map(size).sum::<f64>() / 1024.0
 }
 
-/// The milliseconds from a server's launch until it has listed its tools.
-fn own_start(server: &Invocation) -> (shim::Client, f64) {
+/// With the milliseconds from the launch until the tools have been listed.
+fn connect(server: &Invocation) -> (shim::Client, f64) {
     let (mut client, took) = shim::Client::connect(server);
     let listed = client.ask("tools/list", json!({})) / 1e3;
     (client, took + listed)
@@ -113,28 +141,21 @@ fn own_start(server: &Invocation) -> (shim::Client, f64) {
 
 fn under(client: Client, title: &str) {
     let sides = [true, false].map(|is_lazy| set_up(client, is_lazy));
-    // By side: the time to the tools, the memory, and each first call. The bare side's calls have the server's own start added.
+    // By side: the time to the tools, the memory, and each first call. A lazy call has its server's own start taken off.
     let mut samples = [[const { Vec::new() }; 4], [const { Vec::new() }; 4]];
     for (round, side) in (0..2 + ROUNDS).flat_map(|round| [(round, 0), (round, 1)]) {
         let ((mut turn, listed), project) = (begin(client, &sides[side]), &sides[side].0);
         let memory = memory_of_servers(project);
         std::thread::sleep(SETTLING);
-        let mut firsts = calls().map(|(server, tool, input)| {
+        let firsts = calls().map(|(server, tool, input)| {
             let began = Instant::now();
             let answer = turn.use_tool(&format!("mcp__{server}__{tool}"), input);
             assert!(answer.contains("entities") || answer.contains("datetime"), "{answer}");
-            micros(began.elapsed()) / 1e3
+            let (took, start) = (micros(began.elapsed()) / 1e3, last_start(project, server));
+            if side == 0 { took - start } else { took }
         });
         turn.end();
         wait_until("its servers to end", || project.processes().is_empty());
-        if side == 1 {
-            std::thread::sleep(SETTLING);
-        }
-        for (first, (_, entry)) in firsts.iter_mut().zip(servers(project)).filter(|_| side == 1) {
-            let (server, took) = own_start(&project.command_of(&entry));
-            server.close();
-            *first += took;
-        }
         // The first rounds fill the caches.
         for (kept, sample) in samples[side].iter_mut().zip([listed, memory, firsts[0], firsts[1]]) {
             kept.extend((round >= 2).then_some(sample));
@@ -145,9 +166,9 @@ fn under(client: Client, title: &str) {
     compare(&format!("{title}: the servers' memory"), "MB", lazy[1], ("bare", bare[1]), AtMost(0.1));
     for (index, language) in [(2, "Node.js"), (3, "Python")] {
         added(
-            &format!("{title}: first call, {language}"),
+            &format!("{title}: first call less the start, {language}"),
             lazy[index],
-            ("start and bare call", bare[index]),
+            ("bare call", bare[index]),
             20.0,
         );
     }
@@ -158,14 +179,15 @@ fn on_pipes() {
     let project = lazy_project();
     for ((name, tool, input), (_, entry)) in calls().into_iter().zip(servers(&project)) {
         let contestants = [shimmed(name, &entry), entry].map(|entry| project.command_of(&entry));
-        own_start(&contestants[0]).0.close();
+        connect(&contestants[0]).0.close();
         let mut listed = [Vec::new(), Vec::new()];
         let [lazy, bare] = in_turns(31, |side| {
-            let (mut client, took) = own_start(&contestants[side]);
+            let (mut client, took) = connect(&contestants[side]);
             let call = client.ask("tools/call", json!({ "name": tool, "arguments": input })) / 1e3;
             client.close();
             listed[side].push(took);
-            if side == 0 { call } else { took + call }
+            let start = last_start(&project, name);
+            if side == 0 { call - start } else { call }
         })
         .map(|samples| median(&samples));
         let language = if name == "db" { "Node.js" } else { "Python" };
@@ -176,7 +198,7 @@ fn on_pipes() {
             ("bare", median(&listed[1])),
             AtMost(0.1),
         );
-        added(&format!("No agent, {language}: first call"), lazy, ("start and bare call", bare), 20.0);
+        added(&format!("No agent, {language}: first call less the start"), lazy, ("bare call", bare), 20.0);
     }
 }
 

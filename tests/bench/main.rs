@@ -46,6 +46,7 @@ fn main() {
         ["fake-cli", ..] => relay::fake_cli(),
         ["fake-server"] => shim::fake_server(|| ()),
         ["flooding-server"] => shim::fake_server(person::flood),
+        ["stopwatch", name, command @ ..] => lazy::stopwatch(name, command),
         ["parsing-relay"] => relay::parsing_relay(),
         ["soak"] => soak::run(30),
         ["soak", minutes] => soak::run(minutes.parse().expect("a number of minutes")),
