@@ -74,6 +74,7 @@ pub fn problem_of(server: &str, fault: &Fault, way_back: Option<&str>) -> Proble
     let fix = match way_back {
         Some(way) if *fault == Fault::SignIn => format!("{way}, which can sign in once you start it again."),
         Some(way) if fault.status() == Some(401) => format!("{fix} If it now wants OAuth instead: {way}."),
+        Some(way) if code == "certificate_invalid" => format!("{fix} If the agent itself accepts it: {way}."),
         _ => fix.into(),
     };
     Problem::new(code, Some(server), format!("A request to it has failed: {fault}."), fix)

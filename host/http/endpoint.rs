@@ -14,7 +14,7 @@ use rustls::CertificateError;
 use serde_json::{Map, json};
 use tokio::time::timeout;
 
-use super::network::{self, Lookup};
+use super::network::{self, Lookup, Rules};
 use crate::claude::Secrets;
 use crate::mcp::{Barrier, Fault, Message};
 
@@ -81,7 +81,12 @@ impl From<Fault> for Trouble {
 
 impl Endpoint {
     /// `env` gives the agent's network settings.
-    pub fn new(url: &str, headers: &[(String, String)], env: Lookup<'_>) -> Result<Self, Invalid> {
+    pub fn new(
+        url: &str,
+        headers: &[(String, String)],
+        rules: Rules,
+        env: Lookup<'_>,
+    ) -> Result<Self, Invalid> {
         let url = Url::parse(url)
             .ok()
             .filter(|url| ["http", "https"].contains(&url.scheme()))
@@ -95,12 +100,20 @@ impl Endpoint {
             map.insert(name, value);
         }
         let has_credentials = !map.is_empty() || !url.username().is_empty() || url.query().is_some();
-        Ok(Self { client: network::client(&url, has_credentials, env)?, url, headers: map, flaw: None })
+        Ok(Self {
+            client: network::client(&url, has_credentials, rules, env)?,
+            url,
+            headers: map,
+            flaw: None,
+        })
     }
 
     /// Stands for one that could not be made, so that a shim can tell its client and its operator `why`.
     pub fn unusable(why: String) -> Self {
-        Self { flaw: Some(why), ..Self::new("http://unknown", &[], &|_| None).expect("it is a URL") }
+        Self {
+            flaw: Some(why),
+            ..Self::new("http://unknown", &[], Rules::Codex, &|_| None).expect("it is a URL")
+        }
     }
 
     /// Its scheme, host and port. Any other part of a URL may be a secret.

@@ -6,7 +6,8 @@
 //! | File | Has |
 //! |---|---|
 //! | `endpoint` | A URL and its headers, and what each response or error means |
-//! | `network` | Proxies, root certificates and redirects |
+//! | `network` | The HTTP client, with its root certificates and redirects |
+//! | `proxy` | Which proxy each agent would use |
 //! | `transport` | The requests that are open, their order, and the session |
 //! | `exchange` | One request with its answer, and the streams that stay open |
 //! | `events` | Reading server-sent events |
@@ -20,11 +21,12 @@ mod events;
 mod exchange;
 mod mirror;
 mod network;
+mod proxy;
 mod transport;
 mod trial;
 
 pub use endpoint::{Endpoint, Invalid};
-pub use network::{Lookup, NETWORK_VARIABLES};
+pub use network::{CHECKS_CERTIFICATES, Lookup, NETWORK_VARIABLES, Rules};
 pub use transport::{News, Transport};
 pub use trial::{knock, publishes_oauth, redirect_of, serves_old_sse, try_handshake};
 

@@ -4,20 +4,34 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, NoProxy, Proxy, StatusCode, Url};
+use reqwest::{Certificate, Client, Proxy, StatusCode, Url};
 
 use super::Invalid;
+use super::proxy::{exempt_hosts, proxy_for};
 use crate::os::files::{files_in, read_bounded};
 
 /// Gives a variable's value.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The agent by whose rules the variables are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rules {
+    ClaudeCode,
+    /// Also for an agent whose rules are not known.
+    Codex,
+    Gemini,
+    Opencode,
+}
+
+/// With the value 0, Gemini CLI and opencode accept any certificate.
+pub const CHECKS_CERTIFICATES: &str = "NODE_TLS_REJECT_UNAUTHORIZED";
 
 /// Each names a PEM file with more roots to trust.
 const ROOT_VARIABLES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"];
 
 const ROOT_FOLDERS: &str = "SSL_CERT_DIR";
 
-/// All that a shim needs of its agent's environment to reach a server.
+/// The variables with an agent's proxies and root certificates.
 pub const NETWORK_VARIABLES: [&str; 12] = [
     "HTTPS_PROXY",
     "https_proxy",
@@ -46,7 +60,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(4);
 /// A long call must outlast a short break in the network, and still learn in the end that its peer is gone.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-pub fn client(url: &Url, has_credentials: bool, env: Lookup<'_>) -> Result<Client, Invalid> {
+pub fn client(url: &Url, has_credentials: bool, rules: Rules, env: Lookup<'_>) -> Result<Client, Invalid> {
     #[allow(
         deprecated,
         reason = "it lacks post-quantum key exchange, but unlike aws-lc it costs a stdio shim nothing at its start"
@@ -66,36 +80,19 @@ pub fn client(url: &Url, has_credentials: bool, env: Lookup<'_>) -> Result<Clien
     {
         builder = builder.tcp_user_timeout(None);
     }
-    // Gemini CLI and opencode, which set these for their servers, pass over `ALL_PROXY`.
-    let takes_all_proxy = env("GEMINI_CLI").or_else(|| env("OPENCODE")).is_none();
     let mut uses_tls = url.scheme() == "https";
-    if let Some((variable, address)) = either_case(&format!("{}_proxy", url.scheme()), env)
-        .or_else(|| either_case("all_proxy", env).filter(|_| takes_all_proxy))
-    {
-        let exempt =
-            either_case("no_proxy", env).and_then(|(_, hosts)| NoProxy::from_string(&hosts_for(url, &hosts)));
+    if let Some((variable, address)) = proxy_for(url, rules, env) {
+        let exempt = exempt_hosts(url, rules, env);
         builder = builder.proxy(Proxy::all(&address).map_err(|_| Invalid::Proxy(variable))?.no_proxy(exempt));
         uses_tls |= address.starts_with("https:");
+    }
+    if matches!(rules, Rules::Gemini | Rules::Opencode) && env(CHECKS_CERTIFICATES).as_deref() == Some("0") {
+        builder = builder.tls_danger_accept_invalid_certs(true);
     }
     // Reading the system's roots takes longer than all the rest of a start.
     let builder =
         if uses_tls { builder.tls_certs_merge(more_roots(env)) } else { builder.tls_certs_only([]) };
     builder.build().map_err(|_| Invalid::Roots)
-}
-
-/// The name and the value of whichever spelling is set.
-fn either_case(name: &str, env: Lookup<'_>) -> Option<(String, String)> {
-    let set = |name: String| env(&name).filter(|value| !value.trim().is_empty()).map(|value| (name, value));
-    set(name.into()).or_else(|| set(name.to_uppercase()))
-}
-
-/// The agents take a `NO_PROXY` with ports, spaces and `*.`, which the HTTP library does not.
-fn hosts_for(url: &Url, rules: &str) -> String {
-    let port = format!(":{}", url.port_or_known_default().unwrap_or_default());
-    let hosts =
-        rules.split([',', ' ']).map(|rule| rule.strip_suffix(&port).unwrap_or(rule).trim_start_matches("*."));
-    // There a lone `*` covers only names.
-    Vec::from_iter(hosts.map(|host| if host == "*" { "*,0.0.0.0/0,::/0" } else { host })).join(",")
 }
 
 /// A file that can't be read is passed over, as Node.js does.

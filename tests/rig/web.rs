@@ -236,17 +236,22 @@ pub fn gateway(url: &str) -> Port {
             return (&client).write_all(response(502, "connection: close\r\n", "Bad Gateway").as_bytes());
         };
         server.set_nodelay(true)?;
-        let pass = |mut from: &TcpStream, mut to: &TcpStream| {
-            let mut buffer = vec![0; 64 << 10];
-            while let Ok(count @ 1..) = from.read(&mut buffer)
-                && to.write_all(&buffer[..count]).is_ok()
-            {}
-            let _ = to.shutdown(Shutdown::Both);
-        };
-        thread::scope(|scope| {
-            scope.spawn(|| pass(&client, &server));
-            pass(&server, &client);
-        });
+        join(&client, &server);
         Ok(())
     })
+}
+
+/// Passes bytes both ways, until either side ends.
+pub fn join(client: &TcpStream, server: &TcpStream) {
+    let pass = |mut from: &TcpStream, mut to: &TcpStream| {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(count @ 1..) = from.read(&mut buffer)
+            && to.write_all(&buffer[..count]).is_ok()
+        {}
+        let _ = to.shutdown(Shutdown::Both);
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| pass(client, server));
+        pass(server, client);
+    });
 }

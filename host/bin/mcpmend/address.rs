@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use mcpmend::internal::config::MAX_FILE_BYTES;
 use mcpmend::internal::files::read_bounded;
-use mcpmend::internal::http::{Endpoint, Lookup};
+use mcpmend::internal::http::{Endpoint, Lookup, Rules};
 use mcpmend::internal::prefix::serves_url;
 use mcpmend::internal::text::decode;
 
@@ -61,7 +61,7 @@ impl Address {
     }
 
     /// No error repeats a value, as a secret may have been given in place of a variable's name.
-    pub fn endpoint(&self, env: Lookup<'_>) -> Result<Endpoint> {
+    pub fn endpoint(&self, rules: Rules, env: Lookup<'_>) -> Result<Endpoint> {
         let set = |variable: &str| env(variable).filter(|value| !value.trim().is_empty());
         let required = |variable: &str| set(variable).ok_or_else(|| anyhow!(not_set(variable)));
         let url = match (&self.url, &self.url_env) {
@@ -76,7 +76,7 @@ impl Address {
         if let Some(variable) = &self.bearer_env {
             headers.push(("Authorization".into(), format!("Bearer {}", required(variable)?.trim())));
         }
-        Ok(Endpoint::new(&url, &headers, env)?)
+        Ok(Endpoint::new(&url, &headers, rules, env)?)
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::{Router, replay};
 use crate::diagnose::hand_back;
 use crate::limits::LONGEST_ERROR;
-use crate::mcp::{Failure, Fault, Kind, List, Message, write};
+use crate::mcp::{Barrier, Failure, Fault, Kind, List, Message, write};
 use crate::shim::messages::Effect;
 use crate::shim::process::{InternalRequest, Stage};
 use crate::shim::services::Services;
@@ -103,6 +103,11 @@ impl Router {
             ),
             Fault::Status { code: 401, .. } if let word @ Some(_) = self.client.agent().word() => {
                 format!("{fault}. If it now wants a sign-in, {}", hand_back(word, &services.name))
+            }
+            Fault::Unreachable(Barrier::InvalidCertificate)
+                if let word @ Some(_) = self.client.agent().word() =>
+            {
+                format!("{fault}. If the agent itself accepts it, {}", hand_back(word, &services.name))
             }
             _ => fault.to_string(),
         };

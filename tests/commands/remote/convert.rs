@@ -95,7 +95,10 @@ fn an_entry_is_converted_and_gets_its_bytes_back_also_after_a_new_token() {
         let kept =
             fs::read_to_string(fs::read_dir(&layouts).unwrap().next().unwrap().unwrap().path()).unwrap();
         assert!([TOKEN, "127.0.0.1", "PRIVATE"].iter().all(|secret| !kept.contains(secret)), "{kept}");
-        assert!(after.contains("PRIVATE") == before.contains("PRIVATE") && !after.contains("${"), "{after}");
+        assert!(
+            after.contains("PRIVATE") == before.contains("PRIVATE") && !after.contains("${DB"),
+            "{after}"
+        );
         project.write(path, after.replace(TOKEN, "a-newer-token"));
         assert_eq!(project.mcpmend(&["setup", "--undo", "--yes"]).code, 0);
         assert_eq!(project.read(path), before.replace(TOKEN, "a-newer-token"));
@@ -134,6 +137,10 @@ fn a_layout_of_version_1_is_read() {
         .unwrap()
         .path();
     fs::copy(crate::rig::source("tests/fixtures/layout-1.json"), file).unwrap();
+    // The fixture is of an entry with no variable after its header's.
+    let entry = project.read(GEMINI);
+    let (head, rest) = entry.split_once(r#", "MCP_NETWORK""#).unwrap();
+    project.write(GEMINI, head.to_owned() + rest.rsplit('"').next().unwrap());
     project.mcpmend(&["unwrap", "gemini"]);
     assert_eq!(project.read(GEMINI), before);
 }

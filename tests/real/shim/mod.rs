@@ -4,6 +4,7 @@ mod agents;
 mod lazy;
 mod prefix;
 mod protocol;
+mod proxies;
 mod reloads;
 mod remote;
 mod setup;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use mcpmend::internal::config::repository;
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
+use mcpmend::internal::http::Rules;
 use mcpmend::internal::shim::AgentConfig;
 use mcpmend::internal::unix::parents_arguments;
 use serde_json::Value;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use super::file::settings_in;
 use super::remote::Form;
 use super::shape::Shape;
+use super::start::variables_in;
 use super::{Adapter, Place, Scope, Server, Source, Start, Syntax, Unstarted};
 
 pub static CODEX: Adapter = Adapter {
@@ -31,6 +33,7 @@ pub static CODEX: Adapter = Adapter {
     start,
     remote: &Form {
         converts: true,
+        rules: Rules::Codex,
         url_keys: &["url"],
         headers_key: "http_headers",
         env_key: "env",
@@ -184,7 +187,15 @@ fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     let named = || server.entry["env_vars"].as_array().into_iter().flatten();
     let is_passed =
         |name: &str, _: &str| PASSED.contains(&name) || named().any(|it| it == name || it["name"] == name);
-    Ok(Start::new(place, server, "env", |text, _| text.into()).inheriting(is_passed))
+    Ok(Start::new(&with_env_file(place), server, "env", |text, _| text.into()).inheriting(is_passed))
+}
+
+/// The `.env` file beside the user's config overrides the environment, but for Codex's own variables.
+fn with_env_file(place: &Place) -> Place {
+    let (mut place, mut own) = (place.clone(), variables_in(&user_config(place).with_file_name(".env")));
+    own.retain(|(name, _)| !name.to_uppercase().starts_with("CODEX_"));
+    place.env.extend(own);
+    place
 }
 
 /// For a shim, which can't tell which profile is in use or which project is trusted. So the most careful value of any layer

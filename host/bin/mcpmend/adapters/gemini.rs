@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
+use mcpmend::internal::http::Rules;
 use mcpmend::internal::shim::AgentConfig;
 use serde_json::Value;
 
 use super::file::settings_in;
-use super::remote::Form;
+use super::remote::{Form, WITHHELD};
 use super::server::texts;
 use super::shape::Shape;
 use super::start::{Variables, fill_between, variables_in};
@@ -34,6 +35,7 @@ pub static GEMINI: Adapter = Adapter {
     start,
     remote: &Form {
         converts: true,
+        rules: Rules::Gemini,
         url_keys: &["httpUrl", "url"],
         headers_key: "headers",
         env_key: "env",
@@ -41,7 +43,7 @@ pub static GEMINI: Adapter = Adapter {
         keeps_address: false,
         names_variables: false,
         neutral_keys: &["timeout", "trust", "description", "includeTools", "excludeTools"],
-        obstacle: variable_in_url,
+        obstacle: filled_twice,
         other_projects: |_| Vec::new(),
     },
     shapes: &[("command", Shape::Text), ("args", Shape::Texts), ("env", Shape::Variables)],
@@ -261,8 +263,14 @@ fn looks_secret(name: &str, value: &str) -> bool {
 }
 
 /// Gemini CLI fills in an entry's `env` twice, and its URL once. So a `$` in a variable's value would not reach a shim.
-fn variable_in_url(_: &Place, entry: &Value) -> Option<&'static str> {
-    let has_variable =
-        GEMINI.remote.url_keys.iter().any(|key| entry[key].as_str().is_some_and(|url| url.contains('$')));
-    has_variable.then_some("its URL has a variable, which Gemini CLI would fill in differently for a shim")
+fn filled_twice(place: &Place, entry: &Value) -> Option<&'static str> {
+    let (place, has_dollar) =
+        (with_env_file(place), |text: Option<&str>| text.is_some_and(|it| it.contains('$')));
+    if GEMINI.remote.url_keys.iter().any(|key| has_dollar(entry[key].as_str())) {
+        Some("its URL has a variable, which Gemini CLI would fill in differently for a shim")
+    } else if WITHHELD.iter().any(|name| has_dollar(place.var(name))) {
+        Some("your proxy's address has a `$`, which Gemini CLI would change for a shim; write it as `%24`")
+    } else {
+        None
+    }
 }

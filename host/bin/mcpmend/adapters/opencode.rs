@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use mcpmend::internal::config::MAX_FILE_BYTES;
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::{files_in, read_bounded};
+use mcpmend::internal::http::Rules;
 use mcpmend::internal::text::decode_lossy;
 
 use serde_json::Value;
@@ -34,6 +35,7 @@ pub static OPENCODE: Adapter = Adapter {
     start,
     remote: &Form {
         converts: true,
+        rules: Rules::Opencode,
         url_keys: &["url"],
         headers_key: "headers",
         env_key: "environment",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use mcpmend::internal::http::NETWORK_VARIABLES;
+use mcpmend::internal::http::{CHECKS_CERTIFICATES, NETWORK_VARIABLES};
 use mcpmend::internal::unix::Process;
 
 #[derive(Clone)]
@@ -36,7 +36,9 @@ impl Place {
     /// A shim does its agent's networking, so it takes these from the agent's process if they are not passed on. Gemini CLI
     /// keeps a certificate's path and a proxy's password from its servers.
     pub fn network_setting(&self, name: &str) -> Option<String> {
-        self.var(name).filter(|_| NETWORK_VARIABLES.contains(&name)).map(Into::into)
+        self.var(name)
+            .filter(|_| NETWORK_VARIABLES.contains(&name) || name == CHECKS_CERTIFICATES)
+            .map(Into::into)
     }
 
     /// The file or folder that a variable names.

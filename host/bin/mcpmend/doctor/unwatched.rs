@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use mcpmend::internal::evidence::problem_of;
-use mcpmend::internal::http::{Barrier, Endpoint, Fault, knock};
+use mcpmend::internal::http::{Barrier, Endpoint, Fault, Rules, knock};
 use tokio::time::timeout;
 
-use crate::adapters::Place;
+use crate::adapters::{Adapter, Place};
 use crate::agents::{Agent, remote_urls};
 use crate::peers::at_once;
 use crate::state::State;
@@ -19,6 +19,7 @@ pub async fn try_addresses(agents: &mut [Agent], only: Option<&str>) {
     for (index, agent) in agents.iter().enumerate() {
         let Some(process) = agent.records.as_ref().map(|records| &records.agent) else { continue };
         let place = Place::of(process);
+        let rules = Adapter::of_client(&agent.client).map_or(Rules::ClaudeCode, |it| it.remote.rules);
         for (name, url) in remote_urls(&agent.client, process) {
             let is_meant = agent.server(&name).is_some_and(|row| row.state == State::NotWatched)
                 && only.is_none_or(|it| it == name);
@@ -26,7 +27,7 @@ pub async fn try_addresses(agents: &mut [Agent], only: Option<&str>) {
             let add = || {
                 endpoints.push((
                     url.clone(),
-                    Endpoint::new(&url, &[], &|name| place.var(name).map(Into::into)).ok()?,
+                    Endpoint::new(&url, &[], rules, &|name| place.var(name).map(Into::into)).ok()?,
                 ));
                 Some(endpoints.len() - 1)
             };

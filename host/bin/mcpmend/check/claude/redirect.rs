@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpmend::internal::http::{Endpoint, redirect_of};
+use mcpmend::internal::http::{Endpoint, Rules, redirect_of};
 use tokio::time::timeout;
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -11,9 +11,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub fn of(url: &str) -> Option<String> {
     let ask = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+        let headers = [("authorization".into(), String::new())];
         let endpoint =
-            Endpoint::new(url, &[("authorization".into(), String::new())], &|name| std::env::var(name).ok())
-                .ok()?;
+            Endpoint::new(url, &headers, Rules::ClaudeCode, &|name| std::env::var(name).ok()).ok()?;
         let origin = runtime.block_on(async { timeout(PATIENCE, redirect_of(&endpoint)).await.ok()? });
         runtime.shutdown_background();
         origin

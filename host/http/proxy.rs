@@ -1,0 +1,55 @@
+//! Which proxy a request takes. Each agent has rules of its own, and a token must go only where its agent would send it.
+
+use reqwest::{NoProxy, Url};
+
+use super::network::{Lookup, Rules};
+
+/// The spelling that wins if a variable is set in both.
+#[derive(Clone, Copy)]
+enum Case {
+    Upper,
+    Lower,
+    /// An empty one then turns the other off.
+    LowerEvenIfEmpty,
+}
+
+/// The variable that names the proxy for this URL, and its value.
+pub fn proxy_for(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<(String, String)> {
+    let (scheme, has_exempt_hosts) = (url.scheme(), exempt_list(rules, env).is_some());
+    let (kinds, case) = match rules {
+        Rules::ClaudeCode => (&["https", "http"][..], Case::Lower),
+        Rules::Codex => (&[scheme, "all"][..], Case::Upper),
+        // It then leaves the choice to its HTTP library.
+        Rules::Gemini if has_exempt_hosts => (&[scheme, "http"][..], Case::LowerEvenIfEmpty),
+        Rules::Gemini => (&["https", "http", "all"][..], Case::Upper),
+        Rules::Opencode => (&[scheme, "all"][..], Case::Lower),
+    };
+    kinds.iter().find_map(|kind| either_case(&format!("{kind}_proxy"), case, env))
+}
+
+/// The hosts that are reached directly. Most agents take a list with ports, spaces and `*.`, which the HTTP library does not.
+pub fn exempt_hosts(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<NoProxy> {
+    let list = exempt_list(rules, env)?;
+    let port = format!(":{}", url.port_or_known_default().unwrap_or_default());
+    let hosts =
+        list.split([',', ' ']).map(|rule| rule.strip_suffix(&port).unwrap_or(rule).trim_start_matches("*."));
+    // There a lone `*` covers only names.
+    let hosts = hosts.map(|host| if host == "*" { "*,0.0.0.0/0,::/0" } else { host });
+    NoProxy::from_string(&Vec::from_iter(hosts).join(","))
+}
+
+fn exempt_list(rules: Rules, env: Lookup<'_>) -> Option<String> {
+    let case = if matches!(rules, Rules::Codex | Rules::Gemini) { Case::Upper } else { Case::Lower };
+    either_case("no_proxy", case, env).map(|(_, list)| list)
+}
+
+/// The name and the value of the spelling that counts.
+fn either_case(name: &str, case: Case, env: Lookup<'_>) -> Option<(String, String)> {
+    let spellings = match case {
+        Case::LowerEvenIfEmpty if env(name).is_some_and(|value| value.is_empty()) => return None,
+        Case::Lower | Case::LowerEvenIfEmpty => [name.into(), name.to_uppercase()],
+        Case::Upper => [name.to_uppercase(), name.into()],
+    };
+    let set = |name: String| env(&name).filter(|value| !value.trim().is_empty()).map(|value| (name, value));
+    spellings.into_iter().find_map(set)
+}
