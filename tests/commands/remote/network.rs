@@ -106,6 +106,23 @@ fn a_private_root_is_trusted_by_any_agents_variable() {
 }
 
 #[test]
+fn a_certificate_that_only_the_agent_may_accept_leads_to_the_way_back() {
+    let mut project = Project::new();
+    project.certificate();
+    let authoritys_own = project.write("own.pem", project.read("root.key") + &project.read("root.pem"));
+    let mut db = project.unlisted_server("db", json!({ "tls": authoritys_own }));
+    db.listen();
+    let root = project.path("root.pem");
+    project.set("NODE_EXTRA_CA_CERTS", root.display());
+    let mut shim = Mcp::start(&project.bridge_to(&db.url().replace("http:", "https:")));
+    let client = json!({ "name": "opencode", "version": "1" });
+    let refusal = shim.ask("initialize", json!({ "protocolVersion": "2025-06-18", "clientInfo": client }));
+    let way_back = "mcpmend unwrap opencode --server=db";
+    assert!(refusal.to_string().contains(way_back), "{refusal}");
+    assert!(project.mcpmend(&["doctor", "--json"]).stdout.contains(way_back));
+}
+
+#[test]
 fn a_token_that_is_not_set_reaches_the_client_and_the_status() {
     let project = Project::new();
     let mut shim = Mcp::start(&project.bridge_to("http://127.0.0.1:9").args(["--bearer-env=T"]));
