@@ -224,10 +224,19 @@ fn the_doctor_points_out_a_misspelt_name_and_a_setting_that_does_nothing() {
     let (project, db) = with_db("");
     let _shim =
         Mcp::start(&project.command_of(&crate::rig::mcp::shimmed("indexer", &db.stdio()))).connected();
+    let web = crate::rig::web::Web::start();
+    let _bridge =
+        Mcp::start(&project.invocation(MCPMEND).args(["shim", "--name=web", "--url", &web.port.url()]))
+            .connected();
+    project.write("project/.mcp.json", json!({ "mcpServers": { "postgres": db.stdio() } }).to_string());
     let cases = [
         ("lazy = ['*', '!indxer']", Some("`lazy` names `indxer`")),
         ("[watch]\nIndexer = 'src/*.py'", Some("Did you mean `indexer`?")),
         ("stateless = 'indexr'", Some("`stateless` names `indexr`")),
+        ("lazy = ['postgress']", Some("Did you mean `postgres`?")),
+        ("[watch]\nindexer = 'scr/*.py'", Some("match no file")),
+        ("[watch]\nindexer = '.mcp.json'", None),
+        ("lazy = ['web']", Some("`web` is a remote server")),
         ("lazy = ['!indexer']", Some("`lazy` only leaves servers out")),
         ("idle-seconds = 60", Some("`idle-seconds` stops only lazy servers")),
         ("lazy = ['*', '!github']\nidle-seconds = 60\nstateless = ['indexer', 'indexer2']", None),

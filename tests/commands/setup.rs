@@ -375,7 +375,8 @@ fn a_file_that_git_tracks_gets_its_first_shim_only_from_wrap() {
     for (top, file) in [("dotfiles", "dotfiles/mcp.json"), ("home", CURSOR)] {
         let mut project = Project::new();
         let db = project.unlisted_server("db", json!({})).stdio();
-        let text = json!({ "mcpServers": { "db": db } }).to_string();
+        let by_hand = json!({ "command": "mcpmend", "args": ["shim", "--", "own"] });
+        let text = json!({ "mcpServers": { "db": db, "own": by_hand } }).to_string();
         let real = project.write(file, &text);
         if file != CURSOR {
             fs::create_dir_all(project.path("home/.cursor")).unwrap();
@@ -391,8 +392,8 @@ fn a_file_that_git_tracks_gets_its_first_shim_only_from_wrap() {
 
         assert!(works(&project, &["setup", "--yes"]).stdout.contains("git tracks ~/.cursor/mcp.json"));
         assert_eq!(project.read(CURSOR), text);
-        works(&project, &["doctor"]);
-        assert!(works(&project, &["wrap", "cursor"]).stdout.contains("git tracks this file"));
+        assert!(works(&project, &["doctor"]).stdout.contains("git tracks ~/.cursor/mcp.json"));
+        assert!(works(&project, &["wrap", "cursor", "--server=db"]).stdout.contains("git tracks this file"));
         assert!(works(&project, &["setup", "--yes"]).stdout.contains("db: has a shim already"));
         works(&project, &["setup", "--undo", "--yes"]);
         assert_eq!(project.read(CURSOR), text);

@@ -345,7 +345,7 @@ fn as_names(value: &Value) -> Option<Vec<String>> {
 fn as_globs(server: &str, value: &Value) -> Result<Vec<String>> {
     let name = plain(server);
     let is_setting = KEYS.contains(&&*name) && !value.to_string().contains(['/', '.']);
-    ensure!(!is_setting, "`{name}` is a setting, and no server; move it above [watch]");
+    ensure!(!is_setting, "`{name}` is a setting, not a server; move it above [watch]");
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let globs: Option<Vec<_>> =
         items.iter().map(|item| item.as_str().map(str::trim).filter(|it| !it.is_empty())).collect();

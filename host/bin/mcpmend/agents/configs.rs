@@ -6,7 +6,7 @@ use mcpmend::internal::evidence::before_start;
 use mcpmend::internal::unix::Process;
 use serde_json::Value;
 
-use crate::adapters::{Adapter, Place, Server};
+use crate::adapters::{ALL, Adapter, Place, Server};
 use crate::shared::registry::{AgentRecord, CLAUDE_CODE, Configured};
 
 /// `client` is the agent's name for itself.
@@ -24,6 +24,14 @@ pub fn describe(client: &str, agent: &Process) -> AgentRecord {
     };
     let servers = servers.filter_map(configured).collect();
     AgentRecord { client: client.into(), cwd: place.cwd, servers, problems: Vec::new() }
+}
+
+/// The names of the servers that any agent would have in this place.
+pub fn configured_names(place: Place) -> Vec<String> {
+    let others = Vec::from_iter(ALL.iter().flat_map(|agent| agent.servers(&place, true).0).map(|it| it.name));
+    let claudes =
+        AgentRecord::of_claude_code(&Invocation::new(CLAUDE_CODE, place.cwd).envs(place.env)).servers;
+    claudes.into_iter().map(|it| it.name).chain(others).collect()
 }
 
 /// The name and URL of each remote server that the agent loads. A URL with a variable is left out, as it may hold a secret.

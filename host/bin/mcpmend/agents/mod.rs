@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 pub use choice::{choose, lacks_server};
-pub use configs::{describe, remote_urls};
+pub use configs::{configured_names, describe, remote_urls};
 use mcpmend::internal::config::MCP_JSON;
 use mcpmend::internal::supervisor::control::Peer;
 use mcpmend::internal::text::shell_word;
@@ -229,11 +229,7 @@ impl Agent {
     }
 
     pub fn kind(&self) -> &str {
-        match &*self.client {
-            CLAUDE_CODE => "Claude Code",
-            "" => "An MCP client",
-            other => Adapter::of_client(other).map_or(other, |adapter| adapter.title),
-        }
+        kind_of(&self.client)
     }
 
     /// `Claude Code in ~/shop (process 4711)`.
@@ -257,5 +253,14 @@ impl Agent {
             _ if row.is_in_long_call => format!("run `mcpmend restart --force {}`", shell_word(&row.name)),
             _ => format!("run `mcpmend restart {}`", shell_word(&row.name)),
         }
+    }
+}
+
+/// What a person calls the agent that has this name in its handshake.
+pub fn kind_of(client: &str) -> &str {
+    match client {
+        CLAUDE_CODE => "Claude Code",
+        "" => "An MCP client",
+        other => Adapter::of_client(other).map_or(other, |adapter| adapter.title),
     }
 }

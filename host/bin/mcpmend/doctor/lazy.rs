@@ -6,7 +6,10 @@ use std::path::Path;
 use mcpmend::Problem;
 use mcpmend::internal::supervisor::shim::good_starts;
 
+use crate::agents::kind_of;
 use crate::shared::Config;
+
+pub const CODE: &str = "variable_differs";
 
 /// The most variables that are named.
 const MOST: usize = 8;
@@ -33,16 +36,17 @@ pub fn notes(folders: &[&Path], server: Option<&str>) -> Vec<Problem> {
                 .for_each(|names| servers.entry((client, names)).or_default().push(&start.server));
         }
     }
-    let note = |((client, names), mut servers): ((_, BTreeSet<&str>), Vec<&str>)| {
+    let note = |((client, names), mut servers): ((&String, BTreeSet<&str>), Vec<&str>)| {
         let mut names = Vec::from_iter(names);
         names.splice(MOST.min(names.len()).., (names.len() > MOST).then_some("and more"));
         servers.sort_unstable();
         let message = format!(
-            "The latest conversation of {client} started {} at once, as these variables differed from the last good start: {}.",
+            "{}'s latest conversation started {} without waiting for a call, as these variables differed from the last good start: {}.",
+            kind_of(client),
             servers.join(", "),
             names.join(", ")
         );
-        Problem::new("variable_differs", Some(servers[0]).filter(|_| servers.len() == 1), message, ADVICE)
+        Problem::new(CODE, Some(servers[0]).filter(|_| servers.len() == 1), message, ADVICE)
     };
     servers.into_iter().map(note).collect()
 }

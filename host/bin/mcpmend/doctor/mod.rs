@@ -68,7 +68,9 @@ pub async fn doctor(mut args: Doctor, output: &Output) -> Result<ExitCode> {
     let mut notes = lazy::notes(&Vec::from_iter(folders), args.server.as_deref());
     if is_of_all && let Ok(config) = Config::load() {
         let servers = examined.iter().flat_map(|it| &it.agent.servers).map(|row| &*row.name);
-        notes.extend(settings::notes(&config.options.settings, &servers.collect()));
+        let panes = Vec::from_iter(examined.iter().flat_map(|it| &it.visits).map(|visit| &visit.pane));
+        notes.extend(settings::notes(&config.options.settings, &Vec::from_iter(servers), &panes));
+        notes.extend(crate::setup::notes());
     }
     let problems: Vec<_> = examined.iter().flat_map(Examined::problems).chain(&own).collect();
     let visits: Vec<_> = examined.iter().flat_map(|it| &it.visits).collect();
@@ -168,6 +170,9 @@ pub fn fit_for_reader(problem: &mut Problem, agent: &Agent) {
     if let Some(row) = row.filter(|row| row.state.is_down() && row.state != State::NeedsSignIn)
         && !problem.fix.contains("`mcpmend ")
     {
-        problem.fix += &format!(" Then {}.", agent.way_back(row));
+        let is_watched = Config::load().is_ok_and(|it| it.options.settings.watch.contains_key(&row.name));
+        let by_saving =
+            if is_watched && row.state == State::Down { "save one of its watched files, or " } else { "" };
+        problem.fix += &format!(" Then {by_saving}{}.", agent.way_back(row));
     }
 }

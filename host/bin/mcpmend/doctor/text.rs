@@ -7,7 +7,7 @@ use mcpmend::status::{Attempt, ServerStatus};
 use mcpmend::{HealOutcome, PaneStatus, Problem};
 
 use super::visit::Visit;
-use super::{Examined, settings};
+use super::{Examined, lazy};
 use crate::agents::Row;
 use crate::args::Doctor;
 use crate::output::{count, facts, plain, section, span, warnings};
@@ -51,10 +51,10 @@ pub fn describe(
             count(agents, "agent")
         ),
     };
-    let (of_settings, of_lazy): (Vec<_>, Vec<_>) = notes.iter().partition(|note| note.code == settings::CODE);
+    let (of_lazy, others): (Vec<_>, Vec<_>) = notes.iter().partition(|note| note.code == lazy::CODE);
     let advice = of_lazy.first().map(|note| note.fix.clone());
     text += &section("Lazy servers", of_lazy.iter().map(|note| note.message.clone()).chain(advice));
-    text += &section("Settings", of_settings.iter().map(|note| format!("{} {}", note.message, note.fix)));
+    text += &section("Your set-up", others.iter().map(|note| format!("{} {}", note.message, note.fix)));
     let is_all_well = !all.is_empty() && ill == 0 && unreachable.is_empty();
     if !own.is_empty() || is_all_well {
         text += &report::problems(own);

@@ -5,12 +5,15 @@ mod sources;
 mod watch;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mcpmend::internal::supervisor::shim::{FileNews, Shimmed};
 use mcpmend::{Invocation, Settings};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::UnboundedSender;
+
+use self::sources::Sources;
+use crate::shared::glob::Glob;
 
 /// Sends the news from a thread, so that a slow disk holds up no server.
 pub fn follow(shimmed: &Shimmed, settings: &Settings, news: UnboundedSender<FileNews>) {
@@ -22,6 +25,11 @@ pub fn follow(shimmed: &Shimmed, settings: &Settings, news: UnboundedSender<File
             None => drop(news.send(FileNews::Hash(command))),
         }
     });
+}
+
+pub fn matches_nothing(folder: &Path, globs: &[String]) -> bool {
+    let globs = Vec::from_iter(globs.iter().flat_map(|text| Glob::parse(text)));
+    Sources::default().scan(folder, &globs, |_| Ok(())).is_ok_and(|sources| sources.len() == 0)
 }
 
 /// It covers the program and each argument that names a file, such as a script or a config, by their places, sizes and times.

@@ -15,7 +15,7 @@ use super::shell::ShellFile;
 use crate::adapters::{ALL, Place};
 use crate::output::folder;
 use crate::shared::{Config, Launcher};
-use crate::wrap::{Change, Target};
+use crate::wrap::{Change, Target, Uncovered};
 
 const AGAIN: &str = "Run `mcpmend setup` again.";
 
@@ -37,6 +37,15 @@ pub async fn problems() -> Vec<Problem> {
         problems.extend(of_launcher(&launcher, &files.join(", ")).await);
     }
     problems
+}
+
+/// On the files that `setup` has left alone on purpose.
+pub fn notes() -> Vec<Problem> {
+    let (Ok(place), Ok(receipt)) = (Place::here(), Receipt::read()) else { return Vec::new() };
+    let set_up = ALL.into_iter().filter(|agent| receipt.agents.contains(agent.word));
+    let targets = set_up.flat_map(|agent| Target::all_of(agent, &place, |source| source.scope.is_private()));
+    let left = targets.filter(Target::needs_asking).filter_map(|target| Uncovered::in_dotfile(&target));
+    left.map(|it| Problem::new("tracked_by_git", None, it.advice, "")).collect()
 }
 
 fn in_files(users: &mut Users) -> Result<Vec<Problem>> {

@@ -32,11 +32,11 @@ pub fn offer() -> Option<String> {
     };
     let starts = config.options.cache_dir.map(|cache| good_starts(&cache)).unwrap_or_default();
     let cost = cost_of_last_conversation(&starts).unwrap_or_else(|| {
-        "Each conversation starts every server, used or not. Run this again after a conversation to see what that costs.".into()
+        "Each conversation starts every server, used or not. After a conversation, run `mcpmend setup` again to see how much memory they use.".into()
     });
     Some(format!(
         "{cost} With `mcpmend setup --lazy`, each stdio server is started only by its first call, and does no work before that. \
-         Under Gemini CLI, the model must repeat a first call that has waited for over a second."
+         Under Gemini CLI, if a server takes over a second to start, the model must repeat its first call."
     ))
 }
 

@@ -12,7 +12,7 @@ use std::io::{Write, stderr};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-pub use health::problems;
+pub use health::{notes, problems};
 pub use receipt::Receipt;
 use serde_json::json;
 

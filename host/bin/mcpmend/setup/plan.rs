@@ -33,11 +33,6 @@ pub struct Plan {
     pub errors: Vec<String>,
 }
 
-/// A shim that the user has put there by hand does not go through a launcher.
-fn has_launcher(entry: &Entry) -> bool {
-    entry.shim().is_some_and(|program| Launcher::folder_of(program).is_some())
-}
-
 impl Plan {
     pub async fn new(direction: Direction, place: &Place) -> Result<Self> {
         let mut plan = Self {
@@ -107,10 +102,10 @@ impl Plan {
     fn add_config(&mut self, title: Option<&'static str>, target: &Target) {
         let noted = self.receipt.entries.get(&target.path);
         let is_ours =
-            |entry: &Entry| has_launcher(entry) || noted.is_some_and(|names| names.contains(&entry.name));
+            |entry: &Entry| entry.has_launcher() || noted.is_some_and(|names| names.contains(&entry.name));
         let change = match self.direction {
             Direction::Wrap => Change::plan(target, Some(&self.launcher), |entry| {
-                entry.shim().is_some() && !has_launcher(entry)
+                entry.shim().is_some() && !entry.has_launcher()
             }),
             Direction::Unwrap => {
                 Change::plan(target, None, |entry| entry.shim().is_none() || !is_ours(entry))

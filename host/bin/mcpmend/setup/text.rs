@@ -26,13 +26,16 @@ pub fn describe(plan: &Plan) -> String {
     let lazy = |edit: &Edit| part(Some("mcpmend's settings"), &edit.path, vec![row.into()]);
     let notes = notes(plan).iter().map(|note| indented(note)).collect::<String>() + &warnings(&plan.errors);
     let gap = if notes.is_empty() { "" } else { "\n" };
+    let left: String = plan.uncovered.iter().map(|it| indented(&it.advice)).collect();
+    let left =
+        if left.is_empty() { left } else { format!("{}\n{left}\n", paint(STRONG, "Left without shims")) };
     let parts = plan
         .configs
         .iter()
         .map(config)
         .chain(plan.shells.iter().map(shell))
         .chain(plan.lazy.iter().map(lazy));
-    parts.collect::<String>() + &notes + gap
+    parts.collect::<String>() + &left + &notes + gap
 }
 
 fn part(title: Option<&str>, path: &Path, rows: Vec<String>) -> String {
@@ -54,10 +57,7 @@ fn shell_rows(plan: &Plan, file: &ShellFile) -> Vec<String> {
 }
 
 fn notes(plan: &Plan) -> Vec<String> {
-    let (mut notes, copies) = (
-        Vec::from_iter(plan.uncovered.iter().map(|it| it.advice.clone())),
-        Launcher::copies().unwrap_or_default(),
-    );
+    let (mut notes, copies) = (Vec::new(), Launcher::copies().unwrap_or_default());
     if plan.direction == Direction::Unwrap {
         // The copy will no longer be on `PATH`.
         let copy = Some(copies.join("mcpmend")).filter(|copy| copy.exists());

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::fitness;
 use super::remote::Members;
+use crate::shared::Launcher;
 
 /// A server, with the places of its parts in the file.
 pub struct Entry {
@@ -99,6 +100,11 @@ pub struct Gap {
 }
 
 impl Entry {
+    /// A shim that the user has put there by hand does not go through a launcher.
+    pub fn has_launcher(&self) -> bool {
+        self.shim().is_some_and(|program| Launcher::folder_of(program).is_some())
+    }
+
     /// Its `command` and its other words, or why it has none.
     fn words(&self) -> Result<(&Word, &[Word]), &'static str> {
         match &self.start {

@@ -97,9 +97,9 @@ impl Target {
         is_own && self.path.canonicalize().is_ok_and(|real| is_tracked(&real))
     }
 
-    /// Whether `setup` leaves it alone. A dotfile gets its first shim only from `wrap`.
+    /// Whether `setup` leaves it alone. A dotfile gets a launcher's path only once `wrap` has put one there.
     pub fn needs_asking(&self) -> bool {
-        let shimmed = || Change::plan(self, None, |entry| entry.shim().is_none());
+        let shimmed = || Change::plan(self, None, |entry| !entry.has_launcher());
         self.is_dotfile() && shimmed().is_ok_and(|change| change.entries.is_empty())
     }
 }

@@ -46,17 +46,17 @@ impl Uncovered {
         shared.filter_map(uncovered).collect()
     }
 
-    /// For a file that [needs asking](Target::needs_asking). None if it has no servers.
+    /// For a file that [needs asking](Target::needs_asking). None if no server of it lacks a shim.
     pub fn in_dotfile(target: &Target) -> Option<Self> {
-        let entries = Change::plan(target, None, |_| false).ok()?.entries;
+        let entries = Change::plan(target, None, |entry| entry.shim().is_some()).ok()?.entries;
         let servers = Vec::from_iter(entries.into_iter().map(|entry| entry.name));
         let file = target.path.to_string_lossy().into_owned();
         let advice = format!(
             "git tracks {}, and a shim's path would not work on your other machines. So its servers have no shim yet: {}. \
-             If only this machine uses the file, run `mcpmend wrap {}`.",
+             If only this machine uses the file, run `mcpmend wrap {}`. Otherwise put `mcpmend shim --` in front of each command.",
             folder(&target.path),
             servers.join(", "),
-            shell_word(&file)
+            target.agent.as_ref()?.0.word
         );
         (!servers.is_empty()).then_some(Self { file, servers, advice })
     }
