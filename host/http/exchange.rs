@@ -35,8 +35,11 @@ const LASTING: Duration = Duration::from_secs(10);
 /// How long the rest of a broken stream is asked for, while the server can't be reached.
 const RESUME_PATIENCE: Duration = Duration::from_secs(25);
 
-/// How often the rest of a broken stream is asked for, while the server is there and turns that down.
-const RESUME_REFUSALS: u32 = 4;
+/// How often the rest of a broken stream is asked for, while the server is there and turns that down. The pauses double.
+const RESUME_REFUSALS: u32 = 5;
+
+/// The longest `Retry-After` that is waited out for the rest of a stream.
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(60);
 
 /// How long a stream is still read after its answer. A connection can be used again only once it has been read to its end.
 const AFTER_ANSWER: Duration = Duration::from_secs(1);
@@ -259,8 +262,9 @@ impl Exchange {
     async fn resume(&self, cursor: &Cursor) -> Option<Response> {
         cursor.id.as_ref().filter(|_| self.session.protocol.get().is_some())?;
         let (began, mut asked, mut refusals) = (Instant::now(), Duration::ZERO, 0);
-        while began.elapsed() + asked < RESUME_PATIENCE && refusals < RESUME_REFUSALS {
-            sleep(pause(cursor.retry, 0).max(asked)).await;
+        while began.elapsed() < RESUME_PATIENCE && asked <= LONGEST_ASKED_WAIT && refusals < RESUME_REFUSALS {
+            let least = if refusals > 0 { pause(None, refusals) } else { Duration::ZERO };
+            sleep(pause(cursor.retry, 0).max(least).max(asked)).await;
             let fault = match self.get(cursor).await {
                 Ok(response) => return Some(response),
                 Err(trouble) => trouble.fault,

@@ -9,7 +9,8 @@ use super::network::{Lookup, Rules};
 enum Case {
     Upper,
     Lower,
-    /// An empty one then turns the other off.
+    /// With these two, an empty one turns the other off.
+    UpperEvenIfEmpty,
     LowerEvenIfEmpty,
 }
 
@@ -18,7 +19,7 @@ pub fn proxy_for(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<(String, St
     let (scheme, has_exempt_hosts) = (url.scheme(), exempt_list(rules, env).is_some());
     let (kinds, case) = match rules {
         Rules::ClaudeCode => (&["https", "http"][..], Case::Lower),
-        Rules::Codex => (&[scheme, "all"][..], Case::Upper),
+        Rules::Codex => (&[scheme, "all"][..], Case::UpperEvenIfEmpty),
         // It then leaves the choice to its HTTP library.
         Rules::Gemini if has_exempt_hosts => (&[scheme, "http"][..], Case::LowerEvenIfEmpty),
         Rules::Gemini => (&["https", "http", "all"][..], Case::Upper),
@@ -39,17 +40,24 @@ pub fn exempt_hosts(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<NoProxy>
 }
 
 fn exempt_list(rules: Rules, env: Lookup<'_>) -> Option<String> {
-    let case = if matches!(rules, Rules::Codex | Rules::Gemini) { Case::Upper } else { Case::Lower };
+    let case = match rules {
+        Rules::Codex => Case::UpperEvenIfEmpty,
+        Rules::Gemini => Case::Upper,
+        Rules::ClaudeCode | Rules::Opencode => Case::Lower,
+    };
     either_case("no_proxy", case, env).map(|(_, list)| list)
 }
 
 /// The name and the value of the spelling that counts.
 fn either_case(name: &str, case: Case, env: Lookup<'_>) -> Option<(String, String)> {
     let spellings = match case {
-        Case::LowerEvenIfEmpty if env(name).is_some_and(|value| value.is_empty()) => return None,
         Case::Lower | Case::LowerEvenIfEmpty => [name.into(), name.to_uppercase()],
-        Case::Upper => [name.to_uppercase(), name.into()],
+        Case::Upper | Case::UpperEvenIfEmpty => [name.to_uppercase(), name.into()],
     };
-    let set = |name: String| env(&name).filter(|value| !value.trim().is_empty()).map(|value| (name, value));
-    spellings.into_iter().find_map(set)
+    let has_value = |(_, value): &(String, String)| !value.trim().is_empty();
+    let mut defined = spellings.into_iter().filter_map(|name| env(&name).map(|value| (name, value)));
+    match case {
+        Case::Upper | Case::Lower => defined.find(has_value),
+        Case::UpperEvenIfEmpty | Case::LowerEvenIfEmpty => defined.next().filter(has_value),
+    }
 }

@@ -13,13 +13,12 @@ use mcpmend::internal::shim::{AgentConfig, AgentConfigs, Standing};
 use mcpmend::internal::supervisor::SOCKET_VARIABLE;
 use mcpmend::internal::supervisor::shim::{self, Bridged, Observer, Parent, Shimmed, WATCH_VARIABLE};
 use mcpmend::internal::text::{printable, shell_word};
-use mcpmend::internal::unix::{self, OwnStdio, Process};
+use mcpmend::internal::unix::{self, OwnStdio, Process, parents_arguments};
 use mcpmend::internal::{MAX_NAME_BYTES, Secrets};
 use mcpmend::{Invocation, Settings};
 
-use crate::adapters::gemini::GEMINI;
+use crate::adapters::gemini::{self, GEMINI};
 use crate::adapters::opencode::OPENCODE;
-use crate::adapters::remote::shims_variable;
 use crate::adapters::{Adapter, Place, codex};
 use crate::address::Address;
 use crate::shared::registry::{Registered, ShimRecord};
@@ -82,13 +81,16 @@ pub async fn bridge(name: Option<String>, address: &Address) -> Result<ExitCode>
 
 fn endpoint_of(name: Option<&str>, address: &Address) -> Result<Endpoint> {
     if address.url_of.is_none() {
-        let agent = Process::read(parent_id()).map(|agent| Place::of(&agent));
         let own = |name: &str| std::env::var(name).ok();
         // Gemini CLI and opencode each set a variable for their servers.
         let signs = [("GEMINI_CLI", Rules::Gemini), ("OPENCODE", Rules::Opencode)];
         let rules =
             signs.into_iter().find(|(sign, _)| own(sign).is_some()).map_or(Rules::Codex, |(_, it)| it);
-        return address.endpoint(rules, &|name| shims_variable(name, &own, agent.as_ref()));
+        let agent = Process::read(parent_id()).map(|agent| Place::of(&agent)).map(|place| match rules {
+            Rules::Gemini => gemini::with_own_network(&place, &parents_arguments()),
+            _ => place,
+        });
+        return address.endpoint(rules, &|name| own(name).or_else(|| agent.as_ref()?.network_setting(name)));
     }
     // opencode gives a server its own folder and its whole environment.
     let place = Place::here()?;

@@ -25,6 +25,9 @@ const LIST_RETRIES: u8 = 2;
 /// Calls wait for such a retry too, so there is none if the server asks for a longer wait than this many milliseconds.
 const SHORT_WAIT: u64 = 1000;
 
+/// An agent that has no tools yet has no calls either, so its first list may wait for this long.
+const WAIT_FOR_FIRST_LIST: u64 = 10_000;
+
 /// A failure, in the words that may be passed on.
 struct Account {
     fault: Fault,
@@ -174,6 +177,8 @@ impl Router {
     /// Whether a request that is no call is kept for the next start, rather than answered with its error. One that the server
     /// has got is made only a few more times, as it may be the only one that fails.
     fn is_made_again(&mut self, id: &Value, Account { fault, own_error, .. }: &Account) -> bool {
+        let longest_wait =
+            if self.client.session.has_listed_tools() { SHORT_WAIT } else { WAIT_FOR_FIRST_LIST };
         let process = &mut self.server.process;
         let is_starting = !process.was_up;
         if let Some(pending) = process.owed_mut(id) {
@@ -182,7 +187,7 @@ impl Router {
                 false if fault.is_unsent() => true,
                 false => {
                     let may_pass = matches!(fault.status(), Some(408 | 429 | 500..))
-                        && fault.retry_after().is_none_or(|wait| wait <= SHORT_WAIT);
+                        && fault.retry_after().is_none_or(|wait| wait <= longest_wait);
                     pending.failures += 1;
                     match may_pass && pending.request.kind == Kind::List(List::Tools) {
                         true => pending.failures <= LIST_RETRIES,

@@ -95,8 +95,7 @@ fn an_entry_is_converted_and_gets_its_bytes_back_also_after_a_new_token() {
         let kept =
             fs::read_to_string(fs::read_dir(&layouts).unwrap().next().unwrap().unwrap().path()).unwrap();
         assert!([TOKEN, "127.0.0.1", "PRIVATE"].iter().all(|secret| !kept.contains(secret)), "{kept}");
-        assert!(after.contains("PRIVATE") == before.contains("PRIVATE"), "{after}");
-        assert_eq!(after.matches("${").count(), after.matches(":-}").count(), "{after}");
+        assert!(after.contains("PRIVATE") == before.contains("PRIVATE") && !after.contains("${"), "{after}");
         project.write(path, after.replace(TOKEN, "a-newer-token"));
         assert_eq!(project.mcpmend(&["setup", "--undo", "--yes"]).code, 0);
         assert_eq!(project.read(path), before.replace(TOKEN, "a-newer-token"));
@@ -135,10 +134,6 @@ fn a_layout_of_version_1_is_read() {
         .unwrap()
         .path();
     fs::copy(crate::rig::source("tests/fixtures/layout-1.json"), file).unwrap();
-    // The fixture is of an entry with no variable after its header's.
-    let entry = project.read(GEMINI);
-    let (head, rest) = entry.split_once(r#", "MCP_NETWORK""#).unwrap();
-    project.write(GEMINI, head.to_owned() + rest.rsplit('"').next().unwrap());
     project.mcpmend(&["unwrap", "gemini"]);
     assert_eq!(project.read(GEMINI), before);
 }
@@ -252,13 +247,12 @@ fn an_entry_is_left_if_it_would_lose_a_comment_or_its_shim_might_get_another_add
         ("codex", CODEX, codex, "other", "a comment"),
         ("gemini", GEMINI, gemini, "other", "a comment"),
         ("gemini", GEMINI, variable, "other", "has a variable"),
-        ("gemini", GEMINI, FILES[5].2, "home/.gemini/.env", "write it as `%24`"),
         ("opencode", OPENCODE, &with_plugin, "other", "has plugins"),
         ("opencode", OPENCODE, opencode, "home/.config/opencode/plugins/tenants.js", "has plugins"),
     ] {
         let (project, web) = wanting_the_token();
         project.write(path, filled(text, &web));
-        project.write(other_file, "HTTP_PROXY='http://user:pass$word@127.0.0.1:9'");
+        project.write(other_file, "");
         let ran = project.mcpmend(&["wrap", agent]);
         assert!(ran.stdout.contains(why) && project.read(path) == filled(text, &web), "{ran:?}");
     }

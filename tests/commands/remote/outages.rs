@@ -283,14 +283,19 @@ fn a_number_in_a_refusals_text_does_not_hide_a_lost_session() {
 
 #[test]
 fn a_tool_list_that_fails_with_a_status_that_may_pass_is_asked_for_twice_more() {
-    for (status, failures, works) in
-        [(429, 2, true), (500, 1, true), (503, 2, true), (500, 3, false), (403, 1, false)]
-    {
+    for (status, headers, failures, works) in [
+        (429, "", 2, true),
+        (429, "retry-after: 2\r\n", 1, true),
+        (500, "", 1, true),
+        (503, "", 2, true),
+        (500, "", 3, false),
+        (403, "", 1, false),
+    ] {
         let (project, web) = (Project::new(), crate::rig::web::Web::start());
         let left = Mutex::new(0..failures);
         web.script(move |hit, _| {
             let fails = hit.method() == "tools/list" && left.lock().unwrap().next().is_some();
-            fails.then(|| response(status, "", ""))
+            fails.then(|| response(status, headers, ""))
         });
         let mut shim = Mcp::start(&project.bridge_to(&web.port.url()));
         shim.greet();

@@ -71,7 +71,7 @@ fn a_broken_stream_is_resumed_and_its_call_is_not_sent_again() {
 #[test]
 fn a_server_that_turns_a_resumption_down_is_asked_only_a_few_times_and_never_before_its_retry_after() {
     for (status, headers, asks) in
-        [(429, "", 4), (500, "", 4), (429, "retry-after: 60\r\n", 1), (503, "retry-after: 60\r\n", 1)]
+        [(500, "", 5), (429, "retry-after: 600\r\n", 1), (503, "retry-after: 600\r\n", 1)]
     {
         let mut project = Project::new();
         let (web, mut shim) = connected(&mut project);
@@ -81,6 +81,28 @@ fn a_server_that_turns_a_resumption_down_is_asked_only_a_few_times_and_never_bef
         });
         assert!(shim.call("echo", json!({})).contains("may have run"));
         assert_eq!(web.hits().iter().filter(|hit| hit.headers.contains_key("last-event-id")).count(), asks);
+    }
+}
+
+#[test]
+fn an_answer_outlasts_some_seconds_of_refusals_and_a_long_retry_after() {
+    for (headers, seconds) in [("", 3), ("retry-after: 26\r\n", 26)] {
+        let mut project = Project::new();
+        let (web, mut shim) = connected(&mut project);
+        let first_refusal = std::sync::OnceLock::new();
+        web.script(move |hit, _| match (hit.method(), hit.headers.get("last-event-id")) {
+            ("tools/call", _) => Some(format!("{STREAM}retry: 10\nid: {}\ndata:\n\n", hit.body["id"])),
+            (_, Some(_))
+                if first_refusal.get_or_init(std::time::Instant::now).elapsed().as_secs() < seconds =>
+            {
+                Some(response(429, headers, ""))
+            }
+            (_, id) => Some(format!(
+                "{STREAM}data: {{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":\"echoed\"}}\n\n",
+                id?
+            )),
+        });
+        assert!(shim.can_call(), "{headers}");
     }
 }
 

@@ -81,7 +81,9 @@ fn of_several_proxies_the_agents_own_choice_counts() {
     for (client, expected) in CLIENTS.into_iter().zip(["first", "third", "third"]) {
         let shell = "HTTP_PROXY=http://first HTTPS_PROXY=http://second http_proxy=http://third";
         assert_both_take(expected, client, shell, "");
-        if client == Client::Gemini {
+        if client == Client::Codex {
+            assert_both_take("direct", client, &format!("{shell} HTTP_PROXY="), "");
+        } else if client == Client::Gemini {
             assert_both_take("second", client, &format!("{shell} NO_PROXY="), "");
             assert_both_take("direct", client, &format!("{shell} http_proxy="), "");
         }
@@ -109,7 +111,7 @@ fn of_two_lists_of_exempt_hosts_the_agents_own_counts() {
 fn a_proxy_in_the_agents_env_file_counts_even_with_a_password() {
     let env_file = "HTTP_PROXY=http://user:pass%40word@first";
     assert_both_take("first", Client::Gemini, "", env_file);
-    assert_both_take("second", Client::Gemini, "HTTP_PROXY=http://user:pass%24word@second", env_file);
+    assert_both_take("second", Client::Gemini, "HTTP_PROXY=http://user:pass$word@second", env_file);
     assert_both_take("first", Client::Codex, "HTTP_PROXY=http://second", env_file);
 }
 

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use mcpmend::internal::evidence::Dialect;
 use mcpmend::internal::files::files_in;
-use mcpmend::internal::http::Rules;
+use mcpmend::internal::http::{CHECKS_CERTIFICATES, Rules};
 use mcpmend::internal::shim::AgentConfig;
 use serde_json::Value;
 
 use super::file::settings_in;
-use super::remote::{Form, WITHHELD};
+use super::remote::Form;
 use super::server::texts;
 use super::shape::Shape;
 use super::start::{Variables, fill_between, variables_in};
@@ -43,7 +43,7 @@ pub static GEMINI: Adapter = Adapter {
         keeps_address: false,
         names_variables: false,
         neutral_keys: &["timeout", "trust", "description", "includeTools", "excludeTools"],
-        obstacle: filled_twice,
+        obstacle: variable_in_url,
         other_projects: |_| Vec::new(),
     },
     shapes: &[("command", Shape::Text), ("args", Shape::Texts), ("env", Shape::Variables)],
@@ -205,7 +205,8 @@ fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     } else if extension_of(server).is_some_and(|manifest| !settings_in(manifest)["settings"][0].is_null()) {
         return Err(Unstarted::OutOfReach("its extension has settings, which only Gemini CLI can read"));
     }
-    let place = with_env_file(place);
+    let place =
+        Place { env: env_file(place, &[]).into_iter().chain(place.env.clone()).collect(), ..place.clone() };
     let folder = extension_of(server).and_then(Path::parent);
     let fill = |text: &str, variables: &Variables<'_>| {
         let text = fill_between(text, "${", |inside| match (inside, folder, inside.split_once(":-")) {
@@ -230,14 +231,31 @@ fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     Ok(start)
 }
 
-/// With the first `.env` file that it finds. One in a project counts only if that is trusted.
-fn with_env_file(place: &Place) -> Place {
-    let home = place.home();
-    let folders = place.cwd.ancestors().filter(|_| trusts(place)).chain([&*home]);
-    let file =
-        folders.flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")]).find(|it| it.is_file());
-    let env = file.iter().flat_map(|file| variables_in(file)).chain(place.env.clone()).collect();
-    Place { env, ..place.clone() }
+/// The variables of the first `.env` file that it finds when it has these arguments. One in a project counts only if that is trusted.
+fn env_file(place: &Place, args: &[String]) -> Vec<(String, String)> {
+    let (home, all) = (place.home(), settings(place));
+    let advanced =
+        |key: &str| all.iter().rev().find_map(|file| file["advanced"].get(key)).unwrap_or(&Value::Null);
+    let ignores_plain = advanced("ignoreLocalEnv") == true || args.iter().any(|it| it == "--ignore-env");
+    let in_folder = |folder: &Path| {
+        let plain = (!ignores_plain || folder == home).then(|| folder.join(".env"));
+        [folder.join(".gemini/.env")].into_iter().chain(plain).find(|it| it.is_file())
+    };
+    let folders = place.cwd.ancestors().filter(|_| trusts(place));
+    let Some(file) = folders.chain([&*home]).find_map(in_folder) else { return Vec::new() };
+    let is_excluded = |name: &str| {
+        !file.ends_with(".gemini/.env") && texts(advanced("excludedEnvVars")).any(|it| it == name)
+    };
+    variables_in(&file).into_iter().filter(|(name, _)| !is_excluded(name)).collect()
+}
+
+/// With the network settings of its `.env` file, which can't be seen in its process. It keeps a proxy's password from its
+/// servers, and an entry must not name the variable, as `gemini mcp add` would write the value into the settings.
+/// Root certificates are left out, as Node.js has loaded those before the file is read.
+pub fn with_own_network(place: &Place, args: &[String]) -> Place {
+    let mut own = env_file(place, args);
+    own.retain(|(name, _)| name.to_lowercase().ends_with("_proxy") || name == CHECKS_CERTIFICATES);
+    Place { env: own.into_iter().chain(place.env.clone()).collect(), ..place.clone() }
 }
 
 /// Fills in each `$NAME`.
@@ -263,14 +281,8 @@ fn looks_secret(name: &str, value: &str) -> bool {
 }
 
 /// Gemini CLI fills in an entry's `env` twice, and its URL once. So a `$` in a variable's value would not reach a shim.
-fn filled_twice(place: &Place, entry: &Value) -> Option<&'static str> {
-    let (place, has_dollar) =
-        (with_env_file(place), |text: Option<&str>| text.is_some_and(|it| it.contains('$')));
-    if GEMINI.remote.url_keys.iter().any(|key| has_dollar(entry[key].as_str())) {
-        Some("its URL has a variable, which Gemini CLI would fill in differently for a shim")
-    } else if WITHHELD.iter().any(|name| has_dollar(place.var(name))) {
-        Some("your proxy's address has a `$`, which Gemini CLI would change for a shim; write it as `%24`")
-    } else {
-        None
-    }
+fn variable_in_url(_: &Place, entry: &Value) -> Option<&'static str> {
+    let has_variable =
+        GEMINI.remote.url_keys.iter().any(|key| entry[key].as_str().is_some_and(|url| url.contains('$')));
+    has_variable.then_some("its URL has a variable, which Gemini CLI would fill in differently for a shim")
 }

@@ -3,22 +3,16 @@
 //! In most, the URL and the headers move into the entry's variables as they are written, so the agent still fills in its own.
 
 use anyhow::{Result, anyhow, bail};
-use mcpmend::internal::http::{CHECKS_CERTIFICATES, Endpoint, Lookup, NETWORK_VARIABLES, Rules};
+use mcpmend::internal::http::{Endpoint, NETWORK_VARIABLES, Rules};
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, Place, Server, Source, Unstarted};
+use super::{Adapter, Place, Server, Source, Unstarted, gemini};
 use crate::address::{Address, not_set};
 
 const URL_VARIABLE: &str = "MCP_URL";
 
 /// Followed by a number.
 const HEADER_VARIABLE: &str = "MCP_HEADER_";
-
-/// Gemini CLI keeps a proxy's password from its servers, and what it has read from a `.env` file can't be seen in its process.
-/// So its entry has it fill such settings into this variable, as `NAME=value` with spaces between them.
-const WITHHELD_VARIABLE: &str = "MCP_NETWORK";
-pub const WITHHELD: [&str; 7] =
-    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", CHECKS_CERTIFICATES];
 
 /// The keys, of any agent's, that say how a server is reached. All others stay as they are.
 pub const TRANSPORT_KEYS: [&str; 13] = [
@@ -126,10 +120,6 @@ impl Form {
         if let Some(variable) = entry.get("bearer_token_env_var") {
             named.push(variable.as_str().ok_or_else(odd)?);
             args.push(format!("--bearer-env={}", named[named.len() - 1]));
-        }
-        if self.rules == Rules::Gemini {
-            let pairs = WITHHELD.map(|it| format!("{it}=${{{it}:-}}"));
-            env.insert(WITHHELD_VARIABLE.into(), Vec::from_iter(pairs).join(" ").into());
         }
         named.extend(NETWORK_VARIABLES.into_iter().filter(|_| self.names_variables));
         let members = [
@@ -241,16 +231,7 @@ impl Adapter {
         let address = Address::in_arguments(&start.words[1..])
             .ok_or_else(|| anyhow!("its shim's options can't be read; see `mcpmend shim --help`"))?;
         let given = |name: &str| start.env.get(name).or(start.inherited.get(name)).cloned();
-        address.endpoint(form.rules, &|name| shims_variable(name, &given, Some(place))).map(Ok)
+        let agent = if form.rules == Rules::Gemini { &gemini::with_own_network(place, &[]) } else { place };
+        address.endpoint(form.rules, &|name| given(name).or_else(|| agent.network_setting(name))).map(Ok)
     }
-}
-
-/// A variable's value for a shim that has been `given` an environment by this `agent`.
-pub fn shims_variable(name: &str, given: Lookup<'_>, agent: Option<&Place>) -> Option<String> {
-    given(name).or_else(|| agent?.network_setting(name)).or_else(|| {
-        let pairs = given(WITHHELD_VARIABLE)?;
-        let value = pairs.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
-        // One that is not set is empty here, or is still as it was written if another program has started the entry.
-        (!value.is_empty() && !value.starts_with("${")).then(|| value.into())
-    })
 }
