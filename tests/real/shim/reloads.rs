@@ -23,6 +23,7 @@ fn a_new_tool_can_be_called_with_no_command_in_between(major: u8, class: &str) {
     wait_until("the failed start", || project.pane()["servers"][0]["status"] == "failed");
     let answer = turn.call(json!({}));
     assert!(answer.contains("since its files were changed") && !answer.contains("SyntaxError"), "{answer}");
+    assert!(project.mcpmend(&["doctor", "--json"]).stdout.contains("save one of its watched files"));
 
     save(&project, "@server.tool()\ndef total(a: int, b: int) -> str: return f'the total is {a + b}'");
     wait_until("the new tool", || project.pane()["servers"][0]["tools"] == 2);
