@@ -112,7 +112,7 @@ impl Endpoint {
     pub fn unusable(why: String) -> Self {
         Self {
             flaw: Some(why),
-            ..Self::new("http://unknown", &[], Rules::Codex, &|_| None).expect("it is a URL")
+            ..Self::new("http://unknown", &[], Rules::Usual, &|_| None).expect("it is a URL")
         }
     }
 

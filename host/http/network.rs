@@ -17,10 +17,11 @@ pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rules {
     ClaudeCode,
-    /// Also for an agent whose rules are not known.
     Codex,
     Gemini,
     Opencode,
+    /// For an agent whose rules are not known.
+    Usual,
 }
 
 /// With the value 0, Gemini CLI and opencode accept any certificate.

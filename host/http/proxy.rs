@@ -24,25 +24,33 @@ pub fn proxy_for(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<(String, St
         Rules::Gemini if has_exempt_hosts => (&[scheme, "http"][..], Case::LowerEvenIfEmpty),
         Rules::Gemini => (&["https", "http", "all"][..], Case::Upper),
         Rules::Opencode => (&[scheme, "all"][..], Case::Lower),
+        Rules::Usual => (&[scheme, "all"][..], Case::Upper),
     };
     kinds.iter().find_map(|kind| either_case(&format!("{kind}_proxy"), case, env))
 }
 
-/// The hosts that are reached directly. Most agents take a list with ports, spaces and `*.`, which the HTTP library does not.
+/// The hosts that are reached directly.
 pub fn exempt_hosts(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<NoProxy> {
     let list = exempt_list(rules, env)?;
+    if rules == Rules::Codex {
+        // It has the same HTTP library.
+        return NoProxy::from_string(&list);
+    }
+    // Gemini CLI knows no ranges of addresses, and takes `*` only as the whole list.
+    let counts = |rule: &&str| rules != Rules::Gemini || list == "*" || !(rule.contains('/') || *rule == "*");
+    // The library takes no ports, spaces or `*.`, and its `*` covers only names.
     let port = format!(":{}", url.port_or_known_default().unwrap_or_default());
-    let hosts =
-        list.split([',', ' ']).map(|rule| rule.strip_suffix(&port).unwrap_or(rule).trim_start_matches("*."));
-    // There a lone `*` covers only names.
-    let hosts = hosts.map(|host| if host == "*" { "*,0.0.0.0/0,::/0" } else { host });
+    let hosts = list.split([',', ' ']).filter(counts).map(|rule| match rule {
+        "*" => "*,0.0.0.0/0,::/0",
+        _ => rule.strip_suffix(&port).unwrap_or(rule).trim_start_matches("*."),
+    });
     NoProxy::from_string(&Vec::from_iter(hosts).join(","))
 }
 
 fn exempt_list(rules: Rules, env: Lookup<'_>) -> Option<String> {
     let case = match rules {
         Rules::Codex => Case::UpperEvenIfEmpty,
-        Rules::Gemini => Case::Upper,
+        Rules::Gemini | Rules::Usual => Case::Upper,
         Rules::ClaudeCode | Rules::Opencode => Case::Lower,
     };
     either_case("no_proxy", case, env).map(|(_, list)| list)

@@ -82,11 +82,9 @@ pub async fn bridge(name: Option<String>, address: &Address) -> Result<ExitCode>
 fn endpoint_of(name: Option<&str>, address: &Address) -> Result<Endpoint> {
     if address.url_of.is_none() {
         let own = |name: &str| std::env::var(name).ok();
-        // Gemini CLI and opencode each set a variable for their servers.
-        let signs = [("GEMINI_CLI", Rules::Gemini), ("OPENCODE", Rules::Opencode)];
-        let rules =
-            signs.into_iter().find(|(sign, _)| own(sign).is_some()).map_or(Rules::Codex, |(_, it)| it);
-        let agent = Process::read(parent_id()).map(|agent| Place::of(&agent)).map(|place| match rules {
+        let agent = Process::read(parent_id());
+        let rules = rules_of(agent.as_ref());
+        let agent = agent.as_ref().map(Place::of).map(|place| match rules {
             Rules::Gemini => gemini::with_own_network(&place, &parents_arguments()),
             _ => place,
         });
@@ -97,6 +95,18 @@ fn endpoint_of(name: Option<&str>, address: &Address) -> Result<Endpoint> {
     let server = OPENCODE.servers(&place, true).0.into_iter().find(|server| Some(&*server.name) == name);
     let server = server.context("opencode's files have no entry of its `--name`; make the two the same")?;
     OPENCODE.endpoint_of(&place, &server)?.map_err(anyhow::Error::msg)
+}
+
+/// The handshake will name the agent, but the endpoint is needed before. Gemini CLI and opencode each set a variable for their servers.
+fn rules_of(agent: Option<&Process>) -> Rules {
+    let program = agent.and_then(|agent| agent.details().line.into_iter().next()).unwrap_or_default();
+    let name = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    match () {
+        _ if name.starts_with("codex") => Rules::Codex,
+        _ if std::env::var_os("GEMINI_CLI").is_some() => Rules::Gemini,
+        _ if std::env::var_os("OPENCODE").is_some() => Rules::Opencode,
+        _ => Rules::Usual,
+    }
 }
 
 /// The agent's other servers and its start are out of a shim's reach.

@@ -108,6 +108,14 @@ fn of_two_lists_of_exempt_hosts_the_agents_own_counts() {
 }
 
 #[test]
+fn a_host_is_exempt_only_in_a_form_that_its_agent_understands() {
+    let shell = |rule| format!("HTTP_PROXY=http://first NO_PROXY=127.0.0.1,{rule}");
+    assert_both_take("first", Client::Codex, &shell("*.localhost"), "");
+    assert_both_take("first", Client::Gemini, &shell("*"), "");
+    assert_both_take("direct", Client::Opencode, &shell("*"), "");
+}
+
+#[test]
 fn a_proxy_in_the_agents_env_file_counts_even_with_a_password() {
     let env_file = "HTTP_PROXY=http://user:pass%40word@first";
     assert_both_take("first", Client::Gemini, "", env_file);

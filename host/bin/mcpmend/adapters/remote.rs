@@ -58,7 +58,7 @@ pub struct Form {
 /// For an agent of which no more is known.
 pub static USUAL_FORM: Form = Form {
     converts: false,
-    rules: Rules::Codex,
+    rules: Rules::Usual,
     url_keys: &["url"],
     headers_key: "headers",
     env_key: "env",
