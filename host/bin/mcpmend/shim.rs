@@ -97,14 +97,23 @@ fn endpoint_of(name: Option<&str>, address: &Address) -> Result<Endpoint> {
     OPENCODE.endpoint_of(&place, &server)?.map_err(anyhow::Error::msg)
 }
 
-/// The handshake will name the agent, but the endpoint is needed before. Gemini CLI and opencode each set a variable for their servers.
+/// Whose network rules apply. The handshake will name the agent, but the endpoint is needed before that.
+///
+/// Gemini CLI and opencode each set a variable for their servers. Another agent that runs in their shell has inherited that
+/// variable, so an agent that has it in its own environment must also have the name on its command line.
 fn rules_of(agent: Option<&Process>) -> Rules {
-    let program = agent.and_then(|agent| agent.details().line.into_iter().next()).unwrap_or_default();
-    let name = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    let Some(agent) = agent.map(Process::details) else { return Rules::Usual };
+    let inherited = agent.env();
+    let names =
+        Vec::from_iter(agent.line.iter().take(4).filter_map(|word| Path::new(word).file_name()?.to_str()));
+    let is = |name: &str, variable: &str| {
+        std::env::var_os(variable).is_some()
+            && (!inherited.contains_key(variable) || names.iter().any(|it| it.starts_with(name)))
+    };
     match () {
-        _ if name.starts_with("codex") => Rules::Codex,
-        _ if std::env::var_os("GEMINI_CLI").is_some() => Rules::Gemini,
-        _ if std::env::var_os("OPENCODE").is_some() => Rules::Opencode,
+        _ if names.first().is_some_and(|program| program.starts_with("codex")) => Rules::Codex,
+        _ if is("gemini", "GEMINI_CLI") => Rules::Gemini,
+        _ if is("opencode", "OPENCODE") => Rules::Opencode,
         _ => Rules::Usual,
     }
 }

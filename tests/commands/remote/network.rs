@@ -92,14 +92,19 @@ fn a_proxy_is_used_unless_the_host_is_exempt() {
 
 #[test]
 fn a_proxy_in_an_env_file_that_gemini_ignores_gets_no_request() {
+    // The last agent is not Gemini CLI. It has only inherited `GEMINI_CLI`, as it would in Gemini CLI's shell.
     for (advanced, flag, is_used) in [
         (json!({}), "--debug", true),
         (json!({}), "--ignore-env", false),
         (json!({ "ignoreLocalEnv": true }), "--debug", false),
         (json!({ "excludedEnvVars": ["HTTP_PROXY"] }), "--debug", false),
+        (json!({}), "--nested", false),
     ] {
         let (mut project, proxy, web) = (Project::new(), Web::start(), Web::start());
-        project.set("GEMINI_CLI_TRUST_WORKSPACE", true).set("GEMINI_CLI", 1).set("NO_PROXY", "other");
+        project.set("GEMINI_CLI_TRUST_WORKSPACE", true).set("NO_PROXY", "other");
+        if flag == "--nested" {
+            project.set("GEMINI_CLI", 1);
+        }
         project.write("home/.gemini/settings.json", json!({ "advanced": advanced }).to_string());
         project.write(
             "project/.env",
@@ -107,7 +112,10 @@ fn a_proxy_in_an_env_file_that_gemini_ignores_gets_no_request() {
         );
         // The shell stands for the agent, and has the flag as its `$0`.
         let shim = project.bridge_to(&web.port.url());
-        let agent = project.invocation("/bin/sh").args(["-c", "\"$@\"; exit", flag, MCPMEND]).args(shim.args);
+        let agent = project
+            .invocation("/bin/sh")
+            .args(["-c", "GEMINI_CLI=1 \"$@\"; exit", flag, MCPMEND])
+            .args(shim.args);
         assert!(Mcp::start(&agent).connected().can_call());
         assert_eq!(
             [&proxy, &web].map(|it| it.ledger().len()),
