@@ -271,7 +271,7 @@ impl Exchange {
             };
             match fault.status() {
                 Some(408 | 429 | 500) => refusals += 1,
-                // With 409 it has yet to notice that the last stream is gone.
+                // With 409 the server has yet to notice that the last stream is gone.
                 status if fault.is_passing() || status == Some(409) => {}
                 _ => break,
             }

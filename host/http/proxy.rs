@@ -9,7 +9,7 @@ use super::network::{Lookup, Rules};
 enum Case {
     Upper,
     Lower,
-    /// With these two, an empty one turns the other off.
+    /// With these two, the winning spelling turns the other off even if its value is empty.
     UpperEvenIfEmpty,
     LowerEvenIfEmpty,
 }
@@ -20,7 +20,7 @@ pub fn proxy_for(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<(String, St
     let (kinds, case) = match rules {
         Rules::ClaudeCode => (&["https", "http"][..], Case::Lower),
         Rules::Codex => (&[scheme, "all"][..], Case::UpperEvenIfEmpty),
-        // It then leaves the choice to its HTTP library.
+        // With a `NO_PROXY`, Gemini CLI leaves the choice to its HTTP library.
         Rules::Gemini if has_exempt_hosts => (&[scheme, "http"][..], Case::LowerEvenIfEmpty),
         Rules::Gemini => (&["https", "http", "all"][..], Case::Upper),
         Rules::Opencode => (&[scheme, "all"][..], Case::Lower),
@@ -33,7 +33,7 @@ pub fn proxy_for(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<(String, St
 pub fn exempt_hosts(url: &Url, rules: Rules, env: Lookup<'_>) -> Option<NoProxy> {
     let list = exempt_list(rules, env)?;
     if rules == Rules::Codex {
-        // It has the same HTTP library.
+        // Codex has the same HTTP library as the shim, so the list needs no change.
         return NoProxy::from_string(&list);
     }
     // Gemini CLI knows no ranges of addresses, and takes `*` only as the whole list.

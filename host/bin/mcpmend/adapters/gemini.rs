@@ -205,8 +205,7 @@ fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     } else if extension_of(server).is_some_and(|manifest| !settings_in(manifest)["settings"][0].is_null()) {
         return Err(Unstarted::OutOfReach("its extension has settings, which only Gemini CLI can read"));
     }
-    let place =
-        Place { env: env_file(place, &[]).into_iter().chain(place.env.clone()).collect(), ..place.clone() };
+    let place = with_defaults(place, env_file(place, &[]));
     let folder = extension_of(server).and_then(Path::parent);
     let fill = |text: &str, variables: &Variables<'_>| {
         let text = fill_between(text, "${", |inside| match (inside, folder, inside.split_once(":-")) {
@@ -231,7 +230,8 @@ fn start(place: &Place, server: &Server) -> Result<Start, Unstarted> {
     Ok(start)
 }
 
-/// The variables of the first `.env` file that it finds when it has these arguments. One in a project counts only if that is trusted.
+/// The variables of the first `.env` file that Gemini CLI finds when it has these arguments. A project's file counts only if
+/// the project is trusted.
 fn env_file(place: &Place, args: &[String]) -> Vec<(String, String)> {
     let (home, all) = (place.home(), settings(place));
     let advanced =
@@ -249,13 +249,18 @@ fn env_file(place: &Place, args: &[String]) -> Vec<(String, String)> {
     variables_in(&file).into_iter().filter(|(name, _)| !is_excluded(name)).collect()
 }
 
-/// With the network settings of its `.env` file, which can't be seen in its process. It keeps a proxy's password from its
+/// Adds the network settings of Gemini CLI's `.env` file, which its process does not show. It keeps a proxy's password from its
 /// servers, and an entry must not name the variable, as `gemini mcp add` would write the value into the settings.
 /// Root certificates are left out, as Node.js has loaded those before the file is read.
 pub fn with_own_network(place: &Place, args: &[String]) -> Place {
     let mut own = env_file(place, args);
     own.retain(|(name, _)| name.to_lowercase().ends_with("_proxy") || name == CHECKS_CERTIFICATES);
-    Place { env: own.into_iter().chain(place.env.clone()).collect(), ..place.clone() }
+    with_defaults(place, own)
+}
+
+/// A variable that is set already keeps its value.
+fn with_defaults(place: &Place, variables: Vec<(String, String)>) -> Place {
+    Place { env: variables.into_iter().chain(place.env.clone()).collect(), ..place.clone() }
 }
 
 /// Fills in each `$NAME`.

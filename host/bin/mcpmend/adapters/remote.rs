@@ -35,6 +35,7 @@ pub const TRANSPORT_KEYS: [&str; 13] = [
 pub struct Form {
     /// Whether `wrap` converts them. That takes a test with the real agent.
     pub converts: bool,
+    /// How the agent picks a proxy and checks certificates.
     pub rules: Rules,
     /// The keys that may have the URL. The first is written when a server is handed back.
     pub url_keys: &'static [&'static str],

@@ -170,9 +170,9 @@ pub fn fit_for_reader(problem: &mut Problem, agent: &Agent) {
     if let Some(row) = row.filter(|row| row.state.is_down() && row.state != State::NeedsSignIn)
         && !problem.fix.contains("`mcpmend ")
     {
-        let is_watched = Config::load().is_ok_and(|it| it.options.settings.watch.contains_key(&row.name));
+        let is_watched = || Config::load().is_ok_and(|it| it.options.settings.watch.contains_key(&row.name));
         let by_saving =
-            if is_watched && row.state == State::Down { "save one of its watched files, or " } else { "" };
+            if row.state == State::Down && is_watched() { "save one of its watched files, or " } else { "" };
         problem.fix += &format!(" Then {by_saving}{}.", agent.way_back(row));
     }
 }

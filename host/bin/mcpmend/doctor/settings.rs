@@ -12,12 +12,17 @@ use crate::shared::closest;
 
 const CODE: &str = "setting_has_no_effect";
 
-/// `running` are the names of the running agents' servers. These are no problems, as the settings may be meant for other projects.
+/// `running` are the names of the running agents' servers. The notes are not problems, as the settings may be meant for other projects.
 pub fn notes(settings: &Settings, running: &[&str], panes: &[&PaneStatus]) -> Vec<Problem> {
     let configured = Place::here().map(configured_names).unwrap_or_default();
     let servers = configured.iter().map(String::as_str).chain(running.iter().copied()).collect();
     let mut notes = [misspelt_names(settings, &servers), with_no_lazy_server(settings)].concat();
-    for note in panes.iter().flat_map(|pane| on_servers_of(pane, settings)) {
+    // Many agents may run the same servers in one folder, whose files are then searched only once.
+    let mut seen = BTreeSet::new();
+    let distinct = panes.iter().filter(|pane| {
+        seen.insert((&pane.cwd, Vec::from_iter(pane.servers.iter().map(|it| (&it.name, it.is_remote)))))
+    });
+    for note in distinct.flat_map(|pane| on_servers_of(pane, settings)) {
         notes.extend((!notes.contains(&note)).then_some(note));
     }
     notes
